@@ -1,0 +1,1 @@
+//! Idempotent Tiller and Helm releases for Terraform. `docs/architecture.md` is the map.
