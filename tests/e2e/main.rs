@@ -1,0 +1,8 @@
+//! End-to-end tests: the real binary and the real tools, against a real API server.
+//! `support` says how to write one.
+
+// A panic is how a test fails, in its helper functions too.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod harness;
+mod support;

@@ -1,0 +1,112 @@
+//! A real Tiller, as a process on loopback. Only for `helm2_live` tests.
+
+use std::fs;
+use std::net::TcpStream;
+use std::path::PathBuf;
+
+use super::tether::Tethered;
+use super::tools::helm2_tool;
+use super::{Call, Certificates, Helm, Outcome, Sandbox, eventually, free_port};
+
+#[derive(Clone, Default)]
+pub struct TillerOptions {
+    /// Where it keeps its records. It must exist. By default the sandbox's.
+    pub namespace: Option<String>,
+    /// Keeps records in Secrets, not in ConfigMaps.
+    pub secret_storage: bool,
+    /// Serves TLS, and demands a client certificate.
+    pub tls: Option<Certificates>,
+    /// Whom it acts as. By default the sandbox's administrator.
+    pub kubeconfig: Option<PathBuf>,
+}
+
+/// Dropping it kills it.
+pub struct Tiller {
+    /// `127.0.0.1:PORT`, for `tiller_host`.
+    pub host: String,
+    pub namespace: String,
+    log: PathBuf,
+    helm: Call,
+    process: Tethered,
+}
+
+impl Sandbox {
+    /// A Tiller with the default options, started on first use.
+    pub fn tiller(&self) -> &Tiller {
+        self.default_tiller
+            .get_or_init(|| self.start_tiller(TillerOptions::default()))
+    }
+
+    pub fn start_tiller(&self, options: TillerOptions) -> Tiller {
+        let host = format!("127.0.0.1:{}", free_port());
+        let namespace = options.namespace.unwrap_or_else(|| self.namespace.clone());
+        let storage = if options.secret_storage {
+            "secret"
+        } else {
+            "configmap"
+        };
+        let folder = self.own_folder("tiller");
+        let log = folder.join("log");
+        let until_stdin_closes = r#""$@" >"$0" 2>&1 & read -r _; kill -KILL $!; wait"#;
+        let mut tiller = self
+            .call("sh")
+            .args(["-c", until_stdin_closes])
+            .args([&log, &helm2_tool("tiller")])
+            .args([
+                "-listen",
+                &host,
+                "-probe=false",
+                "-probe-listen",
+                "127.0.0.1:0",
+            ])
+            .args(["-storage", storage])
+            .env("HOME", &folder)
+            .env("TILLER_NAMESPACE", &namespace)
+            .env(
+                "KUBECONFIG",
+                options.kubeconfig.unwrap_or_else(|| self.kubeconfig()),
+            );
+        let mut helm = self
+            .by_hand(self.call(Helm::V2.path()))
+            .env("HELM_HOME", folder.join("helm"))
+            .env("HELM_HOST", &host)
+            .env("TILLER_NAMESPACE", &namespace);
+        if let Some(Certificates { ca, server, client }) = &options.tls {
+            tiller = tiller.args(["-tls", "-tls-verify"]);
+            tiller = tiller.arg("-tls-ca-cert").arg(&ca.certificate_file);
+            tiller = tiller.arg("-tls-cert").arg(&server.certificate_file);
+            tiller = tiller.arg("-tls-key").arg(&server.key_file);
+            helm = helm
+                .env("HELM_TLS_ENABLE", "true")
+                .env("HELM_TLS_CA_CERT", &ca.certificate_file)
+                .env("HELM_TLS_CERT", &client.certificate_file)
+                .env("HELM_TLS_KEY", &client.key_file);
+        }
+        let process = Tethered::start(&mut tiller.to_command());
+        eventually("Tiller to listen", || TcpStream::connect(&host).is_ok());
+        Tiller {
+            host,
+            namespace,
+            log,
+            helm,
+            process,
+        }
+    }
+}
+
+impl Tiller {
+    /// Prepares Helm 2 for this Tiller. What Tiller then does counts as the test's own requests.
+    pub fn helm_call<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Call {
+        self.helm.clone().args(args)
+    }
+
+    /// Runs Helm 2, which must succeed.
+    #[track_caller]
+    pub fn helm<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Outcome {
+        self.helm_call(args).run().succeeds()
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
+    }
+}
