@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::certificates::CLIENT;
+use super::sandbox::write_private;
 use super::{KeyPair, Sandbox, eventually};
 
 /// A service account in the sandbox's namespace. Its requests count as the test's own.
@@ -71,7 +72,7 @@ impl Sandbox {
     /// Writes `kubeconfig_text(user)` to a new file.
     pub fn kubeconfig_for(&self, user: Value) -> PathBuf {
         let path = self.own_folder("user").join("kubeconfig");
-        fs::write(&path, self.kubeconfig_text(user)).unwrap();
+        write_private(&path, &self.kubeconfig_text(user));
         path
     }
 

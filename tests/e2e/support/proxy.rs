@@ -1,11 +1,11 @@
 //! An unreliable way to the API server.
 
-use std::fs;
 use std::path::PathBuf;
 
 use serde::Serialize;
 use serde_json::json;
 
+use super::sandbox::write_private;
 use super::{Sandbox, Server};
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -42,7 +42,7 @@ impl Sandbox {
         let kubeconfig = self.own_folder("proxy").join("kubeconfig");
         let direct = self.kubeconfig_text(user.as_user());
         let address = format!("https://{}", server.host);
-        fs::write(&kubeconfig, direct.replace(&cluster.server(), &address)).unwrap();
+        write_private(&kubeconfig, &direct.replace(&cluster.server(), &address));
         Proxy { kubeconfig, server }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -62,7 +63,7 @@ impl Sandbox {
         if sandbox.cluster.is_some() {
             let administrator = sandbox.issue_administrator();
             let config = sandbox.kubeconfig_text(administrator.as_user());
-            fs::write(sandbox.kubeconfig(), config).unwrap();
+            write_private(&sandbox.kubeconfig(), &config);
             sandbox.create_namespace(&sandbox.namespace);
         }
         sandbox
@@ -192,6 +193,12 @@ impl Drop for Sandbox {
             eprintln!("kept {}", self.root().display());
         }
     }
+}
+
+/// Helm 3.9 warns of a kubeconfig that others may read.
+pub(super) fn write_private(path: &Path, text: &str) {
+    fs::write(path, text).unwrap();
+    fs::set_permissions(path, fs::Permissions::from_mode(0o600)).unwrap();
 }
 
 /// The content of every file below `folder`, by relative path. Links are not followed.
