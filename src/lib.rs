@@ -1,1 +1,3 @@
 //! Idempotent Tiller and Helm releases for Terraform. `docs/architecture.md` is the map.
+
+pub mod base;

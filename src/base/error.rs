@@ -1,0 +1,161 @@
+//! Errors are `anyhow` chains. Two marks can ride along: a remedy, and "the request is at fault".
+
+use std::fmt;
+
+/// A link in the chain that says nothing itself and carries a mark for [`render`].
+#[derive(Debug)]
+struct Marked {
+    mark: Mark,
+    inner: anyhow::Error,
+}
+
+#[derive(Debug)]
+enum Mark {
+    Hint(String),
+    BadRequest,
+}
+
+impl fmt::Display for Marked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.inner, f)
+    }
+}
+
+impl std::error::Error for Marked {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.inner.as_ref())
+    }
+}
+
+/// Marks for an error, or for the error of a `Result`.
+pub trait Advice: Sized {
+    type Output;
+
+    /// Adds a remedy, printed on a `hint:` line.
+    fn hint(self, remedy: impl Into<String>) -> Self::Output;
+
+    /// Blames the request, for exit code 2. Only for errors raised before anything is touched.
+    fn bad_request(self) -> Self::Output;
+}
+
+impl Advice for anyhow::Error {
+    type Output = Self;
+
+    fn hint(self, remedy: impl Into<String>) -> Self {
+        Self::new(Marked {
+            mark: Mark::Hint(remedy.into()),
+            inner: self,
+        })
+    }
+
+    fn bad_request(self) -> Self {
+        Self::new(Marked {
+            mark: Mark::BadRequest,
+            inner: self,
+        })
+    }
+}
+
+impl<T, E: Into<anyhow::Error>> Advice for Result<T, E> {
+    type Output = anyhow::Result<T>;
+
+    fn hint(self, remedy: impl Into<String>) -> anyhow::Result<T> {
+        self.map_err(|error| error.into().hint(remedy))
+    }
+
+    fn bad_request(self) -> anyhow::Result<T> {
+        self.map_err(|error| error.into().bad_request())
+    }
+}
+
+/// A bad request, with its remedy.
+pub fn refusal(cause: impl Into<String>, remedy: impl Into<String>) -> anyhow::Error {
+    failure(cause, remedy).bad_request()
+}
+
+/// A failure, with its remedy.
+pub fn failure(cause: impl Into<String>, remedy: impl Into<String>) -> anyhow::Error {
+    anyhow::Error::msg(cause.into()).hint(remedy)
+}
+
+/// The first error of type `E` in the chain. Unlike `downcast_ref`, this sees through marks.
+pub fn find<E: std::error::Error + 'static>(error: &anyhow::Error) -> Option<&E> {
+    error.chain().find_map(|link| link.downcast_ref())
+}
+
+fn marks(error: &anyhow::Error) -> impl Iterator<Item = &Mark> {
+    error
+        .chain()
+        .filter_map(|link| link.downcast_ref::<Marked>())
+        .map(|marked| &marked.mark)
+}
+
+pub fn is_bad_request(error: &anyhow::Error) -> bool {
+    marks(error).any(|mark| matches!(mark, Mark::BadRequest))
+}
+
+pub fn hints(error: &anyhow::Error) -> Vec<&str> {
+    let mut found = Vec::new();
+    for mark in marks(error) {
+        if let Mark::Hint(remedy) = mark
+            && !found.contains(&remedy.as_str())
+        {
+            found.push(remedy.as_str());
+        }
+    }
+    found
+}
+
+/// The causes, outermost first. Use this and not `{:#}`, which repeats marked links.
+pub fn cause(error: &anyhow::Error) -> String {
+    let links: Vec<String> = error
+        .chain()
+        .filter(|link| !link.is::<Marked>())
+        .map(ToString::to_string)
+        .collect();
+    links.join(": ")
+}
+
+/// The causes and then the `hint:` lines.
+pub fn render(error: &anyhow::Error) -> String {
+    let mut text = cause(error);
+    for remedy in hints(error) {
+        text.push_str("\nhint: ");
+        text.push_str(remedy);
+    }
+    text
+}
+
+/// The same words and marks, for one failure that several callers must each report.
+pub fn duplicate(error: &anyhow::Error) -> anyhow::Error {
+    let copy = hints(error)
+        .into_iter()
+        .rfold(anyhow::Error::msg(cause(error)), Advice::hint);
+    if is_bad_request(error) {
+        copy.bad_request()
+    } else {
+        copy
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use anyhow::Context;
+
+    #[test]
+    fn marks_survive_context_and_are_not_repeated() {
+        let error = Err::<(), _>(std::io::Error::other("disk full"))
+            .hint("free some room")
+            .bad_request()
+            .context("cannot save")
+            .unwrap_err();
+        assert_eq!(
+            render(&error),
+            "cannot save: disk full\nhint: free some room"
+        );
+        assert!(is_bad_request(&error));
+        assert!(find::<std::io::Error>(&error).is_some());
+        assert_eq!(render(&duplicate(&error)), render(&error));
+    }
+}

@@ -1,0 +1,10 @@
+//! What every other module stands on: errors, secrets, progress, time and limits.
+
+pub mod deadline;
+pub mod digest;
+pub mod error;
+pub mod limits;
+pub mod parallel;
+pub mod progress;
+pub mod secret;
+pub mod text;

@@ -1,0 +1,72 @@
+//! Bytes to text, and small helpers for messages.
+
+use anyhow::{Result, bail};
+
+/// Decodes UTF-8, or UTF-16 with a byte-order mark, and drops the mark.
+pub fn decode(bytes: &[u8]) -> Result<String> {
+    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed {
+        bail!("it is not valid {}; save it as UTF-8", encoding.name());
+    }
+    if text.contains('\0') {
+        bail!("it holds NUL bytes, as UTF-16 without a byte-order mark does; save it as UTF-8");
+    }
+    Ok(text.into_owned())
+}
+
+/// "1 release", "2 releases".
+pub fn count(number: usize, noun: &str) -> String {
+    let ending = if number == 1 { "" } else { "s" };
+    format!("{number} {noun}{ending}")
+}
+
+/// "a, b, c and 4 more".
+pub fn some_of<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(most).map(|i| i.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        rest => format!("{} and {rest} more", shown.join(", ")),
+    }
+}
+
+/// The known word that `word` most likely misspells.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word: String = word.chars().take(64).collect::<String>().to_lowercase();
+    known
+        .into_iter()
+        .map(|candidate| {
+            let edits = strsim::normalized_damerau_levenshtein(&word, candidate);
+            let contained = candidate.ends_with(&word) || candidate.starts_with(&word);
+            (edits + if contained { 0.3 } else { 0.0 }, candidate)
+        })
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn marks_are_dropped_and_other_encodings_are_named() {
+        assert_eq!(decode(b"\xEF\xBB\xBFa").unwrap(), "a");
+        assert_eq!(decode(b"\xFF\xFEa\0").unwrap(), "a");
+        assert_eq!(decode(b"\xFE\xFF\0a").unwrap(), "a");
+        assert!(decode(b"a\0").unwrap_err().to_string().contains("UTF-16"));
+        assert!(decode(b"Zo\xEB").unwrap_err().to_string().contains("UTF-8"));
+    }
+
+    #[test]
+    fn long_lists_end_in_a_count() {
+        assert_eq!(some_of(["a", "b"], 2), "a, b");
+        assert_eq!(some_of(["a", "b", "c"], 1), "a and 2 more");
+    }
+
+    #[test]
+    fn the_nearest_name_may_be_a_longer_one() {
+        let known = ["name", "namespace", "chart_version", "verify"];
+        assert_eq!(nearest("namspace", known), Some("namespace"));
+        assert_eq!(nearest("version", known), Some("chart_version"));
+    }
+}
