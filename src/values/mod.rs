@@ -1,0 +1,30 @@
+//! Values as Helm understands them: its YAML, its `--set` paths, and comparison by meaning.
+
+mod compare;
+mod path;
+mod read;
+mod scalar;
+mod syntax;
+mod typing;
+mod write;
+
+use serde_json::Value;
+
+pub use compare::{Difference, DifferenceKind, differences, normalize, normalize_map};
+pub use path::{Step, ValuePath, check_list_sizes, get, set, typed};
+pub use read::{YamlRules, parse_documents, parse_request, parse_stream, parse_values};
+pub use write::{to_helm_text, to_yaml};
+
+pub type Map = serde_json::Map<String, Value>;
+
+/// Merges as Helm merges `-f` files: maps key by key, while anything else replaces.
+pub fn merge(base: &mut Map, layer: Map) {
+    for (key, value) in layer {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Object(below)), Value::Object(above)) => merge(below, above),
+            (_, value) => {
+                base.insert(key, value);
+            }
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! The readers of values files, manifests and request files.
+
+use std::borrow::Cow;
+
+use anyhow::{Result, bail, ensure};
+use serde_json::Value;
+
+use super::syntax::{self, Budget, Extent, Node, Position, is_unprintable};
+use super::typing::{Place, value_of};
+use super::{Map, merge, normalize_map};
+
+/// The most characters, quotes included, that YAML allows in a key that has no `?` before it.
+const LONGEST_SIMPLE_KEY: usize = 1024;
+
+/// The points on which Helm 2, 3 and 4 read values differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct YamlRules {
+    /// The file is cut at each `---` and the parts are merged. Otherwise only the first counts.
+    merges_documents: bool,
+    /// The client writes the values out again for Tiller, which not all of them survive.
+    rewrites: bool,
+}
+
+impl YamlRules {
+    pub const HELM2: Self = Self {
+        merges_documents: false,
+        rewrites: true,
+    };
+    pub const HELM3: Self = Self {
+        merges_documents: false,
+        rewrites: false,
+    };
+    pub const HELM4: Self = Self {
+        merges_documents: true,
+        rewrites: false,
+    };
+
+    /// What this Helm makes of values that it is given. Only Helm 2 changes or refuses any.
+    pub fn deliver(self, values: Map) -> Result<Map> {
+        if self.rewrites {
+            rewrite_map(values)
+        } else {
+            Ok(values)
+        }
+    }
+}
+
+/// What Helm reads from a file given with `-f`, normalized.
+pub fn parse_values(text: &str, rules: YamlRules) -> Result<Map> {
+    let mut budget = Budget::default();
+    let mut values = Map::new();
+    if rules.merges_documents {
+        for part in split(text) {
+            part.check_marker()?;
+            merge(&mut values, map_of(part.parse(&mut budget)?)?);
+        }
+    } else {
+        values = map_of(syntax::parse(text, 0, Extent::FirstDocument, &mut budget)?.first)?;
+    }
+    rules.deliver(normalize_map(values))
+}
+
+/// The documents of a stream as Kubernetes reads them, without the empty ones.
+pub fn parse_documents(text: &str) -> Result<Vec<Value>> {
+    let documents = parse_stream(text)?.into_iter().map(|(_, value)| value);
+    Ok(documents.filter(|value| !value.is_null()).collect())
+}
+
+/// Every document, null if empty, with its text from its `---` on. The texts add up to `text`.
+pub fn parse_stream(text: &str) -> Result<Vec<(&str, Value)>> {
+    let mut budget = Budget::default();
+    split(text)
+        .map(|part| match part.parse(&mut budget)? {
+            Some(node) => Ok((part.text, value_of(&node, Place::Data)?)),
+            None => Ok((part.text, Value::Null)),
+        })
+        .collect()
+}
+
+/// A request file, null if empty. Versions and the entries of `set` and its like keep their
+/// spelling, as strings; what is inside `values` is typed as Helm 3 types it.
+pub fn parse_request(text: &str) -> Result<Value> {
+    let parsed = syntax::parse(text, 0, Extent::Everything, &mut Budget::default())?;
+    if let Some(at) = parsed.second {
+        return Err(at.error("a second document starts here, and a request is one document"));
+    }
+    let root = parsed.first;
+    root.map_or(Ok(Value::Null), |node| value_of(&node, Place::Fields))
+}
+
+fn map_of(root: Option<Node>) -> Result<Map> {
+    let Some(node) = root else {
+        return Ok(Map::new());
+    };
+    match value_of(&node, Place::Data)? {
+        Value::Null => Ok(Map::new()),
+        Value::Object(map) => Ok(map),
+        Value::Array(_) => Err(node.at.error("values must be a map, not a list")),
+        _ => Err(node.at.error("values must be a map, not a single value")),
+    }
+}
+
+struct Part<'a> {
+    text: &'a str,
+    lines_before: usize,
+}
+
+/// Cuts before each line that starts with `---`, as Helm and Kubernetes do before they parse.
+fn split(text: &str) -> impl Iterator<Item = Part<'_>> {
+    let (mut rest, mut lines) = (text, 0);
+    std::iter::from_fn(move || {
+        let end = rest.find("\n---").map_or(rest.len(), |newline| newline + 1);
+        let (text, after) = rest.split_at_checked(end)?;
+        let lines_before = lines;
+        lines += text.matches('\n').count();
+        rest = after;
+        (!text.is_empty()).then_some(Part { text, lines_before })
+    })
+}
+
+impl Part<'_> {
+    fn check_marker(&self) -> Result<()> {
+        let after = self.text.strip_prefix("---").unwrap_or_default();
+        let after = after.lines().next().unwrap_or_default().trim();
+        if after.is_empty() || after.starts_with('#') {
+            return Ok(());
+        }
+        let at = Position {
+            line: self.lines_before + 1,
+            column: 4,
+        };
+        Err(at.error("only a comment may follow `---`"))
+    }
+
+    fn parse(&self, budget: &mut Budget) -> Result<Option<Node>> {
+        let body = self.text.strip_prefix("---");
+        let mut body = Cow::from(body.map_or(self.text, |b| b.trim_start_matches([' ', '\t'])));
+        // The splitter ends every line, which shows in a block scalar at the very end.
+        if !body.ends_with('\n') {
+            body.to_mut().push('\n');
+        }
+        Ok(syntax::parse(&body, self.lines_before, Extent::FirstDocument, budget)?.first)
+    }
+}
+
+/// Helm 2 writes a key `<<` without quotes, so that Tiller takes it for a merge.
+fn rewrite_map(map: Map) -> Result<Map> {
+    let mut rewritten = Map::new();
+    for (key, value) in map {
+        check_characters(&key)?;
+        ensure!(
+            Value::from(key.as_str()).to_string().chars().count() <= LONGEST_SIMPLE_KEY,
+            "Helm 2 cannot take a key of over a thousand characters"
+        );
+        match (key == "<<", rewrite(value)?) {
+            (true, Value::Array(sources)) => {
+                for source in sources.into_iter().rev() {
+                    rewritten.extend(merge_source(source)?);
+                }
+            }
+            (true, source) => rewritten.extend(merge_source(source)?),
+            (false, value) => {
+                rewritten.insert(key, value);
+            }
+        }
+    }
+    Ok(rewritten)
+}
+
+fn merge_source(source: Value) -> Result<Map> {
+    match source {
+        Value::Object(map) => Ok(map),
+        _ => bail!("Helm 2 takes a key `<<` for a merge, so it needs a map or a list of maps"),
+    }
+}
+
+fn rewrite(value: Value) -> Result<Value> {
+    match value {
+        Value::Object(map) => rewrite_map(map).map(Value::Object),
+        Value::Array(items) => items.into_iter().map(rewrite).collect(),
+        Value::String(text) => check_characters(&text).map(|()| text.into()),
+        other => Ok(other),
+    }
+}
+
+fn check_characters(text: &str) -> Result<()> {
+    ensure!(
+        !text.contains(|c| c == '\u{85}' || (c > '\u{1f}' && is_unprintable(c))),
+        "Helm 2 cannot take the characters U+007F to U+009F, U+FFFE and U+FFFF in values"
+    );
+    Ok(())
+}

@@ -1,0 +1,307 @@
+//! YAML text to untyped trees, within the limits. Only this file knows the parser.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use anyhow::{Result, anyhow};
+use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError};
+
+use crate::base::limits::{MIB, NESTING, REQUEST_BYTES, YAML_NODES};
+
+/// How much text may be read again to get past comments that have no space before them.
+const REREAD_BYTES: usize = 8 * MIB;
+
+#[derive(Clone, Copy)]
+pub struct Position {
+    pub line: usize,
+    pub column: usize,
+}
+
+impl Position {
+    pub fn error(self, cause: impl std::fmt::Display) -> anyhow::Error {
+        anyhow!("line {}, column {}: {cause}", self.line, self.column)
+    }
+}
+
+/// An alias shares its anchor's content, so a tree is never larger than its text.
+#[derive(Clone)]
+pub struct Node {
+    pub content: Rc<Content>,
+    pub at: Position,
+}
+
+pub enum Content {
+    Scalar(Scalar),
+    List(Vec<Node>),
+    /// Keys and values in turn.
+    Map(Vec<Node>),
+}
+
+pub struct Scalar {
+    pub text: String,
+    pub form: Form,
+}
+
+#[derive(PartialEq)]
+pub enum Form {
+    Plain,
+    /// Quoted, a block, or with a tag of the author's own.
+    Text,
+    /// The `int` of `!!int`.
+    Tagged(String),
+}
+
+/// What a node amounts to once its aliases are expanded.
+#[derive(Clone, Copy, Default)]
+struct Size {
+    nodes: usize,
+    bytes: usize,
+    depth: usize,
+}
+
+/// What has been read so far. The documents of one text share it.
+#[derive(Clone, Copy, Default)]
+pub struct Budget {
+    nodes: usize,
+    aliased_bytes: usize,
+    reread_bytes: usize,
+}
+
+pub struct Parsed {
+    pub first: Option<Node>,
+    /// Where a second document starts, if it was asked for.
+    pub second: Option<Position>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    FirstDocument,
+    Everything,
+}
+
+/// Parses `text`, which has `lines_before` lines before it in its file.
+pub fn parse(
+    text: &str,
+    lines_before: usize,
+    extent: Extent,
+    budget: &mut Budget,
+) -> Result<Parsed> {
+    let mut text = prepare(text, lines_before)?;
+    loop {
+        let mut builder = Builder {
+            lines_before,
+            budget: *budget,
+            open: Vec::new(),
+            anchors: HashMap::new(),
+            root: None,
+        };
+        let error = match builder.run(&text, extent) {
+            Ok(parsed) => {
+                *budget = builder.budget;
+                return Ok(parsed);
+            }
+            Err(Stop::Limit(error)) => return Err(error),
+            Err(Stop::Syntax(error)) => error,
+        };
+        // Helm takes `"x"#comment`, and the parser has no option for it.
+        let comment = error.marker().byte_offset().filter(|&offset| {
+            matches!(error.kind(), ErrorKind::CommentNotSeparated)
+                && text.get(offset..).is_some_and(|rest| rest.starts_with('#'))
+                && budget.reread_bytes < REREAD_BYTES
+        });
+        let Some(offset) = comment else {
+            return Err(builder.position(error.marker()).error(describe(&error)));
+        };
+        budget.reread_bytes += text.len();
+        text.insert(offset, ' ');
+    }
+}
+
+/// Applies YAML 1.1's view of characters, which is Helm's.
+fn prepare(text: &str, lines_before: usize) -> Result<String> {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    if let Some((before, _)) = text.split_once(is_unprintable) {
+        let last_line = before.rsplit('\n').next().unwrap_or_default();
+        let at = Position {
+            line: lines_before + before.matches('\n').count() + 1,
+            column: last_line.chars().count() + 1,
+        };
+        return Err(at.error("a control character must be an escape in double quotes"));
+    }
+    Ok(text.replace('\u{85}', "\n"))
+}
+
+/// Whether YAML forbids the character unless it is escaped.
+pub fn is_unprintable(character: char) -> bool {
+    match character {
+        '\t' | '\n' | '\r' | '\u{85}' => false,
+        '\0'..='\u{1f}' | '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => true,
+        _ => false,
+    }
+}
+
+fn describe(error: &ScanError) -> String {
+    match error.kind() {
+        ErrorKind::UnexpectedCharacter { .. } => {
+            "this character cannot start a value; put the value in quotes".into()
+        }
+        ErrorKind::RecursionLimitExceeded => too_deep(),
+        kind => kind.to_string(),
+    }
+}
+
+fn too_deep() -> String {
+    format!("nested deeper than the limit of {NESTING} levels")
+}
+
+enum Stop {
+    Syntax(ScanError),
+    Limit(anyhow::Error),
+}
+
+/// A list or map whose end is still to come.
+struct Open {
+    children: Vec<Node>,
+    size: Size,
+    anchor: usize,
+    at: Position,
+}
+
+struct Builder {
+    lines_before: usize,
+    budget: Budget,
+    open: Vec<Open>,
+    anchors: HashMap<usize, (Rc<Content>, Size)>,
+    root: Option<Node>,
+}
+
+impl Builder {
+    fn position(&self, marker: &Marker) -> Position {
+        Position {
+            line: self.lines_before + marker.line(),
+            column: marker.col() + 1,
+        }
+    }
+
+    fn run(&mut self, text: &str, extent: Extent) -> Result<Parsed, Stop> {
+        let options = granit_parser::options! {
+            block_scalar_eof_without_line_feed: true,
+            block_scalar_indent_at_least_one: true,
+            bom_inside_document_as_content: true,
+        };
+        let mut first = None;
+        for event in Parser::new_from_str_with_options(text, options) {
+            let (event, span) = event.map_err(Stop::Syntax)?;
+            let at = self.position(&span.start);
+            match event {
+                Event::DocumentEnd { .. } if first.is_none() => {
+                    first = self.root.take();
+                    if extent == Extent::FirstDocument {
+                        break;
+                    }
+                }
+                // The parser's stand-in for a node that is not written, as after a last `---`.
+                Event::Scalar { value, .. } if first.is_some() && value == "~" => {}
+                event if first.is_some() && event.is_node() => {
+                    let second = Some(at);
+                    return Ok(Parsed { first, second });
+                }
+                event => self.take(event, at).map_err(Stop::Limit)?,
+            }
+        }
+        let second = None;
+        Ok(Parsed { first, second })
+    }
+
+    fn take(&mut self, event: Event, at: Position) -> Result<()> {
+        match event {
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
+                let form = match tag {
+                    Some(tag) => tag
+                        .suffix_in_namespace("tag:yaml.org,2002:")
+                        .map_or(Form::Text, |name| Form::Tagged(name.into_owned())),
+                    None if matches!(style, ScalarStyle::Plain { .. }) => Form::Plain,
+                    None => Form::Text,
+                };
+                let size = Size {
+                    nodes: 1,
+                    bytes: value.len(),
+                    depth: 0,
+                };
+                self.spend(1, 0, at)?;
+                let text = value.into_owned();
+                self.add(Content::Scalar(Scalar { text, form }), size, anchor_id, at);
+            }
+            Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
+                self.spend(1, 1, at)?;
+                self.open.push(Open {
+                    children: Vec::new(),
+                    size: Size::default(),
+                    anchor: anchor_id,
+                    at,
+                });
+            }
+            Event::SequenceEnd { .. } => self.close(Content::List),
+            Event::MappingEnd { .. } => self.close(Content::Map),
+            Event::Alias { anchor_id, .. } => {
+                let Some((content, size)) = self.anchors.get(&anchor_id).cloned() else {
+                    return Err(at.error("an alias refers to a node that contains it"));
+                };
+                self.budget.aliased_bytes += size.bytes;
+                self.spend(size.nodes, size.depth, at)?;
+                self.attach(Node { content, at }, size);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn spend(&mut self, nodes: usize, depth: usize, at: Position) -> Result<()> {
+        self.budget.nodes += nodes;
+        let cause = if self.open.len() + depth > NESTING {
+            too_deep()
+        } else if self.budget.nodes > YAML_NODES {
+            format!("more than the limit of {YAML_NODES} YAML nodes, with aliases expanded")
+        } else if self.budget.aliased_bytes > REQUEST_BYTES {
+            let limit = REQUEST_BYTES / MIB;
+            format!("aliases expand to more than the limit of {limit} MiB")
+        } else {
+            return Ok(());
+        };
+        Err(at.error(cause))
+    }
+
+    fn close(&mut self, content: fn(Vec<Node>) -> Content) {
+        if let Some(mut open) = self.open.pop() {
+            open.size.nodes += 1;
+            open.size.depth += 1;
+            self.add(content(open.children), open.size, open.anchor, open.at);
+        }
+    }
+
+    fn add(&mut self, content: Content, size: Size, anchor: usize, at: Position) {
+        let content = Rc::new(content);
+        if anchor != 0 {
+            self.anchors.insert(anchor, (Rc::clone(&content), size));
+        }
+        self.attach(Node { content, at }, size);
+    }
+
+    fn attach(&mut self, node: Node, size: Size) {
+        match self.open.last_mut() {
+            Some(parent) => {
+                parent.children.push(node);
+                parent.size.nodes += size.nodes;
+                parent.size.bytes += size.bytes;
+                parent.size.depth = parent.size.depth.max(size.depth);
+            }
+            None => self.root = Some(node),
+        }
+    }
+}
