@@ -1,0 +1,102 @@
+//! From the Secrets and ConfigMaps that the API serves to records, and back.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::{Backend, Format, Record, Status, envelope, helm2, helm3};
+use crate::values::{self, Step, ValuePath};
+
+/// The changes to make to a stored record. What is `None` stays as it is.
+#[derive(Clone, Default)]
+pub struct Edit {
+    pub status: Option<Status>,
+    pub description: Option<String>,
+    pub manifest: Option<String>,
+    /// One for each of the record's hooks, in their order.
+    pub hook_manifests: Option<Vec<String>>,
+}
+
+impl Edit {
+    pub(super) fn manifests_for(&self, hooks: usize) -> Result<Option<&[String]>> {
+        let manifests = self.hook_manifests.as_deref();
+        ensure!(
+            manifests.is_none_or(|manifests| manifests.len() == hooks),
+            "the number of hook manifests differs from the number of its hooks"
+        );
+        Ok(manifests)
+    }
+}
+
+pub fn decode(format: Format, backend: Backend, object: &Value) -> Result<Record> {
+    let read = || {
+        let payload = envelope::open(backend, object)?;
+        let record = match format {
+            Format::Helm2 => helm2::decode(&payload)?,
+            Format::Helm3 => helm3::decode(&payload)?,
+        };
+        ensure!(
+            !record.name.is_empty() && record.revision > 0,
+            "it names no release or no revision"
+        );
+        Ok(record)
+    };
+    read().with_context(|| format!("cannot read the release record {}", name_of(object)))
+}
+
+/// The same object with its payload and status label changed. Every other field is kept, in the
+/// payload too, whether it is known here or not.
+pub fn edit(format: Format, backend: Backend, object: &Value, edit: &Edit) -> Result<Value> {
+    let change = || {
+        let payload = envelope::open(backend, object)?;
+        let (payload, status_label) = match format {
+            Format::Helm2 => (helm2::edit(&payload, edit)?, "STATUS"),
+            Format::Helm3 => (helm3::edit(&payload, edit)?, "status"),
+        };
+        let mut fields = object.as_object().cloned().unwrap_or_default();
+        let mut put = |keys: &[&str], text: &str| {
+            let steps = keys.iter().map(|&key| Step::Key(key.into())).collect();
+            values::set(&mut fields, &ValuePath::from_steps(steps), text.into())
+        };
+        put(&["data", "release"], &envelope::seal(backend, &payload)?)?;
+        if let Some(status) = edit.status {
+            put(&["metadata", "labels", status_label], status.label(format))?;
+        }
+        anyhow::Ok(fields.into())
+    };
+    change().with_context(|| format!("cannot change the release record {}", name_of(object)))
+}
+
+/// The Secret in which Helm 3 and 4 find this revision, with `labels` beside Helm's own.
+/// It decodes to [`Record::as_helm3`], and the same input always gives the same Secret.
+pub fn to_helm3(record: &Record, labels: &BTreeMap<String, String>) -> Result<Value> {
+    let Record { name, revision, .. } = record;
+    let payload = helm3::encode(record.as_helm3())
+        .and_then(|payload| envelope::seal(Backend::Secret, &payload))
+        .with_context(|| format!("cannot store revision {revision} of {name} for Helm 3"))?;
+    let mut labels = labels.clone();
+    labels.insert("owner".into(), "helm".into());
+    labels.insert("name".into(), name.clone());
+    labels.insert("version".into(), revision.to_string());
+    labels.insert("status".into(), record.status.as_str().into());
+    if let Some(time) = record.last_deployed {
+        labels.insert("modifiedAt".into(), time.as_second().to_string());
+    }
+    Ok(json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "type": "helm.sh/release.v1",
+        "metadata": {
+            "name": format!("sh.helm.release.v1.{name}.v{revision}"),
+            "namespace": record.namespace,
+            "labels": labels,
+        },
+        "data": {"release": payload},
+    }))
+}
+
+fn name_of(object: &Value) -> &str {
+    let name = object.pointer("/metadata/name").and_then(Value::as_str);
+    name.unwrap_or("that has no name")
+}

@@ -1,0 +1,16 @@
+//! Helm's release records, in Helm 2's format and in that of Helm 3 and 4.
+
+mod codec;
+mod convert;
+mod envelope;
+mod helm2;
+mod helm3;
+mod hook;
+mod record;
+mod status;
+mod wire;
+
+pub use codec::{Edit, decode, edit, to_helm3};
+pub use hook::{DeletePolicy, Hook, HookEvent, HookPhase, HookRun};
+pub use record::{Backend, Format, Record, StoredChart};
+pub use status::Status;

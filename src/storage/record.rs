@@ -1,0 +1,117 @@
+//! One revision of a release, whichever Helm stored it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Hook, Status};
+use crate::values::Map;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Format {
+    Helm2,
+    /// Helm 4 shares it.
+    #[default]
+    Helm3,
+}
+
+/// The kind of object that holds release records.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Backend {
+    Secret,
+    ConfigMap,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Record {
+    pub format: Format,
+    pub name: String,
+    pub namespace: String,
+    pub revision: u32,
+    pub status: Status,
+    pub description: String,
+    pub first_deployed: Option<Timestamp>,
+    pub last_deployed: Option<Timestamp>,
+    pub deleted: Option<Timestamp>,
+    pub notes: String,
+    pub chart: StoredChart,
+    /// The user's values, normalized.
+    pub values: Map,
+    pub manifest: String,
+    pub hooks: Vec<Hook>,
+    /// Whether Helm 4 made this revision by server-side apply.
+    pub server_side: bool,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct StoredChart {
+    pub name: String,
+    pub version: String,
+    pub app_version: String,
+    /// `Chart.yaml` under Helm 3's names, without empty fields and those that only Helm 2 has.
+    pub metadata: Map,
+    /// By path in the chart, such as `templates/service.yaml`.
+    pub templates: BTreeMap<String, Vec<u8>>,
+    pub files: BTreeMap<String, Vec<u8>>,
+    /// The defaults, normalized. Where dependencies are declared, Helm has merged theirs in.
+    pub values: Map,
+    /// To Helm 2, a schema is one of `files`.
+    pub schema: Option<Vec<u8>>,
+    /// Only Helm 2 stores them, and only those that are enabled.
+    pub subcharts: Vec<StoredChart>,
+}
+
+impl StoredChart {
+    pub(super) fn with_metadata(mut metadata: Map) -> Self {
+        metadata.retain(|_, value| !is_empty(value));
+        let text = |key| metadata.get(key).and_then(Value::as_str).unwrap_or("");
+        Self {
+            name: text("name").into(),
+            version: text("version").into(),
+            app_version: text("appVersion").into(),
+            metadata,
+            ..Self::default()
+        }
+    }
+}
+
+/// What Go's `omitempty` leaves out.
+pub(super) fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => map.is_empty(),
+        _ => false,
+    }
+}
+
+// Values, manifests and notes hold secrets, and so can the description of a failure.
+impl fmt::Debug for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Record")
+            .field("name", &self.name)
+            .field("namespace", &self.namespace)
+            .field("revision", &self.revision)
+            .field("status", &self.status)
+            .field("chart", &self.chart)
+            .field("hooks", &self.hooks)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for StoredChart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StoredChart")
+            .field("name", &self.name)
+            .field("version", &self.version)
+            .finish_non_exhaustive()
+    }
+}
