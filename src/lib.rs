@@ -1,6 +1,9 @@
 //! Idempotent Tiller and Helm releases for Terraform. `docs/architecture.md` is the map.
 
 pub mod base;
+pub mod cli;
 pub mod cluster;
+pub mod protocol;
 pub mod storage;
+pub mod tools;
 pub mod values;

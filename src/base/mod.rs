@@ -3,6 +3,7 @@
 pub mod deadline;
 pub mod digest;
 pub mod error;
+pub mod folders;
 pub mod limits;
 pub mod parallel;
 pub mod progress;

@@ -1,23 +1,24 @@
 //! Secrets are kept out of messages by design; the register here is the net below that.
 //! Other programs' errors quote their input, so all that is printed passes through [`hide`].
 
+use super::error::refusal;
 use super::parallel::lock;
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
-use std::sync::Mutex;
+use std::hash::{DefaultHasher, Hasher};
+use std::sync::{LazyLock, Mutex};
 
 pub const HIDDEN: &str = "(sensitive)";
 
 /// Shorter texts occur in any message by chance, and hiding them there would give them away.
 const SHORTEST_HIDDEN: usize = 4;
 /// A long secret is looked for in pieces: that bounds the search, and finds it when cut short.
-const PIECE: usize = 64;
+const PIECE: usize = 32;
 
 /// Text that is never printed. Making one registers it with [`hide`].
 #[derive(Clone, PartialEq, Eq, Hash, JsonSchema)]
@@ -36,6 +37,37 @@ impl Secret {
     }
 }
 
+/// The value of the variable that `field` names. It is a secret, so children do not inherit it.
+pub fn from_environment(field: &str, variable: &str) -> anyhow::Result<Secret> {
+    let usable = !variable.is_empty() && !variable.contains(['=', '\0']);
+    match usable.then(|| std::env::var(variable)) {
+        Some(Ok(value)) => {
+            withhold_variable(variable);
+            Ok(Secret::new(value))
+        }
+        _ => Err(refusal(
+            format!(
+                "{field} names the environment variable {variable:?}, which is not set or not text"
+            ),
+            "export it where Terraform or tillerman runs, for plan and for apply",
+        )),
+    }
+}
+
+static WITHHELD: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+/// Keeps a variable out of the environment of every child.
+pub fn withhold_variable(name: &str) {
+    // No program runs without these two.
+    if !matches!(name, "PATH" | "HOME") {
+        lock(&WITHHELD).push(name.to_owned());
+    }
+}
+
+pub fn is_withheld(variable: &str) -> bool {
+    variable.starts_with("TILLERMAN_REQUEST") || lock(&WITHHELD).iter().any(|name| name == variable)
+}
+
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(HIDDEN)
@@ -48,22 +80,17 @@ impl<'de> Deserialize<'de> for Secret {
     }
 }
 
+/// Holds hashes, so that a large secret costs a fraction of its size.
+#[derive(Default)]
 struct Register {
-    secrets: BTreeSet<String>,
-    /// Built when something is first printed, and dropped when a secret is added.
-    searcher: Option<AhoCorasick>,
+    secrets: HashSet<u64>,
+    pieces_by_length: BTreeMap<usize, HashSet<u64>>,
 }
 
-static REGISTER: Mutex<Register> = Mutex::new(Register {
-    secrets: BTreeSet::new(),
-    searcher: None,
-});
+static REGISTER: LazyLock<Mutex<Register>> = LazyLock::new(Mutex::default);
 
 pub fn register(text: &str) {
-    let mut register = lock(&REGISTER);
-    if !text.is_empty() && register.secrets.insert(text.to_owned()) {
-        register.searcher = None;
-    }
+    lock(&REGISTER).add(text);
 }
 
 /// Registers every string and number in `value`. Keys are paths, which are shown.
@@ -79,38 +106,38 @@ pub fn register_leaves(value: &Value) {
 
 /// Whether exactly this text was registered, however short it is.
 pub fn is_registered(text: &str) -> bool {
-    lock(&REGISTER).secrets.contains(text)
+    lock(&REGISTER).secrets.contains(&hash(text.as_bytes()))
 }
 
 /// Replaces registered secrets, whether plain, quoted, or inside base64.
 pub fn hide(text: &str) -> String {
-    if text.is_empty() {
-        return String::new();
-    }
     lock(&REGISTER).hide(text)
 }
 
 impl Register {
-    fn hide(&mut self, text: &str) -> String {
-        if self.searcher.is_none() {
-            let spellings = self.secrets.iter().flat_map(|secret| spellings(secret));
-            let patterns: BTreeSet<Vec<u8>> = spellings
-                .flat_map(|spelling| pieces(spelling.as_bytes()))
-                .collect();
-            self.searcher = AhoCorasick::builder()
-                .kind(Some(AhoCorasickKind::NoncontiguousNFA))
-                .build(&patterns)
-                .ok();
+    fn add(&mut self, secret: &str) {
+        if secret.is_empty() || !self.secrets.insert(hash(secret.as_bytes())) {
+            return;
         }
-        let Some(searcher) = &self.searcher else {
-            return HIDDEN.to_owned();
-        };
+        for spelling in spellings(secret) {
+            let bytes = spelling.as_bytes();
+            let last = bytes.get(bytes.len().saturating_sub(PIECE)..);
+            for piece in bytes.chunks_exact(PIECE).chain(last) {
+                let known = self.pieces_by_length.entry(piece.len()).or_default();
+                known.insert(hash(piece));
+            }
+        }
+    }
+
+    fn hide(&self, text: &str) -> String {
         let mut covered = vec![false; text.len()];
-        for found in searcher.find_overlapping_iter(text) {
-            covered
-                .get_mut(found.range())
-                .unwrap_or_default()
-                .fill(true);
+        for (&length, pieces) in &self.pieces_by_length {
+            for (at, window) in text.as_bytes().windows(length).enumerate() {
+                if pieces.contains(&hash(window)) {
+                    let found = covered.get_mut(at..at + length);
+                    found.unwrap_or_default().fill(true);
+                }
+            }
         }
         let mut shown = String::with_capacity(text.len());
         let mut hiding = false;
@@ -153,10 +180,10 @@ fn spellings(secret: &str) -> Vec<String> {
     all
 }
 
-fn pieces(bytes: &[u8]) -> Vec<Vec<u8>> {
-    let last = bytes.get(bytes.len().saturating_sub(PIECE)..);
-    let all = bytes.chunks_exact(PIECE).chain(last);
-    all.map(<[u8]>::to_vec).collect()
+fn hash(bytes: &[u8]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(bytes);
+    hasher.finish()
 }
 
 #[cfg(test)]
@@ -164,12 +191,9 @@ mod tests {
     use super::*;
 
     fn hiding(secret: &str, text: &str) -> String {
-        let secrets = BTreeSet::from([secret.to_owned()]);
-        Register {
-            secrets,
-            searcher: None,
-        }
-        .hide(text)
+        let mut register = Register::default();
+        register.add(secret);
+        register.hide(text)
     }
 
     #[test]

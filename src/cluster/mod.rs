@@ -1,4 +1,15 @@
-//! The cluster: the connection to it, and the objects in it.
+//! The cluster: how to reach it, and what its objects say.
 
+mod api;
+pub mod connection;
+mod fault;
 pub mod manifest;
+pub mod object;
 pub mod removed_apis;
+mod resource;
+pub mod session;
+mod transport;
+
+pub use api::{Cluster, Page, Patch, Query, unless_conflict, unless_forbidden, unless_missing};
+pub use fault::{ApiError, Fault};
+pub use resource::Resource;

@@ -1,0 +1,84 @@
+//! Where a request comes from: stdin, a file, or the environment.
+
+use crate::base::error::{Advice, refusal};
+use crate::base::{limits, text};
+use crate::protocol::request;
+use anyhow::{Context, Result};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::Value;
+use std::io::{IsTerminal, Read};
+use std::path::PathBuf;
+
+const VARIABLE: &str = "TILLERMAN_REQUEST";
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// Read the request from this JSON or YAML file, not from stdin
+    #[arg(long, value_name = "FILE", conflicts_with = "from_env")]
+    pub file: Option<PathBuf>,
+    /// Read the request from TILLERMAN_REQUEST, since local-exec has no stdin
+    #[arg(long)]
+    pub from_env: bool,
+}
+
+impl Input {
+    pub fn read(&self) -> Result<Value> {
+        self.read_unmarked().bad_request()
+    }
+
+    fn read_unmarked(&self) -> Result<Value> {
+        if let Some(path) = &self.file {
+            let what = format!("the request {}", path.display());
+            let file = std::fs::File::open(path).with_context(|| format!("cannot open {what}"))?;
+            return request::parse_json_or_yaml(&read_text(file, &what)?);
+        }
+        if self.from_env {
+            return request::parse_json(&from_environment()?);
+        }
+        if std::io::stdin().is_terminal() {
+            return Err(refusal(
+                "stdin is a terminal, and no request was given",
+                "pipe one JSON object in, or use --file or --from-env; --help has an example",
+            ));
+        }
+        request::parse_json(&read_text(std::io::stdin().lock(), "the request")?)
+    }
+}
+
+fn read_text(reader: impl Read, what: &str) -> Result<String> {
+    let bytes = limits::read_at_most(reader, limits::REQUEST_BYTES, what)?;
+    text::decode(&bytes).with_context(|| format!("cannot read {what}"))
+}
+
+/// Linux caps one variable at 128 KiB. So besides JSON, the variable may hold `gzip:N`: the
+/// request is then base64 of gzip, cut into the variables numbered 1 to N.
+fn from_environment() -> Result<String> {
+    let variable = |name: &str| {
+        let value = std::env::var(name).ok();
+        value.ok_or_else(|| {
+            refusal(
+                format!("{name} is not set, or is not text"),
+                "put the request's JSON there, in the provisioner's `environment`",
+            )
+        })
+    };
+    let head = variable(VARIABLE)?;
+    let Some(parts) = head.strip_prefix("gzip:") else {
+        return read_text(head.as_bytes(), VARIABLE);
+    };
+    let parts: usize = parts
+        .parse()
+        .with_context(|| format!("{VARIABLE} has no count after `gzip:`"))?;
+    let encoded = (1..=parts)
+        .map(|part| variable(&format!("{VARIABLE}_{part}")))
+        .collect::<Result<String>>()?;
+    let packed = STANDARD
+        .decode(encoded)
+        .ok()
+        .with_context(|| format!("the parts of {VARIABLE} are not base64"))?;
+    read_text(
+        flate2::read::GzDecoder::new(packed.as_slice()),
+        "the request",
+    )
+}

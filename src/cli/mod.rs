@@ -1,0 +1,72 @@
+//! Arguments, dispatch and exit codes.
+
+#[allow(dead_code)]
+mod args;
+mod handoff;
+mod input;
+
+use crate::base::{deadline, error, progress};
+use crate::protocol::{Answer, Verb, request};
+use anyhow::{Context, Result};
+use args::{Arguments, Command, RequestKind};
+use clap::{CommandFactory, FromArgMatches};
+use input::Input;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use std::io::Write;
+use std::process::ExitCode;
+
+pub fn main() -> ExitCode {
+    let matches = args::with_examples(Arguments::command()).get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let outcome = dispatch(arguments.command);
+    crate::tools::shut_down();
+    outcome.unwrap_or_else(|failure| {
+        progress::say(format!("error: {}", error::render(&failure)));
+        ExitCode::from(if error::is_bad_request(&failure) {
+            2
+        } else {
+            1
+        })
+    })
+}
+
+fn dispatch(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Schema { kind } => print(format!("{:#}\n", schema(kind))),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "tillerman", &mut script);
+            print(script)
+        }
+    }
+}
+
+fn schema(kind: RequestKind) -> serde_json::Value {
+    match kind {
+        RequestKind::Common => request::schema::<crate::protocol::Common>(),
+    }
+}
+
+/// Reads the request, runs the verb, and prints the answer.
+#[allow(dead_code)]
+fn serve<R: DeserializeOwned + JsonSchema>(
+    (verb, input): (Verb, &Input),
+    run: fn(Verb, R) -> Result<Answer>,
+) -> Result<ExitCode> {
+    let mut raw = input.read()?;
+    handoff::exchange(verb, &mut raw)?;
+    let request = request::decode(raw)?;
+    deadline::catch_interrupts()?;
+    let answer = run(verb, request)?;
+    print(format!("{}\n", answer.to_json()))
+}
+
+fn print(text: impl AsRef<[u8]>) -> Result<ExitCode> {
+    let mut stdout = std::io::stdout().lock();
+    stdout
+        .write_all(text.as_ref())
+        .and_then(|()| stdout.flush())
+        .context("cannot print the result")?;
+    Ok(ExitCode::SUCCESS)
+}

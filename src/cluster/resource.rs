@@ -1,0 +1,110 @@
+//! Kinds of object, and their paths on the API server.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use std::borrow::Cow;
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b':');
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Resource {
+    pub api_version: Cow<'static, str>,
+    pub kind: Cow<'static, str>,
+    pub plural: Cow<'static, str>,
+    pub namespaced: bool,
+}
+
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+
+impl Resource {
+    pub const CLUSTER_ROLE: Self = Self::known(RBAC, "ClusterRole", "clusterroles", false);
+    pub const CLUSTER_ROLE_BINDING: Self =
+        Self::known(RBAC, "ClusterRoleBinding", "clusterrolebindings", false);
+    pub const CONFIG_MAP: Self = Self::known("v1", "ConfigMap", "configmaps", true);
+    pub const DEPLOYMENT: Self = Self::known("apps/v1", "Deployment", "deployments", true);
+    pub const EVENT: Self = Self::known("v1", "Event", "events", true);
+    pub const NAMESPACE: Self = Self::known("v1", "Namespace", "namespaces", false);
+    pub const POD: Self = Self::known("v1", "Pod", "pods", true);
+    pub const ROLE: Self = Self::known(RBAC, "Role", "roles", true);
+    pub const ROLE_BINDING: Self = Self::known(RBAC, "RoleBinding", "rolebindings", true);
+    pub const SECRET: Self = Self::known("v1", "Secret", "secrets", true);
+    pub const SERVICE: Self = Self::known("v1", "Service", "services", true);
+    pub const SERVICE_ACCOUNT: Self = Self::known("v1", "ServiceAccount", "serviceaccounts", true);
+
+    /// A kind that every supported Kubernetes serves, and that needs no discovery.
+    pub const fn known(
+        api_version: &'static str,
+        kind: &'static str,
+        plural: &'static str,
+        namespaced: bool,
+    ) -> Self {
+        Self {
+            api_version: Cow::Borrowed(api_version),
+            kind: Cow::Borrowed(kind),
+            plural: Cow::Borrowed(plural),
+            namespaced,
+        }
+    }
+
+    /// With no namespace, the objects of all of them. A cluster-wide kind ignores the namespace.
+    pub(super) fn collection_path(&self, namespace: Option<&str>) -> String {
+        let group = group_path(&self.api_version);
+        match namespace.filter(|_| self.namespaced) {
+            Some(namespace) => format!(
+                "{group}/namespaces/{}/{}",
+                segment(namespace),
+                segment(&self.plural)
+            ),
+            None => format!("{group}/{}", segment(&self.plural)),
+        }
+    }
+
+    pub(super) fn object_path(&self, namespace: &str, name: &str) -> anyhow::Result<String> {
+        // These would name the collection, or its parent, instead of an object.
+        let usable = |text: &str| !matches!(text, "" | "." | "..") && !text.contains('/');
+        anyhow::ensure!(
+            usable(name) && (usable(namespace) || !self.namespaced),
+            "{} {name:?} in namespace {namespace:?} has no valid name",
+            self.kind
+        );
+        Ok(format!(
+            "{}/{}",
+            self.collection_path(Some(namespace)),
+            segment(name)
+        ))
+    }
+}
+
+pub(super) fn group_path(api_version: &str) -> String {
+    match api_version.split_once('/') {
+        Some((group, version)) => format!("/apis/{}/{}", segment(group), segment(version)),
+        None => format!("/api/{}", segment(api_version)),
+    }
+}
+
+pub(super) fn segment(text: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(text, ESCAPED)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_stays_one_segment() {
+        assert_eq!(
+            Resource::ROLE.object_path("a", "b c?d").unwrap(),
+            "/apis/rbac.authorization.k8s.io/v1/namespaces/a/roles/b%20c%3Fd"
+        );
+        assert_eq!(
+            Resource::NAMESPACE.object_path("", "a").unwrap(),
+            "/api/v1/namespaces/a"
+        );
+        for name in ["", "..", "a/b"] {
+            assert!(Resource::SECRET.object_path("a", name).is_err());
+        }
+    }
+}

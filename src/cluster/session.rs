@@ -1,0 +1,79 @@
+//! What every command does about a cluster that is not there, or not there yet.
+
+use super::Cluster;
+use super::connection::NoKubeconfig;
+use super::fault::Fault;
+use super::transport::Call;
+use crate::base::deadline::{Deadline, Poll};
+use crate::base::error;
+use crate::protocol::{Action, Answer, Common, Verb, change};
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+/// Connects and does `work`. An answer given without the cluster lacks the resource's own keys:
+/// add them with `Answer::or`.
+pub fn run(
+    verb: Verb,
+    common: &Common,
+    work: impl FnOnce(&Cluster) -> Result<Answer>,
+) -> Result<Answer> {
+    let skips = common.skips_unreachable()?;
+    let outcome = Cluster::connect(common).and_then(|cluster| {
+        if verb == Verb::Apply {
+            wait_until_started(&cluster)?;
+        }
+        work(&cluster)
+    });
+    let Err(error) = outcome else { return outcome };
+    let unwritten = error::find::<NoKubeconfig>(&error).is_some();
+    let skipped = skips && (unwritten || Fault::of(&error).is_some_and(Fault::is_network));
+    let cause = error::cause(&error);
+    match verb {
+        Verb::Plan if unwritten || skipped => {
+            let mut answer =
+                Answer::new(Action::Unknown, format!("{cause}; apply will look again"));
+            answer.change = change::fresh()?;
+            Ok(if unwritten {
+                answer
+            } else {
+                answer.warn(cause)
+            })
+        }
+        Verb::Status if skipped => Ok(Answer::new(Action::Unknown, &cause).warn(cause)),
+        Verb::Destroy if skipped => Ok(Answer::new(
+            Action::None,
+            "skipped: the cluster cannot be reached",
+        )
+        .warn(format!("nothing was removed, because {cause}"))),
+        _ => Err(error),
+    }
+}
+
+fn wait_until_started(cluster: &Cluster) -> Result<()> {
+    let deadline = Deadline::after(cluster.timeout());
+    let (server, _) = cluster.connection().authority_and_prefix();
+    let mut last = None;
+    let started = deadline.poll(|| {
+        let error = match cluster.transport.send_once::<Value>(&Call::get("/api")) {
+            Ok(_) => return Ok(Poll::Ready(())),
+            Err(error) => error,
+        };
+        match Fault::of(&error) {
+            Some(fault) if fault.is_network() || fault == Fault::Overloaded => {}
+            // A server that has only just started has no roles yet, and forbids everything.
+            Some(Fault::Forbidden) if last.is_some() => {}
+            Some(Fault::Forbidden) => return Ok(Poll::Ready(())),
+            _ => return Err(error),
+        }
+        last = Some(error);
+        Ok(Poll::Waiting(format!(
+            "the API server at {server} to start"
+        )))
+    })?;
+    match (started, last) {
+        (Poll::Waiting(_), Some(error)) => {
+            Err(error).context(format!("gave up after {}s", deadline.length().as_secs()))
+        }
+        _ => Ok(()),
+    }
+}

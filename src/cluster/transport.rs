@@ -1,0 +1,244 @@
+//! One HTTP exchange with the API server, by way of kubectl, retried while the fault may pass.
+
+use super::connection::Connection;
+use super::fault::Fault;
+use crate::base::deadline::{self, Deadline, Narrator};
+use crate::base::parallel::lock;
+use crate::base::{error, limits, progress};
+use crate::tools::kubectl::Proxy;
+use crate::tools::process::Program;
+use anyhow::{Result, bail};
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use std::io::{ErrorKind, Read, Write};
+use std::sync::Mutex;
+use std::time::Duration;
+
+/// A write that keeps failing, as behind a broken webhook, is reported rather than waited out.
+const WRITE_TRIES: usize = 4;
+
+pub struct Call<'a> {
+    pub method: &'static str,
+    /// Path and query, already escaped.
+    pub target: &'a str,
+    pub accept: &'static str,
+    pub body: Option<(&'static str, String)>,
+}
+
+impl<'a> Call<'a> {
+    pub fn get(target: &'a str) -> Self {
+        Self {
+            method: "GET",
+            target,
+            accept: "application/json",
+            body: None,
+        }
+    }
+}
+
+pub struct Transport {
+    pub connection: Connection,
+    pub timeout: Duration,
+    proxy: Proxy,
+    /// How far the server's clock is ahead of ours. Unset until the server has answered.
+    clock_ahead: Mutex<Option<SignedDuration>>,
+}
+
+struct Response {
+    status: u16,
+    date: Option<Timestamp>,
+    body: Vec<u8>,
+}
+
+#[derive(Deserialize)]
+struct Status {
+    message: String,
+    code: u16,
+}
+
+impl Transport {
+    pub fn open(kubectl: &Program, connection: Connection, timeout: Duration) -> Result<Self> {
+        let proxy = Proxy::start(kubectl, &connection.kubeconfig)?;
+        Ok(Self {
+            connection,
+            timeout,
+            proxy,
+            clock_ahead: Mutex::new(None),
+        })
+    }
+
+    pub fn now(&self) -> Timestamp {
+        let now = Timestamp::now();
+        now.checked_add(lock(&self.clock_ahead).unwrap_or_default())
+            .unwrap_or(now)
+    }
+
+    pub fn send<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T> {
+        let deadline = Deadline::after(self.timeout);
+        let mut narrator = Narrator::new(deadline);
+        let mut pause = Duration::from_millis(100);
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let error = match self.send_once(call) {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            };
+            let may_pass = match Fault::of(&error) {
+                Some(Fault::Dropped | Fault::Overloaded) => true,
+                // A server that has answered in this run is restarting; another is not there.
+                Some(Fault::Refused | Fault::NoAnswer) => lock(&self.clock_ahead).is_some(),
+                _ => false,
+            };
+            if !may_pass || deadline.passed() || (call.method != "GET" && tries >= WRITE_TRIES) {
+                return Err(error);
+            }
+            narrator.waiting_for(&format!("an error to pass: {}", error::cause(&error)));
+            deadline.sleep(pause)?;
+            pause = (pause * 2).min(Duration::from_secs(3));
+        }
+    }
+
+    pub fn send_once<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T> {
+        progress::debug(|| format!("{} {}", call.method, call.target));
+        let response = self.exchange(call)?;
+        if !(200..300).contains(&response.status) {
+            return Err(self.diagnose(&response));
+        }
+        self.set_clock(&response);
+        serde_json::from_slice(&response.body).map_err(|error| {
+            if error.is_eof() {
+                self.fail(Fault::Dropped, "the answer was cut short")
+            } else {
+                self.fail(
+                    Fault::Rejected,
+                    format!(
+                        "the answer to {} is not that of a Kubernetes API server",
+                        call.target
+                    ),
+                )
+            }
+        })
+    }
+
+    fn set_clock(&self, response: &Response) {
+        let ahead = response
+            .date
+            .map(|date| date.duration_since(Timestamp::now()));
+        // The header has whole seconds, so a small difference says nothing.
+        *lock(&self.clock_ahead) = Some(
+            ahead
+                .filter(|ahead| ahead.abs().as_secs() >= 2)
+                .unwrap_or_default(),
+        );
+    }
+
+    fn fail(&self, fault: Fault, detail: impl Into<String>) -> anyhow::Error {
+        fault.error(self.connection.authority_and_prefix().0, detail)
+    }
+
+    fn diagnose(&self, response: &Response) -> anyhow::Error {
+        if let Ok(status) = serde_json::from_slice::<Status>(&response.body) {
+            self.set_clock(response);
+            return self.fail(Fault::from_status(status.code), status.message);
+        }
+        let mut words: String = String::from_utf8_lossy(&response.body)
+            .trim()
+            .chars()
+            .take(500)
+            .collect();
+        if response.status >= 500 && (words.is_empty() || words.contains("getting credentials")) {
+            words = format!("{words} {}", self.proxy.last_words())
+                .trim()
+                .to_owned();
+        }
+        match (response.status, Fault::from_transport(&words)) {
+            (500.., Some(fault)) => self.fail(fault, words),
+            (404, _) => self.fail(Fault::NoSuchPath, format!("HTTP 404 {words}")),
+            (502..=504, None) => {
+                self.fail(Fault::Dropped, format!("HTTP {} {words}", response.status))
+            }
+            (status, _) => self.fail(Fault::from_status(status), format!("HTTP {status} {words}")),
+        }
+    }
+
+    /// HTTP/1.0, so that the body is simply all that follows the head.
+    fn exchange(&self, call: &Call<'_>) -> Result<Response> {
+        let (authority, prefix) = self.connection.authority_and_prefix();
+        let (content_type, body) = call
+            .body
+            .as_ref()
+            .map_or(("application/json", ""), |(kind, body)| (kind, body));
+        let request = format!(
+            "{} {prefix}{} HTTP/1.0\r\nHost: {authority}\r\nUser-Agent: tillerman/{}\r\nAccept: {}\r\n\
+             Content-Type: {content_type}\r\nContent-Length: {}\r\n\r\n{body}",
+            call.method,
+            call.target,
+            env!("CARGO_PKG_VERSION"),
+            call.accept,
+            body.len(),
+        );
+        let mut stream = self.proxy.connect()?;
+        let deadline = Deadline::after(
+            self.timeout
+                .clamp(Duration::from_secs(10), Duration::from_secs(70)),
+        );
+        stream.set_write_timeout(Some(deadline.length()))?;
+        stream.set_read_timeout(Some(Duration::from_secs(1)))?;
+        // If this fails, the answer says why: kubectl stops reading when it cannot connect.
+        let _ = stream.write_all(request.as_bytes());
+        let mut narrator = Narrator::new(deadline);
+        let mut bytes = Vec::new();
+        loop {
+            let room = (limits::UNPACKED_BYTES + 1).saturating_sub(bytes.len());
+            match (&mut stream).take(room as u64).read_to_end(&mut bytes) {
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {}
+                _ => break,
+            }
+            deadline::check_interrupt()?;
+            if deadline.passed() {
+                return Err(self.fail(
+                    Fault::NoAnswer,
+                    format!("no answer within {}s", deadline.length().as_secs()),
+                ));
+            }
+            if deadline.elapsed().as_secs() >= 5 {
+                narrator.waiting_for(&format!("the API server at {authority} to answer"));
+            }
+        }
+        if bytes.len() > limits::UNPACKED_BYTES {
+            bail!(
+                "the answer to {} is larger than the limit of {} MiB",
+                call.target,
+                limits::UNPACKED_BYTES / limits::MIB
+            );
+        }
+        parse(bytes).ok_or_else(|| self.fail(Fault::Dropped, "the answer was cut short"))
+    }
+}
+
+fn parse(mut bytes: Vec<u8>) -> Option<Response> {
+    let mut headers = [httparse::EMPTY_HEADER; 128];
+    let mut head = httparse::Response::new(&mut headers);
+    let httparse::Status::Complete(length) = head.parse(&bytes).ok()? else {
+        return None;
+    };
+    let status = head.code?;
+    let date = head
+        .headers
+        .iter()
+        .find(|header| header.name.eq_ignore_ascii_case("date"));
+    let date = date.and_then(|header| {
+        jiff::fmt::rfc2822::DateTimeParser::new()
+            .parse_timestamp(header.value)
+            .ok()
+    });
+    bytes.drain(..length);
+    Some(Response {
+        status,
+        date,
+        body: bytes,
+    })
+}

@@ -1,0 +1,131 @@
+//! The result of a command: one flat JSON object of strings.
+
+use crate::base::secret;
+use serde_json::Value;
+use std::collections::BTreeMap;
+
+/// A plan stays readable, and within what Terraform shows, at this many lines.
+const MOST_LINES: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Plan,
+    Apply,
+    Status,
+    Destroy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    None,
+    Install,
+    Upgrade,
+    Repair,
+    Recover,
+    Uninstall,
+    Migrate,
+    Unknown,
+}
+
+impl Action {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Install => "install",
+            Self::Upgrade => "upgrade",
+            Self::Repair => "repair",
+            Self::Recover => "recover",
+            Self::Uninstall => "uninstall",
+            Self::Migrate => "migrate",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub action: Action,
+    pub reason: String,
+    pub diff: Vec<String>,
+    pub warnings: Vec<String>,
+    pub change: String,
+    /// The resource's own keys. They name things, so they are printed as they are.
+    pub facts: BTreeMap<&'static str, String>,
+}
+
+impl Answer {
+    pub fn new(action: Action, reason: impl Into<String>) -> Self {
+        Self {
+            action,
+            reason: reason.into(),
+            diff: Vec::new(),
+            warnings: Vec::new(),
+            change: String::new(),
+            facts: BTreeMap::new(),
+        }
+    }
+
+    pub fn changed(&self) -> bool {
+        self.action != Action::None
+    }
+
+    pub fn with(mut self, key: &'static str, value: impl ToString) -> Self {
+        self.facts.insert(key, value.to_string());
+        self
+    }
+
+    /// Sets `key` unless it is set: an answer given without the cluster still has every key.
+    pub fn or(mut self, key: &'static str, value: impl ToString) -> Self {
+        self.facts.entry(key).or_insert_with(|| value.to_string());
+        self
+    }
+
+    pub fn warn(mut self, warning: impl Into<String>) -> Self {
+        self.warnings.push(warning.into());
+        self
+    }
+
+    /// The object that is printed, with secrets hidden in its free text.
+    pub fn to_json(&self) -> Value {
+        let mut keys = BTreeMap::from([
+            ("changed", self.changed().to_string()),
+            ("action", self.action.as_str().to_owned()),
+            ("reason", secret::hide(&self.reason).replace('\n', " ")),
+            ("diff", lines(&self.diff)),
+            ("warnings", lines(&self.warnings)),
+            ("change", self.change.clone()),
+        ]);
+        keys.extend(self.facts.clone());
+        keys.into_iter().collect()
+    }
+}
+
+fn lines(all: &[String]) -> String {
+    let shown = all.iter().take(MOST_LINES);
+    let mut shown: Vec<String> = shown.map(|line| secret::hide(line)).collect();
+    if all.len() > MOST_LINES {
+        shown.push(format!("... and {} more", all.len() - MOST_LINES));
+    }
+    shown.join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_diff_is_cut_with_a_count_and_secrets_are_hidden() {
+        secret::register("answer-canary");
+        let mut answer = Answer::new(Action::Upgrade, "answer-canary differs");
+        answer.diff = (0..130).map(|n| n.to_string()).collect();
+        let printed = answer.to_json();
+        assert_eq!(printed["reason"], "(sensitive) differs");
+        assert_eq!(printed["changed"], "true");
+        assert!(
+            printed["diff"]
+                .as_str()
+                .unwrap()
+                .ends_with("99\n... and 30 more")
+        );
+    }
+}

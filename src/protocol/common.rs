@@ -1,0 +1,121 @@
+//! The fields of every request.
+
+use super::Seconds;
+use crate::base::error::refusal;
+use crate::base::secret::Secret;
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Common {
+    /// Path of the kubeconfig file. Left out: as kubectl finds it.
+    #[schemars(length(min = 1))]
+    pub kubeconfig: Option<String>,
+    /// Context in the kubeconfig. Left out: its current one.
+    #[schemars(length(min = 1))]
+    pub kube_context: Option<String>,
+    /// Address and credentials of the cluster, instead of a kubeconfig.
+    pub kubernetes: Option<Kubernetes>,
+    /// The kubectl program. Default: `kubectl` on PATH.
+    #[schemars(length(min = 1))]
+    pub kubectl: Option<String>,
+    /// The Helm program; its major version is detected. Default: `helm` on PATH.
+    #[schemars(length(min = 1))]
+    pub helm: Option<String>,
+    /// How long each wait may take: seconds, or a duration such as `5m`. Default: 300.
+    pub timeout: Option<Seconds>,
+    /// Say each command that is run and each request that is sent.
+    pub debug: bool,
+    /// Put new values in `diff`. Stored values and secrets never show.
+    pub show_values: bool,
+    /// With `skip`, a cluster that cannot be reached makes plan answer `unknown` and destroy warn and succeed. Default: `TILLERMAN_IF_UNREACHABLE`, or `fail`.
+    pub if_unreachable: Option<IfUnreachable>,
+    /// The token from the plan, which apply stores. Sent by the modules.
+    #[schemars(length(max = 65536))]
+    pub change: Option<String>,
+    /// Who applies. A destroy with an owner leaves alone what another applied last. Sent by the modules.
+    #[schemars(length(min = 1, max = 253))]
+    pub owner: Option<String>,
+    /// JSON pointers to parts of this request that are secret, such as `/set/pin`. Sent by the modules.
+    pub sensitive_fields: Vec<String>,
+    /// The oldest tillerman that understands this request. Sent by the modules.
+    pub module_version: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum IfUnreachable {
+    Fail,
+    Skip,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Kubernetes {
+    /// Address of the API server. Without a scheme, https is meant.
+    #[schemars(length(min = 1))]
+    pub host: String,
+    /// Bearer token.
+    pub token: Option<Secret>,
+    /// Environment variable that holds the bearer token, which then stays out of Terraform's state.
+    pub token_env: Option<String>,
+    /// User for basic authentication.
+    pub username: Option<String>,
+    /// Password for basic authentication.
+    pub password: Option<Secret>,
+    /// Client certificate, as PEM text.
+    pub client_certificate: Option<String>,
+    /// Key of the client certificate, as PEM text.
+    pub client_key: Option<Secret>,
+    /// Certificate of the authority that signed the server's, as PEM text.
+    pub cluster_ca_certificate: Option<String>,
+    /// Do not check the server's certificate.
+    #[serde(default)]
+    pub insecure: bool,
+    /// Name to expect in the server's certificate.
+    pub tls_server_name: Option<String>,
+    /// URL of an http, https or socks5 proxy.
+    pub proxy_url: Option<Secret>,
+    /// A program that prints credentials.
+    pub exec: Option<ExecPlugin>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct ExecPlugin {
+    /// Version of the ExecCredential that it prints. Default: `client.authentication.k8s.io/v1beta1`.
+    pub api_version: Option<String>,
+    /// The program.
+    #[schemars(length(min = 1))]
+    pub command: String,
+    /// Its arguments.
+    #[serde(default)]
+    pub args: Vec<String>,
+    /// Variables added to its environment.
+    #[serde(default)]
+    pub env: BTreeMap<String, Secret>,
+}
+
+impl Common {
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(Seconds(300)).duration()
+    }
+
+    pub fn skips_unreachable(&self) -> Result<bool> {
+        const VARIABLE: &str = "TILLERMAN_IF_UNREACHABLE";
+        let variable = std::env::var(VARIABLE).unwrap_or_default();
+        // The variable is for a destroy whose request was stored long ago, so `skip` there wins.
+        match variable.as_str() {
+            "skip" => Ok(true),
+            "" | "fail" => Ok(self.if_unreachable == Some(IfUnreachable::Skip)),
+            _ => Err(refusal(
+                format!("{VARIABLE} has an unknown value"),
+                "set it to skip or fail",
+            )),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! What goes in and what comes out: requests, their schemas, and flat answers.
+
+mod answer;
+pub mod change;
+mod coerce;
+mod common;
+pub mod request;
+mod scalars;
+
+pub use answer::{Action, Answer, Verb};
+pub use common::{Common, ExecPlugin, IfUnreachable, Kubernetes};
+pub use scalars::{Seconds, check_name, check_namespace};

@@ -1,0 +1,115 @@
+//! Helm's own words, without its chatter and without the objects that it quotes.
+
+use crate::base::secret;
+use crate::tools::process::Output;
+
+/// Terraform repeats only the last 8 KiB of a failed command's output.
+const LONGEST: usize = 3000;
+const OMITTED: &str = "(object left out)";
+
+/// What a failed Helm said. Never empty.
+pub fn words(output: &Output) -> String {
+    let lines = output
+        .stderr
+        .lines()
+        .map(str::trim_end)
+        .filter(|line| !is_chatter(line));
+    let text = lines.collect::<Vec<_>>().join("\n");
+    // Warnings come first, and are not why it failed.
+    let from_error = text
+        .find("Error: ")
+        .and_then(|at| text.get(at + "Error: ".len()..));
+    match clean(from_error.unwrap_or(&text)) {
+        nothing if nothing.is_empty() && output.killed => "Helm was killed".to_owned(),
+        nothing if nothing.is_empty() => "Helm failed and printed no error".to_owned(),
+        words => words,
+    }
+}
+
+/// The warnings of a Helm that succeeded.
+pub fn warnings(output: &Output) -> Vec<String> {
+    let mut found: Vec<String> = output
+        .stderr
+        .lines()
+        .filter(|line| !is_chatter(line) && line.to_lowercase().contains("warn"))
+        .map(|line| format!("Helm: {}", clean(line)))
+        .collect();
+    found.dedup();
+    found
+}
+
+/// Makes text that came from Helm, such as a failed revision's description, safe to print.
+pub fn clean(text: &str) -> String {
+    // Hidden before it is cut: half a secret would no longer be recognised.
+    let text = secret::hide(without_bodies(text).trim());
+    match text.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{} ...", text.get(..end).unwrap_or_default()),
+        None => text,
+    }
+}
+
+fn is_chatter(line: &str) -> bool {
+    line.trim().is_empty()
+        || line.starts_with("Use --debug flag")
+        || line.contains("Kubernetes configuration file is")
+}
+
+/// Replaces JSON objects, Go maps and structs, and the excerpts in the API server's parse errors.
+fn without_bodies(text: &str) -> String {
+    const OPENERS: [&str; 5] = ["{\"", "{\\\"", "map[", "&{", "{Object:"];
+    let mut kept = String::new();
+    for line in text.lines() {
+        let mut rest = match line.split_once(", error found in #") {
+            Some((before, _excerpt)) => before,
+            None => line,
+        };
+        while let Some(start) = OPENERS.iter().filter_map(|opener| rest.find(opener)).min() {
+            let (before, body) = rest.split_at(start);
+            kept.push_str(before);
+            kept.push_str(OMITTED);
+            rest = after_body(body);
+        }
+        kept.push_str(rest);
+        kept.push('\n');
+    }
+    kept
+}
+
+/// Brackets inside a value may be unbalanced, so a body is taken to run to the line's last closer
+/// that could be its own.
+fn after_body(body: &str) -> &str {
+    let closer = if body.starts_with("map[") { ']' } else { '}' };
+    let after = body.rfind(closer).and_then(|end| body.get(end + 1..));
+    after.unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quoted_objects_are_left_out_and_the_cause_is_kept() {
+        let cases = [
+            (
+                r#"cannot patch "s" with kind Secret: "" is invalid: patch: Invalid value: "{\"data\":{\"k\":\"b2xk}\"}}": illegal base64 data"#,
+                r#"cannot patch "s" with kind Secret: "" is invalid: patch: Invalid value: "(object left out)": illegal base64 data"#,
+            ),
+            (
+                "bad: map[data:map[k:b2xk]] is no string",
+                "bad: (object left out) is no string",
+            ),
+            (
+                r#"v1.Secret.Data: decode base64: illegal data, error found in #10 byte of ...|b2xk"|..."#,
+                "v1.Secret.Data: decode base64: illegal data",
+            ),
+            (r#"cut short {"data":"b2xk"#, "cut short (object left out)"),
+            (
+                "template: a.yaml:1: unexpected {{end}}",
+                "template: a.yaml:1: unexpected {{end}}",
+            ),
+        ];
+        for (said, shown) in cases {
+            assert_eq!(clean(said), shown);
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Other programs. Nothing outside this module starts a process.
+
+mod guard;
+pub mod helm;
+pub mod kubectl;
+pub mod process;
+pub mod scratch;
+
+pub use guard::shut_down;

@@ -1,0 +1,328 @@
+//! The one place that builds, starts and waits for a child.
+
+use super::guard;
+use super::scratch::{self, PrivateFile};
+use crate::base::deadline::{self, Deadline};
+use crate::base::error::failure;
+use crate::base::{folders, limits, progress, secret};
+use anyhow::{Context, Result, bail};
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// After TERM, Helm marks its revision failed before it exits.
+const GRACE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Program {
+    /// What messages call it: the request's field.
+    name: &'static str,
+    path: PathBuf,
+}
+
+impl Program {
+    /// Finds the program that the request's `field` gives, or else the one named like the field.
+    pub fn find(field: &'static str, given: Option<&str>) -> Result<Self> {
+        let wanted = given.unwrap_or(field);
+        let path = if wanted.contains('/') {
+            Some(folders::expand(wanted))
+                .filter(|path| is_executable(path))
+                .ok_or_else(|| {
+                    failure(
+                        format!("there is no program at {wanted}"),
+                        format!("correct `{field}`, and check that the file is executable"),
+                    )
+                })?
+        } else {
+            std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+                .filter(|folder| !folder.as_os_str().is_empty())
+                .map(|folder| folder.join(wanted))
+                .find(|path| is_executable(path))
+                .ok_or_else(|| {
+                    failure(
+                        format!("the program {wanted} was not found on PATH"),
+                        format!("install it where Terraform runs, or give its path in `{field}`"),
+                    )
+                })?
+        };
+        Ok(Self {
+            name: field,
+            path: std::path::absolute(path)?,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn command(&self) -> Command {
+        let inherited =
+            std::env::vars_os().filter(|(name, _)| !secret::is_withheld(&name.to_string_lossy()));
+        Command {
+            program: self.clone(),
+            arguments: Vec::new(),
+            environment: inherited.collect(),
+            folder: None,
+            input: Vec::new(),
+            shared: Vec::new(),
+            may_finish: false,
+        }
+    }
+}
+
+fn is_executable(path: &Path) -> bool {
+    path.metadata()
+        .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+#[derive(Clone)]
+#[must_use]
+pub struct Command {
+    program: Program,
+    arguments: Vec<OsString>,
+    environment: BTreeMap<OsString, OsString>,
+    folder: Option<PathBuf>,
+    input: Vec<u8>,
+    shared: Vec<PrivateFile>,
+    may_finish: bool,
+}
+
+impl Command {
+    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.arguments.push(argument.as_ref().to_owned());
+        self
+    }
+
+    pub fn args(self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        arguments.into_iter().fold(self, Self::arg)
+    }
+
+    /// `--name=value` as one word, so that the value cannot be taken for a flag.
+    pub fn option(self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        let mut word = OsString::from(format!("{name}="));
+        word.push(value);
+        self.arg(word)
+    }
+
+    pub fn option_if(self, name: &str, value: Option<impl AsRef<OsStr>>) -> Self {
+        match value {
+            Some(value) => self.option(name, value),
+            None => self,
+        }
+    }
+
+    pub fn flag_if(self, flag: &str, wanted: bool) -> Self {
+        self.args(wanted.then_some(flag))
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.environment
+            .insert(name.into(), value.as_ref().to_owned());
+        self
+    }
+
+    pub fn env_without(mut self, unwanted: impl Fn(&str) -> bool) -> Self {
+        self.environment
+            .retain(|name, _| !unwanted(&name.to_string_lossy()));
+        self
+    }
+
+    pub fn in_folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.folder = Some(folder.into());
+        self
+    }
+
+    pub fn stdin(mut self, input: impl Into<Vec<u8>>) -> Self {
+        self.input = input.into();
+        self
+    }
+
+    /// Lets the child open `file.path()`.
+    pub fn sharing(mut self, file: &PrivateFile) -> Self {
+        self.shared.push(file.clone());
+        self
+    }
+
+    /// For short work that TERM would leave half done: if we are stopped, it gets time to end.
+    pub fn uninterrupted(mut self) -> Self {
+        self.may_finish = true;
+        self
+    }
+
+    /// Runs to the end. An exit code other than 0 is no error here: see `Output::success`.
+    pub fn run(self, timeout: Duration) -> Result<Output> {
+        self.run_watching(timeout, || Ok(()))
+    }
+
+    /// Like `run`, calling `watch` ten times a second. Its error stops the child.
+    pub fn run_watching(
+        self,
+        timeout: Duration,
+        mut watch: impl FnMut() -> Result<()>,
+    ) -> Result<Output> {
+        let deadline = Deadline::after(timeout);
+        let subcommand = self.arguments.first().map(|word| word.to_string_lossy());
+        let what = format!("{} {}", self.program.name, subcommand.unwrap_or_default());
+        let child = self.start()?;
+        loop {
+            if let Some(output) = child.wait(Duration::from_millis(100))? {
+                return Ok(output);
+            }
+            deadline::check_interrupt()?;
+            if deadline.passed() {
+                bail!(
+                    "`{what}` did not finish within {}s, and was stopped",
+                    timeout.as_secs()
+                );
+            }
+            watch()?;
+        }
+    }
+
+    pub fn start(self) -> Result<Child> {
+        deadline::check_interrupt()?;
+        progress::debug(|| {
+            let words = self.arguments.iter().map(|word| word.to_string_lossy());
+            format!(
+                "run {} {}",
+                self.program.path.display(),
+                words.collect::<Vec<_>>().join(" ")
+            )
+        });
+        let (pipe, may_finish) = (guard::get()?.pipe(), self.may_finish);
+        let descriptors: Vec<_> = self
+            .shared
+            .iter()
+            .filter_map(PrivateFile::descriptor)
+            .collect();
+        // Files, not pipes: if we are killed, a pipe would kill Helm with SIGPIPE as it reports
+        // that it was cancelled, before it has marked its revision failed.
+        let (stdout, stderr) = (scratch::unnamed(b"")?, scratch::unnamed(b"")?);
+        let mut expression = duct::cmd(&self.program.path, &self.arguments)
+            .full_env(&self.environment)
+            .stdin_file(scratch::unnamed(&self.input)?)
+            .stdout_file(stdout.try_clone()?)
+            .stderr_file(stderr.try_clone()?)
+            .unchecked()
+            .before_spawn(move |command| {
+                let descriptors = descriptors.clone();
+                let prepare = move || {
+                    guard::announce_self(pipe, may_finish);
+                    for descriptor in &descriptors {
+                        // SAFETY: clears close-on-exec on a descriptor that the parent holds open.
+                        unsafe { libc::fcntl(*descriptor, libc::F_SETFD, 0) };
+                    }
+                    Ok(())
+                };
+                // SAFETY: `prepare` makes only async-signal-safe calls.
+                unsafe { command.process_group(0).pre_exec(prepare) };
+                Ok(())
+            });
+        if let Some(folder) = &self.folder {
+            expression = expression.dir(folder);
+        }
+        let handle = expression
+            .start()
+            .with_context(|| format!("cannot start {}", self.program.path.display()))?;
+        Ok(Child {
+            handle,
+            stdout,
+            stderr,
+            may_finish,
+            _shared: self.shared,
+        })
+    }
+}
+
+/// A running program in a process group of its own. Dropping it stops the group.
+pub struct Child {
+    handle: duct::Handle,
+    stdout: File,
+    stderr: File,
+    may_finish: bool,
+    _shared: Vec<PrivateFile>,
+}
+
+impl Child {
+    /// Its output, if it ends within `patience`.
+    pub fn wait(&self, patience: Duration) -> Result<Option<Output>> {
+        let Some(ended) = self.handle.wait_timeout(patience)? else {
+            return Ok(None);
+        };
+        Ok(Some(Output {
+            success: ended.status.success(),
+            killed: ended.status.code().is_none(),
+            stdout: contents(&self.stdout)?,
+            stderr: self.stderr_so_far()?,
+        }))
+    }
+
+    pub fn stderr_so_far(&self) -> Result<String> {
+        contents(&self.stderr)
+    }
+
+    pub fn signal(&self, signal: i32) {
+        for group in self
+            .handle
+            .pids()
+            .into_iter()
+            .filter_map(|pid| i32::try_from(pid).ok())
+        {
+            // SAFETY: a plain system call on the group that this child leads.
+            unsafe { libc::killpg(group, signal) };
+        }
+    }
+
+    fn ends_within(&self, patience: Duration) -> bool {
+        !matches!(self.handle.wait_timeout(patience), Ok(None))
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        let patience = if self.may_finish {
+            GRACE
+        } else {
+            Duration::ZERO
+        };
+        if !self.ends_within(patience) {
+            self.signal(libc::SIGTERM);
+            if !self.ends_within(GRACE) {
+                self.signal(libc::SIGKILL);
+                self.ends_within(GRACE);
+            }
+        }
+        if let Ok(guard) = guard::get() {
+            self.handle
+                .pids()
+                .into_iter()
+                .for_each(|group| guard.forget(group));
+        }
+    }
+}
+
+/// Reads without moving the offset, which the child shares.
+fn contents(file: &File) -> Result<String> {
+    let length = usize::try_from(file.metadata()?.len())?;
+    if length > limits::UNPACKED_BYTES {
+        bail!(
+            "a program printed more than the limit of {} MiB",
+            limits::UNPACKED_BYTES / limits::MIB
+        );
+    }
+    let mut bytes = vec![0; length];
+    file.read_exact_at(&mut bytes, 0)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+pub struct Output {
+    pub success: bool,
+    /// A signal ended it.
+    pub killed: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
