@@ -6,8 +6,10 @@ mod envelope;
 mod helm2;
 mod helm3;
 mod hook;
+pub mod marker;
 mod record;
 mod status;
+pub mod store;
 mod wire;
 
 pub use codec::{Edit, decode, edit, to_helm3};

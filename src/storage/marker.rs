@@ -1,0 +1,167 @@
+//! What tillerman keeps about a release, in a small object of its own beside Helm's records.
+//!
+//! A release label would not do, since a revision made by hand inherits it, nor an annotation on
+//! the record, which `helm test` erases. The marker holds no values. Without it tillerman still
+//! works, from the records alone.
+
+use super::Backend;
+use crate::base::error::failure;
+use crate::cluster::object;
+use crate::tools::scratch::Presence;
+use anyhow::{Context, Result};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub const SELECTOR: &str = "owner=tillerman,kind=release";
+const FORMAT: u64 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Marker {
+    pub name: String,
+    /// The release's namespace, which for Helm 2 is not the marker's.
+    pub namespace: String,
+    pub owner: Option<String>,
+    pub change: Option<String>,
+    /// With `first_deployed`, tells this release from a later one that someone gave the same name.
+    pub chart: String,
+    /// Unix nanoseconds; unset while an install is under way.
+    pub first_deployed: Option<i64>,
+    pub applied: Option<Applied>,
+    /// Failed revisions from this one on may have left objects or fields behind.
+    pub untidy_since: Option<u32>,
+    /// `run_tests` was asked for, and the tests have not passed since the last deploy.
+    pub untested: bool,
+    /// Fingerprints of drift that something in the cluster insists on.
+    pub tolerated: Vec<String>,
+    pub lease: Option<Holder>,
+}
+
+/// What went into the last revision that tillerman made or adopted, and that its record omits.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Applied {
+    /// Digest of the record's chart and manifest: while it matches, the rest describes the release.
+    pub record: String,
+    /// Digest of the whole chart, subcharts included, if the chart was at hand.
+    pub chart: Option<String>,
+    /// Digest of where the chart came from.
+    pub source: String,
+    pub post_renderer: Option<String>,
+    pub crds_upgraded: bool,
+}
+
+/// The run that is changing the release.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Holder {
+    pub id: String,
+    /// Unix seconds, by the API server's clock.
+    pub renewed: i64,
+    pub presence: Presence,
+}
+
+/// A marker, and the object that holds it.
+#[derive(Clone, Debug)]
+pub struct Held {
+    pub marker: Marker,
+    pub backend: Backend,
+    pub object: Value,
+}
+
+pub fn nanoseconds(time: Option<Timestamp>) -> Option<i64> {
+    i64::try_from(time?.as_nanosecond()).ok()
+}
+
+pub fn is_marker(object: &Value) -> bool {
+    object::label(object, "owner") == Some("tillerman")
+        && object::label(object, "kind") == Some("release")
+}
+
+pub fn object_name(release: &str) -> String {
+    format!("tillerman.release.{release}")
+}
+
+impl Held {
+    pub fn decode(backend: Backend, object: Value) -> Result<Self> {
+        let name = object::name(&object);
+        let text = object::text(&object, "/data/marker");
+        let bytes = match backend {
+            Backend::Secret => STANDARD.decode(text).unwrap_or_default(),
+            Backend::ConfigMap => text.into(),
+        };
+        let state: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        let marker = match state.get("format").and_then(Value::as_u64) {
+            Some(FORMAT) => serde_json::from_value(state).ok(),
+            Some(newer) => {
+                return Err(failure(
+                    format!("{name} has format {newer}, and this tillerman reads only {FORMAT}"),
+                    "a newer tillerman manages this release; upgrade this one",
+                ));
+            }
+            None => None,
+        };
+        let marker = marker.ok_or_else(|| {
+            failure(
+                format!("the {} {name} is damaged", backend.word()),
+                "delete it; the release is kept, and the next apply writes it again",
+            )
+        })?;
+        Ok(Self {
+            marker,
+            backend,
+            object,
+        })
+    }
+}
+
+impl Marker {
+    /// With `before`, writing the object fails if another run has written since.
+    pub fn encode(&self, backend: Backend, before: Option<&Held>) -> Result<Value> {
+        let Value::Object(mut state) =
+            serde_json::to_value(self).context("cannot encode the marker")?
+        else {
+            anyhow::bail!("cannot encode the marker");
+        };
+        state.insert("format".into(), FORMAT.into());
+        let text = Value::Object(state).to_string();
+        let metadata = json!({
+            "name": object_name(&self.name),
+            "labels": {"owner": "tillerman", "kind": "release", "name": self.name},
+            "resourceVersion": before.map(|held| object::text(&held.object, "/metadata/resourceVersion")),
+        });
+        Ok(match backend {
+            Backend::Secret => json!({
+                "apiVersion": "v1", "kind": "Secret", "metadata": metadata,
+                "type": "tillerman.io/release", "data": {"marker": STANDARD.encode(text)},
+            }),
+            Backend::ConfigMap => {
+                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"marker": text}})
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_marker_round_trips_and_a_newer_format_is_refused() {
+        let marker = Marker {
+            name: "web".into(),
+            owner: Some("a".into()),
+            ..Marker::default()
+        };
+        for backend in Backend::BOTH {
+            let object = marker.encode(backend, None).unwrap();
+            assert!(is_marker(&object));
+            assert_eq!(Held::decode(backend, object).unwrap().marker, marker);
+        }
+        let newer = json!({"data": {"marker": r#"{"format": 2}"#}});
+        let error = Held::decode(Backend::ConfigMap, newer).unwrap_err();
+        assert!(error.to_string().contains("format 2"));
+    }
+}
