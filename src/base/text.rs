@@ -30,6 +30,13 @@ pub fn some_of<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> 
     }
 }
 
+/// The first `most` characters, and `...` if there are more.
+pub fn abridge(text: &str, most: usize) -> String {
+    let start: String = text.chars().take(most).collect();
+    let mark = if start.len() < text.len() { "..." } else { "" };
+    start + mark
+}
+
 /// The known word that `word` most likely misspells.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word: String = word.chars().take(64).collect::<String>().to_lowercase();

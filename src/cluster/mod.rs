@@ -1,10 +1,14 @@
 //! The cluster: how to reach it, and what its objects say.
 
 mod api;
+pub mod changes;
 pub mod connection;
+pub mod drift;
 mod fault;
+pub mod live;
 pub mod manifest;
 pub mod object;
+pub mod readiness;
 pub mod removed_apis;
 mod resource;
 pub mod session;

@@ -1,0 +1,71 @@
+//! Live drift: where a release's objects differ from its stored manifest, and the way back.
+
+mod check;
+mod compare;
+mod ignore;
+pub(super) mod lists;
+mod managers;
+mod repair;
+mod restore;
+mod scalars;
+#[cfg(test)]
+mod tests;
+mod trail;
+
+pub use check::check;
+pub use compare::compare;
+pub(super) use compare::is_secret;
+pub use ignore::Ignore;
+pub use repair::{Style, repair};
+pub(super) use trail::Trail;
+
+use super::changes::PATHS_SHOWN;
+use super::manifest::Document;
+use crate::base::text;
+use crate::values::ValuePath;
+
+const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+
+/// A deployed release.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub release: &'a str,
+    pub namespace: &'a str,
+    /// Its stored manifest.
+    pub documents: &'a [Document],
+    pub ignore: &'a [Ignore],
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub drifts: Vec<Drift>,
+    pub warnings: Vec<String>,
+}
+
+/// One object that was edited or deleted.
+#[derive(Clone, Debug)]
+pub struct Drift {
+    /// Its position in the subject's documents.
+    document: usize,
+    label: String,
+    /// Empty if the object was deleted.
+    paths: Vec<ValuePath>,
+    fingerprint: String,
+}
+
+impl Drift {
+    /// Names the object and its fields, and never a value.
+    pub fn line(&self) -> String {
+        let label = &self.label;
+        match self.paths.as_slice() {
+            [] => format!("+ {label}: deleted"),
+            paths => format!("~ {label}: {}", text::some_of(paths, PATHS_SHOWN)),
+        }
+    }
+
+    /// The same while the same drift persists. It is a digest of values, so keep it as a secret.
+    pub fn fingerprint(&self) -> String {
+        self.fingerprint.clone()
+    }
+}
