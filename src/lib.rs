@@ -3,6 +3,7 @@
 pub mod base;
 pub mod cli;
 pub mod cluster;
+pub mod migrate;
 pub mod protocol;
 pub mod storage;
 pub mod tools;
