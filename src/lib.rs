@@ -1,6 +1,7 @@
 //! Idempotent Tiller and Helm releases for Terraform. `docs/architecture.md` is the map.
 
 pub mod base;
+pub mod chart;
 pub mod cli;
 pub mod cluster;
 pub mod migrate;

@@ -13,6 +13,7 @@ use serde_json::Value;
 pub use compare::{Difference, DifferenceKind, differences, normalize, normalize_map};
 pub use path::{Step, ValuePath, check_list_sizes, get, set, typed};
 pub use read::{YamlRules, parse_documents, parse_request, parse_stream, parse_values};
+pub use scalar::float_key;
 pub use write::{to_helm_text, to_yaml};
 
 pub type Map = serde_json::Map<String, Value>;

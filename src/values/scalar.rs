@@ -131,7 +131,7 @@ fn float(text: &str) -> Option<Meaning> {
 }
 
 /// Go's shortest `%g`.
-fn float_key(number: f32) -> String {
+pub fn float_key(number: f32) -> String {
     let scientific = format!("{number:e}");
     let parts = scientific.split_once('e');
     match parts.and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {

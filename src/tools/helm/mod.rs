@@ -2,6 +2,8 @@
 
 mod detect;
 pub mod errors;
+pub mod fetch;
+pub mod repositories;
 
 use super::process::{Command, Program};
 use crate::values::YamlRules;
@@ -31,6 +33,11 @@ impl Helm {
     /// Whether this Helm is `major.minor` or later.
     pub fn at_least(&self, major: u64, minor: u64) -> bool {
         (self.version.major, self.version.minor) >= (major, minor)
+    }
+
+    /// Whether a template that writes to `.Values` also changes the defaults that are stored.
+    pub fn stores_altered_defaults(&self) -> bool {
+        self.generation == Generation::Three && !self.at_least(3, 13)
     }
 
     pub fn yaml_rules(&self) -> YamlRules {

@@ -1,0 +1,168 @@
+//! A chart in memory: its own files, and its subcharts in whatever form they came.
+
+use super::archive;
+use super::budget::{Budget, check_depth};
+use super::metadata::{Dependency, Metadata, parse_yaml};
+use crate::base::digest::Digest;
+use crate::base::error::failure;
+use crate::values::YamlRules;
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub const CHART: &str = "Chart.yaml";
+pub const REQUIREMENTS: &str = "requirements.yaml";
+pub const VALUES: &str = "values.yaml";
+pub const LOCKS: [&str; 2] = ["Chart.lock", "requirements.lock"];
+
+/// By path in the chart.
+pub type Files = BTreeMap<String, Vec<u8>>;
+
+#[derive(Clone)]
+pub struct Contents {
+    /// With the dependencies of requirements.yaml, if there is one.
+    pub metadata: Metadata,
+    /// All but those under `charts/`.
+    pub files: Files,
+    pub subcharts: Vec<Arc<Contents>>,
+}
+
+impl Contents {
+    pub fn from_archive(bytes: &[u8]) -> Result<Self> {
+        let mut budget = Budget::default();
+        Self::from_files(archive::read(bytes, &mut budget)?, &mut budget, 0)
+    }
+
+    pub fn from_files(mut files: Files, budget: &mut Budget, depth: usize) -> Result<Self> {
+        check_depth(depth)?;
+        let mut subcharts = Vec::new();
+        let mut folders = BTreeMap::<String, Files>::new();
+        for (path, data) in files.extract_if(.., |path, _| path.starts_with("charts/")) {
+            let below = path.strip_prefix("charts/").unwrap_or_default();
+            if below.starts_with(['_', '.']) || below.ends_with(".prov") {
+                continue;
+            }
+            if let Some((folder, path)) = below.split_once('/') {
+                let folder = folders.entry(folder.to_owned()).or_default();
+                folder.insert(path.to_owned(), data);
+                continue;
+            }
+            let subchart = archive::read(&data, budget)
+                .and_then(|files| Self::from_files(files, budget, depth + 1));
+            subcharts.push(Arc::new(subchart.context(path)?));
+        }
+        for (folder, files) in folders {
+            let subchart = Self::from_files(files, budget, depth + 1);
+            subcharts.push(Arc::new(subchart.context(format!("charts/{folder}"))?));
+        }
+        Ok(Self {
+            metadata: metadata_in(&files)?,
+            files,
+            subcharts,
+        })
+    }
+
+    /// The chart and then all its subcharts, at any depth.
+    pub fn family(&self) -> Vec<&Self> {
+        let below = self.subcharts.iter().flat_map(|subchart| subchart.family());
+        std::iter::once(self).chain(below).collect()
+    }
+
+    /// In bytes, with the subcharts.
+    pub fn size(&self) -> u64 {
+        let files = self
+            .family()
+            .into_iter()
+            .flat_map(|member| member.files.values());
+        files.map(|data| data.len() as u64).sum()
+    }
+
+    pub fn subcharts_named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Self> {
+        let subcharts = self.subcharts.iter().map(Arc::as_ref);
+        subcharts.filter(move |subchart| subchart.metadata.name == name)
+    }
+
+    /// A subchart's own name, and every alias that it may have here.
+    pub fn names_of<'a>(&'a self, subchart: &'a Self) -> BTreeSet<&'a str> {
+        let name = subchart.metadata.name.as_str();
+        let declared = self
+            .metadata
+            .dependencies
+            .iter()
+            .filter(|one| one.name == name);
+        declared.map(Dependency::known_as).chain([name]).collect()
+    }
+
+    /// The files that count byte for byte. A lock does not: the subcharts that it chose do.
+    pub fn plain_files(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let files = self.files.iter().filter(|(path, _)| is_plain(path));
+        files.map(|(path, data)| (path.as_str(), without_mark(data)))
+    }
+
+    /// What the lock file pins.
+    pub fn locked(&self) -> Result<Vec<Dependency>> {
+        let lock = LOCKS
+            .into_iter()
+            .find(|lock| self.files.contains_key(*lock));
+        let lock = lock.map(|lock| yaml_in(&self.files, lock)).transpose()?;
+        Ok(Dependency::list_in(&lock.flatten().unwrap_or_default()))
+    }
+
+    /// Clusters hold these digests: a change in how one is made would upgrade every release.
+    pub fn digest(&self) -> String {
+        let mut digest = Digest::default();
+        digest.add("chart 1");
+        digest.add(serde_json::to_string(&self.metadata).unwrap_or_default());
+        for (path, data) in self.plain_files() {
+            digest.add(path).add(data);
+        }
+        let mut subcharts: Vec<String> = self.subcharts.iter().map(|one| one.digest()).collect();
+        subcharts.sort();
+        for subchart in subcharts {
+            digest.add("charts/").add(subchart);
+        }
+        digest.finish()
+    }
+}
+
+pub fn is_plain(path: &str) -> bool {
+    ![CHART, REQUIREMENTS].contains(&path) && !LOCKS.contains(&path)
+}
+
+/// Helm 3 drops a file's byte-order mark each time it loads or packs a chart.
+pub fn without_mark(mut data: &[u8]) -> &[u8] {
+    while let Some(rest) = data.strip_prefix(b"\xEF\xBB\xBF") {
+        data = rest;
+    }
+    data
+}
+
+fn yaml_in(files: &Files, path: &str) -> Result<Option<Value>> {
+    let parsed = files
+        .get(path)
+        .map(|data| parse_yaml(data, YamlRules::HELM3));
+    let parsed = parsed.transpose().context(format!("cannot read {path}"))?;
+    Ok(parsed.map(Value::Object))
+}
+
+fn metadata_in(files: &Files) -> Result<Metadata> {
+    let chart = yaml_in(files, CHART)?.ok_or_else(|| {
+        failure(
+            "it has no Chart.yaml",
+            "a chart is one folder with a Chart.yaml at its top, which .helmignore must not cover",
+        )
+    })?;
+    let mut metadata = Metadata::from_json(&chart);
+    ensure!(!metadata.name.is_empty(), "Chart.yaml has no name");
+    ensure!(
+        !metadata.name.contains(['/', '\\']),
+        "the name in Chart.yaml has a slash"
+    );
+    let requirements = yaml_in(files, REQUIREMENTS)?.unwrap_or_default();
+    let required = Dependency::list_in(&requirements);
+    if !required.is_empty() {
+        metadata.dependencies = required;
+    }
+    Ok(metadata)
+}

@@ -1,0 +1,213 @@
+//! Archives from URLs, repositories and registries, by way of the cache.
+
+use super::address::Address;
+use super::cache::{Cache, Key};
+use super::contents::Contents;
+use super::index::{Index, Listing};
+use super::remedies;
+use super::source::{Remote, Source};
+use super::version::Version;
+use crate::base::digest::sha256;
+use crate::base::error::{Advice, failure};
+use crate::base::parallel::Memo;
+use crate::base::{progress, text};
+use crate::tools::helm::fetch::{Fetcher, Pull};
+use crate::tools::helm::repositories::{self, Access};
+use anyhow::{Context, Result};
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct Downloads {
+    cache: Cache,
+    indexes: Memo<(Address, Access), Arc<Index>>,
+}
+
+/// One chart's way from `source` into memory.
+pub struct Download<'a> {
+    pub shared: &'a Downloads,
+    pub fetcher: Fetcher<'a>,
+    pub source: &'a Source,
+}
+
+impl Download<'_> {
+    pub fn contents(&self, remote: &Remote) -> Result<Contents> {
+        let archive = match remote {
+            Remote::Url(address) => self.at_url(address),
+            Remote::Registry { address, digest } => self.in_registry(address, digest.as_deref()),
+            Remote::Repository { address, name } => {
+                self.in_repository(address, self.access_to(address), name)
+            }
+            Remote::Alias { alias, name } => {
+                let (address, access) = self.added_as(alias, name)?;
+                self.in_repository(&address, self.source.access.clone().or(access), name)
+            }
+        };
+        Contents::from_archive(&archive.map_err(remedies::for_download)?)
+    }
+
+    /// Never cached, since nothing says that a URL keeps its content.
+    fn at_url(&self, address: &Address) -> Result<Vec<u8>> {
+        const NAME: &str = "archive";
+        let access = self.access_to(address);
+        let url = repositories::url_for(&address.with_query(), &access);
+        let index = Index::of_archive(NAME, url);
+        let pull = Pull {
+            constraint: None,
+            ..self.pull()
+        };
+        self.announce();
+        self.fetcher.pull(
+            &address.public(),
+            &access,
+            &index.listing(NAME)?.text,
+            NAME,
+            &pull,
+        )
+    }
+
+    fn in_registry(&self, address: &Address, digest: Option<&str>) -> Result<Vec<u8>> {
+        let access = self.source.access.clone().or(login_in(address));
+        let reference = match digest {
+            Some(digest) => format!("{}@{digest}", address.public()),
+            None => address.public(),
+        };
+        // Before the cache, so that a Helm's limits do not depend on what it holds.
+        self.fetcher.check_registry_support(&reference, &access)?;
+        let fetch = || {
+            self.announce();
+            self.fetcher
+                .pull_from_registry(&address.host, &reference, &access, &self.pull())
+        };
+        let key = |version: &str| Key::new(&[&reference, version]);
+        if digest.is_some() || !self.source.version.floats() {
+            return self.cached(&key(&self.constraint()), fetch);
+        }
+        // Only a pull makes Helm say which tag a range means.
+        self.keep_under_its_version(fetch()?, key)
+    }
+
+    fn in_repository(&self, address: &Address, access: Access, name: &str) -> Result<Vec<u8>> {
+        let url = address.with_query();
+        let index = || {
+            self.shared
+                .indexes
+                .get((address.clone(), access.clone()), || {
+                    progress::say(format!("reading the index of {}", address.public()));
+                    let bytes = self.fetcher.index(&url, &access);
+                    let bytes = bytes
+                        .with_context(|| format!("cannot get the index of {}", address.public()))?;
+                    Ok(Arc::new(Index::parse(bytes)))
+                })
+        };
+        let fetch = |listing: &Listing| {
+            self.announce();
+            let archive = self
+                .fetcher
+                .pull(&url, &access, &listing.text, name, &self.pull());
+            archive.map_err(|error| remedies::for_version(error, &listing.versions))
+        };
+        let key = |version: &str| Key::new(&[&url, name, version]);
+        if !self.source.version.floats() {
+            return self.cached(&key(&self.constraint()), || fetch(&index()?.listing(name)?));
+        }
+        // While a chart's versions and their digests stay the same, so does what a range means.
+        let index = index()?;
+        let listing = index.listing(name)?;
+        let as_listed = Key::new(&[&url, name, &self.constraint(), &sha256(&listing.text)]);
+        self.keep_under_its_version(self.cached(&as_listed, || fetch(&listing))?, key)
+    }
+
+    /// With `verify`, Helm always fetches and checks the chart itself.
+    fn cached(&self, key: &Key, fetch: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
+        if self.source.verify.is_some() {
+            return fetch();
+        }
+        self.shared
+            .cache
+            .get_or_fetch(key, self.fetcher.deadline, || {
+                let archive = fetch()?;
+                // A login page that came in a chart's place must not be kept.
+                Contents::from_archive(&archive)?;
+                Ok(archive)
+            })
+    }
+
+    /// An apply asks for the version that its plan found.
+    fn keep_under_its_version(
+        &self,
+        archive: Vec<u8>,
+        key: impl Fn(&str) -> Key,
+    ) -> Result<Vec<u8>> {
+        let key = key(&Contents::from_archive(&archive)?.metadata.version);
+        if self.shared.cache.get(&key).as_ref() != Some(&archive) {
+            self.shared.cache.put(&key, &archive);
+        }
+        Ok(archive)
+    }
+
+    fn constraint(&self) -> String {
+        self.source.version.constraint().unwrap_or_default()
+    }
+
+    fn pull(&self) -> Pull<'_> {
+        Pull {
+            constraint: self.source.version.constraint(),
+            verify: self.source.verify.as_ref(),
+        }
+    }
+
+    fn announce(&self) {
+        let version = match &self.source.version {
+            Version::Locked { version, .. } => version.clone(),
+            _ => self.constraint(),
+        };
+        progress::say(format!("fetching {} {version}", self.source.describe()).trim_end());
+    }
+
+    /// The request's settings, and for the rest those that the user has added for this address.
+    fn access_to(&self, address: &Address) -> Access {
+        let added = repositories::added(self.fetcher.helm.generation, self.fetcher.home);
+        let wanted = format!("{}/", address.public());
+        let holders = added.into_iter().flatten().filter_map(|one| {
+            let above = Address::parse(&one.url).ok()??;
+            let holds = wanted.starts_with(&format!("{}/", above.public()));
+            holds.then(|| (above.path.len(), one.access.or(login_in(&above))))
+        });
+        let nearest = holders
+            .max_by_key(|(length, _)| *length)
+            .unwrap_or_default()
+            .1;
+        self.source.access.clone().or(login_in(address)).or(nearest)
+    }
+
+    fn added_as(&self, alias: &str, name: &str) -> Result<(Address, Access)> {
+        let added = repositories::added(self.fetcher.helm.generation, self.fetcher.home)?;
+        let Some(found) = added.iter().find(|one| one.alias == alias) else {
+            let error = failure(
+                format!("Helm has no repository named {alias}"),
+                remedies::for_alias(alias),
+            );
+            let known = text::some_of(added.iter().map(|one| &one.alias), 10);
+            let error = if added.is_empty() {
+                error
+            } else {
+                error.hint(format!("Helm knows {known}"))
+            };
+            return Err(error.hint(format!(
+                "if a folder was meant, check that ./{alias}/{name} exists"
+            )));
+        };
+        let address = Address::parse(&found.url)?;
+        let address = address
+            .with_context(|| format!("the address of the repository {alias} is not a URL"))?;
+        let access = found.access.clone().or(login_in(&address));
+        Ok((address, access))
+    }
+}
+
+fn login_in(address: &Address) -> Access {
+    Access {
+        login: address.login.clone(),
+        ..Access::default()
+    }
+}

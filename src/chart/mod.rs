@@ -1,0 +1,121 @@
+//! Charts from any source: found, fetched once, read into memory, digested and compared.
+
+mod address;
+mod archive;
+mod budget;
+mod cache;
+mod compare;
+mod contents;
+mod defaults;
+mod download;
+mod fields;
+mod folder;
+mod ignore;
+mod index;
+mod load;
+mod local;
+mod metadata;
+mod remedies;
+mod request;
+mod source;
+mod templates;
+mod version;
+
+#[cfg(test)]
+mod tests;
+
+pub use fields::{ChartFields, SourceType};
+pub use load::Charts;
+pub use source::Source;
+
+use crate::base::parallel::Memo;
+use crate::storage::{Format, StoredChart};
+use crate::tools::helm::Helm;
+use crate::tools::scratch;
+use anyhow::{Context, Result};
+use compare::Expected;
+use contents::Contents;
+use std::fs::File;
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use tempfile::TempDir;
+
+pub struct Chart {
+    pub name: String,
+    pub version: String,
+    pub app_version: String,
+    /// Of the content, subcharts included, however it was packed and wherever it was found.
+    pub digest: String,
+    pub warnings: Vec<String>,
+    contents: Arc<Contents>,
+    helm: Helm,
+    snapshot: Memo<(), Arc<TempDir>>,
+    expected: OnceLock<Expected>,
+}
+
+impl Chart {
+    fn new(contents: Arc<Contents>, helm: &Helm, warnings: Vec<String>) -> Self {
+        Self {
+            name: contents.metadata.name.clone(),
+            version: contents.metadata.version.clone(),
+            app_version: contents.metadata.app_version.clone(),
+            digest: contents.digest(),
+            warnings,
+            contents,
+            helm: helm.clone(),
+            snapshot: Memo::default(),
+            expected: OnceLock::new(),
+        }
+    }
+
+    /// A private archive of what was digested, for Helm to install. It lasts as long as `self`.
+    pub fn path(&self) -> Result<PathBuf> {
+        const NAME: &str = "chart.tgz";
+        let folder = self.snapshot.get((), || {
+            let folder = scratch::dir()?;
+            let file = BufWriter::new(File::create(folder.path().join(NAME))?);
+            archive::write(&self.contents, file).context("cannot write a copy of the chart")?;
+            Ok(Arc::new(folder))
+        })?;
+        Ok(folder.path().join(NAME))
+    }
+
+    pub fn has_subcharts(&self) -> bool {
+        !self.contents.subcharts.is_empty()
+    }
+
+    /// False if a subchart's output can depend on the cluster, the clock or the revision.
+    pub fn subcharts_are_pure(&self) -> bool {
+        let mut subcharts = self.contents.family().into_iter().skip(1);
+        !subcharts.any(templates::look_outside)
+    }
+
+    /// The manifests under `crds/` of the chart and of all its subcharts, even those that values
+    /// switch off. Each path is within its own chart.
+    pub fn crds(&self) -> Vec<(&str, &[u8])> {
+        let files = self
+            .contents
+            .family()
+            .into_iter()
+            .flat_map(Contents::plain_files);
+        files.filter(|(path, _)| is_crd_file(path)).collect()
+    }
+
+    /// The paths of the files that differ from those of a release record. A record of Helm 3 or 4
+    /// has nothing of a subchart but its default values.
+    pub fn differences(&self, stored: &StoredChart, format: Format) -> Vec<String> {
+        let expected = self
+            .expected
+            .get_or_init(|| Expected::of(&self.contents, &self.helm));
+        expected.differences(stored, format)
+    }
+}
+
+fn is_crd_file(path: &str) -> bool {
+    let ending = Path::new(path).extension().unwrap_or_default();
+    path.starts_with("crds/")
+        && ["yaml", "yml", "json"]
+            .iter()
+            .any(|known| ending.eq_ignore_ascii_case(known))
+}

@@ -1,0 +1,114 @@
+//! Remedies for the ways in which a download fails, known by Helm's words.
+
+use crate::base::error::{self, Advice};
+use crate::base::text;
+use crate::tools::helm::repositories::STABLE;
+use anyhow::Error;
+
+const INCUBATOR: &str = "https://charts.helm.sh/incubator";
+
+/// Hosts that were shut down, and where their charts are now.
+const MOVED: [(&str, &str); 4] = [
+    ("kubernetes-charts.storage.googleapis.com", STABLE),
+    (
+        "kubernetes-charts-incubator.storage.googleapis.com",
+        INCUBATOR,
+    ),
+    (
+        "storage.googleapis.com/kubernetes-charts-incubator",
+        INCUBATOR,
+    ),
+    ("storage.googleapis.com/kubernetes-charts", STABLE),
+];
+
+/// In lower case. The first that fits is given.
+const REMEDIES: [(&[&str], &str); 8] = [
+    (
+        &["certificate required", "bad certificate"],
+        "the server wants a client certificate: set `repository_cert_file` and `repository_key_file`",
+    ),
+    (
+        &["unknown authority", "is not trusted"],
+        "set `repository_ca_file` to the certificate of the server's CA",
+    ),
+    (
+        &["http response to https client"],
+        "for a registry without TLS set `plain_http`; for a repository write http://",
+    ),
+    (
+        &[
+            "unauthorized",
+            "forbidden",
+            "credential not found",
+            "authorization failed",
+            "access denied",
+        ],
+        "check `repository_username` and its password, and that the account may read this chart",
+    ),
+    (
+        &["provenance"],
+        "`verify` needs the chart's .prov file, published beside its archive",
+    ),
+    (
+        &["keyring", "openpgp"],
+        "`keyring` must hold the signer's public key, as `gpg --export` writes it",
+    ),
+    (
+        &[
+            "index.yaml : 404",
+            "no api version",
+            "error converting yaml",
+            "error unmarshaling",
+        ],
+        "`repository` must be the address of the folder that holds index.yaml",
+    ),
+    (
+        &["protocol handler", "scheme \""],
+        "install the Helm plugin for that kind of address",
+    ),
+];
+
+pub fn for_download(error: Error) -> Error {
+    let said = error::cause(&error).to_lowercase();
+    if let Some((_, now)) = MOVED.iter().find(|(host, _)| said.contains(host)) {
+        return error.hint(format!(
+            "that repository was shut down; its charts are at {now}"
+        ));
+    }
+    let mut remedies = REMEDIES.iter();
+    match remedies.find(|(signs, _)| signs.iter().any(|sign| said.contains(sign))) {
+        Some((_, remedy)) => error.hint(*remedy),
+        None => error,
+    }
+}
+
+pub fn for_version(error: Error, versions: &[&str]) -> Error {
+    let said = error::cause(&error).to_lowercase();
+    if versions.is_empty() || !said.contains("no chart version found") {
+        return error;
+    }
+    error.hint(format!("the repository has {}", text::some_of(versions, 8)))
+}
+
+pub fn for_alias(alias: &str) -> String {
+    let url = match alias {
+        "stable" => STABLE,
+        "incubator" => INCUBATOR,
+        _ => "its URL",
+    };
+    format!("set `repository` to {url} and `chart` to the plain name, or run `helm repo add`")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dead_repository_is_given_its_new_address() {
+        for (host, now) in MOVED {
+            let said = format!("failed to fetch https://{host}/index.yaml : 403 Forbidden");
+            let error = for_download(Error::msg(said));
+            assert!(matches!(error::hints(&error)[..], [hint] if hint.ends_with(now)));
+        }
+    }
+}

@@ -1,0 +1,314 @@
+//! From a request's fields to a source. A field that would do nothing is refused.
+
+use super::address::{Address, split};
+use super::fields::{ChartFields, SourceType, given, given_path};
+use super::source::{Place, Remote, Source};
+use super::version::Version;
+use crate::base::error::refusal;
+use crate::base::{folders, secret};
+use crate::tools::helm::fetch::Verify;
+use crate::tools::helm::repositories::{self, Access, Login};
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+
+impl Source {
+    pub fn from_fields(fields: &ChartFields) -> Result<Self> {
+        let homes = [("helm_home", &fields.helm_home), ("home", &fields.home)];
+        let helm_home = either(homes.map(|(name, field)| (name, given_path(field))))?.map(expanded);
+        let mut place = place(fields, helm_home.as_deref())?;
+        let source = Self {
+            version: version(fields, &mut place)?,
+            access: access(fields)?,
+            verify: verify(fields)?,
+            place,
+            helm_home,
+        };
+        check_fit(&source)?;
+        Ok(source)
+    }
+}
+
+/// The value of a field that has two names.
+fn either<T: PartialEq>(
+    [(name, first), (alias, second)]: [(&str, Option<T>); 2],
+) -> Result<Option<T>> {
+    match (first, second) {
+        (Some(first), Some(second)) if first != second => Err(refusal(
+            format!("`{name}` and `{alias}` are two names for one field, and they differ"),
+            format!("keep only `{name}`"),
+        )),
+        (first, second) => Ok(first.or(second)),
+    }
+}
+
+fn require(holds: bool, cause: &str, remedy: &str) -> Result<()> {
+    holds.then_some(()).ok_or_else(|| refusal(cause, remedy))
+}
+
+fn expanded(path: &Path) -> PathBuf {
+    path.to_str()
+        .map_or_else(|| path.to_owned(), folders::expand)
+}
+
+fn place(fields: &ChartFields, home: Option<&Path>) -> Result<Place> {
+    let chart = either([
+        ("chart", given(&fields.chart)),
+        ("chart_name", given(&fields.chart_name)),
+    ])?;
+    let chart = chart.ok_or_else(|| {
+        refusal(
+            "`chart` is missing",
+            "give a folder, an archive, a URL, oci://…, alias/name, or a name in `repository`",
+        )
+    })?;
+    let repository = either([
+        ("repository", given(&fields.repository)),
+        ("chart_source", given(&fields.chart_source)),
+    ])?;
+    let Some(repository) = repository else {
+        require(
+            fields.chart_source_type.is_none(),
+            "`chart_source_type` does nothing without `chart_source`",
+            "give `chart_source`, or remove `chart_source_type`",
+        )?;
+        return standalone(chart, home);
+    };
+    require(
+        !chart.contains("://") && !is_written_as_path(chart),
+        "with a repository, `chart` must be a name in it, not a path or a URL",
+        "remove `repository`, or give only the chart's name",
+    )?;
+    in_repository(chart, repository, fields.chart_source_type, home)
+}
+
+fn standalone(chart: &str, home: Option<&Path>) -> Result<Place> {
+    if let Some(path) = chart.strip_prefix("file://") {
+        return Ok(local(path.into(), false));
+    }
+    let remote = match (Address::parse(chart)?, chart.split_once('/')) {
+        (Some(address), _) if address.is_registry() => Remote::Registry {
+            address,
+            digest: None,
+        },
+        (Some(address), _) => Remote::Url(address),
+        (None, Some((alias, name))) if is_name(name) && means_alias(alias, chart, home) => {
+            Remote::Alias {
+                alias: alias.into(),
+                name: name.into(),
+            }
+        }
+        _ => return Ok(local(folders::expand(chart), false)),
+    };
+    Ok(Place::Remote(remote))
+}
+
+fn in_repository(
+    chart: &str,
+    repository: &str,
+    kind: Option<SourceType>,
+    home: Option<&Path>,
+) -> Result<Place> {
+    let is_filesystem = kind == Some(SourceType::Filesystem);
+    let folder = repository.strip_prefix("file://").unwrap_or(repository);
+    let bare_alias = repository.strip_prefix('@');
+    let (remote, name) = match Address::parse(folder)? {
+        Some(address) if address.is_registry() => (Remote::named_in(address, chart), None),
+        Some(address) => (Remote::named_in(address, chart), Some(chart)),
+        None if !is_filesystem
+            && (bare_alias.is_some() || means_alias(repository, repository, home)) =>
+        {
+            let alias = bare_alias.unwrap_or(repository);
+            let name = chart.strip_prefix(&format!("{alias}/")).unwrap_or(chart);
+            let remote = Remote::Alias {
+                alias: alias.into(),
+                name: name.into(),
+            };
+            (remote, Some(name))
+        }
+        None => {
+            require(
+                kind != Some(SourceType::Repository),
+                "`chart_source` is neither the URL nor the alias of a repository",
+                "for a folder of charts, set `chart_source_type` to filesystem",
+            )?;
+            return Ok(local(folders::expand(folder).join(chart), is_filesystem));
+        }
+    };
+    require(
+        !is_filesystem,
+        "`chart_source_type` is filesystem, but `chart_source` is a URL",
+        "set `chart_source_type` to repository",
+    )?;
+    require(
+        name.is_none_or(is_name),
+        "`chart` is not the plain name of a chart in that repository",
+        "give only the name, such as jenkins for stable/jenkins",
+    )?;
+    Ok(Place::Remote(remote))
+}
+
+fn local(path: PathBuf, update_dependencies: bool) -> Place {
+    Place::Local {
+        path,
+        update_dependencies,
+    }
+}
+
+fn is_written_as_path(text: &str) -> bool {
+    text.starts_with(['/', '.', '~'])
+}
+
+fn is_name(text: &str) -> bool {
+    !text.is_empty()
+        && !text.contains(['/', '?', '#', '%'])
+        && !text.ends_with(".tgz")
+        && !text.ends_with(".tar.gz")
+}
+
+/// Unlike with Helm, a folder that happens to be at `path` does not hide a repository.
+fn means_alias(word: &str, path: &str, home: Option<&Path>) -> bool {
+    !is_written_as_path(word)
+        && !word.contains('/')
+        && (!Path::new(path).exists() || repositories::is_added(word, home))
+}
+
+/// Also moves a tag and a digest out of a registry's address.
+fn version(fields: &ChartFields, place: &mut Place) -> Result<Version> {
+    let mut tag = None;
+    if let Place::Remote(Remote::Registry { address, digest }) = place {
+        let (tagged, pinned) = split(&address.path, '@');
+        let (path, written) = split(tagged, ':');
+        require(
+            !path.is_empty() && address.query.is_none(),
+            "the registry's address does not end in the name of a chart",
+            "write it as oci://HOST/PATH/NAME",
+        )?;
+        // A tag cannot hold a plus.
+        tag = written.map(|tag| tag.replace('_', "+"));
+        *digest = pinned.map(str::to_owned);
+        address.path = path.to_owned();
+    }
+    let field = given(&fields.chart_version);
+    require(
+        tag.as_deref()
+            .zip(field)
+            .is_none_or(|(tag, field)| tag == field),
+        "the tag in `chart` and `chart_version` differ",
+        "keep only one of them",
+    )?;
+    let version = Version::parse(field.or(tag.as_deref()).unwrap_or_default());
+    let chooses = place.listed_name().is_some();
+    require(
+        chooses || !matches!(version, Version::Range(_)),
+        "`chart_version` is a range, but there is only one chart to choose from",
+        "remove it, or give the chart's exact version to have it checked",
+    )?;
+    if fields.devel != Some(true) {
+        return Ok(version);
+    }
+    require(
+        chooses && version == Version::Newest,
+        "`devel` does nothing except in a repository or registry, with no `chart_version`",
+        "remove `devel`; a range takes pre-releases if it ends in -0, as in ^1.2.0-0",
+    )?;
+    Ok(Version::with_prereleases())
+}
+
+fn access(fields: &ChartFields) -> Result<Access> {
+    let file = |field| given_path(field).map(expanded);
+    let (certificate, key) = (
+        file(&fields.repository_cert_file),
+        file(&fields.repository_key_file),
+    );
+    require(
+        certificate.is_some() == key.is_some(),
+        "`repository_cert_file` and `repository_key_file` only work together",
+        "give both, or neither",
+    )?;
+    Ok(Access {
+        login: login(fields)?,
+        ca_file: file(&fields.repository_ca_file),
+        client_certificate: certificate.zip(key),
+        plain_http: fields.plain_http == Some(true),
+        ..Access::default()
+    })
+}
+
+fn login(fields: &ChartFields) -> Result<Option<Login>> {
+    let inline = fields.repository_password.clone();
+    let inline = inline.filter(|password| !password.expose().is_empty());
+    let variable = given(&fields.repository_password_env);
+    require(
+        inline.is_none() || variable.is_none(),
+        "both `repository_password` and `repository_password_env` are given",
+        "keep one of them",
+    )?;
+    let username = given(&fields.repository_username).map(str::to_owned);
+    require(
+        username.is_some() == (inline.is_some() || variable.is_some()),
+        "`repository_username` and a password only work together",
+        "give `repository_username` with `repository_password` or `repository_password_env`",
+    )?;
+    let named = variable.map(|name| secret::from_environment("repository_password_env", name));
+    let password = inline.or(named.transpose()?);
+    Ok(username
+        .zip(password)
+        .map(|(username, password)| Login { username, password }))
+}
+
+fn verify(fields: &ChartFields) -> Result<Option<Verify>> {
+    let keyring = given_path(&fields.keyring).map(expanded);
+    let wanted = fields.verify == Some(true);
+    require(
+        wanted || keyring.is_none(),
+        "`keyring` does nothing without `verify`",
+        "set `verify` to true, or remove `keyring`",
+    )?;
+    Ok(wanted.then_some(Verify { keyring }))
+}
+
+fn check_fit(
+    Source {
+        place,
+        access,
+        verify,
+        ..
+    }: &Source,
+) -> Result<()> {
+    require(
+        !(access.plain_http && access.has_tls_files()),
+        "`plain_http` turns off TLS, so the certificate files would do nothing",
+        "remove one or the other",
+    )?;
+    let address = match place {
+        Place::Local { path, .. } => {
+            require(
+                verify.is_none() || !path.is_dir(),
+                "a folder has no signature to `verify`",
+                "use the archive from `helm package --sign`, with its .prov file beside it",
+            )?;
+            // A chart may depend on several hosts, and the login would go to them all.
+            return require(
+                access.login.is_none(),
+                "`repository_username` does nothing for a local chart",
+                "for its dependencies, log in with `helm repo add` or `helm registry login`",
+            );
+        }
+        Place::Remote(Remote::Alias { .. }) => None,
+        Place::Remote(
+            Remote::Url(address)
+            | Remote::Repository { address, .. }
+            | Remote::Registry { address, .. },
+        ) => Some(address),
+    };
+    require(
+        !access.plain_http || address.is_some_and(Address::is_registry),
+        "`plain_http` is only for OCI registries",
+        "remove it: a repository's URL says http:// by itself",
+    )?;
+    require(
+        access.login.is_none() || address.is_none_or(|address| address.login.is_none()),
+        "there is a login both in the URL and in `repository_username`",
+        "take it out of the URL",
+    )
+}

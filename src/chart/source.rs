@@ -1,0 +1,132 @@
+//! Where a chart comes from, checked and in one form.
+
+use super::address::Address;
+use super::version::{self, Version};
+use crate::tools::helm::fetch::Verify;
+use crate::tools::helm::repositories::Access;
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Source {
+    pub(super) place: Place,
+    /// For a place that holds one chart, the version that it must turn out to have.
+    pub(super) version: Version,
+    pub(super) access: Access,
+    pub(super) verify: Option<Verify>,
+    pub(super) helm_home: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Place {
+    /// A folder or an archive.
+    Local {
+        path: PathBuf,
+        update_dependencies: bool,
+    },
+    Remote(Remote),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Remote {
+    Url(Address),
+    Repository {
+        address: Address,
+        name: String,
+    },
+    Alias {
+        alias: String,
+        name: String,
+    },
+    /// The address ends in the chart's name.
+    Registry {
+        address: Address,
+        digest: Option<String>,
+    },
+}
+
+impl Source {
+    /// The chart's name and version, if these settle its content without a fetch.
+    pub fn exact(&self) -> Option<(&str, &str)> {
+        Some((self.place.listed_name()?, self.version.exact()?))
+    }
+
+    /// Whether this is exactly that chart, with or without a `v` before either version.
+    pub fn is_exactly(&self, name: &str, version: &str) -> bool {
+        let exact = self
+            .exact()
+            .map(|(name, version)| (name, version::bare(version)));
+        exact == Some((name, version::bare(version)))
+    }
+
+    /// Where the chart comes from, with no version and no credentials. Clusters hold these.
+    pub fn identity(&self) -> String {
+        match &self.place {
+            Place::Local { .. } => "local".into(),
+            // The name of an archive has its version.
+            Place::Remote(Remote::Url(address)) => match address.split_last() {
+                Some((folder, _)) => format!("{}/", folder.public()),
+                None => address.public(),
+            },
+            Place::Remote(remote) => remote.describe(),
+        }
+    }
+
+    /// Whether a version that is published later may take the place of today's.
+    pub fn floats(&self) -> bool {
+        self.place.listed_name().is_some() && self.version.floats()
+    }
+
+    /// The same source at one version. One that does not float stays as it is.
+    pub fn pinned(&self, version: &str) -> Self {
+        let mut pinned = self.clone();
+        if self.floats() {
+            pinned.version = Version::Exact(version.to_owned());
+        }
+        pinned
+    }
+
+    pub(super) fn describe(&self) -> String {
+        match &self.place {
+            Place::Local { path, .. } => path.display().to_string(),
+            Place::Remote(remote) => remote.describe(),
+        }
+    }
+}
+
+impl Place {
+    /// The chart's name, in a place that chooses among its versions.
+    pub(super) fn listed_name(&self) -> Option<&str> {
+        match self {
+            Self::Remote(Remote::Repository { name, .. } | Remote::Alias { name, .. }) => {
+                Some(name)
+            }
+            Self::Remote(Remote::Registry {
+                address,
+                digest: None,
+            }) => Some(address.split_last()?.1),
+            _ => None,
+        }
+    }
+}
+
+impl Remote {
+    pub(super) fn named_in(mut address: Address, name: &str) -> Self {
+        if address.is_registry() {
+            address.path = format!("{}/{name}", address.path);
+            return Self::Registry {
+                address,
+                digest: None,
+            };
+        }
+        let name = name.to_owned();
+        Self::Repository { address, name }
+    }
+
+    pub(super) fn describe(&self) -> String {
+        match self {
+            Self::Url(address) | Self::Registry { address, .. } => address.public(),
+            Self::Repository { address, name } => format!("{}/{name}", address.public()),
+            Self::Alias { alias, name } => format!("@{alias}/{name}"),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! What a chart's templates may do, judged by the words in their actions.
+
+use super::contents::Contents;
+
+/// Whether the output can depend on the cluster, the clock or the revision.
+pub fn look_outside(chart: &Contents) -> bool {
+    mention(chart, |word| {
+        matches!(word, "lookup" | "now") || word.ends_with(".Revision")
+    })
+}
+
+/// Whether they can write to a map, which may be one of the chart's default values.
+pub fn change_maps(chart: &Contents) -> bool {
+    mention(chart, |word| {
+        matches!(word, "set" | "unset")
+            || word.starts_with("merge")
+            || word.starts_with("mustMerge")
+    })
+}
+
+fn mention(chart: &Contents, wanted: impl Fn(&str) -> bool) -> bool {
+    let mut files = chart.plain_files();
+    files.any(|(path, data)| {
+        path.starts_with("templates/") && words(&String::from_utf8_lossy(data)).any(&wanted)
+    })
+}
+
+fn words(template: &str) -> impl Iterator<Item = &str> {
+    let actions = template.split("{{").skip(1);
+    actions
+        .filter(|action| !action.trim_start_matches(['-', ' ']).starts_with("/*"))
+        .map(|action| action.rsplit_once("}}").map_or(action, |(code, _)| code))
+        .flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && !"._$".contains(c)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prose_comments_and_names_of_values_are_not_calls() {
+        let calls_now = |template| words(template).any(|word| word == "now");
+        assert!(calls_now("a: {{now|date \"2006\"}}"));
+        assert!(calls_now("{{ printf \"{{ a }} %s\"\n (now) }}"));
+        assert!(!calls_now(
+            "now {{ .Values.now }} now {{- /* now */}} {{ $now }}"
+        ));
+    }
+}

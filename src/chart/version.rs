@@ -1,0 +1,86 @@
+//! Which version of a chart is wanted. Ranges are left to Helm, whose grammar they have.
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Version {
+    Newest,
+    Range(String),
+    Exact(String),
+    /// A dependency's version in the lock file, which must still be within its range.
+    Locked {
+        range: String,
+        version: String,
+    },
+}
+
+impl Version {
+    pub fn parse(text: &str) -> Self {
+        match text.trim() {
+            "" => Self::Newest,
+            text if semver::Version::parse(bare(text)).is_ok() => Self::Exact(text.to_owned()),
+            text => Self::Range(text.to_owned()),
+        }
+    }
+
+    pub fn with_prereleases() -> Self {
+        Self::Range(">0.0.0-0".into())
+    }
+
+    pub fn exact(&self) -> Option<&str> {
+        match self {
+            Self::Exact(version) => Some(version),
+            _ => None,
+        }
+    }
+
+    pub fn floats(&self) -> bool {
+        matches!(self, Self::Newest | Self::Range(_))
+    }
+
+    /// For Helm's `--version`.
+    pub fn constraint(&self) -> Option<String> {
+        match self {
+            Self::Newest => None,
+            Self::Range(text) | Self::Exact(text) => Some(text.clone()),
+            Self::Locked { range, version } => {
+                let parts = range.split("||");
+                let parts = parts.map(|part| format!("{}, ={version}", part.trim()));
+                Some(parts.collect::<Vec<_>>().join(" || "))
+            }
+        }
+    }
+}
+
+/// Without a leading `v`.
+pub fn bare(version: &str) -> &str {
+    version.strip_prefix('v').unwrap_or(version)
+}
+
+/// Whether Helm would take `version` for the exact one that is `wanted`.
+pub fn satisfies(version: &str, wanted: &str) -> bool {
+    let without_build = version.split('+').next().unwrap_or_default();
+    [version, without_build].map(bare).contains(&bare(wanted))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_version_is_exact() {
+        for text in ["1.2.3", "v1.2.3", "1.2.3-rc.1+b7"] {
+            assert_eq!(Version::parse(text).exact(), Some(text));
+        }
+        for text in ["", "1.2", "1.x", "^1.2.3", ">=1.0.0 <2.0.0"] {
+            assert!(Version::parse(text).floats(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_lock_narrows_each_alternative() {
+        let locked = Version::Locked {
+            range: "^1 || ^2".into(),
+            version: "2.1.0".into(),
+        };
+        assert_eq!(locked.constraint().unwrap(), "^1, =2.1.0 || ^2, =2.1.0");
+    }
+}
