@@ -1,6 +1,7 @@
 //! The cluster: how to reach it, and what its objects say.
 
 mod api;
+mod backend;
 pub mod changes;
 pub mod connection;
 pub mod drift;
@@ -12,8 +13,10 @@ pub mod readiness;
 pub mod removed_apis;
 mod resource;
 pub mod session;
+pub mod tiller;
 mod transport;
 
 pub use api::{Cluster, Page, Patch, Query, unless_conflict, unless_forbidden, unless_missing};
+pub use backend::Backend;
 pub use fault::{ApiError, Fault};
 pub use resource::Resource;

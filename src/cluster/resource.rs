@@ -28,6 +28,7 @@ impl Resource {
     pub const EVENT: Self = Self::known("v1", "Event", "events", true);
     pub const NAMESPACE: Self = Self::known("v1", "Namespace", "namespaces", false);
     pub const POD: Self = Self::known("v1", "Pod", "pods", true);
+    pub const REPLICA_SET: Self = Self::known("apps/v1", "ReplicaSet", "replicasets", true);
     pub const ROLE: Self = Self::known(RBAC, "Role", "roles", true);
     pub const ROLE_BINDING: Self = Self::known(RBAC, "RoleBinding", "rolebindings", true);
     pub const SECRET: Self = Self::known("v1", "Secret", "secrets", true);

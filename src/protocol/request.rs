@@ -137,7 +137,7 @@ fn register_sensitive(part: &Value) {
 fn withhold_variables(value: &Value) {
     for (field, value) in value.as_object().into_iter().flatten() {
         match (field.as_str(), value) {
-            ("token_env" | "repository_password_env", Value::String(name)) => {
+            ("token_env" | "key_env" | "repository_password_env", Value::String(name)) => {
                 secret::withhold_variable(name)
             }
             ("set_from_env", Value::Object(names)) => {

@@ -12,7 +12,8 @@ mod status;
 pub mod store;
 mod wire;
 
+pub use crate::cluster::Backend;
 pub use codec::{Edit, decode, edit, to_helm3};
 pub use hook::{DeletePolicy, Hook, HookEvent, HookPhase, HookRun};
-pub use record::{Backend, Format, Record, StoredChart};
+pub use record::{Format, Record, StoredChart};
 pub use status::Status;

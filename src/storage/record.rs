@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Hook, Status};
@@ -17,16 +15,6 @@ pub enum Format {
     /// Helm 4 shares it.
     #[default]
     Helm3,
-}
-
-/// The kind of object that holds release records.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Backend {
-    Secret,
-    ConfigMap,
 }
 
 #[derive(Clone, Default, PartialEq)]

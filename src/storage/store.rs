@@ -1,7 +1,7 @@
 //! Finding and changing release records in the cluster.
 
 use super::{Backend, Edit, Format, Record, Status};
-use crate::cluster::{Cluster, Query, Resource, object};
+use crate::cluster::{Cluster, Query, object};
 use anyhow::{Context, Result};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -69,25 +69,6 @@ impl Format {
     /// Selects every record of this format.
     pub fn selector(self) -> &'static str {
         self.labels().owned
-    }
-}
-
-impl Backend {
-    pub const BOTH: [Self; 2] = [Self::ConfigMap, Self::Secret];
-
-    pub fn resource(self) -> Resource {
-        match self {
-            Self::Secret => Resource::SECRET,
-            Self::ConfigMap => Resource::CONFIG_MAP,
-        }
-    }
-
-    /// As requests, Helm and Tiller spell it.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Secret => "secret",
-            Self::ConfigMap => "configmap",
-        }
     }
 }
 

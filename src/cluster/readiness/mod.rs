@@ -14,8 +14,6 @@ use anyhow::Result;
 use serde_json::Value;
 use std::fmt;
 
-const REPLICA_SET: Resource = Resource::known("apps/v1", "ReplicaSet", "replicasets", true);
-
 #[derive(Clone)]
 pub struct Unready {
     label: String,
@@ -68,7 +66,11 @@ fn replica_sets(cluster: &Cluster, deployment: &Value) -> Result<Vec<Value>> {
     let Some(query) = members(deployment).filter(|_| predicates::has_old_pods(deployment)) else {
         return Ok(Vec::new());
     };
-    let sets = cluster.list(&REPLICA_SET, Some(object::namespace(deployment)), &query);
+    let sets = cluster.list(
+        &Resource::REPLICA_SET,
+        Some(object::namespace(deployment)),
+        &query,
+    );
     Ok(unless_forbidden(sets)?.unwrap_or_default())
 }
 
