@@ -7,5 +7,6 @@ pub mod cluster;
 pub mod migrate;
 pub mod protocol;
 pub mod storage;
+pub mod tiller;
 pub mod tools;
 pub mod values;

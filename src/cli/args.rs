@@ -22,6 +22,9 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     // commands
+    /// Install and manage Tiller, the server of Helm 2
+    #[command(subcommand)]
+    Tiller(Lifecycle),
     /// Print the JSON Schema of a request
     #[command(after_help = "Example:\n  tillerman schema release")]
     Schema { kind: RequestKind },
@@ -33,6 +36,7 @@ pub enum Command {
 #[derive(Clone, Copy, ValueEnum)]
 pub enum RequestKind {
     Common,
+    Tiller,
 }
 
 #[derive(Subcommand)]

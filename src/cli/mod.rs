@@ -33,6 +33,7 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
+        Command::Tiller(verb) => serve(verb.parts(), crate::tiller::run),
         Command::Schema { kind } => print(format!("{:#}\n", schema(kind))),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -45,6 +46,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
 fn schema(kind: RequestKind) -> serde_json::Value {
     match kind {
         RequestKind::Common => request::schema::<crate::protocol::Common>(),
+        RequestKind::Tiller => request::schema::<crate::tiller::Request>(),
     }
 }
 

@@ -1,0 +1,249 @@
+//! The request once it is known to make sense. Nothing here looks at a cluster.
+
+use super::spec::{self, Listen, Rbac, Request, Resources, Toleration};
+use crate::base::error::refusal;
+use crate::base::secret::{self, Secret};
+use crate::cluster::Backend;
+use crate::cluster::tiller::image;
+use crate::protocol::{check_name, check_namespace};
+use anyhow::Result;
+use semver::Version;
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// `None` is a field left out, whose meaning depends on the Tiller that is found.
+#[derive(Debug, Default)]
+pub struct Choices {
+    pub namespace: String,
+    pub service_account: Option<String>,
+    pub image: Option<Image>,
+    pub allow_downgrade: bool,
+    pub rbac: Option<Rbac>,
+    pub namespaces: BTreeSet<String>,
+    pub listen: Option<Listen>,
+    pub storage: Option<Backend>,
+    pub max_history: Option<u32>,
+    pub tls: Option<Tls>,
+    pub node_selector: Option<BTreeMap<String, String>>,
+    pub tolerations: Option<Vec<Toleration>>,
+    pub resources: Option<Resources>,
+    pub image_pull_secrets: Option<Vec<String>>,
+    pub host_network: Option<bool>,
+    pub patch: Option<Value>,
+    pub wait: bool,
+}
+
+#[derive(Debug)]
+pub enum Image {
+    Reference(String),
+    OfVersion(Version),
+}
+
+#[derive(Debug)]
+pub struct Tls {
+    pub ca_certificate: Option<String>,
+    pub certificate: String,
+    pub key: Secret,
+    pub verify: bool,
+}
+
+/// All that `status` and `destroy` need, so that they work when, say, a key's variable is not set.
+pub fn namespace(request: &Request) -> Result<String> {
+    let namespace = request.namespace.as_deref().unwrap_or("kube-system");
+    check_namespace("namespace", namespace)?;
+    Ok(namespace.to_owned())
+}
+
+impl Choices {
+    pub fn check(request: &Request) -> Result<Self> {
+        if let Some(account) = &request.service_account {
+            check_name("service_account", account, 253)?;
+        }
+        for secret in request.image_pull_secrets.iter().flatten() {
+            check_name("image_pull_secrets", secret, 253)?;
+        }
+        for namespace in &request.namespaces {
+            check_namespace("namespaces", namespace)?;
+        }
+        if !request.namespaces.is_empty() && request.rbac != Some(Rbac::Namespaced) {
+            return Err(refusal(
+                "`namespaces` limits nothing unless `rbac` is `namespaced`",
+                "set `rbac` to `namespaced`, or leave `namespaces` out",
+            ));
+        }
+        Ok(Self {
+            namespace: namespace(request)?,
+            service_account: request.service_account.clone(),
+            image: chosen_image(request)?,
+            allow_downgrade: request.allow_downgrade,
+            rbac: request.rbac,
+            namespaces: request.namespaces.iter().cloned().collect(),
+            listen: request.listen,
+            storage: request.storage,
+            max_history: request.max_history,
+            tls: request.tls.as_ref().map(Tls::check).transpose()?,
+            node_selector: request.node_selector.clone(),
+            tolerations: request.tolerations.clone(),
+            resources: request.resources.clone(),
+            image_pull_secrets: request.image_pull_secrets.clone(),
+            host_network: request.host_network,
+            patch: request.patch.clone().map(check_patch).transpose()?,
+            wait: request.wait.unwrap_or(true),
+        })
+    }
+}
+
+/// A field that has two names.
+fn either<'a>(name: &str, given: [&'a Option<String>; 2]) -> Result<Option<&'a str>> {
+    match given {
+        [Some(one), Some(other)] if one != other => Err(refusal(
+            format!("`{name}` and `tiller_{name}` are one field, and they differ"),
+            "give only one of them",
+        )),
+        [one, other] => Ok(one.as_deref().or(other.as_deref())),
+    }
+}
+
+fn chosen_image(request: &Request) -> Result<Option<Image>> {
+    let version = either("version", [&request.version, &request.tiller_version])?;
+    let version = version.map(tiller_version).transpose()?;
+    let Some(reference) = either("image", [&request.image, &request.tiller_image])? else {
+        return Ok(version.map(Image::OfVersion));
+    };
+    if reference.is_empty() || reference.contains(char::is_whitespace) {
+        return Err(refusal(
+            "`image` is empty or holds white space",
+            "give a reference such as ghcr.io/helm/tiller:v2.17.0, or leave it out",
+        ));
+    }
+    if version.is_some() && version != image::version(reference) {
+        return Err(refusal(
+            "`version` is not the version in the tag of `image`",
+            "give only one of them",
+        ));
+    }
+    Ok(Some(Image::Reference(reference.to_owned())))
+}
+
+fn tiller_version(text: &str) -> Result<Version> {
+    let version = image::parse_version(text).filter(|version| version.major == 2);
+    version.ok_or_else(|| {
+        refusal(
+            "`version` is not a version of Tiller",
+            "give a whole Helm 2 version, such as 2.17.0; Helm 3 and 4 need no Tiller",
+        )
+    })
+}
+
+/// Refuses what would cut the Deployment off from its name, its pods or its account.
+fn check_patch(patch: serde_json::Map<String, Value>) -> Result<Value> {
+    const FIXED: &str = "remove it from `patch`: Helm finds Tiller by it";
+    const ACCOUNT: &str = "set `service_account`, whose token is always mounted";
+    if let Some(key) = patch.keys().find(|k| *k != "metadata" && *k != "spec") {
+        return Err(refusal(
+            format!("`patch` has the key `{key}`"),
+            "it is laid over the whole Deployment, so its keys are `metadata` and `spec`",
+        ));
+    }
+    let patch = Value::Object(patch);
+    for (path, remedy) in [
+        ("metadata.name", FIXED),
+        ("metadata.namespace", FIXED),
+        ("spec.selector", FIXED),
+        ("spec.template.metadata.labels.app", FIXED),
+        ("spec.template.metadata.labels.name", FIXED),
+        ("spec.template.spec.serviceAccount", ACCOUNT),
+        ("spec.template.spec.serviceAccountName", ACCOUNT),
+        ("spec.template.spec.automountServiceAccountToken", ACCOUNT),
+    ] {
+        let mut reached = Some(&patch);
+        for key in path.split('.') {
+            // Anything but a map on the way would replace all that lies below it.
+            reached = reached.and_then(|at| at.as_object().map_or(Some(at), |map| map.get(key)));
+        }
+        if reached.is_some() {
+            return Err(refusal(format!("`patch` changes {path}"), remedy));
+        }
+    }
+    Ok(patch)
+}
+
+impl Tls {
+    fn check(tls: &spec::Tls) -> Result<Self> {
+        let key = match (&tls.key, &tls.key_env) {
+            (Some(key), None) => key.clone(),
+            (None, Some(variable)) => secret::from_environment("`tls.key_env`", variable)?,
+            _ => {
+                return Err(refusal(
+                    "`tls` needs exactly one of `key` and `key_env`",
+                    "give the key's PEM text, or the name of a variable that holds it",
+                ));
+            }
+        };
+        if key.expose().contains("ENCRYPTED") {
+            return Err(refusal(
+                "`tls.key` is encrypted, and Tiller cannot ask for a passphrase",
+                "decrypt it with `openssl pkey`",
+            ));
+        }
+        let verify = tls.verify.unwrap_or(tls.ca_certificate.is_some());
+        if verify && tls.ca_certificate.is_none() {
+            return Err(refusal(
+                "`tls.verify` needs `tls.ca_certificate`",
+                "give the authority that signs the clients' certificates",
+            ));
+        }
+        let authority = tls.ca_certificate.as_deref();
+        Ok(Self {
+            ca_certificate: authority
+                .map(|text| pem("ca_certificate", text, "CERTIFICATE"))
+                .transpose()?,
+            certificate: pem("certificate", &tls.certificate, "CERTIFICATE")?,
+            key: Secret::new(pem("key", key.expose(), "PRIVATE KEY")?),
+            verify,
+        })
+    }
+}
+
+/// The same text however it was saved or indented, so that only a new certificate restarts Tiller.
+fn pem(field: &str, text: &str, block: &str) -> Result<String> {
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let lines: Vec<&str> = lines.filter(|line| !line.is_empty()).collect();
+    let ending = format!(" {block}-----");
+    let has = |start: &str| {
+        let mut lines = lines.iter();
+        lines.any(|line| line.starts_with(start) && line.ends_with(&ending))
+    };
+    if !has("-----BEGIN") || !has("-----END") {
+        return Err(refusal(
+            format!("`tls.{field}` holds no PEM block of the kind {block}"),
+            "give the file's content, not its path or its base64",
+        ));
+    }
+    Ok(lines.join("\n") + "\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn pem_text_is_the_same_however_it_was_saved() {
+        let clean = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+        let saved =
+            "\u{feff}  -----BEGIN CERTIFICATE-----\r\n  AAAA\r\n\r\n-----END CERTIFICATE-----";
+        assert_eq!(pem("certificate", saved, "CERTIFICATE").unwrap(), clean);
+        assert!(pem("key", clean, "PRIVATE KEY").is_err());
+    }
+
+    #[test]
+    fn a_patch_cannot_replace_what_holds_the_fixed_fields() {
+        let check = |patch: Value| check_patch(patch.as_object().unwrap().clone());
+        assert!(check(json!({"spec": {"replicas": 2}})).is_ok());
+        assert!(check(json!({"spec": {"template": {"metadata": {"labels": {"a": "b"}}}}})).is_ok());
+        assert!(check(json!({"spec": {"template": null}})).is_err());
+        assert!(check(json!({"spec": 3})).is_err());
+        assert!(check(json!({"replicas": 2})).is_err());
+    }
+}

@@ -1,0 +1,284 @@
+//! Tiller's Deployment: the default or the inherited one, with the request's fields laid over it.
+
+use super::checked::{Choices, Image};
+use super::merge::{fresh, merge};
+use super::spec::Listen;
+use crate::base::error::failure;
+use crate::cluster::tiller::launch::{self, Flag, Launch};
+use crate::cluster::tiller::{ACCOUNT_STAMP, NAME, image, is_loopback};
+use anyhow::Result;
+use serde_json::{Value, json};
+
+pub const TLS_SECRET: &str = "tiller-secret";
+/// On the TLS Secret and on the pods that started with its present content.
+pub const CERTIFICATE_STAMP: &str = "tillerman.io/certificate";
+pub const PORT: u16 = 44134;
+
+/// Helm finds Tiller's pods by these.
+pub fn labels() -> Value {
+    json!({"app": "helm", "name": "tiller"})
+}
+
+/// The `spec` of a Tiller that tillerman makes.
+pub fn default_spec(namespace: &str) -> Value {
+    let probe = |path: &str| json!({"httpGet": {"path": path, "port": 44135}, "initialDelaySeconds": 1, "timeoutSeconds": 1});
+    json!({
+        "replicas": 1,
+        "selector": {"matchLabels": labels()},
+        "template": {
+            "metadata": {"labels": labels()},
+            "spec": {
+                "serviceAccountName": "tiller",
+                "containers": [{
+                    "name": "tiller",
+                    "image": format!("{}:v2.17.0", image::REPOSITORY),
+                    "imagePullPolicy": "IfNotPresent",
+                    "command": ["/tiller", format!("--listen=localhost:{PORT}")],
+                    "env": [
+                        {"name": "TILLER_NAMESPACE", "value": namespace},
+                        {"name": launch::HISTORY_VARIABLE, "value": "0"},
+                    ],
+                    "ports": [
+                        {"name": "tiller", "containerPort": PORT},
+                        {"name": "http", "containerPort": 44135},
+                    ],
+                    "livenessProbe": probe("/liveness"),
+                    "readinessProbe": probe("/readiness"),
+                }],
+            },
+        },
+    })
+}
+
+/// The `spec` to keep from a Deployment that is taken over, without what only stops or restarts it.
+pub fn inherited_spec(live: &Value) -> Value {
+    let mut spec = fresh(&live["spec"]);
+    let replicas = spec["replicas"].as_u64().unwrap_or(1).max(1);
+    let restarts = json!({
+        "kubectl.kubernetes.io/restartedAt": null,
+        ACCOUNT_STAMP: null,
+        CERTIFICATE_STAMP: null,
+    });
+    let passing = json!({
+        "replicas": replicas,
+        "paused": null,
+        "template": {"metadata": {"annotations": restarts}, "spec": {"serviceAccount": null}},
+    });
+    merge(&mut spec, &passing);
+    spec
+}
+
+pub fn render(choices: &Choices, base: &Value) -> Result<Value> {
+    let mut deployment = json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": NAME, "namespace": choices.namespace, "labels": labels()},
+        "spec": base,
+    });
+    merge(
+        &mut deployment,
+        &json!({"spec": {"template": {"metadata": {"labels": labels()}}}}),
+    );
+    if let Some(container) = container_mut(&mut deployment) {
+        configure_container(container, choices)?;
+    }
+    if let Some(pod) = deployment.pointer_mut("/spec/template/spec") {
+        configure_pod(pod, choices);
+    }
+    if choices.host_network == Some(true) {
+        // On the old pod's node a new one could not have its ports, so it might never start.
+        let strategy = json!({"type": "Recreate", "rollingUpdate": null});
+        merge(&mut deployment, &json!({"spec": {"strategy": strategy}}));
+    }
+    if let Some(patch) = &choices.patch {
+        merge(&mut deployment, patch);
+    }
+    Ok(deployment)
+}
+
+pub fn pod(deployment: &Value) -> &Value {
+    &deployment["spec"]["template"]["spec"]
+}
+
+pub fn container_mut(deployment: &mut Value) -> Option<&mut Value> {
+    let index = launch::container_index(pod(deployment));
+    deployment.pointer_mut(&format!("/spec/template/spec/containers/{index}"))
+}
+
+/// Replaces a field as a whole, or removes it for a null or an empty value.
+pub fn replace(object: &mut Value, key: &str, value: Value) {
+    merge(object, &json!({key: null}));
+    if ![json!(false), json!([]), json!({})].contains(&value) {
+        merge(object, &json!({key: value}));
+    }
+}
+
+fn configure_pod(pod: &mut Value, choices: &Choices) {
+    let pull_secrets = choices.image_pull_secrets.as_ref().map(|names| {
+        let named = names.iter().map(|name| json!({"name": name}));
+        named.collect::<Vec<_>>()
+    });
+    for (key, value) in [
+        ("automountServiceAccountToken", json!(true)),
+        ("serviceAccountName", json!(choices.service_account)),
+        ("nodeSelector", json!(choices.node_selector)),
+        ("tolerations", json!(choices.tolerations)),
+        ("imagePullSecrets", json!(pull_secrets)),
+        ("hostNetwork", json!(choices.host_network)),
+    ] {
+        if !value.is_null() {
+            replace(pod, key, value);
+        }
+    }
+    if choices.tls.is_some() {
+        let volume = json!({"name": "tiller-certs", "secret": {"secretName": TLS_SECRET}});
+        put_item(pod, "volumes", "name", volume);
+    }
+}
+
+fn configure_container(container: &mut Value, choices: &Choices) -> Result<()> {
+    let reference = match &choices.image {
+        Some(Image::Reference(reference)) => Some(reference.clone()),
+        Some(Image::OfVersion(version)) => {
+            let present = container["image"].as_str().unwrap_or(image::REPOSITORY);
+            Some(image::with_version(present, version))
+        }
+        None => None,
+    };
+    if let Some(reference) = reference {
+        replace(container, "image", reference.into());
+    }
+    if let Some(resources) = &choices.resources {
+        replace(container, "resources", fresh(&json!(resources)));
+    }
+    if choices.host_network == Some(false) {
+        // Older servers write these into a pod that is on its node's network.
+        for port in items_mut(container, "ports") {
+            replace(port, "hostPort", Value::Null);
+        }
+    }
+    if let Some(listen) = choices.listen {
+        let local = listen == Listen::Localhost;
+        if local != flag(container, "listen").is_some_and(is_loopback) {
+            let address = local.then(|| format!("localhost:{PORT}"));
+            set_flag(container, "listen", address.as_deref())?;
+        }
+    }
+    if let Some(storage) = choices.storage
+        && flag(container, "storage").unwrap_or("configmap") != storage.word()
+    {
+        set_flag(container, "storage", Some(storage.word()))?;
+    }
+    if let Some(most) = choices.max_history {
+        set_flag(container, "history-max", None)?;
+        set_variable(container, launch::HISTORY_VARIABLE, &most.to_string());
+    }
+    if let Some(tls) = &choices.tls {
+        for name in ["tls", "tls-verify", "tls-key", "tls-cert", "tls-ca-cert"] {
+            set_flag(container, name, None)?;
+        }
+        let verify = if tls.verify { "1" } else { "" };
+        set_variable(container, launch::VERIFY_VARIABLE, verify);
+        set_variable(container, launch::TLS_VARIABLE, "1");
+        set_variable(container, "TILLER_TLS_CERTS", "/etc/certs");
+        let mount = json!({"name": "tiller-certs", "mountPath": "/etc/certs", "readOnly": true});
+        put_item(container, "volumeMounts", "mountPath", mount);
+    }
+    Ok(())
+}
+
+fn items_mut<'a>(object: &'a mut Value, list: &str) -> impl Iterator<Item = &'a mut Value> {
+    let items = object.get_mut(list).and_then(Value::as_array_mut);
+    items.into_iter().flatten()
+}
+
+/// Puts `item` in the place of the one with the same `key`, or at the end.
+fn put_item(object: &mut Value, list: &str, key: &str, item: Value) {
+    let mut items = object[list].as_array().cloned().unwrap_or_default();
+    match items.iter_mut().find(|other| other[key] == item[key]) {
+        Some(other) => *other = item,
+        None => items.push(item),
+    }
+    replace(object, list, items.into());
+}
+
+fn set_variable(container: &mut Value, name: &str, value: &str) {
+    let value = Some(value).filter(|value| !value.is_empty());
+    put_item(
+        container,
+        "env",
+        "name",
+        json!({"name": name, "value": value}),
+    );
+}
+
+fn flag<'a>(container: &'a Value, name: &str) -> Option<&'a str> {
+    Launch { container }.flag(name)
+}
+
+/// Gives a flag a value, or with `None` removes it. The other words stay as they are.
+fn set_flag(container: &mut Value, name: &str, value: Option<&str>) -> Result<()> {
+    if value.is_none() && flag(container, name).is_none() {
+        return Ok(());
+    }
+    let [mut command, mut args] = ["command", "args"].map(|list| without(&container[list], name));
+    if command.iter().chain(&args).any(|word| word == "-c") {
+        return Err(failure(
+            format!("a shell starts this Tiller, so its flag --{name} cannot be changed"),
+            "leave that field out, and give the container's whole `command` in `patch`",
+        ));
+    }
+    if let Some(value) = value {
+        // Older images have no entry point, so arguments alone would not start them.
+        if command.is_empty() && args.is_empty() {
+            command.push("/tiller".to_owned());
+        }
+        let last = if args.is_empty() {
+            &mut command
+        } else {
+            &mut args
+        };
+        last.push(format!("--{name}={value}"));
+    }
+    replace(container, "command", command.into());
+    replace(container, "args", args.into());
+    Ok(())
+}
+
+fn without(words: &Value, name: &str) -> Vec<String> {
+    let words = words.as_array().into_iter().flatten();
+    let mut words = words.filter_map(Value::as_str);
+    let mut kept = Vec::new();
+    while let Some(word) = words.next() {
+        match Flag::parse(word).filter(|flag| flag.name == name) {
+            Some(flag) if flag.takes_next_word() => drop(words.next()),
+            Some(_) => {}
+            None => kept.push(word.to_owned()),
+        }
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flag_is_replaced_where_it_stands_and_the_others_stay() {
+        let mut container = json!({"args": ["-storage", "sql", "--trace", "--tls"]});
+        set_flag(&mut container, "storage", Some("secret")).unwrap();
+        set_flag(&mut container, "tls", None).unwrap();
+        assert_eq!(container, json!({"args": ["--trace", "--storage=secret"]}));
+
+        let mut bare = json!({});
+        set_flag(&mut bare, "storage", Some("secret")).unwrap();
+        assert_eq!(bare, json!({"command": ["/tiller", "--storage=secret"]}));
+    }
+
+    #[test]
+    fn a_shell_command_is_not_edited() {
+        let mut container = json!({"command": ["sh", "-c", "/tiller --storage=secret"]});
+        assert!(set_flag(&mut container, "storage", Some("configmap")).is_err());
+        assert!(set_flag(&mut container, "tls", None).is_ok());
+    }
+}

@@ -1,0 +1,92 @@
+//! Changes that are refused, since they could lose releases or put them out of sight.
+
+use super::checked::Choices;
+use super::observe::Observed;
+use super::steps::Step;
+use crate::base::error::failure;
+use crate::base::text::{count, some_of};
+use crate::cluster::tiller::launch::Launch;
+use crate::cluster::tiller::{image, pod_is_ready};
+use anyhow::Result;
+use semver::Version;
+
+pub fn check(choices: &Choices, observed: &Observed, steps: &[Step]) -> Result<()> {
+    let home = &choices.namespace;
+    let running = observed.found.tiller.as_ref();
+    if running.is_some_and(|it| it.storage == "memory") && steps.iter().any(Step::restarts) {
+        return Err(failure(
+            format!("Tiller in {home} keeps its releases in memory, so a restart would lose them"),
+            "if they may be lost, remove it with `tillerman tiller destroy` and `force_destroy`",
+        ));
+    }
+    if !choices.allow_downgrade
+        && let Some(wanted) = &observed.wanted.tiller.version
+        && running.is_some_and(|it| it.version.as_ref() != Some(wanted))
+        && let Some(newer) = version_that_ran(observed).filter(|ran| ran > wanted)
+    {
+        return Err(failure(
+            format!("Tiller {newer} runs in {home}, so {wanted} would be a downgrade"),
+            "set `allow_downgrade`; Helm clients newer than that Tiller will be refused",
+        ));
+    }
+    check_storage(observed)
+}
+
+/// Going back from a version that never started, such as a mistyped one, is no downgrade.
+fn version_that_ran(observed: &Observed) -> Option<Version> {
+    let tiller = observed.found.tiller.as_ref()?;
+    let serving = tiller.pods.iter().filter(|pod| pod_is_ready(pod));
+    let images = serving.filter_map(|pod| Launch::of(&pod["spec"]).container["image"].as_str());
+    let mut state = observed.found.state.iter();
+    let never_worked = state.any(|it| it.digest.is_none() && it.inherited.is_none());
+    let declared = tiller.version.clone().filter(|_| !never_worked);
+    images.filter_map(image::version).max().or(declared)
+}
+
+fn check_storage(observed: &Observed) -> Result<()> {
+    let (running, wanted) = (&observed.found.tiller, &observed.wanted.tiller);
+    let (home, to) = (&wanted.namespace, &wanted.storage);
+    let Some(releases) = &observed.releases else {
+        return Ok(());
+    };
+    let (from, left_behind) = match running {
+        Some(running) => match releases.kept_in(&running.storage) {
+            Some(names) => (running.storage.as_str(), names),
+            None => {
+                let from = &running.storage;
+                return Err(failure(
+                    format!(
+                        "the {from} storage of Tiller in {home} cannot be read, so a switch to {to} might hide releases"
+                    ),
+                    "leave `storage` as it is",
+                ));
+            }
+        },
+        // With releases in both places some are out of sight either way, and a warning says so.
+        None if releases.kept_in(to).is_some_and(|names| !names.is_empty()) => return Ok(()),
+        None => match releases.elsewhere_than(to) {
+            Some(other) => other,
+            None => return Ok(()),
+        },
+    };
+    if left_behind.is_empty() {
+        return Ok(());
+    }
+    Err(failure(
+        format!(
+            "{to} storage would hide {} in the {from} storage of {home}: {}",
+            count(left_behind.len(), "release"),
+            some_of(left_behind, 5)
+        ),
+        format!("set `storage` to `{from}`, or first migrate or uninstall them"),
+    ))
+}
+
+pub fn storage_warning(observed: &Observed) -> Option<String> {
+    let storage = &observed.wanted.tiller.storage;
+    let (other, names) = observed.releases.as_ref()?.elsewhere_than(storage)?;
+    let names = some_of(names, 5);
+    Some(format!(
+        "Tiller will not see the releases in {other} storage: {names}"
+    ))
+}

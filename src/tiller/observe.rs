@@ -1,0 +1,164 @@
+//! Reading all that a decision rests on. Nothing here writes.
+
+use super::checked::Choices;
+use super::objects::{Id, Kind, MADE_FOR};
+use super::releases::Releases;
+use super::rights;
+use super::spec::Rbac;
+use super::state::{self, State};
+use super::wanted::Wanted;
+use crate::base::{error, parallel, secret};
+use crate::cluster::tiller::Installed;
+use crate::cluster::tiller::launch::Launch;
+use crate::cluster::{Cluster, Fault, Query, Resource, object, unless_forbidden};
+use anyhow::Result;
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+
+pub enum Seen {
+    Present(Value),
+    Absent,
+    /// It may not be read, in the server's words.
+    Hidden(String),
+}
+
+impl Seen {
+    pub fn present(&self) -> Option<&Value> {
+        match self {
+            Self::Present(live) => Some(live),
+            Self::Absent | Self::Hidden(_) => None,
+        }
+    }
+}
+
+/// What is needed to know what is wanted.
+pub struct Found {
+    pub tiller: Option<Installed>,
+    pub state: Option<State>,
+    /// The ConfigMap that holds `state`.
+    pub note: Option<Value>,
+    /// Read only for a Tiller that is taken over.
+    pub has_service: bool,
+    /// The ClusterRoleBindings to `cluster-admin`, where they matter and may be read.
+    pub admin_bindings: Vec<Value>,
+}
+
+impl Found {
+    pub fn read(cluster: &Cluster, home: &str) -> Result<Self> {
+        let tiller = Installed::find(cluster, home)?;
+        let pod = tiller
+            .iter()
+            .map(|it| super::deployment::pod(&it.deployment));
+        pod.filter_map(|pod| Launch::of(pod).flag("sql-connection-string"))
+            .for_each(secret::register);
+        let note = cluster.get(&Resource::CONFIG_MAP, home, state::NAME)?;
+        Ok(Self {
+            tiller,
+            state: note.as_ref().map(State::read).transpose()?,
+            note,
+            has_service: false,
+            admin_bindings: Vec::new(),
+        })
+    }
+
+    /// The names of others' bindings that make this account a cluster-admin.
+    pub fn foreign_admin_bindings(&self, home: &str, account: &str) -> impl Iterator<Item = &str> {
+        let own = Id::grant(Kind::ClusterRoleBinding, None, home).name;
+        let bindings = self.admin_bindings.iter();
+        bindings
+            .filter(move |binding| rights::covers_account(binding, home, account))
+            .map(object::name)
+            .filter(move |name| *name != own)
+    }
+}
+
+pub struct Observed {
+    pub found: Found,
+    pub wanted: Wanted,
+    /// What is wanted, and whatever may be left over.
+    pub objects: BTreeMap<Id, Seen>,
+    /// Read only if Tiller is about to start with a storage that it did not have.
+    pub releases: Option<Releases>,
+}
+
+impl Observed {
+    pub fn read(cluster: &Cluster, choices: &Choices) -> Result<Self> {
+        let home = &choices.namespace;
+        let mut found = Found::read(cluster, home)?;
+        let takes_over = found.state.is_none() && found.tiller.is_some();
+        let inherits = takes_over || found.state.iter().any(|it| it.inherited.is_some());
+        if takes_over {
+            found.has_service = look(cluster, &Id::service(home))?.present().is_some();
+        }
+        if inherits || choices.rbac == Some(Rbac::Namespaced) {
+            let all = cluster.list(&Resource::CLUSTER_ROLE_BINDING, None, &Query::default());
+            found.admin_bindings = unless_forbidden(all)?.unwrap_or_default();
+            found.admin_bindings.retain(rights::is_to_cluster_admin);
+        }
+        let wanted = Wanted::resolve(choices, &found)?;
+        let objects = belongings(cluster, home, &found, wanted.ids().cloned().collect())?;
+        let mut running = found.tiller.iter();
+        let same_storage = running.any(|it| it.storage == wanted.tiller.storage);
+        Ok(Self {
+            releases: (!same_storage)
+                .then(|| Releases::read(cluster, home))
+                .transpose()?,
+            found,
+            wanted,
+            objects,
+        })
+    }
+
+    pub fn seen(&self, id: &Id) -> &Seen {
+        self.objects.get(id).unwrap_or(&Seen::Absent)
+    }
+
+    /// The fields of the Deployment that are tillerman's to remove.
+    pub fn claimed(&self) -> Value {
+        match (&self.found.state, &self.wanted.inherited) {
+            (Some(state), _) => state.deployment.clone(),
+            (None, inherited) => serde_json::json!({"spec": inherited.as_ref().map(|it| &it.spec)}),
+        }
+    }
+}
+
+/// The objects in `ids`, and all others that may be this Tiller's. The stored list serves a user
+/// who may not search the cluster; the search serves when that list has been lost.
+pub fn belongings(
+    cluster: &Cluster,
+    home: &str,
+    found: &Found,
+    mut ids: BTreeSet<Id>,
+) -> Result<BTreeMap<Id, Seen>> {
+    ids.extend(found.state.iter().flat_map(|state| state.objects.clone()));
+    ids.extend([
+        Id::deployment(home),
+        Id::service(home),
+        Id::grant(Kind::ClusterRoleBinding, None, home),
+    ]);
+    let ours = Query::labelled(format!("{MADE_FOR}={home}")).metadata_only();
+    for (kind, within) in [
+        (Kind::ServiceAccount, Some(home)),
+        (Kind::Secret, Some(home)),
+        (Kind::Role, None),
+        (Kind::RoleBinding, None),
+    ] {
+        let listed = unless_forbidden(cluster.list(&kind.resource(), within, &ours))?;
+        let listed = listed.iter().flatten();
+        ids.extend(listed.map(|it| Id::new(kind, Some(object::namespace(it)), object::name(it))));
+    }
+    let ids = Vec::from_iter(ids);
+    let seen = parallel::map(&ids, 4, |id| look(cluster, id));
+    let pairs = ids.into_iter().zip(seen);
+    pairs.map(|(id, seen)| Ok((id, seen?))).collect()
+}
+
+fn look(cluster: &Cluster, id: &Id) -> Result<Seen> {
+    match cluster.get(&id.kind.resource(), id.home(), &id.name) {
+        Ok(live) => Ok(live.map_or(Seen::Absent, Seen::Present)),
+        Err(error) if Fault::of(&error) == Some(Fault::Forbidden) => {
+            Ok(Seen::Hidden(error::cause(&error)))
+        }
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,47 @@
+//! The releases that still need a Tiller, by where their records are kept.
+
+use crate::cluster::{Cluster, unless_forbidden};
+use crate::storage::store::{Entry, Store};
+use crate::storage::{Backend, Format, Status};
+use anyhow::Result;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// By the value of `--storage`. A storage that cannot be read has no entry.
+pub struct Releases(BTreeMap<&'static str, BTreeSet<String>>);
+
+/// Whether a release with this newest revision is neither deleted nor migrated.
+pub fn needs_tiller(newest: &Entry) -> bool {
+    newest.status != Status::Uninstalled && !newest.is_migrated()
+}
+
+impl Releases {
+    pub fn read(cluster: &Cluster, home: &str) -> Result<Self> {
+        let mut kept = BTreeMap::new();
+        for backend in Backend::BOTH {
+            let store = Store {
+                format: Format::Helm2,
+                backend,
+                namespace: home.to_owned(),
+            };
+            if let Some(mut histories) = unless_forbidden(store.histories(cluster, None))? {
+                histories.retain(|_, history| history.last().is_some_and(needs_tiller));
+                kept.insert(backend.word(), histories.into_keys().collect());
+            }
+        }
+        Ok(Self(kept))
+    }
+
+    pub fn kept_in(&self, storage: &str) -> Option<&BTreeSet<String>> {
+        self.0.get(storage)
+    }
+
+    /// Another storage that has releases, and their names.
+    pub fn elsewhere_than(&self, storage: &str) -> Option<(&str, &BTreeSet<String>)> {
+        let mut all = self.0.iter().map(|(other, names)| (*other, names));
+        all.find(|(other, names)| *other != storage && !names.is_empty())
+    }
+
+    pub fn all(&self) -> BTreeSet<&String> {
+        self.0.values().flatten().collect()
+    }
+}

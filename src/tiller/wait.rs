@@ -1,0 +1,181 @@
+//! Waiting for Tiller to be ready, or to be gone.
+
+use super::steps::Step;
+use crate::base::deadline::{Deadline, Poll};
+use crate::base::error::failure;
+use crate::base::text::some_of;
+use crate::cluster::manifest::Document;
+use crate::cluster::object::{self, items, text};
+use crate::cluster::tiller::{Account, Fault, Installed, SELECTOR, image, pod_is_ready};
+use crate::cluster::{Cluster, Query, Resource, readiness, unless_forbidden};
+use anyhow::{Context, Result};
+use serde_json::Value;
+use std::time::Duration;
+
+/// A cause must last this long, since the status may be from before someone mended it.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub fn until_ready(cluster: &Cluster, home: &str) -> Result<Installed> {
+    let deadline = Deadline::after(cluster.timeout());
+    let find = || Installed::find(cluster, home)?.context("Tiller's Deployment has been deleted");
+    let mut grace = None;
+    let outcome = deadline.poll(|| {
+        let tiller = find()?;
+        let Some(lacking) = shortfall(&tiller) else {
+            return Ok(Poll::Ready(tiller));
+        };
+        let Some(Fault { cause, remedy }) = dead_end(&tiller, &newest_set(cluster, &tiller)?)
+        else {
+            grace = None;
+            return Ok(Poll::Waiting(format!("Tiller in {home}: {lacking}")));
+        };
+        if grace.get_or_insert(Deadline::after(GRACE)).passed() || deadline.passed() {
+            let cause = format!("Tiller in {home} will not become ready: {cause}");
+            return Err(failure(cause, remedy));
+        }
+        Ok(Poll::Waiting(format!("Tiller in {home}: {cause}")))
+    })?;
+    let lacking = match outcome {
+        Poll::Ready(tiller) => return Ok(tiller),
+        Poll::Waiting(lacking) => lacking,
+    };
+    let deployment = [Document {
+        source: None,
+        object: find()?.deployment,
+    }];
+    let unready = readiness::unready(cluster, &deployment, home, false)?;
+    let mut lines = vec![format!(
+        "not ready after {}s: {lacking}",
+        deadline.length().as_secs()
+    )];
+    lines.extend(readiness::explain(cluster, &unready));
+    Err(failure(
+        lines.join("\n"),
+        "mend the cause, or raise `timeout`",
+    ))
+}
+
+fn shortfall(tiller: &Installed) -> Option<String> {
+    if tiller.is_rolled_out() {
+        let mut pods = tiller.pods.iter();
+        let old = pods.any(|pod| object::is_terminating(pod) && pod_is_ready(pod));
+        return old.then(|| "an old pod, which Helm might still choose, is stopping".to_owned());
+    }
+    let number = |pointer| tiller.deployment.pointer(pointer).and_then(Value::as_u64);
+    let [wanted, all, new, ready] = [
+        "/spec/replicas",
+        "/status/replicas",
+        "/status/updatedReplicas",
+        "/status/readyReplicas",
+    ]
+    .map(|pointer| number(pointer).unwrap_or(0));
+    let ready = ready.saturating_sub(all.saturating_sub(new));
+    Some(format!("{ready} of {wanted} new pods ready"))
+}
+
+/// The ReplicaSet of the present template, or null. Older ones' troubles are past.
+fn newest_set(cluster: &Cluster, tiller: &Installed) -> Result<Value> {
+    const REVISION: &str = "deployment.kubernetes.io/revision";
+    let deployment = &tiller.deployment;
+    if deployment["status"]["observedGeneration"] != deployment["metadata"]["generation"] {
+        return Ok(Value::Null);
+    }
+    let query = Query::labelled(SELECTOR);
+    let sets = cluster.list(&Resource::REPLICA_SET, Some(&tiller.namespace), &query);
+    let mut sets = unless_forbidden(sets)?.into_iter().flatten();
+    let newest = sets.find(|set| {
+        is_owned_by(set, deployment)
+            && object::annotation(set, REVISION) == object::annotation(deployment, REVISION)
+    });
+    Ok(newest.unwrap_or_default())
+}
+
+fn is_owned_by(object: &Value, owner: &Value) -> bool {
+    let mut owners = items(object, "/metadata/ownerReferences").iter();
+    owners.any(|each| each["uid"] == object::uid(owner))
+}
+
+/// What will not mend itself.
+fn dead_end(tiller: &Installed, set: &Value) -> Option<Fault> {
+    if tiller.account == Account::Missing || tiller.deployment["spec"]["replicas"] == 0 {
+        return tiller.diagnose().into_iter().next();
+    }
+    let pods = tiller.pods.iter().filter(|pod| is_owned_by(pod, set));
+    let lists = ["/status/initContainerStatuses", "/status/containerStatuses"];
+    let mut containers = pods.flat_map(|pod| lists.into_iter().flat_map(|list| items(pod, list)));
+    containers
+        .find_map(|container| stuck_container(tiller, container))
+        .or_else(|| refused_pods(tiller, set))
+}
+
+fn stuck_container(tiller: &Installed, container: &Value) -> Option<Fault> {
+    let reason = text(container, "/state/waiting/reason");
+    let remedy = match reason {
+        "ErrImagePull" | "ImagePullBackOff" if image::is_gone(&tiller.image) => {
+            image::moved_hint(&tiller.image)
+        }
+        "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" => {
+            "check `version` or `image`, and `image_pull_secrets`".to_owned()
+        }
+        "InvalidImageName" => "correct `image`".to_owned(),
+        "CrashLoopBackOff" | "CreateContainerConfigError" => format!(
+            "see `kubectl -n {} logs -l {SELECTOR}`, and check `tls` and `patch`",
+            tiller.namespace
+        ),
+        _ => return None,
+    };
+    let cause = format!("{reason}: {}", text(container, "/state/waiting/message"));
+    Some(Fault { cause, remedy })
+}
+
+fn refused_pods(tiller: &Installed, set: &Value) -> Option<Fault> {
+    let mut conditions = items(set, "/status/conditions").iter();
+    let cause = text(
+        conditions.find(|it| it["type"] == "ReplicaFailure")?,
+        "/message",
+    );
+    // The account exists, its token and a quota's first count come soon, and a pod that stops makes room.
+    let passing = ["service account", "status unknown for quota"];
+    let passes = passing.iter().any(|words| cause.contains(words))
+        || tiller.pods.iter().any(object::is_terminating);
+    let refused =
+        cause.contains("forbidden") || cause.contains("denied") || cause.contains("invalid");
+    let remedy = match cause.contains("quota") {
+        true => "raise the quota, or set `resources` to fit it",
+        false => "meet that rule with `resources` or `patch`",
+    };
+    (refused && !passes).then(|| Fault {
+        cause: cause.to_owned(),
+        remedy: remedy.to_owned(),
+    })
+}
+
+/// An object is gone when it is absent, or another has its name.
+pub fn until_gone(cluster: &Cluster, deleted: &[Step]) -> Result<()> {
+    let deadline = Deadline::after(cluster.timeout());
+    let outcome = deadline.poll(|| {
+        for Step { id, live, .. } in deleted {
+            let now = cluster.get(&id.kind.resource(), id.home(), &id.name)?;
+            if let Some(now) =
+                now.filter(|now| live.iter().any(|it| object::uid(it) == object::uid(now)))
+            {
+                let finalizers = items(&now, "/metadata/finalizers").iter();
+                let finalizers = some_of(finalizers.filter_map(Value::as_str), 5);
+                return Ok(Poll::Waiting(format!(
+                    "{id} to go, which has the finalizers: {finalizers}"
+                )));
+            }
+        }
+        Ok(Poll::Ready(()))
+    })?;
+    match outcome {
+        Poll::Ready(()) => Ok(()),
+        Poll::Waiting(what) => Err(failure(
+            format!(
+                "gave up after {}s waiting for {what}",
+                deadline.length().as_secs()
+            ),
+            "see to the controller that owns that finalizer, and destroy again",
+        )),
+    }
+}
