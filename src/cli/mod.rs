@@ -56,11 +56,9 @@ fn serve<R: DeserializeOwned + JsonSchema>(
     (verb, input): (Verb, &Input),
     run: fn(Verb, R) -> Result<Answer>,
 ) -> Result<ExitCode> {
-    let mut raw = input.read()?;
-    handoff::exchange(verb, &mut raw)?;
-    let request = request::decode(raw)?;
+    let raw = input.read()?;
     deadline::catch_interrupts()?;
-    let answer = run(verb, request)?;
+    let answer = handoff::exchange(verb, raw, |raw| run(verb, request::decode(raw)?))?;
     print(format!("{}\n", answer.to_json()))
 }
 

@@ -80,7 +80,7 @@ pub fn decode<T: DeserializeOwned + JsonSchema>(mut request: Value) -> Result<T>
         .bad_request()
 }
 
-fn check_module_version(request: &Value) -> Result<()> {
+pub fn check_module_version(request: &Value) -> Result<()> {
     let parse = |text| semver::Version::parse(text).ok();
     let own = env!("CARGO_PKG_VERSION");
     match request.get("module_version").and_then(Value::as_str) {

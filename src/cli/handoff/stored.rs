@@ -1,0 +1,167 @@
+//! What a module keeps in Terraform's state for its destroy. See modules/internal/teardown.tf.
+
+use crate::base::error::{Advice, refusal};
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+const FORMAT: u64 = 1;
+
+/// Parts of a request, by path: `timeout`, `defaults/helm`.
+type Fields = Map<String, Value>;
+
+#[derive(Deserialize)]
+pub struct Stored {
+    resource: String,
+    owner: String,
+    /// As of the last apply.
+    settings: Fields,
+    /// The digest of the last apply's connection. Empty if it withheld nothing.
+    pub connection: String,
+    /// As of the first apply.
+    withheld: Withheld,
+}
+
+/// The credentials, and any setting that Terraform marks sensitive.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct Withheld {
+    /// The digest of the connection that these are for.
+    pub connection: String,
+    /// The module that they came from, such as `release default/web`.
+    pub holder: String,
+    pub fields: Fields,
+    pub sensitive_fields: Vec<String>,
+}
+
+impl Stored {
+    pub fn read(stored: Value) -> Result<Self> {
+        if stored.get("format").and_then(Value::as_u64) > Some(FORMAT) {
+            return Err(refusal(
+                "this Terraform state was written by a newer tillerman module",
+                "install a newer tillerman",
+            ));
+        }
+        serde_json::from_value(stored)
+            .ok()
+            .context("`module_stored` is not valid")
+            .bad_request()
+    }
+
+    pub fn holder(&self) -> &str {
+        &self.withheld.holder
+    }
+
+    pub fn is_own(&self, candidate: &Withheld) -> bool {
+        candidate.holder == self.holder()
+    }
+
+    /// What may complete the request, best first: the module's own from a recent plan, its own from
+    /// the state, then other modules' in the order given. All are for the last apply's connection.
+    pub fn candidates(&self, handed: Vec<Withheld>) -> Vec<Withheld> {
+        if self.connection.is_empty() {
+            return vec![Withheld {
+                holder: self.holder().to_owned(),
+                ..Withheld::default()
+            }];
+        }
+        let (own, others): (Vec<_>, Vec<_>) =
+            handed.into_iter().partition(|each| self.is_own(each));
+        let mut candidates: Vec<Withheld> = Vec::new();
+        for each in own.into_iter().chain([self.withheld.clone()]).chain(others) {
+            if each.connection == self.connection
+                && candidates.iter().all(|known| known.fields != each.fields)
+            {
+                candidates.push(each);
+            }
+        }
+        candidates
+    }
+
+    pub fn request(&self, withheld: &Withheld) -> Value {
+        let mut request = Fields::new();
+        let mut defaults = Fields::new();
+        for (path, value) in self.settings.iter().chain(&withheld.fields) {
+            match path.strip_prefix("defaults/") {
+                Some(field) => defaults.insert(field.to_owned(), value.clone()),
+                None => request.insert(path.clone(), value.clone()),
+            };
+        }
+        if self.resource == "stack" {
+            // Its members are listed in the cluster.
+            request.insert("releases".into(), json!({}));
+            request.insert("defaults".into(), defaults.into());
+        }
+        request.insert("owner".into(), self.owner.clone().into());
+        request.insert(
+            "sensitive_fields".into(),
+            withheld.sensitive_fields.clone().into(),
+        );
+        request.into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn withheld(connection: &str, holder: &str, token: &str) -> Value {
+        json!({"connection": connection, "holder": holder, "fields": {"kubernetes": {"token": token}}, "sensitive_fields": []})
+    }
+
+    fn stored(format: u64, connection: &str) -> Result<Stored> {
+        Stored::read(json!({
+            "format": format,
+            "resource": "stack",
+            "owner": "me",
+            "settings": {"name": "all", "defaults/helm": "helm-4"},
+            "connection": connection,
+            "withheld": withheld("first", "own", "stored"),
+        }))
+    }
+
+    fn tokens(connection: &str, handed: &[Value]) -> Vec<Value> {
+        let stored = stored(1, connection).unwrap();
+        let candidates = stored.candidates(serde_json::from_value(handed.into()).unwrap());
+        candidates
+            .iter()
+            .map(|each| stored.request(each)["kubernetes"]["token"].clone())
+            .collect()
+    }
+
+    #[test]
+    fn own_credentials_come_first_and_none_is_tried_twice() {
+        let handed = [
+            withheld("first", "a", "other"),
+            withheld("first", "b", "stored"),
+            withheld("first", "own", "fresh"),
+        ];
+        assert_eq!(tokens("first", &handed), ["fresh", "stored", "other"]);
+    }
+
+    #[test]
+    fn credentials_of_another_cluster_are_never_offered() {
+        assert_eq!(
+            tokens("first", &[withheld("second", "own", "fresh")]),
+            ["stored"]
+        );
+        assert_eq!(
+            tokens("second", &[withheld("second", "own", "fresh")]),
+            ["fresh"]
+        );
+        assert!(tokens("second", &[]).is_empty());
+        assert_eq!(tokens("", &[]), [Value::Null]);
+    }
+
+    #[test]
+    fn a_stack_gets_its_defaults_back() {
+        let request = stored(1, "").unwrap().request(&Withheld::default());
+        let expected = json!({"name": "all", "defaults": {"helm": "helm-4"}, "releases": {}, "owner": "me", "sensitive_fields": []});
+        assert_eq!(request, expected);
+    }
+
+    #[test]
+    fn a_newer_format_is_refused() {
+        let error = stored(2, "").err().unwrap();
+        assert!(error.to_string().contains("newer tillerman module"));
+    }
+}
