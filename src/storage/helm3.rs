@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -120,8 +120,7 @@ impl From<Time> for String {
 }
 
 pub fn decode(payload: &[u8]) -> Result<Record> {
-    check_size(payload)?;
-    let release: Release = parse(payload)?;
+    let release: Release = parse(checked(payload)?)?;
     let info = release.info.unwrap_or_default();
     let chart = release.chart.unwrap_or_default();
     let files = |files: Option<Vec<File>>| {
@@ -219,8 +218,7 @@ pub fn encode(record: Record) -> Result<Vec<u8>> {
 type Fields = BTreeMap<String, Box<RawValue>>;
 
 pub fn edit(payload: &[u8], edit: &Edit) -> Result<Vec<u8>> {
-    check_size(payload)?;
-    let mut release: Fields = parse(payload)?;
+    let mut release: Fields = parse(checked(payload)?)?;
     let mut info: Fields = field(&release, "info")?;
     put(&mut info, "status", edit.status.map(Status::as_str))?;
     put(&mut info, "description", edit.description.as_ref())?;
@@ -239,7 +237,7 @@ pub fn edit(payload: &[u8], edit: &Edit) -> Result<Vec<u8>> {
 
 fn field<'a, T: Deserialize<'a> + Default>(fields: &'a Fields, name: &str) -> Result<T> {
     let text = fields.get(name).map_or("null", |raw| raw.get());
-    parse(text.as_bytes()).map(Option::unwrap_or_default)
+    parse(text).map(Option::unwrap_or_default)
 }
 
 fn put(fields: &mut Fields, name: &str, value: Option<impl Serialize>) -> Result<()> {
@@ -250,19 +248,20 @@ fn put(fields: &mut Fields, name: &str, value: Option<impl Serialize>) -> Result
 }
 
 /// serde's own messages quote values.
-fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T> {
-    serde_json::from_slice(json).map_err(|error| {
+fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
+    serde_json::from_str(json).map_err(|error| {
         let column = error.column();
         anyhow!("it is not a Helm 3 record, or it is damaged or nested too deeply at byte {column}")
     })
 }
 
 /// Two bytes of JSON can take dozens in memory, so the limit on bytes is not enough.
-fn check_size(json: &[u8]) -> Result<()> {
+fn checked(payload: &[u8]) -> Result<&str> {
+    let json = str::from_utf8(payload).context("it is not a Helm 3 record, or it is damaged")?;
     if json.len() <= YAML_NODES {
-        return Ok(());
+        return Ok(json);
     }
-    let (mut nodes, mut in_string, mut bytes) = (0, false, json.iter());
+    let (mut nodes, mut in_string, mut bytes) = (0, false, json.bytes());
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => in_string = !in_string,
@@ -275,5 +274,5 @@ fn check_size(json: &[u8]) -> Result<()> {
             "it holds more than the limit of {YAML_NODES} nodes"
         );
     }
-    Ok(())
+    Ok(json)
 }

@@ -1,14 +1,17 @@
-//! YAML text to untyped trees, within the limits. Only this file knows the parser.
+//! YAML text to untyped trees, within the limits. Only this module knows the parser.
+
+mod respell;
 
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use anyhow::{Result, anyhow};
-use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError};
+use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, Span};
 
+use self::respell::Respelling;
 use crate::base::limits::{MIB, NESTING, REQUEST_BYTES, YAML_NODES};
 
-/// How much text may be read again to get past comments that have no space before them.
+/// How much text may be read again after respellings, each of which costs a whole document.
 const REREAD_BYTES: usize = 8 * MIB;
 
 #[derive(Clone, Copy)]
@@ -95,25 +98,24 @@ pub fn parse(
             anchors: HashMap::new(),
             root: None,
         };
-        let error = match builder.run(&text, extent) {
+        let (respelling, error) = match builder.run(&text, extent) {
             Ok(parsed) => {
                 *budget = builder.budget;
                 return Ok(parsed);
             }
             Err(Stop::Limit(error)) => return Err(error),
-            Err(Stop::Syntax(error)) => error,
-        };
-        // Helm takes `"x"#comment`, and the parser has no option for it.
-        let comment = error.marker().byte_offset().filter(|&offset| {
-            matches!(error.kind(), ErrorKind::CommentNotSeparated)
-                && text.get(offset..).is_some_and(|rest| rest.starts_with('#'))
-                && budget.reread_bytes < REREAD_BYTES
-        });
-        let Some(offset) = comment else {
-            return Err(builder.position(error.marker()).error(describe(&error)));
+            Err(Stop::Ambiguous(respelling, at)) => (
+                Some(respelling),
+                at.error("a word that ends in a colon needs quotes here"),
+            ),
+            Err(Stop::Syntax(error)) => (
+                respell::after_error(&text, &error),
+                builder.position(error.marker()).error(describe(&error)),
+            ),
         };
         budget.reread_bytes += text.len();
-        text.insert(offset, ' ');
+        let respelling = respelling.filter(|_| budget.reread_bytes <= REREAD_BYTES);
+        text = respelling.and_then(|r| r.apply(&text)).ok_or(error)?;
     }
 }
 
@@ -156,6 +158,7 @@ fn too_deep() -> String {
 
 enum Stop {
     Syntax(ScanError),
+    Ambiguous(Respelling, Position),
     Limit(anyhow::Error),
 }
 
@@ -193,6 +196,11 @@ impl Builder {
         for event in Parser::new_from_str_with_options(text, options) {
             let (event, span) = event.map_err(Stop::Syntax)?;
             let at = self.position(&span.start);
+            if let Some((value, ScalarStyle::Plain { .. })) = event.scalar()
+                && let Some(respelling) = respell::after_plain_scalar(text, &span, value)
+            {
+                return Err(Stop::Ambiguous(respelling, at));
+            }
             match event {
                 Event::DocumentEnd { .. } if first.is_none() => {
                     first = self.root.take();
@@ -206,14 +214,15 @@ impl Builder {
                     let second = Some(at);
                     return Ok(Parsed { first, second });
                 }
-                event => self.take(event, at).map_err(Stop::Limit)?,
+                event => self.take(event, text, &span).map_err(Stop::Limit)?,
             }
         }
         let second = None;
         Ok(Parsed { first, second })
     }
 
-    fn take(&mut self, event: Event, at: Position) -> Result<()> {
+    fn take(&mut self, event: Event, text: &str, span: &Span) -> Result<()> {
+        let at = self.position(&span.start);
         match event {
             Event::Scalar {
                 value,
@@ -235,7 +244,7 @@ impl Builder {
                     depth: 0,
                 };
                 self.spend(1, 0, at)?;
-                let text = value.into_owned();
+                let text = respell::unindent(text, span, style, value.into_owned());
                 self.add(Content::Scalar(Scalar { text, form }), size, anchor_id, at);
             }
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
