@@ -32,12 +32,27 @@ pub fn check(cluster: &Cluster, subjects: &[Subject]) -> Result<Vec<Report>> {
     for (subject, objects) in subjects.iter().zip(watched) {
         let mut report = Report::default();
         for ((document, id, object), live) in objects.into_iter().zip(&mut seen) {
+            let label = || live::label(&id, subject.namespace);
+            // Helm puts definitions first, so the repair of one brings its API back in time.
+            let mut drifted = report
+                .drifts
+                .iter()
+                .filter_map(|drift| subject.documents.get(drift.document));
+            if matches!(live, Live::Unserved)
+                && !drifted.any(|other| defines(&other.object, object))
+            {
+                report.warnings.push(format!(
+                    "{} is not checked for drift: its API is not served",
+                    label()
+                ));
+                continue;
+            }
             match examine(subject, object, &live, &mut autoscalers)? {
                 Finding::InStep => {}
                 Finding::Warning(warning) => report.warnings.push(warning),
                 Finding::Drifted(paths, fingerprint) => report.drifts.push(Drift {
                     document,
-                    label: live::label(&id, subject.namespace),
+                    label: label(),
                     paths,
                     fingerprint,
                 }),
@@ -101,9 +116,7 @@ pub(super) fn examine(
     };
     let live = match live {
         Live::Found(_, live) => live,
-        Live::Missing(_) => return Ok(drifted(&id, Vec::new())),
-        Live::Unserved if is_defined_by(subject, wanted) => return Ok(drifted(&id, Vec::new())),
-        Live::Unserved => return warn("is not checked for drift: its API is not served"),
+        Live::Missing(_) | Live::Unserved => return Ok(drifted(&id, Vec::new())),
         Live::Forbidden => return warn("is not checked for drift: reading it is forbidden"),
     };
     if let Some(owner) = other_owner(subject, live) {
@@ -143,17 +156,11 @@ fn drifted(id: &ObjectId, differences: Vec<Difference>) -> Finding {
     Finding::Drifted(paths.collect(), digest.finish())
 }
 
-/// Whether the release holds the definition of this custom resource.
-pub(super) fn is_defined_by(subject: &Subject, object: &Value) -> bool {
-    let Some(id) = ObjectId::of(object) else {
-        return false;
-    };
-    subject.documents.iter().any(|document| {
-        let spec = &document.object["spec"];
-        document.object["kind"] == "CustomResourceDefinition"
-            && spec["group"] == id.group
-            && spec["names"]["kind"] == id.kind
-    })
+pub(super) fn defines(definition: &Value, custom: &Value) -> bool {
+    let spec = &definition["spec"];
+    definition["kind"] == "CustomResourceDefinition"
+        && ObjectId::of(custom)
+            .is_some_and(|id| spec["group"] == id.group && spec["names"]["kind"] == id.kind)
 }
 
 fn other_owner(subject: &Subject, live: &Value) -> Option<String> {

@@ -139,7 +139,9 @@ impl<'a> Walk<'a> {
 
     fn map(&mut self, wanted: &'a Map<String, Value>, live: &'a Value) {
         for (key, value) in wanted {
-            if !self.is_written_by_others(key, wanted) {
+            // Older servers return an empty entry of a Secret as null.
+            let stored_as_null = value == "" && live.get(key) == Some(&Value::Null);
+            if !stored_as_null && !self.is_written_by_others(key, wanted) {
                 self.at.push_key(key);
                 self.value(value, &live[key]);
                 self.at.pop();

@@ -1,9 +1,10 @@
 //! Takes drifted objects back to the stored manifest. It patches and creates, and never deletes.
 
-use super::check::{Autoscalers, Finding, examine, is_defined_by};
+use super::check::{Autoscalers, Finding, defines, examine};
 use super::compare::{as_stored, compare};
 use super::managers::{self, HELM};
-use super::{Drift, RELEASE_NAME, RELEASE_NAMESPACE, Subject, restore};
+use super::restore::{self, Paths};
+use super::{Drift, RELEASE_NAME, RELEASE_NAMESPACE, Subject};
 use crate::base::deadline::{self, Deadline, Poll};
 use crate::base::error::{self, failure};
 use crate::base::{progress, text};
@@ -13,6 +14,9 @@ use crate::cluster::{ApiError, Cluster, Fault, Patch, Resource, object, unless_c
 use crate::values::{self, ValuePath};
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Map, Value, json};
+
+/// The most fields that are tried one by one, after the server has refused them together.
+const TRIED_SINGLY: usize = 32;
 
 /// How Helm made the release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,12 +103,17 @@ impl Mender<'_> {
                     "create it again; it is not part of this release",
                 ));
             }
-            Some(Fault::NotFound) if is_defined_by(self.subject, self.wanted) => {
+            Some(Fault::NotFound) if self.is_defined_by_release() => {
                 return Ok(self.await_definition());
             }
             _ => return Err(error),
         }
         Ok(Poll::Waiting(format!("{} to stop changing", self.label)))
+    }
+
+    fn is_defined_by_release(&self) -> bool {
+        let mut documents = self.subject.documents.iter();
+        documents.any(|document| defines(&document.object, self.wanted))
     }
 
     fn await_definition(&self) -> Poll<Option<String>> {
@@ -135,7 +144,9 @@ impl Mender<'_> {
         let mut refused = Vec::new();
         let mut mended = self.restore(resource, live, paths)?;
         let refusal = mended.as_ref().err().cloned();
-        if refusal.is_some() {
+        if refusal.is_some() && !(2..=TRIED_SINGLY).contains(&paths.len()) {
+            refused.extend(paths);
+        } else if refusal.is_some() {
             // One immutable field must not hold back the others.
             for path in paths {
                 let current = mended.as_ref().unwrap_or(live);
@@ -165,9 +176,9 @@ impl Mender<'_> {
         mend: &[ValuePath],
     ) -> Result<Result<Value, &'static str>> {
         let wanted = as_stored(self.wanted);
-        let mut keep = compare(&wanted, live);
-        keep.retain(|path| !mend.contains(path));
-        let mut patch = restore::patch(&wanted, live, mend, &keep);
+        let mend = Paths::from_iter(mend.iter().cloned());
+        let keep = &Paths::from_iter(compare(&wanted, live)) - &mend;
+        let mut patch = restore::patch(&wanted, live, &mend, &keep);
         // It was made again by hand.
         if object::annotation(live, RELEASE_NAME).is_none() {
             patch = self.marked(patch);

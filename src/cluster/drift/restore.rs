@@ -4,10 +4,13 @@ use super::lists;
 use super::trail::Trail;
 use crate::values::ValuePath;
 use serde_json::{Map, Value};
+use std::collections::BTreeSet;
+
+pub type Paths = BTreeSet<ValuePath>;
 
 /// A merge patch that gives the `mend` fields their wanted values and leaves the `keep` fields,
 /// which differ too, as they are.
-pub fn patch(wanted: &Value, live: &Value, mend: &[ValuePath], keep: &[ValuePath]) -> Value {
+pub fn patch(wanted: &Value, live: &Value, mend: &Paths, keep: &Paths) -> Value {
     let mut restored = live.clone();
     let mut restore = Restore {
         mend,
@@ -20,16 +23,17 @@ pub fn patch(wanted: &Value, live: &Value, mend: &[ValuePath], keep: &[ValuePath
 }
 
 struct Restore<'a> {
-    mend: &'a [ValuePath],
-    keep: &'a [ValuePath],
+    mend: &'a Paths,
+    keep: &'a Paths,
     at: Trail,
 }
 
 impl Restore<'_> {
-    fn reaches(&self, fields: &[ValuePath]) -> bool {
-        fields
-            .iter()
-            .any(|field| field.steps().starts_with(self.at.steps()))
+    /// Whether one of `paths` is here or below.
+    fn reaches(&self, paths: &Paths) -> bool {
+        let here = self.at.path();
+        let next = paths.range(&here..).next();
+        next.is_some_and(|path| path.starts_with(&here))
     }
 
     fn value(&mut self, wanted: &Value, live: &mut Value) {

@@ -1,5 +1,6 @@
-use super::{compare, restore};
-use crate::values::ValuePath;
+use super::compare;
+use super::restore::{self, Paths};
+
 use serde_json::{Value, json};
 
 fn kind(kind: &str, mut rest: Value) -> Value {
@@ -202,11 +203,20 @@ fn a_further_rule_or_subject_is_drift_unless_the_role_is_aggregated() {
     );
 }
 
+#[test]
+fn a_platform_may_narrow_a_webhook() {
+    let [own, theirs] =
+        ["own", "control-plane"].map(|key| json!({"key": key, "operator": "Exists"}));
+    let hook =
+        |all| json!({"webhooks": [{"name": "a", "namespaceSelector": {"matchExpressions": all}}]});
+    let (wanted, live) = (hook(json!([own])), hook(json!([theirs, own])));
+    assert_eq!(paths("ValidatingWebhookConfiguration", wanted, live), "");
+}
+
 fn mend(of: &str, wanted: Value, live: Value, keep: &[&str]) -> Value {
     let (wanted, live) = (kind(of, wanted), kind(of, live));
-    let keep: Vec<ValuePath> = keep.iter().map(|path| path.parse().unwrap()).collect();
-    let mut mend = compare(&wanted, &live);
-    mend.retain(|path| !keep.contains(path));
+    let keep: Paths = keep.iter().map(|path| path.parse().unwrap()).collect();
+    let mend = &Paths::from_iter(compare(&wanted, &live)) - &keep;
     restore::patch(&wanted, &live, &mend, &keep)
 }
 
