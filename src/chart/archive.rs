@@ -1,7 +1,7 @@
 //! Chart archives. They are read in memory, and nothing of one is ever unpacked to disk.
 
 use super::budget::Budget;
-use super::contents::{Contents, Files};
+use super::contents::{Contents, Files, without_mark};
 use anyhow::{Context, Result, bail, ensure};
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
@@ -72,10 +72,17 @@ pub fn write(contents: &Contents, out: impl Write) -> Result<()> {
 
 fn append(builder: &mut tar::Builder<impl Write>, folder: &str, chart: &Contents) -> Result<()> {
     for (path, data) in &chart.files {
+        // Helm 2 would render a template's byte-order mark into the name of its first key.
+        let is_template = path.starts_with("templates/");
+        let data = if is_template {
+            without_mark(data)
+        } else {
+            data
+        };
         let mut header = tar::Header::new_gnu();
         header.set_size(data.len() as u64);
         header.set_mode(0o644);
-        builder.append_data(&mut header, format!("{folder}/{path}"), data.as_slice())?;
+        builder.append_data(&mut header, format!("{folder}/{path}"), data)?;
     }
     for (number, subchart) in (1..).zip(&chart.subcharts) {
         // Two subcharts may have the same name.

@@ -194,7 +194,7 @@ impl Download<'_> {
                 error.hint(format!("Helm knows {known}"))
             };
             return Err(error.hint(format!(
-                "if a folder was meant, check that ./{alias}/{name} exists"
+                "if you meant a folder, write ./{alias}/{name} and check that it exists"
             )));
         };
         let address = Address::parse(&found.url)?;

@@ -4,6 +4,7 @@
 // A panic is how a test fails, in its helper functions too.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod charts;
 mod harness;
 mod support;
 mod values;

@@ -100,7 +100,9 @@ impl Fetcher<'_> {
             .option_if("--cert-file", certificate.map(|(file, _)| file))
             .option_if("--key-file", certificate.map(|(_, file)| file));
         match self.succeed(command) {
-            Err(error) if access.plain_http && !has_flag => {
+            Err(error)
+                if access.plain_http && !has_flag && error.to_string().contains("https://") =>
+            {
                 Err(error.hint("before Helm 3.13, `plain_http` works only for localhost"))
             }
             outcome => outcome.and_then(|()| home.archive()),

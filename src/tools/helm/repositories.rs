@@ -82,30 +82,31 @@ fn users_file(generation: Generation, home: Option<&Path>) -> Option<PathBuf> {
 
 /// The user's repositories. A Helm 2 with no home has those of `helm init`.
 pub fn added(generation: Generation, home: Option<&Path>) -> Result<Vec<Added>> {
-    let Some(path) = users_file(generation, home).filter(|path| path.exists()) else {
-        let stable = Added {
-            alias: "stable".into(),
-            url: STABLE.into(),
-            access: Access::default(),
-        };
-        return Ok(Vec::from_iter(
-            (generation == Generation::Two).then_some(stable),
-        ));
-    };
-    let read = || values::parse_values(&text::decode(&std::fs::read(&path)?)?, YamlRules::HELM3);
-    let file = read().with_context(|| format!("cannot read {}", path.display()))?;
-    let entries = file.get("repositories").and_then(Value::as_array);
-    Ok(entries.into_iter().flatten().filter_map(entry).collect())
+    let stable = (generation == Generation::Two).then(|| Added {
+        alias: "stable".into(),
+        url: STABLE.into(),
+        access: Access::default(),
+    });
+    Ok(listed(generation, home)?.unwrap_or_else(|| Vec::from_iter(stable)))
 }
 
 /// Whether the user has added `alias` to any Helm.
 pub fn is_added(alias: &str, home: Option<&Path>) -> bool {
-    let lists = [Generation::Two, Generation::Three].map(|generation| added(generation, home));
-    lists
-        .iter()
-        .flatten()
-        .flatten()
-        .any(|one| one.alias == alias)
+    let generations = [Generation::Two, Generation::Three].into_iter();
+    let lists = generations.filter_map(|generation| listed(generation, home).ok()?);
+    lists.flatten().any(|one| one.alias == alias)
+}
+
+fn listed(generation: Generation, home: Option<&Path>) -> Result<Option<Vec<Added>>> {
+    let Some(path) = users_file(generation, home).filter(|path| path.exists()) else {
+        return Ok(None);
+    };
+    let read = || values::parse_values(&text::decode(&std::fs::read(&path)?)?, YamlRules::HELM3);
+    let file = read().with_context(|| format!("cannot read {}", path.display()))?;
+    let entries = file.get("repositories").and_then(Value::as_array);
+    Ok(Some(
+        entries.into_iter().flatten().filter_map(entry).collect(),
+    ))
 }
 
 fn entry(entry: &Value) -> Option<Added> {
@@ -161,4 +162,24 @@ pub fn url_for(url: &str, access: &Access) -> String {
     let token = utf8_percent_encode(&token.username, NON_ALPHANUMERIC).to_string();
     secret::register(&token);
     url.replacen("://", &format!("://{token}@"), 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn helm_2_knows_stable_until_its_home_says_otherwise() {
+        let home = tempfile::tempdir().unwrap();
+        let urls = || {
+            let all = added(Generation::Two, Some(home.path())).unwrap();
+            Vec::from_iter(all.into_iter().map(|one| one.url))
+        };
+        assert_eq!(urls(), [STABLE]);
+        let folder = home.path().join("repository");
+        std::fs::create_dir(&folder).unwrap();
+        let file = "repositories: [{name: stable, url: 'https://example.com'}]";
+        std::fs::write(folder.join("repositories.yaml"), file).unwrap();
+        assert_eq!(urls(), ["https://example.com"]);
+    }
 }

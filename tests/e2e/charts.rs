@@ -1,0 +1,3 @@
+//! Charts from every source.
+
+mod records;
