@@ -52,6 +52,7 @@ pub fn apply(cluster: &Cluster, choices: &Choices, common: &Common) -> Result<An
     state.objects = observed.wanted.ids().cloned().collect();
     state.deployment = decision.deployment;
     state.digest = Some(observed.wanted.digest());
+    state.finished_once = true;
     state.change = common.change.clone().or(state.change);
     store(cluster, &observed, &state)?;
 
@@ -116,6 +117,9 @@ fn claim(observed: &Observed, decision: &Decision, common: &Common) -> State {
     state.owner = common.owner.clone().or(state.owner);
     state.inherited.clone_from(&observed.wanted.inherited);
     state.objects.extend(observed.wanted.ids().cloned());
+    state
+        .digest
+        .take_if(|digest| *digest != observed.wanted.digest());
     state.deployment = observed.claimed();
     merge(&mut state.deployment, &decision.deployment);
     state

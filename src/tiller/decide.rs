@@ -130,9 +130,9 @@ fn warnings(choices: &Choices, observed: &Observed) -> Vec<String> {
             wanted.image
         ));
     }
-    if wanted.listens_to_cluster() && !wanted.verifies_clients {
+    if let Some(who) = wanted.open_to() {
         warnings.push(format!(
-            "any pod can use the rights of Tiller in {home}: set `listen` to `localhost`, or `tls` with a `ca_certificate`"
+            "{who} can use the rights of Tiller in {home}: keep to `listen` localhost without `host_network`, or set `tls` with a `ca_certificate`"
         ));
     }
     let rbac = observed.wanted.rbac;

@@ -3,7 +3,8 @@
 use super::checked::{Choices, Image};
 use super::merge::{fresh, merge};
 use super::spec::Listen;
-use crate::base::error::failure;
+use crate::base::error::{failure, refusal};
+use crate::cluster::object;
 use crate::cluster::tiller::launch::{self, Flag, Launch};
 use crate::cluster::tiller::{ACCOUNT_STAMP, NAME, image, is_loopback};
 use anyhow::Result;
@@ -31,7 +32,7 @@ pub fn default_spec(namespace: &str) -> Value {
                 "serviceAccountName": "tiller",
                 "containers": [{
                     "name": "tiller",
-                    "image": format!("{}:v2.17.0", image::REPOSITORY),
+                    "image": image::with_version(image::REPOSITORY, &image::LAST_VERSION),
                     "imagePullPolicy": "IfNotPresent",
                     "command": ["/tiller", format!("--listen=localhost:{PORT}")],
                     "env": [
@@ -92,6 +93,14 @@ pub fn render(choices: &Choices, base: &Value) -> Result<Value> {
     }
     if let Some(patch) = &choices.patch {
         merge(&mut deployment, patch);
+        let containers = object::items(pod(&deployment), "/containers");
+        let is_whole = |it: &Value| it["name"].is_string() && it["image"].is_string();
+        if containers.is_empty() || !containers.iter().all(is_whole) {
+            return Err(refusal(
+                "`patch` leaves a container without a name or an image",
+                "containers merge by name, and Tiller's is called `tiller`",
+            ));
+        }
     }
     Ok(deployment)
 }

@@ -38,7 +38,7 @@ fn version_that_ran(observed: &Observed) -> Option<Version> {
     let serving = tiller.pods.iter().filter(|pod| pod_is_ready(pod));
     let images = serving.filter_map(|pod| Launch::of(&pod["spec"]).container["image"].as_str());
     let mut state = observed.found.state.iter();
-    let never_worked = state.any(|it| it.digest.is_none() && it.inherited.is_none());
+    let never_worked = state.any(|it| !it.finished_once && it.inherited.is_none());
     let declared = tiller.version.clone().filter(|_| !never_worked);
     images.filter_map(image::version).max().or(declared)
 }

@@ -11,7 +11,7 @@ mod objects;
 mod observe;
 mod releases;
 mod report;
-pub mod rights;
+mod rights;
 mod spec;
 pub mod state;
 mod steps;

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct Releases(BTreeMap<&'static str, BTreeSet<String>>);
 
 /// Whether a release with this newest revision is neither deleted nor migrated.
-pub fn needs_tiller(newest: &Entry) -> bool {
+fn needs_tiller(newest: &Entry) -> bool {
     newest.status != Status::Uninstalled && !newest.is_migrated()
 }
 

@@ -23,8 +23,11 @@ pub struct State {
     pub objects: BTreeSet<Id>,
     /// The fields that an apply has set in the Deployment, and that may still be there.
     pub deployment: Value,
-    /// Of what the last finished apply wanted. It tells an upgrade from a repair.
+    /// Of what the last apply wanted, if it finished. It tells an upgrade from a repair.
     pub digest: Option<String>,
+    /// Whether any apply has finished.
+    #[serde(default)]
+    pub finished_once: bool,
 }
 
 /// What a Tiller had when it was taken over.
@@ -90,7 +93,8 @@ mod tests {
     #[test]
     fn the_first_format_opens() {
         let state = read(
-            r#"{"format": 1, "owner": "o", "change": "c", "digest": "d", "deployment": {"spec": {}},
+            r#"{"format": 1, "owner": "o", "change": "c", "digest": "d", "finished_once": true,
+                "deployment": {"spec": {}},
                 "objects": [{"kind": "ServiceAccount", "namespace": "team", "name": "tiller"}],
                 "inherited": {"spec": {}, "rbac": "none", "service": true, "account_uid": "u"}}"#,
         )

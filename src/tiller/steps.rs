@@ -8,7 +8,7 @@ use crate::base::digest::Digest;
 use crate::cluster::manifest::Document;
 use crate::cluster::tiller::ACCOUNT_STAMP;
 use crate::cluster::tiller::launch::Launch;
-use crate::cluster::{changes, drift};
+use crate::cluster::{changes, drift, object};
 use serde_json::{Value, json};
 
 pub struct Step {
@@ -193,6 +193,9 @@ fn write_deployment(observed: &Observed, wanted: &Value) -> Option<Step> {
         return None;
     }
     merge(&mut next, &wanted);
+    // The server would fill an account's name that is removed from this older spelling of it.
+    let alias = json!({"spec": {"serviceAccount": null}});
+    merge(&mut next, &json!({"spec": {"template": alias}}));
     if wanted["spec"]["strategy"]["type"] == "Recreate" {
         merge(
             &mut next,
@@ -218,12 +221,19 @@ fn prune_hand_edits(live: &mut Value, wanted: &Value) {
         })
         .map(|name| json!({"name": name, "value": true, "valueFrom": true}))
         .collect();
+    // On its node's network a pod has host ports, which older servers write into the template.
+    let on_host = deployment::pod(wanted)["hostNetwork"] == true;
+    let ports: Vec<Value> = object::items(launch, "/ports")
+        .iter()
+        .filter(|port| !on_host && !port["hostPort"].is_null())
+        .map(|port| json!({"name": port["name"], "hostPort": true}))
+        .collect();
     let mut claimed = json!({"spec": {
         "paused": true,
         "template": {"spec": {"hostNetwork": true, "containers": [{}]}},
     }});
     if let Some(container) = container_mut(&mut claimed) {
-        *container = json!({"name": launch["name"], "command": [], "args": [], "env": variables});
+        *container = json!({"name": launch["name"], "command": [], "args": [], "env": variables, "ports": ports});
     }
     prune(live, &claimed, wanted);
 }

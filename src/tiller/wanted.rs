@@ -77,7 +77,10 @@ impl Wanted {
     pub fn digest(&self) -> String {
         let mut digest = Digest::default();
         digest.add(self.tiller.deployment.to_string());
-        for object in &self.objects {
+        digest.add(format!("{:?}", self.rbac));
+        // Whether inherited rights need a binding follows from the cluster, not from the request.
+        let objects = self.objects.iter();
+        for object in objects.filter(|it| it.id.kind != Kind::ClusterRoleBinding) {
             digest.add(object.id.to_string());
             if object.id.kind == Kind::Secret {
                 let data = &object.manifest["data"];

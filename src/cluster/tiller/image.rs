@@ -3,6 +3,7 @@
 use semver::Version;
 
 pub const REPOSITORY: &str = "ghcr.io/helm/tiller";
+pub const LAST_VERSION: Version = Version::new(2, 17, 0);
 const DELETED_REPOSITORY: &str = "gcr.io/kubernetes-helm/tiller";
 
 /// The repository and the tag. A digest belongs to neither.
@@ -39,7 +40,8 @@ pub fn with_version(image: &str, version: &Version) -> String {
 
 /// The remedy for an image that [`is_gone`].
 pub fn moved_hint(image: &str) -> String {
-    let tag = split(image).1.unwrap_or("v2.17.0");
+    let last = format!("v{LAST_VERSION}");
+    let tag = split(image).1.unwrap_or(&last);
     format!("Tiller's images have moved: set `image` to {REPOSITORY}:{tag}")
 }
 

@@ -142,9 +142,14 @@ impl Installed {
             && counts.map(number) == [number("/spec/replicas"); 3]
     }
 
-    /// Whether other pods can connect to it, with or without a Service.
-    pub fn listens_to_cluster(&self) -> bool {
-        !is_loopback(&self.listen)
+    /// Who can connect to it, with or without a Service, and need not say who they are.
+    pub fn open_to(&self) -> Option<&'static str> {
+        let on_host = self.deployment["spec"]["template"]["spec"]["hostNetwork"] == true;
+        match (self.verifies_clients, is_loopback(&self.listen)) {
+            (true, _) => None,
+            (false, false) => Some("any pod"),
+            (false, true) => on_host.then_some("any pod on its node's network"),
+        }
     }
 
     /// What keeps it from working, each in one line.
@@ -250,14 +255,14 @@ mod tests {
         assert_eq!(plain.version, Some(Version::new(2, 17, 0)));
         assert_eq!(plain.backend, Some(Backend::ConfigMap));
         assert_eq!(plain.service_account, "default");
-        assert!(plain.token_mounted && plain.listens_to_cluster() && !plain.tls);
+        assert!(plain.token_mounted && plain.open_to().is_some() && !plain.tls);
 
         assert_eq!(
             made_by_helm_init("secret-storage").backend,
             Some(Backend::Secret)
         );
         assert_eq!(made_by_helm_init("canary").version, None);
-        assert!(!made_by_helm_init("listen-localhost").listens_to_cluster());
+        assert_eq!(made_by_helm_init("listen-localhost").open_to(), None);
         assert!(!made_by_helm_init("no-automount").token_mounted);
         let (tls, mutual) = (made_by_helm_init("tls"), made_by_helm_init("tls-verify"));
         assert!(tls.tls && !tls.verifies_clients && mutual.verifies_clients);
