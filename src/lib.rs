@@ -4,6 +4,7 @@ pub mod base;
 pub mod chart;
 pub mod cli;
 pub mod cluster;
+pub mod doctor;
 pub mod migrate;
 pub mod protocol;
 pub mod storage;

@@ -25,6 +25,8 @@ pub enum Command {
     /// Install and manage Tiller, the server of Helm 2
     #[command(subcommand)]
     Tiller(Lifecycle),
+    /// Say what is wrong in a cluster, and the remedy; only reads
+    Doctor(super::doctor::Doctor),
     /// Print the JSON Schema of a request
     #[command(after_help = "Example:\n  tillerman schema release")]
     Schema { kind: RequestKind },
@@ -37,6 +39,7 @@ pub enum Command {
 pub enum RequestKind {
     Common,
     Tiller,
+    Doctor,
 }
 
 #[derive(Subcommand)]

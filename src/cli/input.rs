@@ -27,6 +27,18 @@ impl Input {
         self.read_unmarked().bad_request()
     }
 
+    /// For a command that needs no request. Stdin is left alone unless it is asked for.
+    pub fn read_optional(&self, from_stdin: bool) -> Result<Value> {
+        if self.file.is_some() || self.from_env {
+            return self.read();
+        }
+        let text = match from_stdin && !std::io::stdin().is_terminal() {
+            true => read_text(std::io::stdin().lock(), "the request").bad_request()?,
+            false => String::new(),
+        };
+        request::parse_json(if text.trim().is_empty() { "{}" } else { &text })
+    }
+
     fn read_unmarked(&self) -> Result<Value> {
         if let Some(path) = &self.file {
             let what = format!("the request {}", path.display());

@@ -2,6 +2,7 @@
 
 #[allow(dead_code)]
 mod args;
+mod doctor;
 mod handoff;
 mod input;
 
@@ -34,6 +35,7 @@ pub fn main() -> ExitCode {
 fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Tiller(verb) => serve(verb.parts(), crate::tiller::run),
+        Command::Doctor(doctor) => doctor.run(),
         Command::Schema { kind } => print(format!("{:#}\n", schema(kind))),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -47,6 +49,7 @@ fn schema(kind: RequestKind) -> serde_json::Value {
     match kind {
         RequestKind::Common => request::schema::<crate::protocol::Common>(),
         RequestKind::Tiller => request::schema::<crate::tiller::Request>(),
+        RequestKind::Doctor => request::schema::<crate::doctor::Request>(),
     }
 }
 

@@ -1,0 +1,78 @@
+//! What is wrong in a cluster, and the remedy. Doctor changes nothing, and whatever stops it from
+//! looking is a finding too.
+
+mod access;
+mod managed;
+mod releases;
+mod report;
+mod tillers;
+mod tools;
+
+pub use report::Report;
+
+use crate::base::{deadline, error};
+use crate::cluster::Cluster;
+use crate::protocol::{Common, Seconds, check_namespace};
+use access::Scope;
+use anyhow::Result;
+use report::{Finding, Topic};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// A look at a cluster. Every field may be left out. `timeout` defaults to 30 here.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Request {
+    #[serde(flatten)]
+    pub common: Common,
+    /// Looks only here. Helm 2's releases are in their Tiller's namespace. Default: everywhere.
+    pub namespace: Option<String>,
+    /// The age at which a pending revision counts as stuck. Default: 1800.
+    pub stale_after: Option<Seconds>,
+}
+
+pub fn run(mut request: Request) -> Result<Report> {
+    if let Some(namespace) = &request.namespace {
+        check_namespace("namespace", namespace)?;
+    }
+    request.common.timeout.get_or_insert(Seconds(30));
+    let mut report = Report::default();
+    let kubectl_works = tools::kubectl(&request.common, &mut report);
+    let helm = tools::helm(&request.common, &mut report);
+    if !kubectl_works {
+        let remedy = "mend kubectl, and run doctor again";
+        report.add(Topic::Connection, Finding::warning("not checked", remedy));
+        return Ok(report);
+    }
+    let connected = Cluster::connect(&request.common);
+    let cluster = match connected.and_then(|cluster| Ok((cluster.version()?, cluster))) {
+        Ok((version, cluster)) => {
+            let (server, _) = cluster.connection().authority_and_prefix();
+            let found = format!("Kubernetes {version} at {server}");
+            report.add(Topic::Connection, Finding::info(found));
+            cluster
+        }
+        Err(cause) if error::is_bad_request(&cause) || deadline::interrupted() => {
+            return Err(cause);
+        }
+        Err(cause) => {
+            report.add(Topic::Connection, Finding::of_error(&cause));
+            return Ok(report);
+        }
+    };
+
+    let scope = Scope::new(&cluster, request.namespace.as_deref());
+    let stale_after = request.stale_after.unwrap_or(Seconds(1800));
+    let tillers = report.attempt(Topic::Tillers, |report| {
+        tillers::examine(&scope, helm.as_ref(), report)
+    });
+    report.attempt(Topic::Releases, |report| {
+        releases::examine(&scope, tillers.as_deref(), stale_after, report)
+    });
+    report.attempt(Topic::Managed, |report| managed::list(&scope, report));
+    report.attempt(Topic::Connection, |report| {
+        scope.check_permissions(tillers.as_deref().unwrap_or_default(), report)
+    });
+    deadline::check_interrupt()?;
+    Ok(report)
+}

@@ -1,0 +1,217 @@
+//! Releases that are stuck, out of their Tiller's sight, or stored with removed APIs.
+
+use super::access::Scope;
+use super::report::{Finding, Report, Topic};
+use crate::base::error::Advice;
+use crate::base::parallel;
+use crate::base::text::{count, some_of};
+use crate::cluster::removed_apis::{self, Removed};
+use crate::cluster::tiller::Installed;
+use crate::cluster::{Cluster, Fault, Query, Resource, object, unless_forbidden};
+use crate::protocol::Seconds;
+use crate::storage::store::{Entry, Store};
+use crate::storage::{Backend, Format, Record, Status};
+use anyhow::{Context, Result};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+/// The only revisions that matter here. The rest of a history is never fetched.
+struct Release {
+    store: Store,
+    newest: Entry,
+    deployed: Option<Entry>,
+}
+
+/// `tillers` is `None` if they could not be looked for.
+pub fn examine(
+    scope: &Scope,
+    tillers: Option<&[Installed]>,
+    stale_after: Seconds,
+    report: &mut Report,
+) -> Result<()> {
+    let (migrated, releases): (Vec<_>, Vec<_>) = find(scope)?
+        .into_iter()
+        .filter(|release| release.newest.status != Status::Uninstalled)
+        .partition(|release| release.newest.is_migrated());
+    report.releases = releases.len();
+    let helm2 = releases
+        .iter()
+        .filter(|it| it.store.format == Format::Helm2);
+    let mut findings = vec![Finding::info(format!(
+        "found {} ({} on Helm 2){}",
+        count(releases.len(), "release"),
+        helm2.clone().count(),
+        scope.caveat(&Backend::BOTH.map(Backend::resource)),
+    ))];
+    if !migrated.is_empty() {
+        let number = count(migrated.len(), "migrated release");
+        findings.push(Finding::info(format!(
+            "Helm 2 records remain of {number}; migrate's `cleanup` removes them"
+        )));
+    }
+    if let Some(tillers) = tillers.filter(|_| scope.saw_all(&Resource::DEPLOYMENT)) {
+        findings.extend(unserved(helm2, tillers));
+    }
+    let checked = parallel::map(&releases, 4, |release| {
+        let found = check(scope.cluster, release, stale_after);
+        found.unwrap_or_else(|error| vec![Finding::of_error(&error)])
+    });
+    for finding in findings.into_iter().chain(checked.into_iter().flatten()) {
+        report.add(Topic::Releases, finding);
+    }
+    Ok(())
+}
+
+fn find(scope: &Scope) -> Result<Vec<Release>> {
+    let mut releases = BTreeMap::new();
+    for format in [Format::Helm2, Format::Helm3] {
+        for backend in Backend::BOTH {
+            let query = Query::labelled(format.selector()).metadata_only();
+            scope.each(&backend.resource(), &query, |object| {
+                let Some(entry) = Entry::of(format, object) else {
+                    return;
+                };
+                let store = Store {
+                    format,
+                    backend,
+                    namespace: object::namespace(&entry.object).to_owned(),
+                };
+                let key = (store.clone(), entry.release.clone());
+                let release = releases.entry(key).or_insert_with(|| Release {
+                    store,
+                    newest: entry.clone(),
+                    deployed: None,
+                });
+                release.consider(entry);
+            })?;
+        }
+    }
+    Ok(releases.into_values().collect())
+}
+
+impl Release {
+    fn consider(&mut self, entry: Entry) {
+        let is_later = |other: &Entry| entry.revision > other.revision;
+        if entry.status == Status::Deployed && self.deployed.as_ref().is_none_or(is_later) {
+            self.deployed = Some(entry.clone());
+        }
+        if is_later(&self.newest) {
+            self.newest = entry;
+        }
+    }
+
+    fn label(&self) -> String {
+        let (namespace, name) = (&self.store.namespace, &self.newest.release);
+        match self.store.format {
+            Format::Helm2 => format!("release {name} of Tiller in {namespace}"),
+            Format::Helm3 => format!("release {namespace}/{name}"),
+        }
+    }
+
+    fn open(&self, cluster: &Cluster, entry: &Entry) -> Result<Option<Record>> {
+        match unless_forbidden(self.store.open(cluster, entry.clone())) {
+            Err(error) if Fault::of(&error).is_none() => Err(error.hint(
+                "if it stays so, restore that record from a backup, or delete it to fall back on the revision before",
+            )),
+            opened => Ok(opened?.map(|stored| stored.record)),
+        }
+    }
+}
+
+fn unserved<'a>(helm2: impl Iterator<Item = &'a Release>, tillers: &[Installed]) -> Vec<Finding> {
+    let mut by_store = BTreeMap::<&Store, Vec<&str>>::new();
+    for Release { store, newest, .. } in helm2 {
+        let serves =
+            |it: &Installed| it.namespace == store.namespace && it.backend == Some(store.backend);
+        if !tillers.iter().any(serves) {
+            by_store.entry(store).or_default().push(&newest.release);
+        }
+    }
+    let findings = by_store.into_iter().map(|(store, names)| {
+        let (home, storage) = (&store.namespace, store.backend.word());
+        Finding::warning(
+            format!("no Tiller in {home} uses {storage} storage, which holds {}", some_of(names, 10)),
+            format!("unless one runs outside the cluster, apply a Tiller with `storage` {storage}, or run `tillerman migrate`"),
+        )
+    });
+    findings.collect()
+}
+
+fn check(cluster: &Cluster, release: &Release, stale_after: Seconds) -> Result<Vec<Finding>> {
+    let label = release.label();
+    let Some(newest) = release.open(cluster, &release.newest)? else {
+        let remedy = format!("grant `get` on {}", release.store.backend.resource().plural);
+        return Ok(vec![Finding::warning(
+            format!("{label} may not be read"),
+            remedy,
+        )]);
+    };
+    let mut findings = Vec::from_iter(stuck(cluster, &label, &newest, stale_after));
+    // An upgrade starts from the deployed revision's manifest.
+    let deployed = match release
+        .deployed
+        .as_ref()
+        .filter(|it| it.revision != newest.revision)
+    {
+        Some(older) => release.open(cluster, older)?,
+        None => None,
+    };
+    let removed =
+        removed_in(cluster, &deployed.unwrap_or(newest).manifest).context(label.clone())?;
+    findings.extend(removed.into_iter().map(|removed| {
+        let next = match removed.successor {
+            Some(successor) => format!("that uses {successor}"),
+            None => "without that object".to_owned(),
+        };
+        Finding::broken(
+            format!("{label}: {removed}, so Helm cannot upgrade it"),
+            format!("`tillerman release apply` with a chart {next} rewrites the stored manifest first; so does destroy"),
+        )
+    }));
+    Ok(findings)
+}
+
+fn stuck(cluster: &Cluster, label: &str, newest: &Record, stale_after: Seconds) -> Option<Finding> {
+    const RECOVER: &str = "`tillerman release apply` recovers it without an uninstall";
+    let state = format!(
+        "{label} is {} at revision {}",
+        newest.status.as_str(),
+        newest.revision
+    );
+    match newest.status {
+        Status::Deployed | Status::Uninstalled => None,
+        status if status.is_pending() => {
+            let since = newest.last_deployed.map_or(0, |time| time.as_second());
+            let age = u64::try_from(cluster.now().as_second() - since).unwrap_or(0);
+            Some(match age >= stale_after.0 {
+                true => Finding::broken(format!("{state}, and has been stuck for {age}s"), RECOVER),
+                false => Finding::warning(
+                    format!("{state}, begun {age}s ago"),
+                    format!(
+                        "Helm may still be at work; after {}s, {RECOVER}",
+                        stale_after.0
+                    ),
+                ),
+            })
+        }
+        Status::Uninstalling => Some(Finding::broken(
+            state,
+            "`tillerman release destroy` finishes that, and apply installs it again",
+        )),
+        _ => Some(Finding::broken(state, RECOVER)),
+    }
+}
+
+fn removed_in(cluster: &Cluster, manifest: &str) -> Result<Vec<Removed>> {
+    let discovery = RefCell::new(Ok(()));
+    let removed = removed_apis::find(manifest, &|api_version, kind| match cluster
+        .discover(api_version, kind)
+    {
+        Ok(served) => served.is_some(),
+        Err(error) => {
+            *discovery.borrow_mut() = Err(error);
+            true
+        }
+    });
+    discovery.into_inner().and(removed)
+}

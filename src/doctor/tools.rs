@@ -1,0 +1,33 @@
+//! The programs that tillerman runs.
+
+use super::report::{Finding, Report, Topic};
+use crate::protocol::Common;
+use crate::tools::helm::Helm;
+use crate::tools::kubectl;
+use crate::tools::process::Program;
+
+/// Whether it works.
+pub fn kubectl(common: &Common, report: &mut Report) -> bool {
+    let checked = report.attempt(Topic::Tools, |report| {
+        let program = Program::find("kubectl", common.kubectl.as_deref())?;
+        let (version, path) = (kubectl::version(&program)?, program.path().display());
+        report.add(
+            Topic::Tools,
+            Finding::info(format!("kubectl {version} at {path}")),
+        );
+        Ok(())
+    });
+    checked.is_some()
+}
+
+pub fn helm(common: &Common, report: &mut Report) -> Option<Helm> {
+    report.attempt(Topic::Tools, |report| {
+        let helm = Helm::find(common.helm.as_deref())?;
+        let (version, path) = (&helm.version, helm.program.path().display());
+        report.add(
+            Topic::Tools,
+            Finding::info(format!("Helm v{version} at {path}")),
+        );
+        Ok(helm)
+    })
+}
