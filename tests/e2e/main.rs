@@ -5,6 +5,8 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod charts;
+mod doctor;
 mod harness;
 mod support;
+mod tiller;
 mod values;
