@@ -145,3 +145,24 @@ impl fmt::Display for ApiError {
 }
 
 impl std::error::Error for ApiError {}
+
+/// The server's words up to where it starts to quote what it was sent.
+pub fn without_values(error: anyhow::Error) -> anyhow::Error {
+    const QUOTES: [&str; 6] = [
+        " value:",
+        "{",
+        "cannot be handled",
+        "cannot unmarshal",
+        "expected ",
+        "\n",
+    ];
+    let answer = error::find::<ApiError>(&error).filter(|found| !found.fault.is_network());
+    let Some(ApiError { detail, .. }) = answer else {
+        return error;
+    };
+    let start = QUOTES.iter().filter_map(|sign| detail.find(sign)).min();
+    match start.and_then(|start| detail.get(..start)) {
+        Some(words) => anyhow::anyhow!("{words} ..."),
+        None => error,
+    }
+}

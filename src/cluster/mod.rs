@@ -9,6 +9,7 @@ mod fault;
 pub mod live;
 pub mod manifest;
 pub mod object;
+pub mod ownership;
 pub mod readiness;
 pub mod removed_apis;
 mod resource;
@@ -18,5 +19,5 @@ mod transport;
 
 pub use api::{Cluster, Page, Patch, Query, unless_conflict, unless_forbidden, unless_missing};
 pub use backend::Backend;
-pub use fault::{ApiError, Fault};
+pub use fault::{ApiError, Fault, without_values};
 pub use resource::Resource;

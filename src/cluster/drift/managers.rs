@@ -5,8 +5,7 @@
 
 use serde_json::{Map, Value};
 
-/// Helm's field manager, whatever its program is called.
-pub const HELM: &str = "helm";
+pub use crate::cluster::ownership::FIELD_MANAGER as HELM;
 
 /// The object's `managedFields` with Helm's patches booked to Helm's apply, if there are any.
 pub fn booked_as_applied(object: &Value) -> Option<Vec<Value>> {

@@ -21,11 +21,9 @@ pub(super) use trail::Trail;
 
 use super::changes::PATHS_SHOWN;
 use super::manifest::Document;
+use super::ownership::{RELEASE_NAME, RELEASE_NAMESPACE};
 use crate::base::text;
 use crate::values::ValuePath;
-
-const RELEASE_NAME: &str = "meta.helm.sh/release-name";
-const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
 /// A deployed release.
 #[derive(Clone, Copy)]

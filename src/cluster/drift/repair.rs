@@ -4,13 +4,14 @@ use super::check::{Autoscalers, Finding, defines, examine};
 use super::compare::{as_stored, compare};
 use super::managers::{self, HELM};
 use super::restore::{self, Paths};
-use super::{Drift, RELEASE_NAME, RELEASE_NAMESPACE, Subject};
+use super::{Drift, RELEASE_NAME, Subject};
 use crate::base::deadline::{self, Deadline, Poll};
 use crate::base::error::{self, failure};
 use crate::base::{progress, text};
 use crate::cluster::changes::PATHS_SHOWN;
 use crate::cluster::live::{self, Live};
 use crate::cluster::{ApiError, Cluster, Fault, Patch, Resource, object, unless_conflict};
+use crate::cluster::{ownership, without_values};
 use crate::values::{self, ValuePath};
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Map, Value, json};
@@ -222,13 +223,7 @@ impl Mender<'_> {
         if self.style == Style::Tiller {
             return object;
         }
-        let marks = json!({
-            "labels": {"app.kubernetes.io/managed-by": "Helm"},
-            "annotations": {
-                RELEASE_NAME: self.subject.release,
-                RELEASE_NAMESPACE: self.subject.namespace,
-            },
-        });
+        let marks = ownership::marks(self.subject.release, self.subject.namespace);
         with_metadata(object, marks)
     }
 }
@@ -263,26 +258,5 @@ fn refusal(error: &anyhow::Error) -> Option<&'static str> {
             Some("the API server rejects the stored value")
         }
         _ => None,
-    }
-}
-
-/// The server's words up to where it starts to quote what it was sent.
-fn without_values(error: anyhow::Error) -> anyhow::Error {
-    const QUOTES: [&str; 6] = [
-        " value:",
-        "{",
-        "cannot be handled",
-        "cannot unmarshal",
-        "expected ",
-        "\n",
-    ];
-    let answer = error::find::<ApiError>(&error).filter(|found| !found.fault.is_network());
-    let Some(ApiError { detail, .. }) = answer else {
-        return error;
-    };
-    let start = QUOTES.iter().filter_map(|sign| detail.find(sign)).min();
-    match start.and_then(|start| detail.get(..start)) {
-        Some(words) => anyhow!("{words} ..."),
-        None => error,
     }
 }
