@@ -27,6 +27,9 @@ pub enum Command {
     Tiller(Lifecycle),
     /// Say what is wrong in a cluster, and the remedy; only reads
     Doctor(super::doctor::Doctor),
+    /// Move releases from Helm 2 to Helm 3 and 4
+    #[command(subcommand)]
+    Migrate(Migration),
     /// Print the JSON Schema of a request
     #[command(after_help = "Example:\n  tillerman schema release")]
     Schema { kind: RequestKind },
@@ -40,6 +43,7 @@ pub enum RequestKind {
     Common,
     Tiller,
     Doctor,
+    Migrate,
 }
 
 #[derive(Subcommand)]
@@ -61,6 +65,23 @@ impl Lifecycle {
             Self::Apply(input) => (Verb::Apply, input),
             Self::Status(input) => (Verb::Status, input),
             Self::Destroy(input) => (Verb::Destroy, input),
+        }
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Migration {
+    /// Say what apply would copy, and what would bite later; only reads
+    Plan(Input),
+    /// Copy each release's history, and mark its objects as Helm's
+    Apply(Input),
+}
+
+impl Migration {
+    pub fn parts(&self) -> (Verb, &Input) {
+        match self {
+            Self::Plan(input) => (Verb::Plan, input),
+            Self::Apply(input) => (Verb::Apply, input),
         }
     }
 }

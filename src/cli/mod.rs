@@ -36,6 +36,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Tiller(verb) => serve(verb.parts(), crate::tiller::run),
         Command::Doctor(doctor) => doctor.run(),
+        Command::Migrate(verb) => serve(verb.parts(), crate::migrate::run),
         Command::Schema { kind } => print(format!("{:#}\n", schema(kind))),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -48,6 +49,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
 fn schema(kind: RequestKind) -> serde_json::Value {
     match kind {
         RequestKind::Common => request::schema::<crate::protocol::Common>(),
+        RequestKind::Migrate => request::schema::<crate::migrate::Request>(),
         RequestKind::Tiller => request::schema::<crate::tiller::Request>(),
         RequestKind::Doctor => request::schema::<crate::doctor::Request>(),
     }

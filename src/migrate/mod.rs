@@ -1,6 +1,144 @@
 //! The way off Tiller: Helm 2's release records become those of Helm 3 and 4.
+//!
+//! The `inventory` lists every release from labels. Each is then observed, decided and acted on
+//! by itself, a few at a time, so that memory does not grow with their number.
 
-#[allow(dead_code)]
+mod act;
+mod backup;
+mod decide;
+mod hazards;
+mod history;
+mod inventory;
+mod ledger;
+mod lineage;
+mod objects;
+mod observe;
+mod report;
 mod spec;
 
 pub use spec::Request;
+
+use crate::base::{deadline, error, parallel, progress};
+use crate::cluster::{Cluster, Fault, session};
+use crate::protocol::{Answer, Verb, change};
+use act::Actor;
+use anyhow::Result;
+use decide::Triage;
+use inventory::Source;
+use ledger::Token;
+use observe::Observer;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+const RELEASES_AT_ONCE: usize = 6;
+
+/// Every verb but `Apply` only plans.
+pub fn run(verb: Verb, request: Request) -> Result<Answer> {
+    request.check()?;
+    let answer = session::run(verb, &request.common, |cluster| {
+        migrate(verb, cluster, &request)
+    })?;
+    Ok(answer
+        .or("tiller_namespace", request.tiller_namespace())
+        .or("releases", "{}")
+        .or("blocked", ""))
+}
+
+fn migrate(verb: Verb, cluster: &Cluster, request: &Request) -> Result<Answer> {
+    let mut token = Token::read(cluster, request)?;
+    let inventory = inventory::take(cluster, request)?;
+    let sources = &inventory.sources;
+    if let (Verb::Apply, Some(path)) = (verb, &request.backup) {
+        backup::save(cluster, request.tiller_namespace(), sources, path)?;
+    }
+
+    let pass = Pass {
+        verb,
+        cluster,
+        request,
+        observer: Observer::new(cluster, request),
+        total: sources.len(),
+        finished: AtomicUsize::new(0),
+        breakdown: Mutex::new(None),
+    };
+    let results = parallel::map(sources, RELEASES_AT_ONCE, |source| pass.take(source));
+    if let Some(breakdown) = parallel::lock(&pass.breakdown).take() {
+        return Err(breakdown);
+    }
+    let outcomes: Vec<_> = sources.iter().zip(results).collect();
+
+    let mut answer = report::whole(request, &inventory, &outcomes);
+    if verb == Verb::Apply {
+        report::require_all(&outcomes)?;
+        if let Some(sent) = &request.common.change {
+            token.store(cluster, sent)?;
+        }
+    } else if answer.changed() {
+        token.value = change::fresh()?;
+    }
+    answer.change = token.value;
+    Ok(answer)
+}
+
+/// One plan or apply, as its threads share it.
+struct Pass<'a> {
+    verb: Verb,
+    cluster: &'a Cluster,
+    request: &'a Request,
+    observer: Observer<'a>,
+    total: usize,
+    finished: AtomicUsize,
+    /// A failure that is no single release's fault, and ends the pass.
+    breakdown: Mutex<Option<anyhow::Error>>,
+}
+
+impl Pass<'_> {
+    fn take(&self, source: &Source) -> Result<Answer> {
+        anyhow::ensure!(parallel::lock(&self.breakdown).is_none(), "not tried");
+        let outcome = self.work_on(source);
+        if self.verb == Verb::Apply {
+            self.announce(source, &outcome);
+        }
+        outcome.map_err(|cause| {
+            let copy = error::duplicate(&cause);
+            let is_general = |fault: Fault| fault.is_network() || fault == Fault::Unauthorized;
+            if deadline::interrupted() || Fault::of(&cause).is_some_and(is_general) {
+                parallel::lock(&self.breakdown).get_or_insert(cause);
+            }
+            copy
+        })
+    }
+
+    fn work_on(&self, source: &Source) -> Result<Answer> {
+        deadline::check_interrupt()?;
+        if let Triage::Settled { warning } = decide::triage(source, self.request)? {
+            return Ok(report::settled(source, warning));
+        }
+        let work = decide::decide(source, self.request, self.observer.observe(source)?)?;
+        if self.verb == Verb::Apply {
+            let actor = Actor {
+                cluster: self.cluster,
+                tiller_namespace: self.request.tiller_namespace(),
+            };
+            actor.act(source, &work)?;
+        }
+        Ok(report::worked(self.verb, source, work))
+    }
+
+    fn announce(&self, source: &Source, outcome: &Result<Answer>) {
+        let finished = self.finished.fetch_add(1, Ordering::Relaxed) + 1;
+        let (name, total) = (&source.name, self.total);
+        let say = |words: String| progress::say(format!("({finished}/{total}) {name}: {words}"));
+        match outcome {
+            Ok(answer) => {
+                if answer.changed() {
+                    say(format!("done: {}", answer.reason));
+                }
+                for warning in &answer.warnings {
+                    say(format!("warning: {warning}"));
+                }
+            }
+            Err(cause) => say(format!("blocked: {}", error::cause(cause))),
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! The request.
 
 use crate::base::error::refusal;
-use crate::protocol::{Common, check_name, check_namespace};
+use crate::protocol::{Common, Seconds, check_name, check_namespace};
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -25,6 +25,8 @@ pub struct Request {
     pub backup: Option<String>,
     /// Delete the Helm 2 records of each release whose copy has been verified.
     pub cleanup: bool,
+    /// A pending revision that is younger than this blocks its release, since Tiller may still be at work. Default: 1800.
+    pub stale_after: Option<Seconds>,
     #[serde(flatten)]
     pub common: Common,
 }
@@ -39,6 +41,10 @@ impl Request {
             0 => usize::MAX,
             most => most as usize,
         }
+    }
+
+    pub(super) fn stale_after(&self) -> u64 {
+        self.stale_after.map_or(1800, |seconds| seconds.0)
     }
 
     pub(super) fn check(&self) -> Result<()> {

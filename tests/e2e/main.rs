@@ -7,6 +7,7 @@
 mod charts;
 mod doctor;
 mod harness;
+mod migrate;
 mod support;
 mod tiller;
 mod values;

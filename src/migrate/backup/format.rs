@@ -1,0 +1,163 @@
+//! The backup's JSON, read and written one record at a time.
+
+use anyhow::{Result, bail, ensure};
+use serde::Deserializer;
+use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
+use std::fmt;
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Read, Write};
+
+/// A key of the `List` itself, which kubectl passes over.
+const FORMAT_KEY: &str = "tillermanBackup";
+const FORMAT: u64 = 1;
+
+pub struct Writer {
+    out: BufWriter<File>,
+    count: usize,
+}
+
+impl Writer {
+    pub fn new(file: File) -> Result<Self> {
+        let mut out = BufWriter::new(file);
+        write!(
+            out,
+            r#"{{"apiVersion":"v1","kind":"List","{FORMAT_KEY}":{FORMAT},"items":["#
+        )?;
+        Ok(Self { out, count: 0 })
+    }
+
+    pub fn add(&mut self, item: &Value) -> Result<()> {
+        let separator = if self.count == 0 { "" } else { "," };
+        write!(self.out, "{separator}\n{item}")?;
+        self.count += 1;
+        Ok(())
+    }
+
+    /// The file, and the number of its records.
+    pub fn finish(mut self) -> Result<(File, usize)> {
+        self.out.write_all(b"\n]}\n")?;
+        Ok((self.out.into_inner()?, self.count))
+    }
+}
+
+pub fn read(file: impl Read, mut visit: impl FnMut(Value) -> Result<()>) -> Result<()> {
+    let mut reader = BufReader::new(file);
+    match reader.fill_buf()? {
+        [0xEF, 0xBB, 0xBF, ..] => reader.consume(3),
+        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => bail!("the file there is UTF-16, and not UTF-8"),
+        _ => {}
+    }
+    let mut failure = None;
+    let mut json = serde_json::Deserializer::from_reader(reader);
+    let format = json.deserialize_map(List(Items {
+        visit: &mut visit,
+        failure: &mut failure,
+    }));
+    let format = format.and_then(|format| json.end().map(|()| format));
+    if let Some(failure) = failure {
+        return Err(failure);
+    }
+    match format {
+        Ok(Some(format)) => ensure!(
+            format == FORMAT,
+            "the file there has format {format}, and this tillerman reads only {FORMAT}"
+        ),
+        Err(error) if error.is_io() => return Err(error.into()),
+        // serde's own words can quote the content.
+        _ => bail!("the file there is not a backup of tillerman's, or it is damaged"),
+    }
+    Ok(())
+}
+
+/// Yields the format.
+struct List<'a>(Items<'a>);
+
+struct Items<'a> {
+    visit: &'a mut dyn FnMut(Value) -> Result<()>,
+    failure: &'a mut Option<anyhow::Error>,
+}
+
+impl<'de> Visitor<'de> for List<'_> {
+    type Value = Option<u64>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a List")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut format = None;
+        while let Some(key) = map.next_key::<String>()? {
+            match key.as_str() {
+                FORMAT_KEY => format = Some(map.next_value()?),
+                "items" if format.is_none_or(|format| format == FORMAT) => {
+                    map.next_value_seed(&mut self.0)?;
+                }
+                _ => _ = map.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(format)
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Items<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_seq(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Items<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of records")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while let Some(item) = items.next_element()? {
+            if let Err(failure) = (self.visit)(item) {
+                *self.failure = Some(failure);
+                return Err(de::Error::custom("stopped"));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn count(text: &[u8]) -> Result<usize, String> {
+        let mut count = 0;
+        let counted = read(text, |_| {
+            count += 1;
+            Ok(())
+        });
+        counted.map(|()| count).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_backup_opens_as_an_editor_saves_it() {
+        let saved = "\u{feff}{\r\n  \"items\": [{}, {}],\r\n  \"tillermanBackup\": 1\r\n}\r\n";
+        assert_eq!(count(saved.as_bytes()), Ok(2));
+        assert!(count(b"\xFF\xFE{\0").unwrap_err().contains("UTF-16"));
+    }
+
+    #[test]
+    fn other_files_are_refused_without_being_quoted() {
+        let newer = count(br#"{"tillermanBackup": 2, "items": {}}"#).unwrap_err();
+        assert!(newer.contains("format 2"));
+        for other in [
+            r#"{"kind": "List", "items": []}"#,
+            r#"{"tillermanBackup": 1, "items": [{}"#,
+            r#"{"tillermanBackup": 1, "items": []} more"#,
+            r#""hunter2""#,
+        ] {
+            let error = count(other.as_bytes()).unwrap_err();
+            assert!(error.contains("not a backup") && !error.contains("hunter2"));
+        }
+    }
+}

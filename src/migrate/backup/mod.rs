@@ -1,0 +1,156 @@
+//! The backup: Tiller's records as one Kubernetes `List`, which `kubectl create -f` restores.
+//! It only ever grows, and is never held in memory whole.
+
+mod format;
+mod place;
+
+use super::inventory::Source;
+use crate::base::digest::sha256;
+use crate::base::error::Advice;
+use crate::base::{deadline, progress, text};
+use crate::cluster::{Cluster, Query, object};
+use crate::storage::store::MIGRATED_LABEL;
+use crate::storage::{Backend, Format};
+use anyhow::{Context, Result};
+use format::Writer;
+use place::Place;
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// A record can take 1 MiB.
+const RECORDS_IN_PAGE: usize = 25;
+/// More names would make a URL that gateways refuse.
+const NAMES_IN_SELECTOR: usize = 100;
+
+/// Tiller's namespace, the kind of the records, and the release's name.
+type Release = [String; 3];
+/// For each release, the digest of each record by its name.
+type Index = BTreeMap<Release, BTreeMap<String, String>>;
+
+/// Returns once every record of these releases is safely in the file.
+pub fn save(cluster: &Cluster, namespace: &str, sources: &[Source], path: &str) -> Result<()> {
+    if sources.iter().all(|source| source.records.is_empty()) {
+        return Ok(());
+    }
+    let write = || {
+        let place = Place::lock(path, cluster.timeout())?;
+        let mut writer = Writer::new(place.draft()?)?;
+        let mut current = Index::new();
+        each_record(cluster, namespace, sources, |item| {
+            note(&mut current, &item);
+            writer.add(&item)
+        })?;
+        merge(&place, writer, &current)
+    };
+    write().with_context(|| format!("cannot write the backup {path}, so nothing was migrated"))
+}
+
+/// `writer` has the `current` records. Adds what only the earlier backup has, and replaces it.
+fn merge(place: &Place, mut writer: Writer, current: &Index) -> Result<()> {
+    let mut earlier = Index::new();
+    each_earlier(place, |item| {
+        note(&mut earlier, &item);
+        Ok(())
+    })
+    .hint("give `backup` another path; this file was left as it is")
+    .bad_request()?;
+
+    let mut grows = false;
+    // Two states of one release must not be mixed, since the mix never existed.
+    let mut outdated = BTreeSet::new();
+    for (release, records) in current {
+        for (name, digest) in records {
+            let before = earlier.get(release).and_then(|records| records.get(name));
+            grows |= before != Some(digest);
+            if before.is_some_and(|before| before != digest) {
+                outdated.insert(release);
+            }
+        }
+    }
+    if !grows {
+        return Ok(());
+    }
+    each_earlier(place, |item| {
+        let release = release_of(&item);
+        let records = current.get(&release);
+        let is_there = records.is_some_and(|records| records.contains_key(object::name(&item)));
+        if is_there || outdated.contains(&release) {
+            return Ok(());
+        }
+        writer.add(&item)
+    })?;
+    let (file, count) = writer.finish()?;
+    if !outdated.is_empty() {
+        progress::say(format!(
+            "the earlier backup has another state of {}, and is kept as {}",
+            text::some_of(outdated.iter().map(|[.., name]| name), 5),
+            place.set_aside()?.display()
+        ));
+    }
+    place.publish(file)?;
+    let (path, records) = (place.path().display(), text::count(count, "Helm 2 record"));
+    progress::say(format!("the backup {path} holds {records}"));
+    Ok(())
+}
+
+fn each_earlier(place: &Place, visit: impl FnMut(Value) -> Result<()>) -> Result<()> {
+    match place.earlier()? {
+        Some(file) => format::read(file, visit),
+        None => Ok(()),
+    }
+}
+
+fn each_record(
+    cluster: &Cluster,
+    namespace: &str,
+    sources: &[Source],
+    mut visit: impl FnMut(Value) -> Result<()>,
+) -> Result<()> {
+    for backend in Backend::BOTH {
+        let names: Vec<&str> = sources
+            .iter()
+            .filter(|source| source.records.iter().any(|stub| stub.backend == backend))
+            .map(|source| source.name.as_str())
+            .collect();
+        for names in names.chunks(NAMES_IN_SELECTOR) {
+            let selector = format!("{},NAME in ({})", Format::Helm2.selector(), names.join(","));
+            let query = Query {
+                page_size: Some(RECORDS_IN_PAGE),
+                ..Query::labelled(selector)
+            };
+            cluster.each_page(&backend.resource(), Some(namespace), &query, |page| {
+                deadline::check_interrupt()?;
+                let mut records = page.into_iter();
+                records.try_for_each(|record| visit(restorable(backend, record)))
+            })?;
+        }
+    }
+    Ok(())
+}
+
+/// The record as Tiller made it: without the mark, and without what the server adds.
+fn restorable(backend: Backend, mut record: Value) -> Value {
+    let mut labels = record["metadata"]["labels"].clone();
+    if let Value::Object(labels) = &mut labels {
+        labels.remove(MIGRATED_LABEL);
+    }
+    let (name, namespace) = (object::name(&record), object::namespace(&record));
+    record["metadata"] = json!({"name": name, "namespace": namespace, "labels": labels});
+    record["apiVersion"] = "v1".into();
+    record["kind"] = backend.resource().kind.as_ref().into();
+    record
+}
+
+fn release_of(item: &Value) -> Release {
+    [
+        object::namespace(item),
+        object::text(item, "/kind"),
+        object::label(item, "NAME").unwrap_or_default(),
+    ]
+    .map(str::to_owned)
+}
+
+fn note(index: &mut Index, item: &Value) {
+    let records = index.entry(release_of(item)).or_default();
+    records.insert(object::name(item).to_owned(), sha256(item.to_string()));
+}

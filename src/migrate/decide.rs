@@ -1,0 +1,280 @@
+//! What to do about one release. Pure, and shared by plan and apply. An error blocks the release.
+
+use super::inventory::{Source, Stage};
+use super::ledger::Receipt;
+use super::lineage::{self, Lineage};
+use super::objects::{self, Adoption};
+use super::observe::{NamespaceState, Observed};
+use super::{Request, hazards};
+use crate::base::error::failure;
+use crate::base::text;
+use crate::protocol::check_name;
+use crate::storage::marker::{Held, Marker};
+use crate::storage::{self, Backend, Record, Status};
+use anyhow::Result;
+use serde_json::Value;
+use std::collections::BTreeMap;
+
+/// Helm 3's limit.
+const LONGEST_NAME: usize = 53;
+
+/// The steps are in the order in which they are taken.
+pub struct Work {
+    /// Says where the release is, and is stored once its newest record is marked.
+    pub receipt: Receipt,
+    pub transfer: Option<Transfer>,
+    /// Helm 2's records lack marks, or the receipt is missing.
+    pub seal: bool,
+    /// With the markers that go along with Helm 2's records.
+    pub cleanup: Option<Vec<Held>>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Transfer {
+    pub create_namespace: bool,
+    /// Newest first, so that Helm never takes an old revision for the last.
+    pub copies: Vec<Copy>,
+    pub adoptions: Vec<Adoption>,
+    /// Objects that this user may not read, and so cannot mark.
+    pub unreadable: Vec<String>,
+    pub marker: Option<Value>,
+}
+
+pub struct Copy {
+    pub record: Record,
+    /// With a `resourceVersion` if it replaces an earlier copy.
+    pub secret: Value,
+}
+
+pub enum Triage {
+    /// Its labels say that there is nothing to do.
+    Settled {
+        warning: Option<String>,
+    },
+    NeedsReading,
+}
+
+/// Decides what can be decided without reading a record.
+pub fn triage(source: &Source, request: &Request) -> Result<Triage> {
+    let (name, tiller) = (&source.name, request.tiller_namespace());
+    let rivals = text::some_of(&source.rivals, 5);
+    let settled = |warning| Ok(Triage::Settled { warning });
+    match source.stage() {
+        Stage::Cleaned => settled(None),
+        Stage::Migrated if source.is_sealed() && !request.cleanup => settled(None),
+        Stage::Migrated => Ok(Triage::NeedsReading),
+        Stage::Diverged => settled(Some(format!(
+            "Helm 2 changed it after its migration, and Helm 3 and 4 know nothing of that; its Helm 2 records are kept. Once that change is carried over: {}",
+            deletion(source, tiller)
+        ))),
+        Stage::Missing => Err(failure(
+            format!("there is no record of it in {tiller}, in ConfigMaps or in Secrets"),
+            match rivals.as_str() {
+                "" => "check its name, and `tiller_namespace`".to_owned(),
+                _ => format!("it has records in {rivals}; set `tiller_namespace`"),
+            },
+        )),
+        Stage::Unmigrated if source.is_split() => Err(failure(
+            "it has one history in ConfigMaps and another in Secrets",
+            format!(
+                "delete the one that Tiller no longer uses: kubectl -n {tiller} delete configmaps (or secrets) -l OWNER=TILLER,NAME={name}"
+            ),
+        )),
+        Stage::Unmigrated if request.tiller_namespace.is_none() && !rivals.is_empty() => {
+            Err(failure(
+                format!("the name is ambiguous: it has records in {tiller}, and also in {rivals}"),
+                "set `tiller_namespace` to the Tiller that is meant",
+            ))
+        }
+        Stage::Unmigrated => {
+            check_name("for Helm 3,", name, LONGEST_NAME)?;
+            Ok(Triage::NeedsReading)
+        }
+    }
+}
+
+pub fn decide(source: &Source, request: &Request, observed: Observed) -> Result<Work> {
+    let lineage = lineage::trace(&observed.history, &observed.seen);
+    let newest = source.records.last();
+    let mut work = Work {
+        receipt: Receipt {
+            namespace: observed.history.namespace().to_owned(),
+            revision: observed.history.newest.revision,
+            record: newest.map(|stub| stub.uid.clone()).unwrap_or_default(),
+        },
+        transfer: None,
+        seal: !source.is_sealed(),
+        cleanup: request.cleanup.then(|| obsolete_markers(&observed)),
+        warnings: Vec::new(),
+    };
+    if source.stage() == Stage::Unmigrated {
+        check_at_rest(request, &observed)?;
+        check_target(&observed, &lineage)?;
+        work.warnings.extend(left_behind(request, &observed));
+        let mut transfer = Transfer {
+            marker: carried_marker(&observed, &lineage)?,
+            ..Transfer::default()
+        };
+        if lineage != Lineage::Continued {
+            work.warnings.extend(fill(&mut transfer, observed)?);
+        }
+        work.transfer = Some(transfer);
+    } else if request.cleanup {
+        if let Some(doubt) = doubt(&observed, &lineage) {
+            work.cleanup = None;
+            work.warnings.push(format!(
+                "its Helm 2 records are kept, since {doubt}. If that is as it should be: {}",
+                deletion(source, request.tiller_namespace())
+            ));
+        } else {
+            work.warnings.extend(left_behind(request, &observed));
+        }
+    }
+    Ok(work)
+}
+
+fn check_at_rest(request: &Request, observed: &Observed) -> Result<()> {
+    if observed.leased {
+        return Err(failure(
+            "another run of tillerman is changing it",
+            "run again when that one has ended",
+        ));
+    }
+    let newest = &observed.history.newest;
+    let began = match newest.status {
+        Status::Uninstalling => newest.deleted,
+        status if status.is_pending() => newest.last_deployed,
+        _ => None,
+    };
+    // A time far in the future comes from a wrong clock, and would block the release for good.
+    let age = began.map(|began| observed.now.as_second().abs_diff(began.as_second()));
+    match age {
+        Some(age) if age < request.stale_after() => Err(failure(
+            format!(
+                "revision {} has been {} for {age}s, so Tiller may still be at work",
+                newest.revision, newest.status
+            ),
+            "run again when Tiller has finished; if it never will, lower `stale_after`",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn check_target(observed: &Observed, lineage: &Lineage) -> Result<()> {
+    let namespace = observed.history.namespace();
+    if observed.namespace == NamespaceState::Terminating {
+        return Err(failure(
+            format!("its namespace {namespace} is being deleted"),
+            "run again when it is gone, or leave the release out of `releases`",
+        ));
+    }
+    if observed.in_config_maps || *lineage == Lineage::Unrelated {
+        return Err(failure(
+            format!("Helm 3 or 4 has an unrelated release of this name in {namespace}"),
+            "uninstall one of the two, or leave this one out of `releases`",
+        ));
+    }
+    Ok(())
+}
+
+/// Adds the copies and the adoptions, and returns what will bite later.
+fn fill(transfer: &mut Transfer, observed: Observed) -> Result<Vec<String>> {
+    let history = observed.history;
+    let mut warnings = hazards::of_history(&history);
+    let survey = objects::survey(&history.newest, &observed.objects);
+    warnings.extend(survey.warnings);
+    transfer.adoptions = survey.adoptions;
+    transfer.unreadable = survey.unreadable;
+    if !transfer.unreadable.is_empty() {
+        warnings.push(format!(
+            "this user may not read {}; apply needs the right to read and patch it",
+            text::some_of(&transfer.unreadable, 5)
+        ));
+    }
+    if observed.namespace == NamespaceState::Missing {
+        transfer.create_namespace = true;
+        warnings.push(format!(
+            "its namespace {} is missing, and is created to hold the records",
+            history.namespace()
+        ));
+    }
+    for record in history.copies {
+        let mut seen = observed.seen.iter();
+        let earlier = seen.find(|seen| seen.revision == record.revision);
+        if earlier.is_none_or(|earlier| !earlier.is_exact) {
+            let mut secret = storage::to_helm3(&record, &BTreeMap::new())?;
+            if let Some(earlier) = earlier {
+                secret["metadata"]["resourceVersion"] = earlier.resource_version.as_str().into();
+            }
+            transfer.copies.push(Copy { record, secret });
+        }
+    }
+    Ok(warnings)
+}
+
+/// The old marker without what describes Helm 2's record, unless the new one says that already.
+fn carried_marker(observed: &Observed, lineage: &Lineage) -> Result<Option<Value>> {
+    // ConfigMaps come first. A Secret beside one is the new marker, in Tiller's own namespace.
+    let Some(Held { marker: old, .. }) = observed.old_markers.first() else {
+        return Ok(None);
+    };
+    let carried = Marker {
+        name: old.name.clone(),
+        namespace: old.namespace.clone(),
+        owner: old.owner.clone(),
+        change: old.change.clone(),
+        chart: old.chart.clone(),
+        first_deployed: old.first_deployed,
+        ..Marker::default()
+    };
+    match &observed.new_marker {
+        Some(new) if new.marker == carried || *lineage == Lineage::Continued => Ok(None),
+        before => carried.encode(Backend::Secret, before.as_ref()).map(Some),
+    }
+}
+
+fn obsolete_markers(observed: &Observed) -> Vec<Held> {
+    let uid = |held: &Held| held.object["metadata"]["uid"].clone();
+    let in_use = observed.new_marker.as_ref().map(uid);
+    let old = observed.old_markers.iter();
+    old.filter(|held| Some(uid(held)) != in_use)
+        .cloned()
+        .collect()
+}
+
+/// Why the copy of a migrated release cannot be verified.
+fn doubt(observed: &Observed, lineage: &Lineage) -> Option<String> {
+    let namespace = observed.history.namespace();
+    match lineage {
+        Lineage::Continued => None,
+        Lineage::Copy { lacking } if lacking.is_empty() => None,
+        _ if observed.seen.is_empty() => Some(format!("its copy in {namespace} is gone")),
+        Lineage::Copy { lacking } => Some(format!(
+            "its copy in {namespace} lacks revision {}",
+            text::some_of(lacking, 10)
+        )),
+        Lineage::Unrelated => Some(format!(
+            "the release of this name in {namespace} is not its copy"
+        )),
+    }
+}
+
+fn left_behind(request: &Request, observed: &Observed) -> Option<String> {
+    let history = &observed.history;
+    let older = history.origins.len().saturating_sub(history.copies.len());
+    let fate = match (&request.backup, request.cleanup) {
+        (Some(_), _) => "the backup has all of them",
+        (None, true) => "with no `backup`, cleanup deletes them for good",
+        (None, false) => "raise `max_history`, or set `backup`, to keep them",
+    };
+    let count = text::count(older, "old revision");
+    (older > 0).then(|| format!("the copy leaves out {count}; {fate}"))
+}
+
+fn deletion(source: &Source, tiller_namespace: &str) -> String {
+    format!(
+        "kubectl -n {tiller_namespace} delete configmaps,secrets -l OWNER=TILLER,NAME={}",
+        source.name
+    )
+}

@@ -1,0 +1,226 @@
+//! What Tiller's namespace holds, from labels alone.
+
+use super::Request;
+use super::ledger::Receipt;
+use crate::cluster::{Cluster, Query, object, unless_forbidden};
+use crate::storage::store::MIGRATED_LABEL;
+use crate::storage::{Backend, Format, marker};
+use anyhow::{Context, Result};
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+
+pub struct Inventory {
+    /// The releases that the request selects, by name.
+    pub sources: Vec<Source>,
+    /// Objects with Tiller's label that name no release.
+    pub strays: Vec<String>,
+    /// Other namespaces with Tiller's records. Searched only when there is a doubt.
+    pub other_tillers: BTreeSet<String>,
+}
+
+/// One release, as Tiller has it.
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    pub name: String,
+    /// Oldest first.
+    pub records: Vec<Stub>,
+    pub receipt: Option<Receipt>,
+    /// Where tillerman has a marker of this name in Tiller's namespace.
+    pub markers: Vec<Backend>,
+    /// The namespaces of other Tillers that have this name.
+    pub rivals: BTreeSet<String>,
+}
+
+/// A Helm 2 record without its payload.
+#[derive(Clone, Debug)]
+pub struct Stub {
+    pub backend: Backend,
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    /// 0 if its label is no number.
+    pub revision: u32,
+    pub marked: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// The request names it, and Tiller has never had it.
+    Missing,
+    Unmigrated,
+    Migrated,
+    /// Helm 2 has changed it since its migration.
+    Diverged,
+    /// Migrated, and its Helm 2 records are gone.
+    Cleaned,
+}
+
+impl Source {
+    /// The newest record is marked first and deleted last, and whatever Tiller does rewrites it or
+    /// adds a newer one. So its mark alone shows that nothing has happened since.
+    pub fn stage(&self) -> Stage {
+        let receipted = self.receipt.as_ref().map(|receipt| &receipt.record);
+        let was_migrated = |stub: &Stub| stub.marked || Some(&stub.uid) == receipted;
+        match self.records.last() {
+            None if self.receipt.is_some() => Stage::Cleaned,
+            None => Stage::Missing,
+            Some(newest) if newest.marked && !self.is_split() => Stage::Migrated,
+            Some(_) if self.records.iter().any(was_migrated) => Stage::Diverged,
+            Some(_) => Stage::Unmigrated,
+        }
+    }
+
+    /// It has records both in ConfigMaps and in Secrets.
+    pub fn is_split(&self) -> bool {
+        let holds = |backend| self.records.iter().any(|stub| stub.backend == backend);
+        Backend::BOTH.into_iter().all(holds)
+    }
+
+    /// Every record is marked, and the receipt is written.
+    pub fn is_sealed(&self) -> bool {
+        let receipted = self.receipt.as_ref().map(|receipt| &receipt.record);
+        self.records.iter().all(|stub| stub.marked)
+            && self.records.last().map(|newest| &newest.uid) == receipted
+    }
+}
+
+impl Stub {
+    fn of(backend: Backend, record: &Value) -> Self {
+        let revision = object::label(record, "VERSION").and_then(|text| text.parse().ok());
+        Self {
+            backend,
+            name: object::name(record).to_owned(),
+            uid: object::uid(record).to_owned(),
+            resource_version: object::text(record, "/metadata/resourceVersion").to_owned(),
+            revision: revision.unwrap_or(0),
+            marked: object::label(record, MIGRATED_LABEL).is_some(),
+        }
+    }
+}
+
+pub fn take(cluster: &Cluster, request: &Request) -> Result<Inventory> {
+    let namespace = request.tiller_namespace();
+    let (mut sources, strays) = read(cluster, namespace)
+        .with_context(|| format!("cannot read Tiller's records in {namespace}"))?;
+    if let Some(names) = &request.releases {
+        let names: BTreeSet<&String> = names.iter().collect();
+        let select = |name: &String| (name.clone(), sources.remove(name).unwrap_or_default());
+        sources = names.into_iter().map(select).collect();
+    }
+
+    let any = |stage| sources.values().any(|source| source.stage() == stage);
+    let in_doubt = any(Stage::Missing)
+        || (sources.is_empty() && request.releases.is_none())
+        || (any(Stage::Unmigrated) && request.tiller_namespace.is_none());
+    let mut other_tillers = BTreeSet::new();
+    if in_doubt {
+        let selector = format!("{},!{MIGRATED_LABEL}", Format::Helm2.selector());
+        let search = each_object(cluster, None, &selector, |_, record| {
+            let home = object::namespace(record);
+            if home != namespace {
+                other_tillers.insert(home.to_owned());
+                let name = object::label(record, "NAME");
+                if let Some(source) = name.and_then(|name| sources.get_mut(name)) {
+                    source.rivals.insert(home.to_owned());
+                }
+            }
+        });
+        unless_forbidden(search).context("cannot look for other Tillers")?;
+    }
+
+    let sources = sources.into_iter();
+    Ok(Inventory {
+        sources: sources
+            .map(|(name, rest)| Source { name, ..rest })
+            .collect(),
+        strays,
+        other_tillers,
+    })
+}
+
+fn read(cluster: &Cluster, namespace: &str) -> Result<(BTreeMap<String, Source>, Vec<String>)> {
+    let mut sources = BTreeMap::<String, Source>::new();
+    let mut strays = Vec::new();
+    let (home, records) = (Some(namespace), Format::Helm2.selector());
+    each_object(
+        cluster,
+        home,
+        records,
+        |backend, record| match object::label(record, "NAME").filter(|name| !name.is_empty()) {
+            Some(name) => {
+                let source = sources.entry(name.to_owned()).or_default();
+                source.records.push(Stub::of(backend, record));
+            }
+            None => strays.push(object::name(record).to_owned()),
+        },
+    )?;
+    for (name, receipt) in Receipt::all(cluster, namespace)? {
+        sources.entry(name).or_default().receipt = Some(receipt);
+    }
+    each_object(cluster, home, marker::SELECTOR, |backend, marker| {
+        if let Some(source) = object::label(marker, "name").and_then(|name| sources.get_mut(name)) {
+            source.markers.push(backend);
+        }
+    })?;
+    for source in sources.values_mut() {
+        source.records.sort_by_key(|stub| stub.revision);
+    }
+    Ok((sources, strays))
+}
+
+/// Visits the metadata of the ConfigMaps and Secrets that match.
+fn each_object(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    selector: &str,
+    mut visit: impl FnMut(Backend, &Value),
+) -> Result<()> {
+    let query = Query::labelled(selector).metadata_only();
+    Backend::BOTH.into_iter().try_for_each(|backend| {
+        cluster.each_page(&backend.resource(), namespace, &query, |page| {
+            page.iter().for_each(|object| visit(backend, object));
+            Ok(())
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `marks` has one entry for each revision. Revision N has the UID `uN`.
+    fn stage(marks: &[bool], receipted: Option<&str>) -> Stage {
+        let stub = |(revision, &marked)| Stub {
+            backend: Backend::ConfigMap,
+            name: String::new(),
+            uid: format!("u{revision}"),
+            resource_version: String::new(),
+            revision,
+            marked,
+        };
+        let receipt = |uid: &str| Receipt {
+            namespace: String::new(),
+            revision: 1,
+            record: uid.into(),
+        };
+        let source = Source {
+            records: (1..).zip(marks).map(stub).collect(),
+            receipt: receipted.map(receipt),
+            ..Source::default()
+        };
+        source.stage()
+    }
+
+    #[test]
+    fn the_newest_mark_and_the_receipt_tell_the_stage() {
+        assert_eq!(stage(&[], None), Stage::Missing);
+        assert_eq!(stage(&[], Some("u1")), Stage::Cleaned);
+        assert_eq!(stage(&[false, false], None), Stage::Unmigrated);
+        assert_eq!(stage(&[false, true], None), Stage::Migrated);
+        assert_eq!(stage(&[true, false], None), Stage::Diverged);
+        // Tiller has rewritten the only record that was marked.
+        assert_eq!(stage(&[false, false], Some("u1")), Stage::Diverged);
+        // Purged, and installed again under the same name.
+        assert_eq!(stage(&[false], Some("other")), Stage::Unmigrated);
+    }
+}

@@ -1,0 +1,214 @@
+//! Reads one release on both sides: Tiller's records, Helm 3's, and the live objects.
+
+use super::Request;
+use super::history::{History, Selection};
+use super::inventory::{Source, Stage, Stub};
+use super::lineage::Seen;
+use super::objects::{self, Listed};
+use crate::base::error::{Advice, failure};
+use crate::base::parallel::Memo;
+use crate::cluster::live::{self, Live};
+use crate::cluster::{Cluster, Resource, object, unless_forbidden};
+use crate::protocol::check_namespace;
+use crate::storage::marker::{self, Held};
+use crate::storage::store::Store;
+use crate::storage::{self, Backend, Format, Record};
+use anyhow::{Context, Result, anyhow};
+use jiff::Timestamp;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub struct Observer<'a> {
+    cluster: &'a Cluster,
+    request: &'a Request,
+    namespaces: Memo<String, Arc<Namespace>>,
+}
+
+pub struct Observed {
+    pub now: Timestamp,
+    pub history: History,
+    pub namespace: NamespaceState,
+    /// Helm 3's revisions of this name, oldest first, up to the first that Helm 2 never had.
+    pub seen: Vec<Seen>,
+    /// Helm 3 has this name with its `configmap` driver.
+    pub in_config_maps: bool,
+    /// tillerman's markers for the Helm 2 release.
+    pub old_markers: Vec<Held>,
+    /// Its marker for the Helm 3 release. In Tiller's own namespace it can be an old one too.
+    pub new_marker: Option<Held>,
+    /// Another run of tillerman is changing the release.
+    pub leased: bool,
+    pub objects: Vec<(Listed, Live)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NamespaceState {
+    Present,
+    Missing,
+    Terminating,
+}
+
+/// A namespace that releases go to, read once for all of them.
+struct Namespace {
+    state: NamespaceState,
+    /// By release, the revision and name of each Secret.
+    records: BTreeMap<String, Vec<(u32, String)>>,
+    in_config_maps: BTreeSet<String>,
+}
+
+impl<'a> Observer<'a> {
+    pub fn new(cluster: &'a Cluster, request: &'a Request) -> Self {
+        Self {
+            cluster,
+            request,
+            namespaces: Memo::default(),
+        }
+    }
+
+    pub fn observe(&self, source: &Source) -> Result<Observed> {
+        let cluster = self.cluster;
+        let history = self.history(source)?;
+        let home = history.namespace();
+        let namespace = self.namespaces.get(home.to_owned(), || {
+            read_namespace(cluster, home).map(Arc::new)
+        })?;
+
+        let mut seen = Vec::new();
+        for (revision, name) in namespace.records.get(&source.name).into_iter().flatten() {
+            if let Some(secret) = cluster.get(&Resource::SECRET, home, name)? {
+                let record = storage::decode(Format::Helm3, Backend::Secret, &secret)?;
+                let version = object::text(&secret, "/metadata/resourceVersion");
+                seen.push(Seen::of(&record, version, &history));
+                if *revision > history.newest.revision {
+                    break;
+                }
+            }
+        }
+
+        let mut old_markers = Vec::new();
+        for &backend in &source.markers {
+            let held = self.marker(backend, self.request.tiller_namespace(), &source.name)?;
+            old_markers.extend(held.filter(|held| held.marker.namespace == home));
+        }
+        let new_marker = if old_markers.is_empty() {
+            None
+        } else {
+            self.marker(Backend::Secret, home, &source.name)?
+        };
+
+        let listed = match source.stage() {
+            Stage::Unmigrated => objects::listed(&history),
+            _ => Vec::new(),
+        };
+        let wanted: Vec<_> = listed.iter().map(|each| (&each.object, home)).collect();
+        let live = live::fetch(cluster, &wanted)?;
+        let now = cluster.now();
+        let mut markers = old_markers.iter().chain(&new_marker);
+        Ok(Observed {
+            now,
+            namespace: namespace.state,
+            seen,
+            in_config_maps: namespace.in_config_maps.contains(&source.name),
+            leased: markers.any(|held| is_leased(held, now)),
+            old_markers,
+            new_marker,
+            objects: listed.into_iter().zip(live).collect(),
+            history,
+        })
+    }
+
+    fn history(&self, source: &Source) -> Result<History> {
+        let mut selection = Selection::new(self.request.max_history());
+        for stub in source.records.iter().rev() {
+            selection.offer(&self.record(&source.name, stub)?);
+        }
+        let mut history = selection.finish();
+        check_namespace("its namespace", history.namespace())?;
+
+        // A question that the server fails to answer must not read as "not served".
+        let failure = RefCell::new(None);
+        history.map_apis(&|api_version, kind| {
+            if failure.borrow().is_none() {
+                match self.cluster.discover(api_version, kind) {
+                    Ok(served) => return served.is_some(),
+                    Err(error) => *failure.borrow_mut() = Some(error),
+                }
+            }
+            true
+        });
+        failure.into_inner().map_or(Ok(history), Err)
+    }
+
+    /// The very record that the inventory saw, and so the one that is in the backup.
+    fn record(&self, release: &str, stub: &Stub) -> Result<Record> {
+        let (namespace, name) = (self.request.tiller_namespace(), &stub.name);
+        let stored = self
+            .cluster
+            .get(&stub.backend.resource(), namespace, name)?;
+        let is_same = |o: &_| object::text(o, "/metadata/resourceVersion") == stub.resource_version;
+        let stored = stored
+            .filter(is_same)
+            .ok_or_else(|| changed_meanwhile(name))?;
+        storage::decode(Format::Helm2, stub.backend, &stored)
+            .and_then(|record| {
+                let agrees = record.name == release && record.revision == stub.revision;
+                let disagreement = || anyhow!("the labels of {name} do not match its content");
+                agrees.then_some(record).ok_or_else(disagreement)
+            })
+            .hint(format!(
+                "restore that record, or give up its revision: kubectl -n {namespace} delete {} {name}",
+                stub.backend.word()
+            ))
+    }
+
+    fn marker(&self, backend: Backend, namespace: &str, release: &str) -> Result<Option<Held>> {
+        let name = marker::object_name(release);
+        let stored = self.cluster.get(&backend.resource(), namespace, &name)?;
+        stored.map(|each| Held::decode(backend, each)).transpose()
+    }
+}
+
+fn is_leased(held: &Held, now: Timestamp) -> bool {
+    const LEASE_SECONDS: i64 = 60;
+    held.marker.lease.as_ref().is_some_and(|holder| {
+        now.as_second().saturating_sub(holder.renewed) < LEASE_SECONDS
+            && !holder.presence.has_provably_ended()
+    })
+}
+
+pub fn changed_meanwhile(record: &str) -> anyhow::Error {
+    failure(
+        format!("the record {record} changed during this run"),
+        "stop whatever still uses Helm 2 on this release, and run again",
+    )
+}
+
+fn read_namespace(cluster: &Cluster, name: &str) -> Result<Namespace> {
+    let found = unless_forbidden(cluster.get(&Resource::NAMESPACE, "", name))
+        .with_context(|| format!("cannot read the namespace {name}"))?;
+    let state = match found {
+        Some(None) => NamespaceState::Missing,
+        Some(Some(found)) if object::is_terminating(&found) => NamespaceState::Terminating,
+        _ => NamespaceState::Present,
+    };
+    let histories = |backend| {
+        let store = Store {
+            format: Format::Helm3,
+            backend,
+            namespace: name.to_owned(),
+        };
+        store.histories(cluster, None)
+    };
+    let records = histories(Backend::Secret)?.into_iter();
+    let records = records.map(|(release, entries)| {
+        let entries = entries.iter();
+        let names = entries.map(|entry| (entry.revision, object::name(&entry.object).to_owned()));
+        (release, names.collect())
+    });
+    Ok(Namespace {
+        state,
+        records: records.collect(),
+        in_config_maps: histories(Backend::ConfigMap)?.into_keys().collect(),
+    })
+}
