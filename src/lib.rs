@@ -7,6 +7,8 @@ pub mod cluster;
 pub mod doctor;
 pub mod migrate;
 pub mod protocol;
+pub mod release;
+pub mod stack;
 pub mod storage;
 pub mod tiller;
 pub mod tools;

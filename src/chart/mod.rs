@@ -91,6 +91,12 @@ impl Chart {
         !subcharts.any(templates::look_outside)
     }
 
+    /// Whether a template error may be due to something that the cluster lacks for now.
+    pub fn asks_cluster_in(&self, error: &str) -> bool {
+        let mut family = self.contents.family().into_iter();
+        family.any(|chart| templates::ask_cluster_in(chart, error))
+    }
+
     /// The manifests under `crds/` of the chart and of all its subcharts, even those that values
     /// switch off. Each path is within its own chart.
     pub fn crds(&self) -> Vec<(&str, &[u8])> {

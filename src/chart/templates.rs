@@ -18,6 +18,16 @@ pub fn change_maps(chart: &Contents) -> bool {
     })
 }
 
+/// Whether a template that `error` names asks the cluster what it has.
+pub fn ask_cluster_in(chart: &Contents, error: &str) -> bool {
+    let asks = |word: &str| word == "lookup" || word.contains(".APIVersions");
+    chart.plain_files().any(|(path, data)| {
+        path.starts_with("templates/")
+            && error.contains(path)
+            && words(&String::from_utf8_lossy(data)).any(asks)
+    })
+}
+
 fn mention(chart: &Contents, wanted: impl Fn(&str) -> bool) -> bool {
     let mut files = chart.plain_files();
     files.any(|(path, data)| {

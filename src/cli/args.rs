@@ -21,7 +21,6 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    // commands
     /// Install and manage Tiller, the server of Helm 2
     #[command(subcommand)]
     Tiller(Lifecycle),
@@ -30,6 +29,12 @@ pub enum Command {
     /// Move releases from Helm 2 to Helm 3 and 4
     #[command(subcommand)]
     Migrate(Migration),
+    /// Manage one release on Helm 2, 3 or 4
+    #[command(subcommand)]
+    Release(Lifecycle),
+    /// Manage many releases in one call
+    #[command(subcommand)]
+    Stack(Lifecycle),
     /// Print the JSON Schema of a request
     #[command(after_help = "Example:\n  tillerman schema release")]
     Schema { kind: RequestKind },
@@ -40,10 +45,11 @@ pub enum Command {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum RequestKind {
-    Common,
     Tiller,
     Doctor,
     Migrate,
+    Release,
+    Stack,
 }
 
 #[derive(Subcommand)]

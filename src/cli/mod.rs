@@ -1,6 +1,5 @@
 //! Arguments, dispatch and exit codes.
 
-#[allow(dead_code)]
 mod args;
 mod doctor;
 mod handoff;
@@ -37,6 +36,8 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Tiller(verb) => serve(verb.parts(), crate::tiller::run),
         Command::Doctor(doctor) => doctor.run(),
         Command::Migrate(verb) => serve(verb.parts(), crate::migrate::run),
+        Command::Release(verb) => serve(verb.parts(), crate::release::run),
+        Command::Stack(verb) => serve(verb.parts(), crate::stack::run),
         Command::Schema { kind } => print(format!("{:#}\n", schema(kind))),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -48,15 +49,15 @@ fn dispatch(command: Command) -> Result<ExitCode> {
 
 fn schema(kind: RequestKind) -> serde_json::Value {
     match kind {
-        RequestKind::Common => request::schema::<crate::protocol::Common>(),
         RequestKind::Migrate => request::schema::<crate::migrate::Request>(),
+        RequestKind::Release => request::schema::<crate::release::Request>(),
+        RequestKind::Stack => request::schema::<crate::stack::Request>(),
         RequestKind::Tiller => request::schema::<crate::tiller::Request>(),
         RequestKind::Doctor => request::schema::<crate::doctor::Request>(),
     }
 }
 
 /// Reads the request, runs the verb, and prints the answer.
-#[allow(dead_code)]
 fn serve<R: DeserializeOwned + JsonSchema>(
     (verb, input): (Verb, &Input),
     run: fn(Verb, R) -> Result<Answer>,

@@ -4,6 +4,7 @@ mod api;
 mod backend;
 pub mod changes;
 pub mod connection;
+mod discovery;
 pub mod drift;
 mod fault;
 pub mod live;

@@ -33,6 +33,21 @@ pub fn with_versions<'a>(
     }
 }
 
+/// The token of something in step: the stored one, unless an apply that got it would install
+/// other versions than those that are there now.
+pub fn settled(stored: Option<&str>, derived: String, versions: &[(&str, &str)]) -> String {
+    let agrees = |token: &&str| {
+        let mut pairs = versions.iter();
+        pairs.all(|(name, version)| {
+            planned_version(token, name).is_none_or(|planned| planned == *version)
+        })
+    };
+    match stored.filter(agrees) {
+        Some(token) => token.to_owned(),
+        None => with_versions(derived, versions.iter().copied()),
+    }
+}
+
 pub fn planned_version<'a>(token: &'a str, name: &str) -> Option<&'a str> {
     let (_, pairs) = token.split_once('@')?;
     pairs
@@ -52,5 +67,19 @@ mod tests {
         assert_eq!(planned_version(&token, "web"), Some("1.0.0+b1"));
         assert_eq!(planned_version(&token, "we"), None);
         assert_eq!(with_versions("ab".into(), []), "ab");
+    }
+
+    #[test]
+    fn a_stored_token_never_leads_to_a_downgrade() {
+        let now = [("web", "2.0.0")];
+        assert_eq!(settled(Some("t"), "d".into(), &now), "t");
+        assert_eq!(
+            settled(Some("t@web=2.0.0"), "d".into(), &now),
+            "t@web=2.0.0"
+        );
+        assert_eq!(
+            settled(Some("t@web=1.0.0"), "d".into(), &now),
+            "d@web=2.0.0"
+        );
     }
 }

@@ -4,11 +4,10 @@
 //! the record, which `helm test` erases. The marker holds no values. Without it tillerman still
 //! works, from the records alone.
 
-use super::Backend;
-use crate::base::error::failure;
+use super::{Backend, versioned};
 use crate::cluster::object;
 use crate::tools::scratch::Presence;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
@@ -92,23 +91,7 @@ impl Held {
             Backend::Secret => STANDARD.decode(text).unwrap_or_default(),
             Backend::ConfigMap => text.into(),
         };
-        let state: Value = serde_json::from_slice(&bytes).unwrap_or_default();
-        let marker = match state.get("format").and_then(Value::as_u64) {
-            Some(FORMAT) => serde_json::from_value(state).ok(),
-            Some(newer) => {
-                return Err(failure(
-                    format!("{name} has format {newer}, and this tillerman reads only {FORMAT}"),
-                    "a newer tillerman manages this release; upgrade this one",
-                ));
-            }
-            None => None,
-        };
-        let marker = marker.ok_or_else(|| {
-            failure(
-                format!("the {} {name} is damaged", backend.word()),
-                "delete it; the release is kept, and the next apply writes it again",
-            )
-        })?;
+        let marker = versioned::decode(&bytes, FORMAT, &format!("the {} {name}", backend.word()))?;
         Ok(Self {
             marker,
             backend,
@@ -120,13 +103,7 @@ impl Held {
 impl Marker {
     /// With `before`, writing the object fails if another run has written since.
     pub fn encode(&self, backend: Backend, before: Option<&Held>) -> Result<Value> {
-        let Value::Object(mut state) =
-            serde_json::to_value(self).context("cannot encode the marker")?
-        else {
-            anyhow::bail!("cannot encode the marker");
-        };
-        state.insert("format".into(), FORMAT.into());
-        let text = Value::Object(state).to_string();
+        let text = versioned::encode(self, FORMAT)?;
         let metadata = json!({
             "name": object_name(&self.name),
             "labels": {"owner": "tillerman", "kind": "release", "name": self.name},

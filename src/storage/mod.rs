@@ -6,10 +6,12 @@ mod envelope;
 mod helm2;
 mod helm3;
 mod hook;
+pub mod lease;
 pub mod marker;
 mod record;
 mod status;
 pub mod store;
+pub mod versioned;
 mod wire;
 
 pub use crate::cluster::Backend;

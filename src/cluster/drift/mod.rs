@@ -53,6 +53,11 @@ pub struct Drift {
 }
 
 impl Drift {
+    /// Like `ConfigMap web`.
+    pub fn object(&self) -> &str {
+        &self.label
+    }
+
     /// Names the object and its fields, and never a value.
     pub fn line(&self) -> String {
         let label = &self.label;

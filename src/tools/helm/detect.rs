@@ -69,7 +69,7 @@ fn ask(program: &Program) -> Result<Version> {
 }
 
 /// Reads `v3.19.0+g3d8990f`, `Client: v2.17.0+ga690bad`, and the `v3.9+unreleased` of a source build.
-fn parse(text: &str) -> Option<Version> {
+pub(super) fn parse(text: &str) -> Option<Version> {
     text.split_whitespace().find_map(|word| {
         let numbers = word.strip_prefix('v')?.split(['+', '-']).next()?;
         Version::parse(numbers)

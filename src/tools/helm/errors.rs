@@ -26,6 +26,77 @@ pub fn words(output: &Output) -> String {
     }
 }
 
+/// What to do about an error that is known by its words.
+pub fn remedy(words: &str, through_tiller: bool) -> Option<&'static str> {
+    const OF_TILLER: [(&[&str], &str); 4] = [
+        (
+            &[
+                "Unauthorized",
+                "asked for the client to provide credentials",
+            ],
+            "Tiller's token is dead, as after its account was deleted; `tillerman tiller apply` restores it",
+        ),
+        (
+            &["User \"system:serviceaccount:"],
+            "Tiller's account lacks this right; see `rbac` and `namespaces` of `tillerman tiller`",
+        ),
+        (
+            &["already exists"],
+            "that object is not this release's, and was left alone; remove or rename it",
+        ),
+        (
+            &["has no deployed releases"],
+            "Tiller does not see the records; check its `storage` and `tiller_namespace`",
+        ),
+    ];
+    const OF_ANY: [(&[&str], &str); 4] = [
+        (
+            &["invalid ownership metadata"],
+            "that object is not this release's, and was left alone; `take_ownership` adopts it",
+        ),
+        (
+            &["field is immutable", "updates to statefulset spec"],
+            "Kubernetes cannot change this field; keep its value, or delete the object yourself and apply again",
+        ),
+        (
+            &["ensure CRDs are installed first"],
+            "install the CRD first; `needs` in a stack and `depends_on` in Terraform give the order",
+        ),
+        (
+            &["timed out waiting", "context deadline exceeded"],
+            "mend what is not ready, or raise `timeout`; the next apply goes on from here",
+        ),
+    ];
+    let mut known = OF_TILLER.iter().filter(|_| through_tiller).chain(&OF_ANY);
+    known.find_map(|(signs, remedy)| {
+        signs
+            .iter()
+            .any(|sign| words.contains(sign))
+            .then_some(*remedy)
+    })
+}
+
+/// Helm 2 fails so when a CRD of a crd-install hook has outlived an earlier install.
+pub fn is_existing_crd(words: &str) -> bool {
+    words.contains("customresourcedefinitions") && words.contains("already exists")
+}
+
+/// Whether Tiller itself ended the operation, rather than the connection or another operation.
+pub fn tiller_gave_up(words: &str) -> bool {
+    let others = [
+        "in progress",
+        "transport",
+        "deadline",
+        "Unavailable",
+        "EOF",
+        "canceled",
+        "re-use",
+        "killed",
+        "release: already exists",
+    ];
+    !others.iter().any(|sign| words.contains(sign))
+}
+
 /// The warnings of a Helm that succeeded.
 pub fn warnings(output: &Output) -> Vec<String> {
     let mut found: Vec<String> = output

@@ -2,8 +2,11 @@
 
 mod detect;
 pub mod errors;
+pub mod features;
 pub mod fetch;
+pub mod release;
 pub mod repositories;
+pub mod tiller;
 
 use super::process::{Command, Program};
 use crate::values::YamlRules;

@@ -1,0 +1,112 @@
+//! Creating and upgrading CRDs. Nothing here, or anywhere, deletes one.
+
+use super::say;
+use crate::base::deadline::{Deadline, Poll};
+use crate::base::text;
+use crate::chart::Chart;
+use crate::cluster::{Patch, live, object, unless_conflict};
+use crate::release::context::Run;
+use crate::release::fields::CrdPolicy;
+use crate::release::observe::crds::{self, Crds};
+use crate::release::observe::render;
+use crate::release::spec::Spec;
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+
+pub fn apply(run: &Run, spec: &Spec, crds: &Crds) -> Result<()> {
+    let target = &spec.target;
+    let outdated = if spec.crds == CrdPolicy::Upgrade {
+        crds.outdated.as_slice()
+    } else {
+        &[]
+    };
+    for (resource, crd) in &crds.missing {
+        say(
+            target,
+            format!("creating {} {}", resource.kind, object::name(crd)),
+        );
+        let created = unless_conflict(run.cluster.create(
+            resource,
+            live::namespace_of(crd, &target.namespace),
+            crd,
+        ));
+        created.with_context(|| format!("cannot create {}", object::name(crd)))?;
+    }
+    for (resource, crd) in outdated {
+        let (namespace, name) = (
+            live::namespace_of(crd, &target.namespace),
+            object::name(crd),
+        );
+        say(target, format!("upgrading {} {name}", resource.kind));
+        run.cluster
+            .patch(resource, namespace, name, Patch::Apply("tillerman"), crd)
+            .with_context(|| format!("cannot upgrade {name}"))?;
+    }
+    let written: Vec<_> = crds
+        .missing
+        .iter()
+        .chain(outdated)
+        .filter(|(resource, _)| resource.kind == "CustomResourceDefinition")
+        .collect();
+    if written.is_empty() {
+        return Ok(());
+    }
+    let served = Deadline::after(target.timeout).poll(|| {
+        run.cluster.forget_discovery();
+        let mut unserved = Vec::new();
+        for (_, crd) in &written {
+            if !is_served(run, crd)? {
+                unserved.push(object::name(crd));
+            }
+        }
+        Ok(if unserved.is_empty() {
+            Poll::Ready(())
+        } else {
+            Poll::Waiting(format!(
+                "the API server to serve {}",
+                text::some_of(unserved, 3)
+            ))
+        })
+    })?;
+    if let Poll::Waiting(what) = served {
+        bail!(
+            "timed out after {}s waiting for {what}",
+            target.timeout.as_secs()
+        );
+    }
+    Ok(())
+}
+
+/// Discovery follows a CRD's `Established` a moment later, and is what Helm goes by.
+fn is_served(run: &Run, crd: &Value) -> Result<bool> {
+    let versions = object::items(crd, "/spec/versions")
+        .iter()
+        .filter(|version| version.get("served") == Some(&Value::Bool(true)));
+    let names = versions
+        .map(|version| object::text(version, "/name"))
+        .chain([object::text(crd, "/spec/version")]);
+    for version in names.filter(|name| !name.is_empty()) {
+        let api_version = format!("{}/{version}", object::text(crd, "/spec/group"));
+        if run
+            .cluster
+            .discover(&api_version, object::text(crd, "/spec/names/kind"))?
+            .is_none()
+        {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Does the work of Helm 2's crd-install hooks for the CRDs that are missing. False if there are no such hooks.
+pub fn create_from_hooks(run: &Run, spec: &Spec, chart: &Chart) -> Result<bool> {
+    let documents = render::everything(run, spec, chart)?
+        .unwrap_or_default()
+        .into_iter();
+    let hooks: Vec<Value> = documents
+        .filter(render::is_crd_hook)
+        .map(|document| document.object)
+        .collect();
+    apply(run, spec, &crds::compare(run, spec, &hooks)?)?;
+    Ok(!hooks.is_empty())
+}

@@ -1,0 +1,209 @@
+//! One `helm install` or `helm upgrade`, and what follows if it fails.
+
+use super::{belongings, crds, destroy, records, say, waiting};
+use crate::base::error::{self, Advice};
+use crate::base::secret;
+use crate::chart::Chart;
+use crate::cluster::manifest::Document;
+use crate::release::context::Run;
+use crate::release::decide::Step;
+use crate::release::fields::CrdPolicy;
+use crate::release::observe::{self, Seen};
+use crate::release::plan::Assessment;
+use crate::release::spec::Spec;
+use crate::storage::Status;
+use crate::storage::lease::Lease;
+use crate::tools::helm::errors;
+use crate::tools::helm::release::Mode;
+use anyhow::{Context, Result, anyhow};
+
+/// Returns Helm's warnings.
+pub fn deploy(
+    run: &Run,
+    assessment: &Assessment,
+    mode: Mode,
+    lease: &Lease,
+) -> Result<Vec<String>> {
+    let Assessment {
+        spec,
+        observation,
+        step,
+    } = assessment;
+    let (target, seen) = (&spec.target, &observation.seen);
+    let chart = run.chart(spec)?;
+    register_stored_secrets(&observation.documents);
+    crds::apply(run, spec, &observation.crds)?;
+    if let Some(record) = seen.record().filter(|_| seen.deployed().is_none()) {
+        // Helm would adopt an object that is about to vanish.
+        waiting::until_gone(run, target, &observe::documents(record)?)?;
+    }
+    if run.helm.uses_tiller() && matches!(step, Step::Retry(_)) {
+        belongings::remove_leftover_hooks(run, target, seen)?;
+    }
+    // A reinstall on Helm 3 and 4 looks at no earlier revision, so it leaves their objects to us.
+    let base = if mode == Mode::Upgrade || run.helm.uses_tiller() {
+        seen.deployed().or(seen.latest.as_ref())
+    } else {
+        if let Some(failed) = seen.record().filter(|_| seen.is_installed()) {
+            let since = belongings::unfinished(run, target, seen)?
+                .iter()
+                .map(|stored| stored.record.revision)
+                .min();
+            lease.note(|marker| {
+                marker.untidy_since = marker.untidy_since.or(since).or(Some(failed.revision))
+            });
+            lease.renew()?;
+        }
+        None
+    };
+    let rewritten = base
+        .map(|base| belongings::set_straight(run, target, seen, base))
+        .transpose()?
+        .flatten();
+    let verb = if mode == Mode::Upgrade {
+        "upgrading to"
+    } else {
+        "installing"
+    };
+    say(
+        target,
+        format!(
+            "{verb} {} {} with Helm {}, within {}s",
+            chart.name,
+            chart.version,
+            run.helm.version,
+            target.timeout.as_secs()
+        ),
+    );
+    let outcome = run_helm(run, spec, &chart, mode);
+    let restored = rewritten
+        .map(|original| records::restore_manifest(run, seen, original))
+        .transpose();
+    match outcome {
+        Ok(mut warnings) => {
+            warnings.extend(restored.err().map(|error| {
+                format!(
+                    "the history keeps an adjusted manifest: {}",
+                    error::cause(&error)
+                )
+            }));
+            Ok(warnings)
+        }
+        Err(error) => Err(after_failure(run, assessment, error)),
+    }
+}
+
+/// Helm's errors can quote the objects of the last revision, whose secrets the request may no longer have.
+fn register_stored_secrets(documents: &[Document]) {
+    for secret in documents
+        .iter()
+        .map(|document| &document.object)
+        .filter(|object| object.get("kind").is_some_and(|kind| kind == "Secret"))
+    {
+        ["data", "stringData"]
+            .into_iter()
+            .filter_map(|field| secret.get(field))
+            .for_each(secret::register_leaves);
+    }
+}
+
+fn run_helm(run: &Run, spec: &Spec, chart: &Chart, mode: Mode) -> Result<Vec<String>> {
+    let client = run.client(&spec.target);
+    let attempt = |skip_crd_hooks: bool| {
+        let command = client.deploy(mode, &chart.path()?, &spec.inputs, &spec.options)?;
+        let command = command.flag_if("--no-crd-hook", skip_crd_hooks);
+        waiting::run_helm(run, &spec.target, command, "Helm")
+    };
+    let has_crd_hooks = run.helm.uses_tiller() && mode != Mode::Upgrade;
+    match attempt(has_crd_hooks && spec.crds == CrdPolicy::Skip) {
+        // Tiller stops at the hook, before it has stored or made anything else.
+        Err(error)
+            if has_crd_hooks
+                && errors::is_existing_crd(&error::cause(&error))
+                && crds::create_from_hooks(run, spec, chart)? =>
+        {
+            attempt(true)
+        }
+        outcome => outcome,
+    }
+}
+
+/// Adds what was not ready, and rolls back if `atomic` asks for it.
+fn after_failure(run: &Run, assessment: &Assessment, error: anyhow::Error) -> anyhow::Error {
+    let Assessment {
+        spec, observation, ..
+    } = assessment;
+    let target = &spec.target;
+    let words = error::cause(&error);
+    let before = observation
+        .seen
+        .record()
+        .map_or(0, |record| record.revision);
+    let made = |seen: &Seen| {
+        seen.record()
+            .is_some_and(|record| record.revision == before.saturating_add(1))
+    };
+    let Some(mut seen) = observe::see_one(run, target).ok().filter(made) else {
+        return error;
+    };
+    // When a pre-upgrade hook fails, Tiller leaves its revision pending for good.
+    if run.helm.uses_tiller()
+        && seen.status().is_some_and(Status::is_pending)
+        && errors::tiller_gave_up(&words)
+    {
+        let marked =
+            records::mark_failed(run, &seen, "A hook failed; marked as failed by tillerman");
+        seen = marked
+            .and_then(|()| observe::see_one(run, target))
+            .unwrap_or(seen);
+    }
+    let mut lines = vec![words];
+    lines.extend(
+        seen.record()
+            .map(|record| waiting::explain_failure(run, spec, record))
+            .unwrap_or_default(),
+    );
+    if spec.atomic && seen.status() == Some(Status::Failed) {
+        lines.push(undo(run, assessment, &seen).unwrap_or_else(|error| {
+            format!("atomic: undoing it failed too: {}", error::cause(&error))
+        }));
+    }
+    error::hints(&error)
+        .into_iter()
+        .rfold(anyhow!(lines.join("\n")), Advice::hint)
+}
+
+/// Says what it did.
+fn undo(run: &Run, assessment: &Assessment, failed: &Seen) -> Result<String> {
+    let (spec, target) = (assessment.spec, &assessment.spec.target);
+    if let Some(deployed) = failed.deployed() {
+        let revision = deployed.record.revision;
+        say(target, format!("rolling back to revision {revision}"));
+        let latest = failed
+            .latest
+            .as_ref()
+            .context("the failed revision is gone")?;
+        belongings::set_straight(run, target, failed, latest)?;
+        waiting::run_helm(
+            run,
+            target,
+            run.client(target).rollback(revision)?,
+            "the rollback",
+        )?;
+        waiting::until_ready(run, target, &observe::documents(&deployed.record)?)?;
+        return Ok(format!("atomic: rolled back to revision {revision}"));
+    }
+    // Only then is all that the revision lists of this apply's own making.
+    if !matches!(assessment.step, Step::Install(_)) || spec.options.take_ownership {
+        return Ok(
+            "atomic: not uninstalled, since some of its objects may have been there before".into(),
+        );
+    }
+    destroy::uninstall(
+        run,
+        target,
+        failed,
+        assessment.observation.seen.latest.is_some(),
+    )?;
+    Ok("atomic: the failed install was uninstalled".into())
+}

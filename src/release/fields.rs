@@ -1,0 +1,157 @@
+//! A release as a request spells it.
+
+use crate::base::secret::Secret;
+use crate::chart::ChartFields;
+use crate::cluster::drift::Ignore;
+use crate::protocol::{Common, Seconds};
+use crate::storage::Backend;
+use crate::tools::helm::tiller::ClientTls;
+use crate::values::Map;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use std::collections::BTreeMap;
+
+/// One Helm release. Every field may also be given as a string, as Terraform sends it.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields, title = "tillerman release")]
+pub struct Request {
+    /// Name of the release.
+    pub name: String,
+    #[serde(flatten)]
+    pub fields: Fields,
+    #[serde(flatten)]
+    pub common: Common,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+pub struct Fields {
+    /// Namespace of the release. Default: `default`.
+    pub namespace: Option<String>,
+    /// Create the namespace if it is missing. It is never deleted. Default: true.
+    pub create_namespace: Option<bool>,
+    #[serde(flatten)]
+    pub chart: ChartFields,
+    /// A YAML text, an object, or a list of these; later wins.
+    pub values: Option<Layers>,
+    /// terraform-provider-helmcmd's name for a YAML text of values. It comes after `values`.
+    pub overrides: Option<Layers>,
+    /// Like `values`, and after them, but never shown.
+    #[schemars(extend("writeOnly" = true))]
+    pub sensitive_values: Option<Layers>,
+    /// From a Helm path to a value. `true`, `3` and `null` are typed as by `--set`; commas, braces and backslashes are plain text.
+    pub set: Option<BTreeMap<String, Value>>,
+    /// From a Helm path to a string. Applied after `set`.
+    pub set_string: Option<BTreeMap<String, String>>,
+    /// From a Helm path to a string that is never shown. Applied after `set_string`.
+    pub set_sensitive: Option<BTreeMap<String, Secret>>,
+    /// From a Helm path to the name of an environment variable, whose value stays out of Terraform's state. Applied last.
+    pub set_from_env: Option<BTreeMap<String, String>>,
+    /// Wait until the objects are ready, and on destroy until they are gone. Default: true.
+    pub wait: Option<bool>,
+    /// Also wait until Jobs have completed. Helm 3 and 4.
+    pub wait_for_jobs: Option<bool>,
+    /// Wait, and if that or anything else fails, roll an upgrade back or uninstall a first install.
+    pub atomic: Option<bool>,
+    /// Delete the objects that a failed upgrade created.
+    pub cleanup_on_fail: Option<bool>,
+    /// How many revisions to keep; 0 keeps all. Helm 3 and 4. Default: 10.
+    pub max_history: Option<u32>,
+    /// Run none of the chart's hooks.
+    pub no_hooks: Option<bool>,
+    /// Replace objects on upgrade instead of patching them. Helm 3 and 4.
+    pub force_update: Option<bool>,
+    /// Adopt objects that exist and are not this release's. Helm 3.17 and later.
+    pub take_ownership: Option<bool>,
+    /// A program that rewrites the rendered manifest, or a list of the program and its arguments. Helm 3 and 4.
+    pub post_renderer: Option<Words>,
+    /// Stored with each new revision. Changing it is no change.
+    pub description: Option<String>,
+    /// Run the chart's tests after each install or upgrade. Until they pass, the release is not in step.
+    pub run_tests: Option<bool>,
+    /// On destroy, keep the release's records.
+    pub keep_history: Option<bool>,
+    /// On destroy, leave the release installed.
+    pub keep_on_destroy: Option<bool>,
+    /// What to do with the chart's CRDs. They are never deleted. Default: `create`.
+    pub crds: Option<CrdPolicy>,
+    /// What to do when a live object differs from the stored manifest. Default: `repair`.
+    pub drift: Option<DriftPolicy>,
+    /// Objects and fields that others may change.
+    pub drift_ignore: Option<Vec<Ignore>>,
+    /// The age at which a pending revision is taken to be abandoned. Default: 1800.
+    pub stale_after: Option<Seconds>,
+    /// Take over a release of this name that is of another chart.
+    pub adopt: Option<bool>,
+    /// The kind of object that holds the records. Helm 3 and 4. Default: `secret`.
+    pub driver: Option<Backend>,
+    /// Tiller's namespace. Helm 3 and 4 look there for a release that is not migrated yet. Default: `kube-system`.
+    pub tiller_namespace: Option<String>,
+    /// Tiller's `host:port`. Left out: Helm forwards a port. Helm 2.
+    #[schemars(length(min = 1))]
+    pub tiller_host: Option<String>,
+    /// terraform-provider-helmcmd's name for `tiller_host`.
+    #[schemars(length(min = 1))]
+    pub host: Option<String>,
+    /// The client's side of Tiller's TLS. Helm 2.
+    pub tiller_tls: Option<ClientTls>,
+    /// How long to try to reach Tiller. Helm 2. Default: 5.
+    pub tiller_connection_timeout: Option<Seconds>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Layers {
+    One(Layer),
+    Many(Vec<Layer>),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Layer {
+    Text(String),
+    Object(Map),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Words {
+    One(String),
+    Many(Vec<String>),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum CrdPolicy {
+    #[default]
+    Create,
+    Upgrade,
+    Skip,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DriftPolicy {
+    #[default]
+    Repair,
+    Warn,
+    Ignore,
+}
+
+impl Layers {
+    pub fn as_slice(&self) -> &[Layer] {
+        match self {
+            Self::One(layer) => std::slice::from_ref(layer),
+            Self::Many(layers) => layers,
+        }
+    }
+}
+
+impl Words {
+    pub fn as_slice(&self) -> &[String] {
+        match self {
+            Self::One(word) => std::slice::from_ref(word),
+            Self::Many(words) => words,
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! For a Helm 2 user who may reach Tiller but not read its records.
+
+use super::Seen;
+use crate::cluster::unless_forbidden;
+use crate::release::context::Run;
+use crate::release::spec::Target;
+use crate::storage::lease::Slot;
+use crate::storage::marker::{self, Held};
+use crate::storage::store::Stored;
+use crate::storage::{Backend, Format, Record, Status, StoredChart};
+use crate::tools::helm::tiller::Revision;
+use crate::values;
+use anyhow::Result;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+
+pub fn see(run: &Run, target: &Target) -> Result<Seen> {
+    run.reach_tiller(target)?;
+    let client = run.client(target);
+    let history = client.history()?;
+    let status = |line: &Revision| Status::from_label(Format::Helm2, &line.status);
+    let namespace = if history.is_empty() {
+        String::new()
+    } else {
+        client.release_namespace()?
+    };
+    let read = |line: &Revision| -> Result<Stored> {
+        let (name, version) = split_chart(&line.chart);
+        let updated = DateTime::strptime("%a %b %e %T %Y", &line.updated)
+            .and_then(|time| TimeZone::UTC.to_timestamp(time));
+        let record = Record {
+            format: Format::Helm2,
+            name: target.name.clone(),
+            namespace: namespace.clone(),
+            revision: line.revision,
+            status: status(line),
+            description: line.description.clone(),
+            last_deployed: updated.ok(),
+            chart: StoredChart {
+                name: name.into(),
+                version: version.into(),
+                app_version: line.app_version.clone(),
+                ..StoredChart::default()
+            },
+            values: values::parse_values(
+                &client.get("values", line.revision)?,
+                run.helm.yaml_rules(),
+            )?,
+            manifest: client.get("manifest", line.revision)?,
+            ..Record::default()
+        };
+        Ok(Stored {
+            object: serde_json::Value::Null,
+            record,
+        })
+    };
+    let deployed = history
+        .iter()
+        .rposition(|line| status(line) == Status::Deployed);
+    let earlier = deployed
+        .filter(|at| at + 1 < history.len())
+        .and_then(|at| history.get(at));
+    // Tiller's namespace is closed to this user, so the marker goes beside the release's objects.
+    let backend = Backend::ConfigMap;
+    let object = unless_forbidden(run.cluster.get(
+        &backend.resource(),
+        &target.namespace,
+        &marker::object_name(&target.name),
+    ))?;
+    let held = object
+        .flatten()
+        .map(|object| Held::decode(backend, object))
+        .transpose()?;
+    Ok(Seen {
+        latest: history.last().map(read).transpose()?,
+        earlier_deployed: earlier.map(read).transpose()?,
+        slot: Slot {
+            namespace: target.namespace.clone(),
+            backend,
+            held,
+        },
+        warnings: vec![format!(
+            "the records in {} may not be read, so Tiller was asked: a chart that someone else changed under the same version is not seen, and a stuck release may need mending by hand",
+            target.tiller.namespace
+        )],
+        ..Seen::default()
+    })
+}
+
+/// Both parts of `my-chart-1.0.0-rc.1` may hold dashes.
+fn split_chart(text: &str) -> (&str, &str) {
+    let splits = text
+        .match_indices('-')
+        .filter_map(|(at, _)| Some((text.get(..at)?, text.get(at + 1..)?)));
+    let mut splits = splits
+        .filter(|(_, version)| semver::Version::parse(version.trim_start_matches('v')).is_ok());
+    splits
+        .next()
+        .or_else(|| text.rsplit_once('-'))
+        .unwrap_or((text, ""))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_version_starts_at_the_first_dash_that_leaves_one() {
+        assert_eq!(
+            super::split_chart("k8s-2-app-1.0.0-rc.1"),
+            ("k8s-2-app", "1.0.0-rc.1")
+        );
+        assert_eq!(super::split_chart("web-1.0"), ("web", "1.0"));
+    }
+}

@@ -1,0 +1,285 @@
+//! A request, checked once and with its defaults filled in.
+
+use super::fields::{CrdPolicy, DriftPolicy, Fields};
+use super::wanted_values::WantedValues;
+use crate::base::digest::Digest;
+use crate::base::error::{Advice, refusal};
+use crate::base::limits;
+use crate::chart::Source;
+use crate::cluster::drift::Ignore;
+use crate::protocol::{Seconds, check_name, check_namespace};
+use crate::storage::Backend;
+use crate::tools::helm::Helm;
+use crate::tools::helm::features::Feature;
+use crate::tools::helm::release::{Inputs, Options};
+use crate::tools::helm::tiller::TillerAccess;
+use crate::tools::process::Program;
+use crate::values::Map;
+use anyhow::Result;
+use std::fmt;
+use std::time::Duration;
+
+/// Helm's limit, which leaves charts room for suffixes.
+const LONGEST_NAME: usize = 53;
+
+/// Which release, and how to reach it: all that status and destroy need.
+#[derive(Clone)]
+pub struct Target {
+    pub name: String,
+    pub namespace: String,
+    pub driver: Backend,
+    pub tiller: TillerAccess,
+    pub timeout: Duration,
+    pub stale_after: Duration,
+    pub wait: bool,
+    pub no_hooks: bool,
+    pub keep_history: bool,
+    pub keep_on_destroy: bool,
+}
+
+/// The state that a release should be in.
+pub struct Spec {
+    pub target: Target,
+    pub source: Source,
+    pub inputs: Inputs,
+    /// `inputs.values` as this Helm will store them.
+    pub expected_values: Map,
+    pub sensitive_values: Map,
+    pub post_renderer_digest: Option<String>,
+    pub options: Options,
+    pub create_namespace: bool,
+    pub atomic: bool,
+    pub run_tests: bool,
+    pub adopt: bool,
+    pub crds: CrdPolicy,
+    pub drift: DriftPolicy,
+    pub drift_ignore: Vec<Ignore>,
+    pub warnings: Vec<String>,
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "release {}/{}", self.namespace, self.name)
+    }
+}
+
+impl Target {
+    pub fn new(name: &str, fields: &Fields, timeout: Duration) -> Result<Self> {
+        check_name("name", name, LONGEST_NAME)?;
+        let namespace = fields.namespace.as_deref().unwrap_or("default");
+        check_namespace("namespace", namespace)?;
+        let at_least_a_second = |length: Duration| length.max(Duration::from_secs(1));
+        let tiller = TillerAccess {
+            namespace: fields
+                .tiller_namespace
+                .as_deref()
+                .unwrap_or("kube-system")
+                .to_owned(),
+            host: fields.tiller_host.clone().or_else(|| fields.host.clone()),
+            tls: fields.tiller_tls.clone(),
+            connection_timeout: at_least_a_second(
+                fields
+                    .tiller_connection_timeout
+                    .unwrap_or(Seconds(5))
+                    .duration(),
+            ),
+        };
+        check_namespace("tiller_namespace", &tiller.namespace)?;
+        if fields.tiller_host.is_some() && fields.host.is_some() {
+            return Err(refusal(
+                "`host` and `tiller_host` are two names for one field",
+                "give only `tiller_host`",
+            ));
+        }
+        if let Some(tls) = &tiller.tls {
+            let texts = [
+                Some(tls.certificate.as_str()),
+                Some(tls.key.expose()),
+                tls.ca_certificate.as_deref(),
+            ];
+            if texts
+                .into_iter()
+                .flatten()
+                .any(|text| !text.contains("-----BEGIN "))
+            {
+                return Err(refusal(
+                    "`tiller_tls` holds something that is not PEM text",
+                    "give the text itself, with file() for a path",
+                ));
+            }
+            if tls.verify == Some(true) && tls.ca_certificate.is_none() {
+                return Err(refusal(
+                    "`tiller_tls.verify` has nothing to verify against",
+                    "give `tiller_tls.ca_certificate`",
+                ));
+            }
+        }
+        Ok(Self {
+            name: name.to_owned(),
+            namespace: namespace.to_owned(),
+            driver: fields.driver.unwrap_or(Backend::Secret),
+            tiller,
+            // To Helm, no time at all means no limit.
+            timeout: at_least_a_second(timeout),
+            stale_after: fields.stale_after.unwrap_or(Seconds(1800)).duration(),
+            wait: fields.wait.unwrap_or(true),
+            no_hooks: on(fields.no_hooks),
+            keep_history: on(fields.keep_history),
+            keep_on_destroy: on(fields.keep_on_destroy),
+        })
+    }
+}
+
+fn on(flag: Option<bool>) -> bool {
+    flag.unwrap_or(false)
+}
+
+impl Spec {
+    /// `planned_version` is the version that the plan chose, if the request left a choice.
+    pub fn new(
+        target: Target,
+        fields: &Fields,
+        helm: &Helm,
+        planned_version: Option<&str>,
+    ) -> Result<Self> {
+        check_features(fields, helm)?;
+        if fields.wait == Some(false) && (on(fields.atomic) || on(fields.wait_for_jobs)) {
+            return Err(refusal(
+                "`atomic` and `wait_for_jobs` wait, and `wait` is false",
+                "drop one or the other",
+            ));
+        }
+        let source = Source::from_fields(&fields.chart)?;
+        let values = WantedValues::of(fields, helm.yaml_rules()).bad_request()?;
+        let post_renderer = fields
+            .post_renderer
+            .as_ref()
+            .map(|words| post_renderer(words.as_slice()))
+            .transpose()?;
+        let for_tiller = target.tiller.host.is_some() || target.tiller.tls.is_some();
+        let unused = (for_tiller && !helm.uses_tiller()).then(|| {
+            format!(
+                "`tiller_host` and `tiller_tls` are not used by Helm {}; remove them",
+                helm.version
+            )
+        });
+        Ok(Self {
+            source: planned_version
+                .map_or_else(|| source.clone(), |version| source.pinned(version)),
+            expected_values: helm
+                .yaml_rules()
+                .deliver(values.merged.clone())
+                .bad_request()?,
+            sensitive_values: values.sensitive,
+            post_renderer_digest: post_renderer.as_ref().map(post_renderer_digest),
+            inputs: Inputs {
+                values: values.merged,
+                integers: values.integers,
+                post_renderer,
+            },
+            options: Options {
+                wait: target.wait,
+                wait_for_jobs: on(fields.wait_for_jobs),
+                cleanup_on_fail: on(fields.cleanup_on_fail),
+                force_update: on(fields.force_update),
+                take_ownership: on(fields.take_ownership),
+                max_history: fields.max_history.unwrap_or(10),
+                description: fields.description.clone().filter(|text| !text.is_empty()),
+            },
+            create_namespace: fields.create_namespace.unwrap_or(true),
+            atomic: on(fields.atomic),
+            run_tests: on(fields.run_tests),
+            adopt: on(fields.adopt),
+            crds: fields.crds.unwrap_or_default(),
+            drift: fields.drift.unwrap_or_default(),
+            drift_ignore: fields.drift_ignore.clone().unwrap_or_default(),
+            warnings: unused.into_iter().collect(),
+            target,
+        })
+    }
+}
+
+fn check_features(fields: &Fields, helm: &Helm) -> Result<()> {
+    let asked = [
+        (
+            "cleanup_on_fail",
+            on(fields.cleanup_on_fail),
+            Feature::CleanupOnFail,
+        ),
+        (
+            "crds = \"upgrade\"",
+            fields.crds == Some(CrdPolicy::Upgrade),
+            Feature::UpgradeCrds,
+        ),
+        ("driver", fields.driver.is_some(), Feature::Driver),
+        (
+            "force_update",
+            on(fields.force_update),
+            Feature::ForceUpdate,
+        ),
+        (
+            "max_history",
+            fields.max_history.is_some(),
+            Feature::MaxHistory,
+        ),
+        (
+            "post_renderer",
+            fields.post_renderer.is_some(),
+            Feature::PostRenderer,
+        ),
+        (
+            "take_ownership",
+            on(fields.take_ownership),
+            Feature::TakeOwnership,
+        ),
+        (
+            "wait_for_jobs",
+            on(fields.wait_for_jobs),
+            Feature::WaitForJobs,
+        ),
+    ];
+    for (field, _, feature) in asked.into_iter().filter(|(_, asked, _)| *asked) {
+        if let Some(remedy) = helm.lacks(feature) {
+            return Err(refusal(
+                format!("`{field}` does not work with Helm {}", helm.version),
+                remedy,
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn post_renderer(words: &[String]) -> Result<(Program, Vec<String>)> {
+    match words.split_first() {
+        Some((program, arguments)) if !program.is_empty() => Ok((
+            Program::find("post_renderer", Some(program))?,
+            arguments.to_vec(),
+        )),
+        _ => Err(refusal(
+            "`post_renderer` names no program",
+            "give a path, or a list of a path and arguments",
+        )),
+    }
+}
+
+/// A script counts by its text. A compiled program counts by its name alone, since its bytes
+/// differ from one runner to the next.
+fn post_renderer_digest((program, arguments): &(Program, Vec<String>)) -> String {
+    let file = std::fs::File::open(program.path()).ok();
+    let script = file.and_then(|file| limits::read_at_most(file, limits::MIB, "a script").ok());
+    let mut digest = Digest::default();
+    match script.filter(|bytes| bytes.starts_with(b"#!")) {
+        Some(text) => digest.add(text),
+        None => digest.add(
+            program
+                .path()
+                .file_name()
+                .unwrap_or_default()
+                .as_encoded_bytes(),
+        ),
+    };
+    for argument in arguments {
+        digest.add(argument);
+    }
+    digest.finish()
+}

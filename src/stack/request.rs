@@ -1,0 +1,193 @@
+//! A stack as a request spells it, and its members once checked.
+
+use super::order;
+use super::roster::Entry;
+use crate::base::error::{Advice, refusal};
+use crate::protocol::{Common, Seconds, change, check_name, check_namespace};
+use crate::release::fields::Fields;
+use crate::release::spec::{Spec, Target};
+use crate::tools::helm::Helm;
+use crate::values::Map;
+use anyhow::{Context, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// Many Helm releases in one call. Every field may also be given as a string, as Terraform sends it.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields, title = "tillerman stack")]
+pub struct Request {
+    /// Name of the stack.
+    pub name: String,
+    /// Where the list of members is kept, and their default namespace. Default: `default`.
+    pub namespace: Option<String>,
+    /// How many releases are worked on at once. Default: 10.
+    #[schemars(range(min = 1, max = 100))]
+    pub parallelism: Option<usize>,
+    /// Release fields for every member. A member's own field replaces one of these whole.
+    #[schemars(with = "Option<Defaults>")]
+    pub defaults: Option<Map>,
+    /// From a release's name to its fields. A release that is dropped from here is uninstalled.
+    #[schemars(with = "BTreeMap<String, MemberFields>")]
+    pub releases: BTreeMap<String, Map>,
+    #[serde(flatten)]
+    pub common: Common,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct Defaults {
+    #[serde(flatten)]
+    release: Fields,
+    /// How long each of this release's waits may take. Default: the stack's `timeout`.
+    timeout: Option<Seconds>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct MemberFields {
+    #[serde(flatten)]
+    own: Defaults,
+    /// Members that must be in step before this one is applied.
+    needs: Option<Vec<String>>,
+}
+
+pub struct Member {
+    pub target: Target,
+    pub needs: Vec<String>,
+    fields: Fields,
+}
+
+pub struct Stack {
+    pub name: String,
+    pub namespace: String,
+    pub parallelism: usize,
+    pub members: Vec<Member>,
+    defaults: Fields,
+    timeout: Duration,
+}
+
+impl Stack {
+    pub fn new(request: &Request) -> Result<Self> {
+        check_name("name", &request.name, 63)?;
+        let namespace = request.namespace.as_deref().unwrap_or("default");
+        check_namespace("namespace", namespace)?;
+        let timeout = request.common.timeout();
+        let fields_of = |own: &Map| -> Result<MemberFields> {
+            let mut merged = Map::from_iter([("namespace".to_owned(), namespace.into())]);
+            merged.extend(
+                request
+                    .defaults
+                    .iter()
+                    .flatten()
+                    .chain(own)
+                    .map(|(key, value)| (key.clone(), value.clone())),
+            );
+            serde_json::from_value(merged.into()).bad_request()
+        };
+        let member = |name: &str, own: &Map| -> Result<Member> {
+            let MemberFields { own, needs } = fields_of(own)?;
+            let target = Target::new(
+                name,
+                &own.release,
+                own.timeout.map_or(timeout, Seconds::duration),
+            )?;
+            Ok(Member {
+                target,
+                needs: needs.unwrap_or_default(),
+                fields: own.release,
+            })
+        };
+        let members = request
+            .releases
+            .iter()
+            .map(|(name, own)| member(name, own).with_context(|| format!("member {name:?}")));
+        let members: Vec<Member> = members.collect::<Result<_>>()?;
+        check_needs(&members)?;
+        Ok(Self {
+            name: request.name.clone(),
+            namespace: namespace.to_owned(),
+            parallelism: request.parallelism.unwrap_or(10),
+            members,
+            defaults: fields_of(&Map::new())?.own.release,
+            timeout,
+        })
+    }
+
+    /// In the order of `members`. `token` has the versions that the plan chose.
+    pub fn specs(&self, helm: &Helm, token: Option<&str>) -> Result<Vec<Spec>> {
+        let spec = |Member { target, fields, .. }: &Member| {
+            let planned = token.and_then(|token| change::planned_version(token, &target.name));
+            Spec::new(target.clone(), fields, helm, planned)
+                .with_context(|| format!("member {:?}", target.name))
+        };
+        self.members.iter().map(spec).collect()
+    }
+
+    /// The owner of the members. It is not the module's, which is new whenever Terraform's state is.
+    pub fn owner(&self) -> String {
+        format!("stack:{}/{}", self.namespace, self.name)
+    }
+
+    pub fn entries(&self) -> Vec<Entry> {
+        self.members
+            .iter()
+            .map(|member| Entry::of(&member.target, &member.needs))
+            .collect()
+    }
+
+    /// How to remove a member. Its keys for Tiller are not stored, so they come from the request.
+    pub fn target_of(&self, entry: &Entry) -> Result<Target> {
+        match self
+            .members
+            .iter()
+            .find(|member| entry.is(&member.target.namespace, &member.target.name))
+        {
+            Some(member) => Ok(member.target.clone()),
+            None => Ok(entry.restore(Target::new(&entry.name, &self.defaults, self.timeout)?)),
+        }
+    }
+}
+
+fn check_needs(members: &[Member]) -> Result<()> {
+    let names: Vec<&str> = members
+        .iter()
+        .map(|member| member.target.name.as_str())
+        .collect();
+    for member in members {
+        if let Some(unknown) = member
+            .needs
+            .iter()
+            .find(|need| names.binary_search(&need.as_str()).is_err())
+        {
+            let nearest =
+                crate::base::text::nearest(unknown, names.iter().copied()).unwrap_or_default();
+            return Err(refusal(
+                format!(
+                    "{} needs {unknown:?}, which is not in `releases`",
+                    member.target.name
+                ),
+                format!("did you mean {nearest:?}?"),
+            ));
+        }
+    }
+    let needs = order::indices(
+        members
+            .iter()
+            .map(|member| (member.target.name.as_str(), member.needs.as_slice())),
+    );
+    match order::cycle(&needs) {
+        Some(cycle) => {
+            let names: Vec<&str> = cycle
+                .into_iter()
+                .filter_map(|at| names.get(at).copied())
+                .collect();
+            Err(refusal(
+                format!("`needs` has a cycle: {}", names.join(" -> ")),
+                "drop one of these needs",
+            ))
+        }
+        None => Ok(()),
+    }
+}

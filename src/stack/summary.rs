@@ -1,0 +1,110 @@
+//! The members' results as one. Pure.
+
+use crate::base::error::{self, Advice};
+use crate::base::text;
+use crate::protocol::{Action, Answer};
+use crate::release::spec::Target;
+use anyhow::{Result, anyhow};
+use serde_json::{Map, Value};
+use std::collections::BTreeMap;
+
+pub type Outcome<'a> = (&'a Target, Option<Result<Answer>>);
+
+/// All the answers, or one error that reports every failure and what it made us skip.
+pub fn all_or_error<'a>(
+    outcomes: impl IntoIterator<Item = Outcome<'a>>,
+) -> Result<Vec<(&'a Target, Answer)>> {
+    let (mut answers, mut failures, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
+    for (target, outcome) in outcomes {
+        match outcome {
+            Some(Ok(answer)) => answers.push((target, answer)),
+            Some(Err(failure)) => failures.push(failure),
+            None => skipped.push(&target.name),
+        }
+    }
+    if failures.is_empty() && skipped.is_empty() {
+        return Ok(answers);
+    }
+    let total = answers.len() + failures.len() + skipped.len();
+    let mut lines = vec![format!(
+        "{} of {} failed",
+        failures.len(),
+        text::count(total, "release")
+    )];
+    lines.extend(failures.iter().map(error::cause));
+    if !skipped.is_empty() {
+        lines.push(format!(
+            "skipped, since they wait for one that failed: {}",
+            text::some_of(skipped, 50)
+        ));
+    }
+    let hints: Vec<&str> = failures.iter().flat_map(error::hints).collect();
+    Err(hints
+        .into_iter()
+        .rfold(anyhow!(lines.join("\n")), Advice::hint))
+}
+
+pub fn combine(answers: &[(&Target, Answer)], unchanged: &str) -> Answer {
+    let mut changed: Vec<_> = answers
+        .iter()
+        .filter(|(_, answer)| answer.changed())
+        .collect();
+    // First, so that a diff that is cut still names them.
+    changed.sort_by_key(|(_, answer)| answer.action != Action::Uninstall);
+    let mut by_action: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for (target, answer) in &changed {
+        by_action
+            .entry(answer.action.as_str())
+            .or_default()
+            .push(&target.name);
+    }
+    let mut combined = match changed.first() {
+        None => Answer::new(Action::None, unchanged),
+        Some((_, first)) => {
+            let parts = by_action
+                .iter()
+                .map(|(action, names)| format!("{action} {}", text::some_of(names, 10)));
+            Answer::new(
+                if by_action.len() == 1 {
+                    first.action
+                } else {
+                    Action::Upgrade
+                },
+                parts.collect::<Vec<_>>().join("; "),
+            )
+        }
+    };
+    let heading = |(target, answer): &&(&Target, Answer)| {
+        format!(
+            "{} {}/{}: {}",
+            answer.action.as_str(),
+            target.namespace,
+            target.name,
+            answer.reason
+        )
+    };
+    combined.diff.extend(changed.iter().map(heading));
+    let mut releases = Map::new();
+    for (target, answer) in answers {
+        combined.diff.extend(
+            answer
+                .diff
+                .iter()
+                .map(|line| format!("{}: {line}", target.name)),
+        );
+        combined.warnings.extend(
+            answer
+                .warnings
+                .iter()
+                .map(|line| format!("{}: {line}", target.name)),
+        );
+        // A member that moves is in two namespaces for a moment.
+        let key = if releases.contains_key(&target.name) {
+            format!("{}/{}", target.namespace, target.name)
+        } else {
+            target.name.clone()
+        };
+        releases.insert(key, answer.to_json());
+    }
+    combined.with("releases", Value::Object(releases))
+}

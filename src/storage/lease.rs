@@ -1,0 +1,194 @@
+//! One run at a time changes a release. Helm's own lock, a pending revision, covers only one Helm
+//! command; a recovery is several steps, and this lease in the marker covers them all.
+
+use super::Backend;
+use super::marker::{self, Held, Holder, Marker};
+use crate::base::digest;
+use crate::base::error::failure;
+use crate::base::parallel::lock;
+use crate::cluster::{Cluster, unless_conflict, unless_forbidden};
+use crate::tools::scratch::Presence;
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use std::sync::Mutex;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+const RENEWAL: Duration = Duration::from_secs(4);
+const EXPIRY_SECONDS: u64 = 20;
+
+/// Where a release's marker is, or would be.
+#[derive(Clone, Debug)]
+pub struct Slot {
+    pub namespace: String,
+    pub backend: Backend,
+    pub held: Option<Held>,
+}
+
+impl Default for Slot {
+    fn default() -> Self {
+        Self {
+            namespace: String::new(),
+            backend: Backend::Secret,
+            held: None,
+        }
+    }
+}
+
+pub enum Written {
+    Yes(Box<Slot>),
+    /// Another run wrote first.
+    Overtaken,
+    Forbidden,
+}
+
+impl Slot {
+    pub fn is_leased(&self, now: Timestamp) -> bool {
+        let holder = self
+            .held
+            .as_ref()
+            .and_then(|held| held.marker.lease.as_ref());
+        holder.is_some_and(|holder| {
+            now.as_second().abs_diff(holder.renewed) < EXPIRY_SECONDS
+                && !holder.presence.has_provably_ended()
+        })
+    }
+
+    /// Writes `marker`, provided that the slot still holds what it held when it was read.
+    pub fn write(&self, cluster: &Cluster, marker: &Marker) -> Result<Written> {
+        let (resource, object) = (
+            self.backend.resource(),
+            marker.encode(self.backend, self.held.as_ref())?,
+        );
+        let written = match self.held {
+            Some(_) => cluster.replace(&resource, &self.namespace, &object),
+            None => cluster.create(&resource, &self.namespace, &object),
+        };
+        let object = match unless_forbidden(unless_conflict(written))
+            .context("cannot store tillerman's marker")?
+        {
+            None => return Ok(Written::Forbidden),
+            Some(Some(object)) => Some(object),
+            // A write that is sent again after a broken connection conflicts with itself.
+            Some(None) => cluster.get(
+                &resource,
+                &self.namespace,
+                &marker::object_name(&marker.name),
+            )?,
+        };
+        let held = object
+            .map(|object| Held::decode(self.backend, object))
+            .transpose()?;
+        Ok(match held.filter(|held| held.marker == *marker) {
+            Some(held) => Written::Yes(Box::new(Self {
+                held: Some(held),
+                ..self.clone()
+            })),
+            None => Written::Overtaken,
+        })
+    }
+
+    pub fn clear(&self, cluster: &Cluster) -> Result<()> {
+        if let Some(held) = &self.held {
+            cluster
+                .delete(&self.backend.resource(), &held.object)
+                .context("cannot remove tillerman's marker")?;
+        }
+        Ok(())
+    }
+}
+
+pub struct Lease<'a> {
+    cluster: &'a Cluster,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// `None` for a user who may not write it, and who then works without a lease.
+    slot: Option<Slot>,
+    marker: Marker,
+}
+
+impl<'a> Lease<'a> {
+    /// Stores `marker` with this run as its holder. `None` if another run wrote first.
+    pub fn take(cluster: &'a Cluster, slot: &Slot, mut marker: Marker) -> Result<Option<Self>> {
+        marker.lease = Some(Holder {
+            id: digest::random_id()?,
+            renewed: cluster.now().as_second(),
+            presence: Presence::of_this_run()?,
+        });
+        let slot = match slot.write(cluster, &marker)? {
+            Written::Yes(slot) => Some(*slot),
+            Written::Forbidden => None,
+            Written::Overtaken => return Ok(None),
+        };
+        Ok(Some(Self {
+            cluster,
+            state: Mutex::new(State { slot, marker }),
+        }))
+    }
+
+    pub fn is_stored(&self) -> bool {
+        lock(&self.state).slot.is_some()
+    }
+
+    pub fn marker(&self) -> Marker {
+        lock(&self.state).marker.clone()
+    }
+
+    /// Changes the marker; the next write stores it.
+    pub fn note(&self, change: impl FnOnce(&mut Marker)) {
+        change(&mut lock(&self.state).marker);
+    }
+
+    /// Stores the marker now. Fails if the lease has been lost.
+    pub fn renew(&self) -> Result<()> {
+        let mut state = lock(&self.state);
+        if let Some(holder) = &mut state.marker.lease {
+            holder.renewed = self.cluster.now().as_second();
+        }
+        let Some(slot) = &state.slot else {
+            return Ok(());
+        };
+        match slot.write(self.cluster, &state.marker)? {
+            Written::Yes(slot) => {
+                state.slot = Some(*slot);
+                Ok(())
+            }
+            Written::Overtaken | Written::Forbidden => Err(failure(
+                "another run has taken over the release",
+                "apply again when it has finished",
+            )),
+        }
+    }
+
+    /// Keeps the lease alive for as long as `work` takes.
+    pub fn hold<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (running, ended) = channel::<()>();
+        std::thread::scope(|scope| {
+            // A lost lease shows at the holder's own next write.
+            scope.spawn(move || {
+                while ended.recv_timeout(RENEWAL) == Err(RecvTimeoutError::Timeout) {
+                    let _ = self.renew();
+                }
+            });
+            let result = work();
+            drop(running);
+            result
+        })
+    }
+
+    pub fn release(self) -> Result<()> {
+        self.note(|marker| marker.lease = None);
+        self.renew()
+    }
+
+    /// Ends the lease by removing the marker.
+    pub fn remove(self) -> Result<()> {
+        let state = lock(&self.state);
+        state
+            .slot
+            .as_ref()
+            .map_or(Ok(()), |slot| slot.clear(self.cluster))
+    }
+}
