@@ -1,0 +1,3 @@
+greeting: Hello
+image: nginx:1.29-alpine
+replicas: 1

@@ -1,0 +1,9 @@
+output "result" {
+  description = "What the program says of the thing once it is in step. Empty if it is not enabled."
+  value       = local.changed ? data.external.outcome.result : local.plan
+}
+
+output "planned" {
+  description = "The result of the plan. Empty if the thing is not enabled."
+  value       = local.plan
+}

@@ -1,0 +1,24 @@
+variable "resource" {
+  description = "The tillerman command: tiller, release, stack or migrate."
+  type        = string
+}
+
+variable "identity" {
+  description = "Names the thing. A new identity removes the old thing; nothing else does."
+  type        = string
+}
+
+variable "request" {
+  description = "The request's fields. Null ones are left out."
+  type        = any
+}
+
+variable "binary" {
+  description = "The tillerman program."
+  type        = string
+}
+
+variable "enabled" {
+  description = "Whether the thing should exist."
+  type        = bool
+}

@@ -1,0 +1,25 @@
+output "name" {
+  description = "The stack's name. Known at plan time; what uses it waits for all members."
+  value       = var.name
+  depends_on  = [module.stack]
+}
+
+output "namespace" {
+  description = "The stack's namespace. Known at plan time; what uses it waits for all members."
+  value       = local.namespace
+  depends_on  = [module.stack]
+}
+
+output "releases" {
+  description = "By name, each member's `namespace`, `status`, `revision`, `chart`, `chart_version` and `app_version`."
+  value = {
+    for name, release in jsondecode(lookup(module.stack.result, "releases", "{}")) : name => {
+      namespace     = lookup(release, "namespace", null)
+      status        = lookup(release, "status", null)
+      revision      = try(tonumber(release.revision), null)
+      chart         = lookup(release, "chart", null)
+      chart_version = lookup(release, "chart_version", null)
+      app_version   = lookup(release, "app_version", null)
+    }
+  }
+}
