@@ -48,6 +48,7 @@ impl<'a> Run<'a> {
             tiller: &target.tiller,
             timeout: target.timeout,
             no_hooks: target.no_hooks,
+            client_side: false,
         }
     }
 

@@ -14,7 +14,7 @@ use crate::release::spec::Spec;
 use crate::storage::Status;
 use crate::storage::lease::Lease;
 use crate::tools::helm::errors;
-use crate::tools::helm::release::Mode;
+use crate::tools::helm::release::{Client, Mode};
 use anyhow::{Context, Result, anyhow};
 
 /// Returns Helm's warnings.
@@ -75,7 +75,8 @@ pub fn deploy(
             target.timeout.as_secs()
         ),
     );
-    let outcome = run_helm(run, spec, &chart, mode);
+    let client_side = base.is_some_and(|base| !base.record.server_side);
+    let outcome = run_helm(run, spec, &chart, mode, client_side);
     let restored = rewritten
         .map(|original| records::restore_manifest(run, seen, original))
         .transpose();
@@ -107,8 +108,17 @@ fn register_stored_secrets(documents: &[Document]) {
     }
 }
 
-fn run_helm(run: &Run, spec: &Spec, chart: &Chart, mode: Mode) -> Result<Vec<String>> {
-    let client = run.client(&spec.target);
+fn run_helm(
+    run: &Run,
+    spec: &Spec,
+    chart: &Chart,
+    mode: Mode,
+    client_side: bool,
+) -> Result<Vec<String>> {
+    let client = Client {
+        client_side,
+        ..run.client(&spec.target)
+    };
     let attempt = |skip_crd_hooks: bool| {
         let command = client.deploy(mode, &chart.path()?, &spec.inputs, &spec.options)?;
         let command = command.flag_if("--no-crd-hook", skip_crd_hooks);
@@ -184,12 +194,11 @@ fn undo(run: &Run, assessment: &Assessment, failed: &Seen) -> Result<String> {
             .as_ref()
             .context("the failed revision is gone")?;
         belongings::set_straight(run, target, failed, latest)?;
-        waiting::run_helm(
-            run,
-            target,
-            run.client(target).rollback(revision)?,
-            "the rollback",
-        )?;
+        let client = Client {
+            client_side: !deployed.record.server_side,
+            ..run.client(target)
+        };
+        waiting::run_helm(run, target, client.rollback(revision)?, "the rollback")?;
         waiting::until_ready(run, target, &observe::documents(&deployed.record)?)?;
         return Ok(format!("atomic: rolled back to revision {revision}"));
     }

@@ -22,6 +22,9 @@ pub struct Client<'a> {
     pub tiller: &'a TillerAccess,
     pub timeout: Duration,
     pub no_hooks: bool,
+    /// Helm 4 patches as Helm 3 does. A server-side apply would never remove a field that Tiller,
+    /// or an early Helm 3, wrote under another manager's name.
+    pub client_side: bool,
 }
 
 /// What a chart is rendered with.
@@ -93,7 +96,8 @@ impl Client<'_> {
                 .flag_if("--wait", options.wait)
                 .flag_if("--force", force),
             // Its new waiter also waits on custom resources; the legacy one ends as Helm 3 does.
-            Generation::Four => server_side(command, force)
+            Generation::Four => self
+                .apply_method(command, force)
                 .arg("--skip-crds")
                 .option_if("--history-max", history)
                 .flag_if("--wait=legacy", options.wait),
@@ -131,7 +135,7 @@ impl Client<'_> {
     pub fn rollback(&self, revision: u32) -> Result<Command> {
         let command = self.changing("rollback")?.uninterrupted();
         let command = match self.helm.generation {
-            Generation::Four => server_side(command, false),
+            Generation::Four => self.apply_method(command, false),
             Generation::Two | Generation::Three => command,
         };
         Ok(command.args([self.name, &revision.to_string()]))
@@ -239,13 +243,13 @@ impl Client<'_> {
             .env("HELM_HOME", scratch::dir()?.keep())
             .env("HELM_NO_PLUGINS", "1"))
     }
-}
 
-/// Without forcing conflicts, any `kubectl scale` would fail the next upgrade on Helm 4.
-fn server_side(command: Command, replacing: bool) -> Command {
-    command.args(if replacing {
-        ["--server-side=false", "--force-replace"]
-    } else {
-        ["--server-side=true", "--force-conflicts"]
-    })
+    /// Without forcing conflicts, any `kubectl scale` would fail the next upgrade on Helm 4.
+    fn apply_method(&self, command: Command, replacing: bool) -> Command {
+        if replacing || self.client_side {
+            let command = command.arg("--server-side=false");
+            return command.flag_if("--force-replace", replacing);
+        }
+        command.args(["--server-side=true", "--force-conflicts"])
+    }
 }
