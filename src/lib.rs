@@ -5,6 +5,7 @@ pub mod chart;
 pub mod cli;
 pub mod cluster;
 pub mod doctor;
+pub mod import;
 pub mod migrate;
 pub mod protocol;
 pub mod release;

@@ -3,6 +3,8 @@
 pub const MIB: usize = 1024 * 1024;
 
 pub const REQUEST_BYTES: usize = 16 * MIB;
+/// Helm's own limit, in characters.
+pub const RELEASE_NAME: usize = 53;
 pub const NESTING: usize = 100;
 /// Counted after aliases are expanded.
 pub const YAML_NODES: usize = 1_000_000;

@@ -35,6 +35,8 @@ pub enum Command {
     /// Manage many releases in one call
     #[command(subcommand)]
     Stack(Lifecycle),
+    /// Print a module block for a release that exists; only reads
+    Import(super::import::Import),
     /// Print the JSON Schema of a request
     #[command(after_help = "Example:\n  tillerman schema release")]
     Schema { kind: RequestKind },

@@ -3,6 +3,7 @@
 mod args;
 mod doctor;
 mod handoff;
+mod import;
 mod input;
 
 use crate::base::{deadline, error, progress};
@@ -38,6 +39,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Migrate(verb) => serve(verb.parts(), crate::migrate::run),
         Command::Release(verb) => serve(verb.parts(), crate::release::run),
         Command::Stack(verb) => serve(verb.parts(), crate::stack::run),
+        Command::Import(import) => import.run(),
         Command::Schema { kind } => print(format!("{:#}\n", schema(kind))),
         Command::Completions { shell } => {
             let mut script = Vec::new();

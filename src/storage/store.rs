@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub const MIGRATED_LABEL: &str = "tillerman.io/migrated";
 
 /// More names would make a URL that gateways refuse.
-const MOST_NAMES_IN_SELECTOR: usize = 100;
+pub const MOST_NAMES_IN_SELECTOR: usize = 100;
 
 /// A place that holds records: a release's namespace for Helm 3 and 4, Tiller's for Helm 2.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -69,6 +69,11 @@ impl Format {
     /// Selects every record of this format.
     pub fn selector(self) -> &'static str {
         self.labels().owned
+    }
+
+    /// Selects the records of one release, whose name must be valid.
+    pub fn selector_of(self, release: &str) -> String {
+        format!("{},{}={release}", self.selector(), self.labels().name)
     }
 }
 
