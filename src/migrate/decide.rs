@@ -7,16 +7,13 @@ use super::objects::{self, Adoption};
 use super::observe::{NamespaceState, Observed};
 use super::{Request, hazards};
 use crate::base::error::failure;
-use crate::base::text;
+use crate::base::{limits, text};
 use crate::protocol::check_name;
 use crate::storage::marker::{Held, Marker};
 use crate::storage::{self, Backend, Record, Status};
 use anyhow::Result;
 use serde_json::Value;
 use std::collections::BTreeMap;
-
-/// Helm 3's limit.
-const LONGEST_NAME: usize = 53;
 
 /// The steps are in the order in which they are taken.
 pub struct Work {
@@ -88,7 +85,7 @@ pub fn triage(source: &Source, request: &Request) -> Result<Triage> {
             ))
         }
         Stage::Unmigrated => {
-            check_name("for Helm 3,", name, LONGEST_NAME)?;
+            check_name("for Helm 3,", name, limits::RELEASE_NAME)?;
             Ok(Triage::NeedsReading)
         }
     }

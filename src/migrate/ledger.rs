@@ -2,19 +2,21 @@
 //! and the modules' `change` token. Both outlive Helm 2's records, and hold nothing secret.
 
 use super::Request;
-use crate::base::error::failure;
-use crate::cluster::{Cluster, Patch, Query, Resource, object};
+use crate::cluster::{Cluster, Patch, Query, Resource, object, unless_conflict};
 use crate::protocol::change;
+use crate::storage::versioned;
 use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
-const FORMAT: &str = "1";
+const FORMAT: u64 = 1;
 const RECEIPTS: &str = "owner=tillerman,kind=migrated";
 const TOKENS: &str = "tillerman.migration";
 
 /// Proof that a release was migrated. The mark on a record is lost when Tiller rewrites it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
     pub namespace: String,
     /// The newest revision at the time.
@@ -32,26 +34,15 @@ impl Receipt {
     }
 
     fn decode(stored: &Value) -> Result<(String, Self)> {
-        check_format(stored)?;
-        let receipt = Self {
-            namespace: object::text(stored, "/data/namespace").to_owned(),
-            revision: object::text(stored, "/data/revision").parse().unwrap_or(0),
-            record: object::text(stored, "/data/record").to_owned(),
-        };
-        Ok((object::text(stored, "/data/release").to_owned(), receipt))
+        let release = object::label(stored, "release").unwrap_or_default();
+        Ok((release.to_owned(), decode(stored, "receipt")?))
     }
 
     pub fn store(&self, cluster: &Cluster, tiller_namespace: &str, release: &str) -> Result<()> {
         let name = format!("tillerman.migrated.{release}");
         let body = json!({
             "metadata": {"labels": {"owner": "tillerman", "kind": "migrated", "release": release}},
-            "data": {
-                "format": FORMAT,
-                "release": release,
-                "namespace": self.namespace,
-                "revision": self.revision.to_string(),
-                "record": self.record,
-            },
+            "data": {"receipt": versioned::encode(self, FORMAT)?},
         });
         put(cluster, tiller_namespace, &name, body)
     }
@@ -62,6 +53,11 @@ pub struct Token<'a> {
     tiller_namespace: &'a str,
     scope: String,
     pub value: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredToken {
+    change: String,
 }
 
 impl<'a> Token<'a> {
@@ -75,11 +71,9 @@ impl<'a> Token<'a> {
             }
         };
         let stored = cluster.get(&Resource::CONFIG_MAP, tiller_namespace, TOKENS)?;
-        stored.as_ref().map(check_format).transpose()?;
-        let pointer = format!("/data/change.{scope}");
-        let value = match stored.as_ref().map(|stored| object::text(stored, &pointer)) {
-            None | Some("") => change::derived([tiller_namespace, &scope]),
-            Some(value) => value.to_owned(),
+        let value = match stored.filter(|stored| stored["data"].get(&scope).is_some()) {
+            Some(stored) => decode::<StoredToken>(&stored, &scope)?.change,
+            None => change::derived([tiller_namespace, &scope]),
         };
         Ok(Self {
             tiller_namespace,
@@ -90,9 +84,10 @@ impl<'a> Token<'a> {
 
     pub fn store(&mut self, cluster: &Cluster, value: &str) -> Result<()> {
         if value != self.value {
+            let change = value.to_owned();
             let body = json!({
                 "metadata": {"labels": {"owner": "tillerman", "kind": "migration"}},
-                "data": {"format": FORMAT, format!("change.{}", self.scope): value},
+                "data": {&self.scope: versioned::encode(&StoredToken { change }, FORMAT)?},
             });
             cluster.ensure_namespace(self.tiller_namespace)?;
             put(cluster, self.tiller_namespace, TOKENS, body)?;
@@ -107,7 +102,7 @@ fn put(cluster: &Cluster, namespace: &str, name: &str, mut body: Value) -> Resul
     body["metadata"]["name"] = name.into();
     let resource = Resource::CONFIG_MAP;
     let write = || {
-        if crate::cluster::unless_conflict(cluster.create(&resource, namespace, &body))?.is_none() {
+        if unless_conflict(cluster.create(&resource, namespace, &body))?.is_none() {
             cluster.patch(&resource, namespace, name, Patch::Merge, &body)?;
         }
         anyhow::Ok(())
@@ -115,17 +110,10 @@ fn put(cluster: &Cluster, namespace: &str, name: &str, mut body: Value) -> Resul
     write().with_context(|| format!("cannot write the ConfigMap {namespace}/{name}"))
 }
 
-fn check_format(stored: &Value) -> Result<()> {
-    match object::text(stored, "/data/format") {
-        FORMAT => Ok(()),
-        other => Err(failure(
-            format!(
-                "the ConfigMap {} has format {other:?}, and this tillerman reads only {FORMAT}",
-                object::name(stored)
-            ),
-            "a newer tillerman wrote it; upgrade this one",
-        )),
-    }
+fn decode<T: DeserializeOwned>(stored: &Value, key: &str) -> Result<T> {
+    let text = stored["data"][key].as_str().unwrap_or_default();
+    let what = format!("the ConfigMap {}", object::name(stored));
+    versioned::decode(text.as_bytes(), FORMAT, &what)
 }
 
 #[cfg(test)]
@@ -133,18 +121,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_first_format_of_a_receipt_opens_and_a_newer_one_is_refused() {
-        let mut stored = json!({"data": {
-            "format": "1", "release": "web", "namespace": "shop", "revision": "7", "record": "u-1",
-        }});
+    fn the_first_formats_open_and_a_newer_one_is_refused() {
+        let mut stored = json!({
+            "metadata": {"labels": {"release": "web"}},
+            "data": {
+                "receipt": r#"{"format":1,"namespace":"shop","revision":7,"record":"u-1"}"#,
+                "all": r#"{"format":1,"change":"ab"}"#,
+            },
+        });
+        assert_eq!(decode::<StoredToken>(&stored, "all").unwrap().change, "ab");
         let receipt = Receipt {
             namespace: "shop".into(),
             revision: 7,
             record: "u-1".into(),
         };
         assert_eq!(Receipt::decode(&stored).unwrap(), ("web".into(), receipt));
-        stored["data"]["format"] = "2".into();
+        stored["data"]["receipt"] = r#"{"format":2}"#.into();
         let error = Receipt::decode(&stored).unwrap_err();
-        assert!(error.to_string().contains("format \"2\""));
+        assert!(error.to_string().contains("format 2"));
     }
 }

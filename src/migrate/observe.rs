@@ -10,12 +10,12 @@ use crate::base::parallel::Memo;
 use crate::cluster::live::{self, Live};
 use crate::cluster::{Cluster, Resource, object, unless_forbidden};
 use crate::protocol::check_namespace;
+use crate::storage::lease::Slot;
 use crate::storage::marker::{self, Held};
 use crate::storage::store::Store;
 use crate::storage::{self, Backend, Format, Record};
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -126,18 +126,10 @@ impl<'a> Observer<'a> {
         let mut history = selection.finish();
         check_namespace("its namespace", history.namespace())?;
 
-        // A question that the server fails to answer must not read as "not served".
-        let failure = RefCell::new(None);
-        history.map_apis(&|api_version, kind| {
-            if failure.borrow().is_none() {
-                match self.cluster.discover(api_version, kind) {
-                    Ok(served) => return served.is_some(),
-                    Err(error) => *failure.borrow_mut() = Some(error),
-                }
-            }
-            true
-        });
-        failure.into_inner().map_or(Ok(history), Err)
+        self.cluster.asking_what_is_served(|served| {
+            history.map_apis(served);
+            Ok(history)
+        })
     }
 
     /// The very record that the inventory saw, and so the one that is in the backup.
@@ -170,11 +162,11 @@ impl<'a> Observer<'a> {
 }
 
 fn is_leased(held: &Held, now: Timestamp) -> bool {
-    const LEASE_SECONDS: i64 = 60;
-    held.marker.lease.as_ref().is_some_and(|holder| {
-        now.as_second().saturating_sub(holder.renewed) < LEASE_SECONDS
-            && !holder.presence.has_provably_ended()
-    })
+    let slot = Slot {
+        held: Some(held.clone()),
+        ..Slot::default()
+    };
+    slot.is_leased(now)
 }
 
 pub fn changed_meanwhile(record: &str) -> anyhow::Error {

@@ -7,7 +7,9 @@
 mod charts;
 mod doctor;
 mod harness;
+mod import;
 mod migrate;
+mod road;
 mod support;
 mod tiller;
 mod values;

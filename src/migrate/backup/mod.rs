@@ -9,7 +9,7 @@ use crate::base::digest::sha256;
 use crate::base::error::Advice;
 use crate::base::{deadline, progress, text};
 use crate::cluster::{Cluster, Query, object};
-use crate::storage::store::MIGRATED_LABEL;
+use crate::storage::store::{MIGRATED_LABEL, MOST_NAMES_IN_SELECTOR};
 use crate::storage::{Backend, Format};
 use anyhow::{Context, Result};
 use format::Writer;
@@ -19,8 +19,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// A record can take 1 MiB.
 const RECORDS_IN_PAGE: usize = 25;
-/// More names would make a URL that gateways refuse.
-const NAMES_IN_SELECTOR: usize = 100;
 
 /// Tiller's namespace, the kind of the records, and the release's name.
 type Release = [String; 3];
@@ -112,7 +110,7 @@ fn each_record(
             .filter(|source| source.records.iter().any(|stub| stub.backend == backend))
             .map(|source| source.name.as_str())
             .collect();
-        for names in names.chunks(NAMES_IN_SELECTOR) {
+        for names in names.chunks(MOST_NAMES_IN_SELECTOR) {
             let selector = format!("{},NAME in ({})", Format::Helm2.selector(), names.join(","));
             let query = Query {
                 page_size: Some(RECORDS_IN_PAGE),

@@ -125,3 +125,21 @@ fn a_backup_of_the_first_format_is_added_to_and_restored() {
         assert_eq!(restored[name]["namespace"], "default");
     }
 }
+
+#[test]
+fn the_documented_commands_give_a_release_back_to_helm_2() {
+    let t = Sandbox::new();
+    seed::store(&t, &seed::history(&t, "shop", &[Superseded, Deployed]));
+    apply(&t, json!({})).ok();
+
+    let page = fs::read_to_string(project_path("docs/migrate.md")).unwrap();
+    let commands = page.rsplit("```sh").next().unwrap().replace("```", "");
+    let here = format!("-n {}", t.namespace);
+    let commands = commands
+        .replace("-n shop", &here)
+        .replace("-n kube-system", &here);
+    t.call("sh").args(["-ec", &commands]).run().succeeds();
+    assert_eq!(t.statuses(Helm::V3, "shop"), [""; 0]);
+    let again = super::plan(&t, json!({}));
+    assert_eq!(again.json("releases")["shop"]["state"], "unmigrated");
+}

@@ -129,3 +129,23 @@ fn an_api_that_the_cluster_still_serves_is_left_as_it_is() {
     t.kubectl(["create", "-f", "backup.json"]);
     assert_eq!(t.statuses(Helm::V2, "legacy"), ["superseded", "deployed"]);
 }
+
+#[test]
+fn a_field_that_tiller_wrote_goes_when_the_chart_drops_it() {
+    let t = Sandbox::new();
+    let chart = project_path("examples/migrate/chart");
+    for (name, helm) in [("three", Helm::V3), ("four", Helm::V4)] {
+        let mut revision = Revision::new(&t, name, 1, Deployed);
+        revision.values = "sale: true\n".to_owned();
+        revision.rendering(&t, &chart).install(&t);
+        apply(&t, json!({})).ok();
+
+        for (sale, action) in [("true", "none"), ("false", "upgrade")] {
+            let fields =
+                json!({"name": name, "chart": chart, "set": {"sale": sale}, "wait": false});
+            let applied = t.run("release", "apply", t.request(helm, fields));
+            applied.ok().has("action", action);
+        }
+        assert_eq!(t.get("configmap", name)["data"], json!({"open": "yes"}));
+    }
+}

@@ -3,7 +3,7 @@
 use super::{apply, plan, seed};
 use crate::support::*;
 use std::path::PathBuf;
-use tillerman::values::{YamlRules, parse_values};
+use tillerman::values::{YamlRules, normalize_map, parse_values};
 
 /// In each group, no two states have a release of the same name.
 const GROUPS: [&[&str]; 2] = [
@@ -223,7 +223,7 @@ fn assert_revision(t: &Sandbox, helm: Helm, name: &str, old: &Value) {
 
     let values = parse_values(text(&old["values"]), YamlRules::HELM3).unwrap();
     let config = new["config"].as_object().cloned().unwrap_or_default();
-    assert_eq!(config, values, "{name}");
+    assert_eq!(normalize_map(config), values, "{name}");
 
     if name == "legacy" {
         let host = text(&old["all_values"]["host"]);

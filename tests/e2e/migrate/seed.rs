@@ -48,7 +48,6 @@ impl Revision {
     }
 
     /// With this chart, which has only a name, a version, values and templates, rendered as by Tiller.
-    #[allow(dead_code)]
     pub fn rendering(mut self, t: &Sandbox, chart: &Path) -> Self {
         let mut files = files_under(chart);
         let about: Value = serde_yaml::from_slice(&files[Path::new("Chart.yaml")]).unwrap();
@@ -64,6 +63,14 @@ impl Revision {
         let rendered = t.helm_call(Helm::V3, template).stdin(&*self.values).run();
         self.manifest = rendered.succeeds().stdout.replace(": Helm\n", ": Tiller\n");
         self
+    }
+
+    /// Stores the record, and creates the objects under the field manager that Tiller has.
+    pub fn install(&self, t: &Sandbox) {
+        store(t, [self]);
+        let create = t.kubectl_call(["create", "-n", &self.namespace, "-f-"]);
+        let create = create.args(["--field-manager=Go-http-client", "--validate=false"]);
+        create.stdin(&*self.manifest).run().succeeds();
     }
 
     /// Tiller's ConfigMap or Secret.
