@@ -6,6 +6,7 @@
 
 mod charts;
 mod doctor;
+mod drift;
 mod harness;
 mod import;
 mod migrate;

@@ -7,7 +7,7 @@ use super::restore::{self, Paths};
 use super::{Drift, RELEASE_NAME, Subject};
 use crate::base::deadline::{self, Deadline, Poll};
 use crate::base::error::{self, failure};
-use crate::base::{progress, text};
+use crate::base::text;
 use crate::cluster::changes::PATHS_SHOWN;
 use crate::cluster::live::{self, Live};
 use crate::cluster::{ApiError, Cluster, Fault, Patch, Resource, object, unless_conflict};
@@ -49,7 +49,6 @@ pub fn repair(
             namespace: live::namespace_of(wanted, subject.namespace),
             label: &drift.label,
         };
-        progress::say(format!("{}: repairing {}", subject.release, drift.label));
         let error = match deadline.poll(|| mender.attempt(&mut autoscalers)) {
             Ok(Poll::Ready(warning)) => {
                 warnings.extend(warning);
