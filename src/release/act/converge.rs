@@ -108,9 +108,6 @@ fn repair(run: &Run, assessment: &Assessment) -> Result<Vec<String>> {
         _ => Style::ClientSide,
     };
     let drifts = decide::drift_to_repair(spec, observation);
-    for drift in &drifts {
-        say(&spec.target, format!("repairing {}", drift.line()));
-    }
     let warnings = drift::repair(
         run.cluster,
         &observe::subject(spec, &observation.documents),
