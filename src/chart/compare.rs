@@ -19,7 +19,7 @@ pub struct Expected {
     /// A record does not say which Helm read values.yaml.
     defaults: [(YamlRules, OnceLock<Option<Defaults>>); 2],
     /// The stored defaults may hold whatever a template wrote into them.
-    defaults_may_be_altered: bool,
+    pub defaults_may_be_altered: bool,
     subcharts: Vec<Expected>,
 }
 

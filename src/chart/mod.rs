@@ -111,10 +111,18 @@ impl Chart {
     /// The paths of the files that differ from those of a release record. A record of Helm 3 or 4
     /// has nothing of a subchart but its default values.
     pub fn differences(&self, stored: &StoredChart, format: Format) -> Vec<String> {
-        let expected = self
-            .expected
-            .get_or_init(|| Expected::of(&self.contents, &self.helm));
-        expected.differences(stored, format)
+        self.expected().differences(stored, format)
+    }
+
+    /// False if Helm alters the default values as it stores them, so that `differences` may
+    /// miss an edit of values.yaml. The digest does not.
+    pub fn defaults_are_stored_as_written(&self) -> bool {
+        !self.has_subcharts() && !self.expected().defaults_may_be_altered
+    }
+
+    fn expected(&self) -> &Expected {
+        let expected = || Expected::of(&self.contents, &self.helm);
+        self.expected.get_or_init(expected)
     }
 }
 

@@ -150,6 +150,10 @@ pub fn compare(
     }
     let stores_everything =
         seen.store.is_some() && (record.format == Format::Helm2 || !chart.has_subcharts());
+    let hides_an_edit = noted_digest.is_some() && !chart.defaults_are_stored_as_written();
+    if stores_everything && hides_an_edit && inputs.chart.is_empty() {
+        inputs.chart.push("values.yaml".into());
+    }
     if stores_everything || !inputs.chart.is_empty() {
         return Ok(inputs);
     }
