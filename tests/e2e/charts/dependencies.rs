@@ -1,0 +1,97 @@
+//! The dependencies that a chart's folder lacks.
+
+use std::path::PathBuf;
+
+use super::*;
+
+fn depending_on(t: &Sandbox, name: &str, dependencies: Value) -> PathBuf {
+    let requirements = json!({"dependencies": dependencies}).to_string();
+    t.chart(name, &[("requirements.yaml", &requirements)])
+}
+
+on_helms!(a_lock_holds_a_dependency_within_its_range: helm2_live V2, helm_3 V3);
+fn a_lock_holds_a_dependency_within_its_range(helm: Helm) {
+    let t = Sandbox::new();
+    let repository = t.repository(None);
+    for version in ["1.0.0", "1.1.0"] {
+        repository.publish(&t.cm_chart(), version);
+    }
+    let wanting =
+        |version| json!([{"name": "cm", "version": version, "repository": repository.url}]);
+    let folder = depending_on(&t, "app", wanting("^1.0.0"));
+    let chart = json!({"chart": folder});
+    let fetched = || paths(repository.requests_during(|| plan(&t, helm, &chart).ok()));
+
+    plan(&t, helm, &chart)
+        .ok()
+        .mentions("warnings", "cm is not locked");
+    assert_eq!(fetched(), ["/index.yaml"]);
+
+    t.write(
+        folder.join("requirements.lock"),
+        json!({"dependencies": wanting("1.0.0")}).to_string(),
+    );
+    assert_eq!(fetched(), ["/index.yaml", "/cm-1.0.0.tgz"]);
+    assert_eq!(fetched(), [""; 0]);
+
+    depending_on(&t, "app", wanting("^1.1.0"));
+    plan(&t, helm, &chart)
+        .fails()
+        .says("lock file is out of date");
+}
+
+#[test]
+fn only_helmcmds_filesystem_replaces_a_subchart_that_is_there() {
+    let t = Sandbox::new();
+    t.cm_chart();
+    let folder = depending_on(
+        &t,
+        "app",
+        json!([{"name": "cm", "version": "1.0.0", "repository": "file://../cm"}]),
+    );
+    t.write(
+        folder.join("charts/cm/Chart.yaml"),
+        "name: cm\nversion: 0.9.0",
+    );
+
+    let in_folder = json!({"chart": "app", "repository": "./charts"});
+    plan(&t, Helm::V3, &in_folder)
+        .ok()
+        .mentions("warnings", "holds 0.9.0");
+    let helmcmd = json!({
+        "chart_name": "app", "chart_version": "1.0.0",
+        "chart_source": "charts", "chart_source_type": "filesystem",
+    });
+    plan(&t, Helm::V3, &helmcmd).ok().has("warnings", "");
+    plan(
+        &t,
+        Helm::V3,
+        &with(&helmcmd, json!({"chart_version": "2.0.0"})),
+    )
+    .refused()
+    .says("its version is 1.0.0");
+}
+
+#[test]
+fn a_dependency_that_cannot_be_had_is_named() {
+    let t = Sandbox::new();
+    t.cm_chart();
+    depending_on(
+        &t,
+        "loop",
+        json!([{"name": "app", "repository": "file://../app"}]),
+    );
+    for (name, version, repository, words) in [
+        ("loop", "*", "file://../loop", "depends on itself"),
+        ("cm", "2.0.0", "file://../cm", "turned out to be cm 1.0.0"),
+        ("cm", "1.0.0", "@team", "no repository named team"),
+        ("cm", "1.0.0", "", "is not in its charts/ folder"),
+    ] {
+        let dependency = json!([{"name": name, "version": version, "repository": repository}]);
+        let chart = json!({"chart": depending_on(&t, "app", dependency)});
+        plan(&t, Helm::V3, &chart)
+            .fails()
+            .says(&format!("dependency {name}"))
+            .says(words);
+    }
+}

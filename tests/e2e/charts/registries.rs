@@ -1,0 +1,90 @@
+//! OCI registries.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::*;
+
+/// Of the chart that was published last.
+fn manifest_digest(registry: &Registry) -> String {
+    let mut requests = paths(registry.requests()).into_iter().rev();
+    let digest =
+        requests.find_map(|path| Some(path.split_once("/manifests/sha256:")?.1.to_owned()));
+    format!("sha256:{}", digest.unwrap())
+}
+
+on_helms!(tags_ranges_and_digests_are_pulled: helm_3_9 V3_9, helm_3 V3, helm_4 V4);
+fn tags_ranges_and_digests_are_pulled(helm: Helm) {
+    let t = Sandbox::new();
+    let registry = t.registry(None);
+    for version in ["1.0.0+build", "2.0.0", "1.1.0"] {
+        registry.publish(&t.cm_chart(), version);
+    }
+    registry.require_login("reader", PASSWORD);
+    let reference = format!("{}/cm", registry.url);
+    let base = with(&login(), json!({"plain_http": true}));
+    let at = |ending: &str| with(&base, json!({"chart": format!("{reference}{ending}")}));
+
+    assert_eq!(planned(&t, helm, &at(":1.0.0_build")), "1.0.0+build");
+    let range = json!({"chart": "cm", "repository": registry.url, "chart_version": "^1"});
+    assert_eq!(planned(&t, helm, &with(&base, range)), "1.1.0");
+    let by_digest = plan(&t, helm, &at(&format!("@{}", manifest_digest(&registry))));
+    if helm == Helm::V3_9 {
+        by_digest.refused().says("Helm 3.17 or later");
+    } else {
+        by_digest.ok().has("chart_version", "1.1.0");
+    }
+    // Helm 3 tries plain HTTP by itself here.
+    if helm == Helm::V4 {
+        let over_tls = with(&at(""), json!({"plain_http": false}));
+        plan(&t, helm, &over_tls).fails().says("set `plain_http`");
+    }
+    let wrong = with(&at(""), json!({"repository_password": "wrong-canary"}));
+    plan(&t, helm, &wrong)
+        .fails()
+        .says("hint: check `repository_username`")
+        .hides("wrong-canary");
+}
+
+on_helms!(a_private_ca_works_with_any_login: helm_3 V3, helm_4 V4);
+fn a_private_ca_works_with_any_login(helm: Helm) {
+    let t = Sandbox::new();
+    let tls = t.certificates();
+    let registry = t.registry(Some(&tls));
+    registry.publish(&t.cm_chart(), "1.0.0");
+    registry.require_login("reader", PASSWORD);
+    let chart = json!({"chart": format!("{}/cm", registry.url)});
+    plan(&t, helm, &chart)
+        .fails()
+        .says("hint: set `repository_ca_file`");
+
+    registry.require_client_certificate();
+    let chart = with(
+        &chart,
+        json!({
+            "repository_ca_file": tls.ca.certificate_file,
+            "repository_cert_file": tls.client.certificate_file,
+            "repository_key_file": tls.client.key_file,
+        }),
+    );
+    let host = registry.host.as_str();
+    let stored = |password| json!({"auths": {host: {"auth": BASE64_STANDARD.encode(format!("reader:{password}"))}}});
+    let answer = json!({"Username": "reader", "Secret": PASSWORD});
+    let helper = t.script(
+        "helper",
+        &format!("#!/bin/sh\ncat >/dev/null\nprintf %s '{answer}'\n"),
+    );
+    t.put_on_path("docker-credential-test", &helper);
+    for (config, fields) in [
+        (stored("expired"), login()),
+        (stored(PASSWORD), json!({})),
+        (json!({"credHelpers": {host: "test"}}), json!({})),
+    ] {
+        t.write(
+            t.home().join(".config/helm/registry/config.json"),
+            config.to_string(),
+        );
+        let before = files_under(&t.home());
+        assert_eq!(planned(&t, helm, &with(&chart, fields)), "1.0.0");
+        assert_eq!(files_under(&t.home()), before);
+    }
+}
