@@ -134,9 +134,11 @@ impl Client<'_> {
     /// Does not wait, so that the time in which a kill leaves it pending is short.
     pub fn rollback(&self, revision: u32) -> Result<Command> {
         let command = self.changing("rollback")?.uninterrupted();
+        // Left to itself, a rollback cuts the history to ten, whatever `max_history` says.
         let command = match self.helm.generation {
-            Generation::Four => self.apply_method(command, false),
-            Generation::Two | Generation::Three => command,
+            Generation::Two => command,
+            Generation::Three => command.arg("--history-max=0"),
+            Generation::Four => self.apply_method(command, false).arg("--history-max=0"),
         };
         Ok(command.args([self.name, &revision.to_string()]))
     }
