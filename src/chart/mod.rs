@@ -85,6 +85,11 @@ impl Chart {
         !self.contents.subcharts.is_empty()
     }
 
+    /// False if its own output can depend on the cluster, the clock or the revision.
+    pub fn templates_are_pure(&self) -> bool {
+        !templates::look_outside(&self.contents)
+    }
+
     /// False if a subchart's output can depend on the cluster, the clock or the revision.
     pub fn subcharts_are_pure(&self) -> bool {
         let mut subcharts = self.contents.family().into_iter().skip(1);

@@ -62,6 +62,15 @@ fn by_identity<'a>(documents: &'a [Document], namespace: &str) -> BTreeMap<Objec
 }
 
 impl Change {
+    /// Like `ConfigMap web`.
+    pub fn object(&self) -> &str {
+        &self.object
+    }
+
+    pub fn is_removal(&self) -> bool {
+        matches!(self.effect, Effect::Removed)
+    }
+
     pub fn line(&self, show_values: bool) -> String {
         let object = &self.object;
         let edits = match &self.effect {

@@ -3,6 +3,7 @@
 use super::context::Run;
 use super::decide::{self, Step};
 use super::fields::{CrdPolicy, DriftPolicy};
+use super::observe::crds::Crds;
 use super::observe::{Observation, Seen, render};
 use super::spec::{Spec, Target};
 use crate::base::error::failure;
@@ -61,41 +62,20 @@ pub fn answer(run: &Run, spec: &Spec, observation: &Observation, step: Step) -> 
             .map(Drift::line),
     );
     let works_on_crds = deploys || step == Step::UpgradeCrds;
-    let names = |list: &[(_, Value)]| {
-        list.iter()
-            .map(|(_, crd)| object::name(crd).to_owned())
-            .collect::<Vec<_>>()
-    };
     if works_on_crds {
-        answer.diff.extend(
-            names(&crds.missing)
-                .iter()
-                .map(|name| format!("+ CustomResourceDefinition {name}")),
-        );
+        let line = |sign, name| format!("{sign} CustomResourceDefinition {name}");
+        answer
+            .diff
+            .extend(crd_names(&crds.missing).map(|name| line('+', name)));
+        if spec.crds == CrdPolicy::Upgrade {
+            answer
+                .diff
+                .extend(crd_names(&crds.outdated).map(|name| line('~', name)));
+        }
     }
-    if works_on_crds && spec.crds == CrdPolicy::Upgrade {
-        answer.diff.extend(
-            names(&crds.outdated)
-                .iter()
-                .map(|name| format!("~ CustomResourceDefinition {name}")),
-        );
-    } else if !crds.outdated.is_empty() {
-        let remedy = if spec.crds == CrdPolicy::Upgrade {
-            "they have been changed since they were upgraded"
-        } else {
-            "set crds = \"upgrade\" to apply them"
-        };
-        answer.warnings.push(format!(
-            "the cluster's CRDs differ from the chart's: {}; {remedy}",
-            text::some_of(names(&crds.outdated), 5)
-        ));
-    }
-    if !crds.unknown.is_empty() {
-        answer.warnings.push(format!(
-            "these CRDs are left out, since they may not be read or their API is not served: {}",
-            text::some_of(&crds.unknown, 5)
-        ));
-    }
+    answer
+        .warnings
+        .extend(crd_warnings(spec, crds, works_on_crds));
     answer.warnings.extend(observation.warnings.iter().cloned());
     for drift in drifts {
         if spec.drift == DriftPolicy::Warn {
@@ -108,6 +88,40 @@ pub fn answer(run: &Run, spec: &Spec, observation: &Observation, step: Step) -> 
         }
     }
     with_facts(answer, &spec.target, &observation.seen)
+}
+
+fn crd_names<T>(crds: &[(T, Value)]) -> impl Iterator<Item = &str> {
+    crds.iter().map(|(_, crd)| object::name(crd))
+}
+
+/// What stays amiss. With `worked_on`, that is after the policy has been carried out.
+pub fn crd_warnings(spec: &Spec, crds: &Crds, worked_on: bool) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let upgrades = spec.crds == CrdPolicy::Upgrade;
+    if !(crds.missing.is_empty() || worked_on || upgrades) {
+        warnings.push(format!(
+            "the cluster lacks the chart's CRDs {}; the next upgrade creates them, or set crds = \"upgrade\"",
+            text::some_of(crd_names(&crds.missing), 5)
+        ));
+    }
+    if !(crds.outdated.is_empty() || worked_on && upgrades) {
+        let remedy = if upgrades {
+            "they have been changed since they were upgraded"
+        } else {
+            "set crds = \"upgrade\" to apply them"
+        };
+        warnings.push(format!(
+            "the cluster's CRDs differ from the chart's: {}; {remedy}",
+            text::some_of(crd_names(&crds.outdated), 5)
+        ));
+    }
+    if !crds.unknown.is_empty() {
+        warnings.push(format!(
+            "these CRDs are left out, since they may not be read or their API is not served: {}",
+            text::some_of(&crds.unknown, 5)
+        ));
+    }
+    warnings
 }
 
 /// Whether a new revision lies on the way from here to the wanted state.
@@ -243,6 +257,12 @@ fn upgrade_reason(observation: &Observation) -> String {
     }
     if inputs.post_renderer {
         parts.push("the post-renderer differs".into());
+    }
+    if inputs.long_integers && inputs.values.is_empty() {
+        parts.push("the long integers in `set` differ".into());
+    }
+    if inputs.renders_otherwise {
+        parts.push("someone else made this revision, and its subcharts, post-renderer or integer types differ".into());
     }
     parts.join("; ")
 }

@@ -46,6 +46,7 @@ pub struct Spec {
     pub expected_values: Map,
     pub sensitive_values: Map,
     pub post_renderer_digest: Option<String>,
+    pub long_integers_digest: Option<String>,
     pub options: Options,
     pub create_namespace: bool,
     pub atomic: bool,
@@ -170,6 +171,7 @@ impl Spec {
                 .yaml_rules()
                 .deliver(values.merged.clone())
                 .bad_request()?,
+            long_integers_digest: values.long_integers_digest(),
             sensitive_values: values.sensitive,
             post_renderer_digest: post_renderer.as_ref().map(post_renderer_digest),
             inputs: Inputs {

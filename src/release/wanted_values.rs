@@ -1,6 +1,7 @@
 //! All of a request's values, merged as Helm would merge them.
 
 use super::fields::{Fields, Layer, Layers};
+use crate::base::digest::Digest;
 use crate::base::secret;
 use crate::values::{self, Map, ValuePath, YamlRules};
 use anyhow::{Context, Result};
@@ -50,6 +51,18 @@ impl WantedValues {
         }
         wanted.merged = values::normalize_map(wanted.merged);
         Ok(wanted)
+    }
+
+    /// Of the integers that a template prints otherwise than the same number from a file.
+    pub fn long_integers_digest(&self) -> Option<String> {
+        let is_long = |(_, number): &&(_, i64)| number.unsigned_abs() >= PRINTED_AS_EXPONENT;
+        let mut long = self.integers.iter().filter(is_long).peekable();
+        long.peek()?;
+        let mut digest = Digest::default();
+        for (path, number) in long {
+            digest.add(path.to_string()).add(number.to_string());
+        }
+        Some(digest.finish())
     }
 }
 

@@ -50,6 +50,8 @@ pub struct Applied {
     /// Digest of where the chart came from.
     pub source: String,
     pub post_renderer: Option<String>,
+    /// Digest of the long integers from `set`, which the record does not tell from floats.
+    pub long_integers: Option<String>,
     pub crds_upgraded: bool,
 }
 

@@ -53,6 +53,16 @@ pub struct Drift {
 }
 
 impl Drift {
+    #[cfg(test)]
+    pub fn deleted(label: &str) -> Self {
+        Self {
+            document: 0,
+            label: label.into(),
+            paths: Vec::new(),
+            fingerprint: label.into(),
+        }
+    }
+
     /// Like `ConfigMap web`.
     pub fn object(&self) -> &str {
         &self.label

@@ -31,6 +31,11 @@ pub fn converge(run: &Run, first: Assessment, lease: &Lease) -> Result<Answer> {
     let old_documents = explain::deploys(&first.observation, first.step)
         .then(|| first.observation.documents.clone());
     let mut warnings = Vec::new();
+    let of_crds = explain::crd_warnings(
+        spec,
+        &first.observation.crds,
+        old_documents.is_some() || first.step == Step::UpgradeCrds,
+    );
     let mut taken = Vec::new();
     let mut now = first;
     while now.step != Step::Nothing {
@@ -52,6 +57,10 @@ pub fn converge(run: &Run, first: Assessment, lease: &Lease) -> Result<Answer> {
         explain::add_object_changes(run, spec, &old, &now.observation.documents, &mut answer);
     }
     let mut last = explain::answer(run, spec, &now.observation, now.step);
+    // At an exact version, the last look does without the chart.
+    if now.observation.chart.is_none() {
+        last.warnings.extend(of_crds);
+    }
     last.warnings.extend(warnings);
     say(&spec.target, &last.reason);
     Ok(Answer {

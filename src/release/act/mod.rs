@@ -22,6 +22,7 @@ use crate::base::error::failure;
 use crate::base::progress;
 use crate::cluster::{Resource, unless_forbidden};
 use crate::protocol::Answer;
+use crate::storage::Record;
 use crate::storage::lease::{Lease, Written};
 use crate::storage::marker::{self, Marker};
 use anyhow::{Context, Result};
@@ -99,10 +100,14 @@ fn claimed(target: &Target, seen: &Seen, owner: Option<&str>) -> Marker {
     marker.owner = owner.map(str::to_owned).or(marker.owner);
     marker.lease = None;
     if let Some(record) = seen.record() {
-        marker.chart.clone_from(&record.chart.name);
-        marker.first_deployed = marker::nanoseconds(record.first_deployed);
+        identify(&mut marker, record);
     }
     marker
+}
+
+fn identify(marker: &mut Marker, record: &Record) {
+    marker.chart.clone_from(&record.chart.name);
+    marker.first_deployed = marker::nanoseconds(record.first_deployed);
 }
 
 /// Nothing is to be done, but the owner and the token may be new.
@@ -164,6 +169,16 @@ fn change(run: &Run, assessment: Assessment, claim: Claim) -> Result<Poll<Answer
         return Ok(Poll::Waiting(OTHER_RUN.into()));
     };
     let stored = lease.is_stored();
+    let revision = observation.seen.record().map(|record| record.revision);
+    // A take-over that makes no revision must not let a destroy remove another's release.
+    let takes_over = observation
+        .seen
+        .record()
+        .zip(observation.chart.as_ref())
+        .is_some_and(|(record, chart)| {
+            record.chart.name != chart.name || !observation.seen.is_installed()
+        });
+    let former_owner = assessment.owner().map(str::to_owned);
     match lease.hold(|| converge::converge(run, assessment, &lease)) {
         Ok(mut answer) => {
             lease.note(|marker| {
@@ -178,8 +193,17 @@ fn change(run: &Run, assessment: Assessment, claim: Claim) -> Result<Poll<Answer
             }))
         }
         Err(error) => {
-            let nothing_made =
-                observe::see_one(run, target).is_ok_and(|seen| seen.latest.is_none());
+            let seen = observe::see_one(run, target).ok();
+            // The marker was written for the release that was to be, and must name the one that is.
+            if let Some(record) = seen.as_ref().and_then(Seen::record) {
+                lease.note(|marker| {
+                    identify(marker, record);
+                    if takes_over && Some(record.revision) == revision {
+                        marker.owner = former_owner;
+                    }
+                });
+            }
+            let nothing_made = seen.is_some_and(|seen| seen.latest.is_none());
             // The first error is the one to report; a lease that stays behind expires by itself.
             let _ = if nothing_made && !run.helm.uses_tiller() {
                 lease.remove()

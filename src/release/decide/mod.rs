@@ -12,6 +12,9 @@ use crate::tools::helm::release::Mode;
 use anyhow::Result;
 use jiff::Timestamp;
 
+#[cfg(test)]
+mod tests;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     Nothing,
@@ -89,11 +92,7 @@ pub fn decide(spec: &Spec, observation: &Observation, now: Timestamp) -> Result<
         Status::Deployed if marker.is_some_and(|marker| marker.untidy_since.is_some()) => {
             Step::Tidy
         }
-        Status::Deployed
-            if spec.crds == CrdPolicy::Upgrade
-                && observation.crds.need_work()
-                && !inputs.crds_upgraded =>
-        {
+        Status::Deployed if spec.crds == CrdPolicy::Upgrade && crds_are_behind(observation) => {
             Step::UpgradeCrds
         }
         Status::Deployed if !drift_to_repair(spec, observation).is_empty() => Step::RepairObjects,
@@ -103,6 +102,11 @@ pub fn decide(spec: &Spec, observation: &Observation, now: Timestamp) -> Result<
         Status::Deployed => Step::Nothing,
         _ => Step::Retry(retry_mode(seen)),
     })
+}
+
+/// A CRD that changed after this chart's was applied may be another release's newer one.
+fn crds_are_behind(Observation { crds, inputs, .. }: &Observation) -> bool {
+    !crds.missing.is_empty() || (crds.need_work() && !inputs.crds_upgraded)
 }
 
 /// An upgrade over a failed install would skip the install hooks, and Helm 2 refuses it.

@@ -4,7 +4,7 @@
 use super::{Seen, render};
 use crate::base::digest::{self, Digest};
 use crate::chart::Chart;
-use crate::cluster::changes;
+use crate::cluster::changes::{self, Change};
 use crate::cluster::manifest::Document;
 use crate::release::context::Run;
 use crate::release::fields::CrdPolicy;
@@ -21,6 +21,10 @@ pub struct Inputs {
     pub chart: Vec<String>,
     pub values: Vec<Difference>,
     pub post_renderer: bool,
+    /// The same numbers perhaps, but not the same ones as integers.
+    pub long_integers: bool,
+    /// All that is stored is equal, and yet the wanted inputs give other objects.
+    pub renders_otherwise: bool,
     /// The CRDs were brought up to this very chart before.
     pub crds_upgraded: bool,
     /// What could not be compared.
@@ -29,7 +33,11 @@ pub struct Inputs {
 
 impl Inputs {
     pub fn differ(&self) -> bool {
-        !self.chart.is_empty() || !self.values.is_empty() || self.post_renderer
+        !self.chart.is_empty()
+            || !self.values.is_empty()
+            || self.post_renderer
+            || self.long_integers
+            || self.renders_otherwise
     }
 }
 
@@ -49,6 +57,7 @@ pub fn applied(
         chart: chart.map(|chart| chart.digest.clone()).or(known),
         source: source_digest(spec),
         post_renderer: spec.post_renderer_digest.clone(),
+        long_integers: spec.long_integers_digest.clone(),
         crds_upgraded: spec.crds == CrdPolicy::Upgrade,
     }
 }
@@ -104,11 +113,12 @@ pub fn is_settled_without_chart(spec: &Spec, seen: &Seen) -> bool {
     }
     let upgrades_crds = spec.crds == CrdPolicy::Upgrade;
     match noted(seen, record) {
-        Noted::Nothing => !upgrades_crds,
+        Noted::Nothing => !upgrades_crds && unstored_inputs(spec).next().is_none(),
         Noted::Outdated => false,
         Noted::Current(applied) => {
             applied.source == source_digest(spec)
                 && applied.post_renderer == spec.post_renderer_digest
+                && applied.long_integers == spec.long_integers_digest
                 && (applied.crds_upgraded || !upgrades_crds)
         }
     }
@@ -131,89 +141,106 @@ pub fn compare(
         ..Inputs::default()
     };
     let mut noted_digest = None;
-    match noted {
-        Noted::Nothing => {}
-        Noted::Outdated => inputs.post_renderer = spec.post_renderer_digest.is_some(),
-        Noted::Current(applied) => {
-            inputs.post_renderer = applied.post_renderer != spec.post_renderer_digest;
-            inputs.crds_upgraded = applied.crds_upgraded;
-            noted_digest = applied.chart.as_ref();
-        }
+    // What neither the record nor the marker can vouch for.
+    let mut unknown = Vec::new();
+    if let Noted::Current(applied) = noted {
+        inputs.post_renderer = applied.post_renderer != spec.post_renderer_digest;
+        inputs.long_integers = applied.long_integers != spec.long_integers_digest;
+        inputs.crds_upgraded = applied.crds_upgraded;
+        noted_digest = applied.chart.as_ref();
+    } else {
+        unknown.extend(unstored_inputs(spec));
     }
     if noted_digest == Some(&chart.digest) {
         return Ok(inputs);
     }
-    if seen.store.is_some() {
+    let readable = seen.store.is_some();
+    if readable {
         inputs.chart = chart.differences(&record.chart, record.format);
     } else if (&chart.name, &chart.version) != (&record.chart.name, &record.chart.version) {
         inputs.chart.push("Chart.yaml".into());
     }
-    let stores_everything =
-        seen.store.is_some() && (record.format == Format::Helm2 || !chart.has_subcharts());
+    let stores_everything = readable && (record.format == Format::Helm2 || !chart.has_subcharts());
     let hides_an_edit = noted_digest.is_some() && !chart.defaults_are_stored_as_written();
     if stores_everything && hides_an_edit && inputs.chart.is_empty() {
         inputs.chart.push("values.yaml".into());
     }
-    if stores_everything || !inputs.chart.is_empty() {
+    if !stores_everything && inputs.chart.is_empty() {
+        let unstored = if readable { "subcharts" } else { "content" };
+        match noted_digest {
+            Some(_) => inputs.chart.push(unstored.into()),
+            None => unknown.push(unstored),
+        }
+    }
+    if unknown.is_empty() || inputs.differ() || !readable {
         return Ok(inputs);
     }
-    let unstored = if seen.store.is_some() {
-        "subcharts"
-    } else {
-        "content"
+    let differs = match renders_otherwise(run, spec, chart, record, documents)? {
+        Some(differs) => differs,
+        None if matches!(noted, Noted::Outdated) => true,
+        None => {
+            inputs.doubt = Some(format!(
+                "someone else made this revision, and what Helm does not store of it is taken to be as wanted: {}",
+                unknown.join(", ")
+            ));
+            false
+        }
     };
-    let differs = match (noted_digest, noted) {
-        (Some(_), _) => true,
-        _ if inputs.differ() || seen.store.is_none() => false,
-        (None, noted) => match subcharts_render_otherwise(run, spec, chart, record, documents)? {
-            Some(differs) => differs,
-            None if matches!(noted, Noted::Outdated) => true,
-            None => {
-                inputs.doubt = Some("someone else installed this revision and Helm stores no subcharts, so they are taken to be equal".into());
-                false
-            }
-        },
-    };
-    inputs.chart.extend(differs.then(|| unstored.to_owned()));
+    inputs.renders_otherwise = differs;
     Ok(inputs)
 }
 
-/// The one use of a render: it is all that can be known of the subcharts of a revision that
-/// someone else made. `None` if the render cannot be trusted to repeat.
-fn subcharts_render_otherwise(
+/// The wanted inputs that leave no trace in a record but the manifest.
+fn unstored_inputs(spec: &Spec) -> impl Iterator<Item = &'static str> {
+    let post_renderer = spec.post_renderer_digest.as_ref().map(|_| "post-renderer");
+    let integers = spec.long_integers_digest.as_ref().map(|_| "integer types");
+    post_renderer.into_iter().chain(integers)
+}
+
+/// The one use of a render: it is all that can be known of the unstored inputs of a revision that
+/// someone else made. Only objects that come out the same twice count. `None` if it cannot tell.
+fn renders_otherwise(
     run: &Run,
     spec: &Spec,
     chart: &Chart,
     record: &Record,
     stored: &[Document],
 ) -> Result<Option<bool>> {
+    let pure = chart.templates_are_pure();
+    let only_subcharts = unstored_inputs(spec).next().is_none();
     // A migrated manifest says `Tiller` where Helm 3 would say `Helm`.
-    if !chart.subcharts_are_pure()
-        || spec.inputs.post_renderer.is_some()
-        || record.manifest.contains("Tiller")
-    {
+    let migrated = record.format == Format::Helm3 && record.manifest.contains("Tiller");
+    if migrated || !chart.subcharts_are_pure() || !(only_subcharts || pure) {
         return Ok(None);
     }
-    let of_subcharts = |documents: &[Document]| -> Vec<Document> {
-        let is_of_subchart = |document: &&Document| {
-            document
-                .source
-                .as_ref()
-                .is_some_and(|path| path.contains("/charts/"))
+    let comparable = |documents: &[Document]| -> Vec<Document> {
+        let counts = |document: &&Document| {
+            let source = document.source.as_deref().unwrap_or_default();
+            pure || source.contains("/charts/")
         };
-        documents.iter().filter(is_of_subchart).cloned().collect()
+        documents.iter().filter(counts).cloned().collect()
     };
-    let differ = |one: &[Document], other: &[Document]| {
-        !changes::between(&of_subcharts(one), &of_subcharts(other), &record.namespace).is_empty()
+    let render = |as_upgrade| -> Result<_> {
+        let rendered = render::objects(run, spec, chart, as_upgrade)?;
+        Ok(rendered.ok().map(|documents| comparable(&documents)))
     };
-    let Ok(first) = render::objects(run, spec, chart, false)? else {
+    let between =
+        |old: &[Document], new: &[Document]| changes::between(old, new, &record.namespace);
+    let stored = comparable(stored);
+    let Some(first) = render(false)? else {
         return Ok(None);
     };
-    if !differ(stored, &first) {
+    let changed = between(&stored, &first);
+    if changed.is_empty() {
         return Ok(Some(false));
     }
-    let Ok(second) = render::objects(run, spec, chart, true)? else {
+    let Some(second) = render(true)? else {
         return Ok(None);
     };
-    Ok((!differ(&first, &second)).then_some(true))
+    let restless = between(&first, &second);
+    let is_steady = |change: &Change| restless.iter().all(|one| one.object() != change.object());
+    // The stored object of a random name looks removed, however often it is rendered.
+    let proves =
+        |change: &Change| is_steady(change) && (restless.is_empty() || !change.is_removal());
+    Ok(changed.iter().any(proves).then_some(true))
 }
