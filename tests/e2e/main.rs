@@ -10,6 +10,7 @@ mod drift;
 mod harness;
 mod import;
 mod migrate;
+mod release;
 mod road;
 mod support;
 mod tiller;
