@@ -51,8 +51,7 @@ fn ask(program: &Program) -> Result<Version> {
         &["version", "--short", "--client"][..],
         &["version", "--short"],
     ] {
-        let output = program
-            .command()
+        let output = super::isolated(program)
             .args(arguments)
             .run(Duration::from_secs(60))?;
         if let Some(version) = parse(&output.stdout).filter(|_| output.success) {

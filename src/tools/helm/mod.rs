@@ -51,21 +51,25 @@ impl Helm {
         }
     }
 
-    /// A command without the variables that would send Helm to another cluster, namespace or
-    /// store than the one we read, or make it print manifests.
     pub fn command(&self) -> Command {
-        self.program.command().env_without(|name| {
-            ["HELM_KUBE", "HELM_DRIVER", "HELM_TLS_"]
-                .iter()
-                .any(|prefix| name.starts_with(prefix))
-                || matches!(
-                    name,
-                    "HELM_NAMESPACE"
-                        | "HELM_DEBUG"
-                        | "HELM_MAX_HISTORY"
-                        | "HELM_HOST"
-                        | "TILLER_NAMESPACE"
-                )
-        })
+        isolated(&self.program)
     }
+}
+
+/// A command without the variables that would send Helm to another cluster, namespace or
+/// store than the one we read, or make it print manifests.
+fn isolated(program: &Program) -> Command {
+    program.command().env_without(|name| {
+        ["HELM_KUBE", "HELM_DRIVER", "HELM_TLS_"]
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+            || matches!(
+                name,
+                "HELM_NAMESPACE"
+                    | "HELM_DEBUG"
+                    | "HELM_MAX_HISTORY"
+                    | "HELM_HOST"
+                    | "TILLER_NAMESPACE"
+            )
+    })
 }
