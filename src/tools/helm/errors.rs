@@ -6,6 +6,7 @@ use crate::tools::process::Output;
 /// Terraform repeats only the last 8 KiB of a failed command's output.
 const LONGEST: usize = 3000;
 const OMITTED: &str = "(object left out)";
+const UNKNOWN_ANCHOR: &str = "yaml: unknown anchor";
 
 /// What a failed Helm said. Never empty.
 pub fn words(output: &Output) -> String {
@@ -127,13 +128,17 @@ fn is_chatter(line: &str) -> bool {
 
 /// Replaces JSON objects, Go maps and structs, and the excerpts in the API server's parse errors.
 fn without_bodies(text: &str) -> String {
-    const OPENERS: [&str; 5] = ["{\"", "{\\\"", "map[", "&{", "{Object:"];
+    const OPENERS: [&str; 6] = ["{\"", "{\\\"", "map[", "&{", "{Object:", "{Value:"];
     let mut kept = String::new();
     for line in text.lines() {
         let mut rest = match line.split_once(", error found in #") {
             Some((before, _excerpt)) => before,
             None => line,
         };
+        // A value that starts with `*` is taken for an alias, and quoted without it.
+        if let Some(at) = rest.find(UNKNOWN_ANCHOR) {
+            rest = rest.get(..at + UNKNOWN_ANCHOR.len()).unwrap_or_default();
+        }
         while let Some(start) = OPENERS.iter().filter_map(|opener| rest.find(opener)).min() {
             let (before, body) = rest.split_at(start);
             kept.push_str(before);
@@ -172,6 +177,14 @@ mod tests {
             (
                 r#"v1.Secret.Data: decode base64: illegal data, error found in #10 byte of ...|b2xk"|..."#,
                 "v1.Secret.Data: decode base64: illegal data",
+            ),
+            (
+                "yaml: unknown anchor 'b2xk' referenced",
+                "yaml: unknown anchor",
+            ),
+            (
+                ".data.k: expected string, got &value.valueUnstructured{Value:[]interface {}{1234}}",
+                ".data.k: expected string, got &value.valueUnstructured(object left out)",
             ),
             (r#"cut short {"data":"b2xk"#, "cut short (object left out)"),
             (
