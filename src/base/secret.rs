@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::{LazyLock, Mutex};
@@ -39,13 +39,12 @@ impl Secret {
 
 /// The value of the variable that `field` names. It is a secret, so children do not inherit it.
 pub fn from_environment(field: &str, variable: &str) -> anyhow::Result<Secret> {
-    let usable = !variable.is_empty() && !variable.contains(['=', '\0']);
-    match usable.then(|| std::env::var(variable)) {
-        Some(Ok(value)) => {
+    match variable_text(variable) {
+        Some(value) => {
             withhold_variable(variable);
             Ok(Secret::new(value))
         }
-        _ => Err(refusal(
+        None => Err(refusal(
             format!(
                 "{field} names the environment variable {variable:?}, which is not set or not text"
             ),
@@ -54,18 +53,23 @@ pub fn from_environment(field: &str, variable: &str) -> anyhow::Result<Secret> {
     }
 }
 
-static WITHHELD: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static WITHHELD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
-/// Keeps a variable out of the environment of every child.
+/// Keeps a variable out of the environment of every child, and its value out of all output.
 pub fn withhold_variable(name: &str) {
     // No program runs without these two.
-    if !matches!(name, "PATH" | "HOME") {
-        lock(&WITHHELD).push(name.to_owned());
+    if !matches!(name, "PATH" | "HOME") && lock(&WITHHELD).insert(name.to_owned()) {
+        register(&variable_text(name).unwrap_or_default());
     }
 }
 
+fn variable_text(name: &str) -> Option<String> {
+    let usable = !name.is_empty() && !name.contains(['=', '\0']);
+    usable.then(|| std::env::var(name).ok()).flatten()
+}
+
 pub fn is_withheld(variable: &str) -> bool {
-    variable.starts_with("TILLERMAN_REQUEST") || lock(&WITHHELD).iter().any(|name| name == variable)
+    variable.starts_with("TILLERMAN_REQUEST") || lock(&WITHHELD).contains(variable)
 }
 
 impl fmt::Debug for Secret {
@@ -165,6 +169,10 @@ fn spellings(secret: &str) -> Vec<String> {
         .replace('>', "\\u003e")
         .replace('&', "\\u0026");
     let mut all = vec![secret.to_owned(), quoted.to_owned(), go_quoted];
+    // A text from a file ends in a newline, which templates trim.
+    all.extend(Some(secret.trim().to_owned()).filter(|text| text.len() >= SHORTEST_HIDDEN));
+    all.push(secret.replace('\'', "''"));
+    all.extend(as_go_float(secret));
     // Templates indent a text of several lines, so each line is looked for alone.
     let lines = secret.lines().map(str::trim).filter(|line| line.len() >= 8);
     all.extend(lines.map(str::to_owned));
@@ -178,6 +186,14 @@ fn spellings(secret: &str) -> Vec<String> {
         }
     }
     all
+}
+
+/// To Helm a number from a file is a float, and Go prints 12345678 as 1.2345678e+07.
+fn as_go_float(secret: &str) -> Option<String> {
+    let number = secret.parse::<f64>().ok().filter(|n| n.abs() >= 1e6)?;
+    let text = format!("{number:e}");
+    let (digits, exponent) = text.split_once('e')?;
+    Some(format!("{digits}e+{exponent:0>2}"))
 }
 
 fn hash(bytes: &[u8]) -> u64 {
@@ -208,6 +224,13 @@ mod tests {
             "  (sensitive)"
         );
         assert_eq!(hiding(&"é".repeat(100), &"é".repeat(100)), HIDDEN);
+    }
+
+    #[test]
+    fn a_secret_is_hidden_as_helm_respells_it() {
+        assert_eq!(hiding("12345678", "is 1.2345678e+07"), "is (sensitive)");
+        assert_eq!(hiding("s3cret\n", "is s3cret!"), "is (sensitive)!");
+        assert_eq!(hiding("it's mine", "'it''s mine'"), "'(sensitive)'");
     }
 
     #[test]

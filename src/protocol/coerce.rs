@@ -3,6 +3,7 @@
 
 use crate::base::error::refusal;
 use crate::base::text;
+use crate::values;
 use anyhow::Result;
 use serde_json::{Map, Value};
 
@@ -87,6 +88,7 @@ fn convert(value: &Value, schema: &Value, path: &str) -> Result<Option<Value>> {
                 return Ok(None);
             }
             match serde_json::from_str(text) {
+                Ok(number @ Value::Number(_)) => Ok(Some(values::normalize(number))),
                 Ok(parsed) => Ok(Some(parsed)),
                 Err(error) if structured && !takes_text => Err(refusal(
                     format!("`{path}` is not valid JSON: {error}"),
@@ -101,6 +103,9 @@ fn convert(value: &Value, schema: &Value, path: &str) -> Result<Option<Value>> {
         // A fraction is not turned into text: 1.10 has already lost its spelling.
         Value::Number(number) if takes_text && !number.is_f64() && !allows(schema, "integer") => {
             Ok(Some(number.to_string().into()))
+        }
+        Value::Number(number) if number.is_f64() && allows(schema, "integer") => {
+            Ok(Some(values::normalize(value.clone())))
         }
         _ => Ok(None),
     }

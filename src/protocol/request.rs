@@ -7,8 +7,9 @@ use crate::values::{self, YamlRules};
 use anyhow::{Context, Result, anyhow};
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Fault;
-use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -18,9 +19,21 @@ const EXAMPLE: &str = r#"send one JSON object, such as {"name": "web"}; --help h
 pub fn schema<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     settings
+        .with_transform(RecursiveTransform(bound_integer))
         .into_generator()
         .into_root_schema_for::<T>()
         .to_value()
+}
+
+/// With its bound in the schema, a number that is too large is refused by its field's name.
+fn bound_integer(schema: &mut Schema) {
+    if schema
+        .get("format")
+        .is_some_and(|format| format == "uint32")
+        && schema.get("maximum").is_none()
+    {
+        schema.insert("maximum".into(), u32::MAX.into());
+    }
 }
 
 pub fn parse_json(text: &str) -> Result<Value> {
@@ -31,7 +44,7 @@ pub fn parse_json(text: &str) -> Result<Value> {
         } else {
             refusal(
                 format!("the request is not valid JSON: {error}"),
-                format!("{EXAMPLE}. YAML and comments need --file"),
+                format!("{EXAMPLE}. YAML and `#` comments need --file"),
             )
         }
     });
@@ -42,11 +55,27 @@ pub fn parse_json_or_yaml(text: &str) -> Result<Value> {
     refuse_empty(text)?;
     let parsed = match serde_json::from_str(text) {
         Ok(json) => json,
+        Err(error) if is_at_slash_comment(text, &error) => {
+            return Err(refusal(
+                format!(
+                    "the request has a `//` or `/*` comment at line {}",
+                    error.line()
+                ),
+                "start a comment with `#`",
+            ));
+        }
         Err(_) => values::parse_request(text)
             .context("the request is neither JSON nor YAML")
             .bad_request()?,
     };
     as_object(parsed)
+}
+
+/// To YAML such a comment is text, and would become part of a key or a value.
+fn is_at_slash_comment(text: &str, error: &serde_json::Error) -> bool {
+    let line = text.lines().nth(error.line().saturating_sub(1));
+    let rest = line.and_then(|line| line.get(error.column().saturating_sub(1)..));
+    rest.is_some_and(|rest| rest.starts_with("//") || rest.starts_with("/*"))
 }
 
 fn refuse_empty(text: &str) -> Result<()> {
@@ -115,7 +144,8 @@ fn register_secrets(request: &Value) {
             register_sensitive(part);
         }
     }
-    withhold_variables(request);
+    let own = [request].into_iter().chain(request.get("defaults"));
+    own.chain(entries(request, "releases")).for_each(protect);
 }
 
 /// A text may be a YAML document, any one of whose values is the secret.
@@ -125,30 +155,51 @@ fn register_sensitive(part: &Value) {
         Value::Object(fields) => fields.values().for_each(register_sensitive),
         Value::String(text) => {
             secret::register(text);
-            if let Ok(document) = values::parse_values(text, YamlRules::HELM4) {
-                document.values().for_each(secret::register_leaves);
-            }
+            register_document(text);
         }
         other => secret::register_leaves(other),
     }
 }
 
-/// Done before any child starts, and also for commands that never read these variables.
-fn withhold_variables(value: &Value) {
-    for (field, value) in value.as_object().into_iter().flatten() {
-        match (field.as_str(), value) {
-            ("token_env" | "key_env" | "repository_password_env", Value::String(name)) => {
-                secret::withhold_variable(name)
-            }
-            ("set_from_env", Value::Object(names)) => {
-                names
-                    .values()
-                    .filter_map(Value::as_str)
-                    .for_each(secret::withhold_variable);
-            }
-            _ => withhold_variables(value),
-        }
+/// Done before any child starts, and also for commands that never read these fields: the errors
+/// of a destroy can quote values too.
+fn protect(fields: &Value) {
+    let pointers = [
+        "/kubernetes/token_env",
+        "/tls/key_env",
+        "/repository_password_env",
+    ];
+    let single = pointers
+        .iter()
+        .filter_map(|pointer| fields.pointer(pointer));
+    for name in single
+        .chain(entries(fields, "set_from_env"))
+        .filter_map(Value::as_str)
+    {
+        secret::withhold_variable(name);
     }
+    if let Some(layers) = fields.get("sensitive_values") {
+        register_layers(layers);
+    }
+}
+
+fn register_layers(layers: &Value) {
+    match layers {
+        Value::Array(items) => items.iter().for_each(register_layers),
+        Value::String(text) => register_document(text),
+        other => secret::register_leaves(other),
+    }
+}
+
+fn register_document(text: &str) {
+    if let Ok(document) = values::parse_values(text, YamlRules::HELM4) {
+        document.values().for_each(secret::register_leaves);
+    }
+}
+
+fn entries<'a>(fields: &'a Value, map: &str) -> impl Iterator<Item = &'a Value> {
+    let map = fields.get(map).and_then(Value::as_object);
+    map.into_iter().flat_map(|map| map.values())
 }
 
 fn validate(request: &Value, schema: &Value) -> Result<()> {

@@ -9,6 +9,7 @@ use anyhow::{Result, anyhow};
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, Span};
 
 use self::respell::Respelling;
+use crate::base::error::Advice;
 use crate::base::limits::{MIB, NESTING, REQUEST_BYTES, YAML_NODES};
 
 /// How much text may be read again after respellings, each of which costs a whole document.
@@ -115,7 +116,20 @@ pub fn parse(
         };
         budget.reread_bytes += text.len();
         let respelling = respelling.filter(|_| budget.reread_bytes <= REREAD_BYTES);
-        text = respelling.and_then(|r| r.apply(&text)).ok_or(error)?;
+        let respelt = respelling.and_then(|r| r.apply(&text));
+        text = respelt.ok_or_else(|| with_unseen_cause(error, &text, lines_before))?;
+    }
+}
+
+/// Text from a web page has no-break spaces, which look right and which YAML takes for letters.
+fn with_unseen_cause(error: anyhow::Error, text: &str, lines_before: usize) -> anyhow::Error {
+    let is_misplaced = |line: &str| line.contains(":\u{a0}") || line.starts_with('\u{a0}');
+    match text.lines().position(is_misplaced) {
+        Some(at) => error.hint(format!(
+            "line {} has a no-break space (U+00A0); type a plain space there",
+            lines_before + at + 1
+        )),
+        None => error,
     }
 }
 
