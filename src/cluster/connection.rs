@@ -151,6 +151,11 @@ impl Connection {
         let port = std::env::var("KUBERNETES_SERVICE_PORT")
             .ok()
             .filter(|port| !port.is_empty())?;
+        let host = if host.contains(':') {
+            format!("[{host}]")
+        } else {
+            host
+        };
         let mounted = Path::new("/var/run/secrets/kubernetes.io/serviceaccount/token").is_file();
         mounted.then(|| Self {
             kubeconfig: Kubeconfig::InCluster,

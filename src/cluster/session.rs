@@ -40,11 +40,13 @@ pub fn run(
             })
         }
         Verb::Status if skipped => Ok(Answer::new(Action::Unknown, &cause).warn(cause)),
-        Verb::Destroy if skipped => Ok(Answer::new(
-            Action::None,
-            "skipped: the cluster cannot be reached",
-        )
-        .warn(format!("nothing was removed, because {cause}"))),
+        Verb::Destroy if skipped => {
+            Ok(
+                Answer::new(Action::None, "skipped: the cluster cannot be reached").warn(format!(
+                    "what was to be removed may still be there, because {cause}"
+                )),
+            )
+        }
         _ => Err(error),
     }
 }

@@ -11,6 +11,7 @@ use anyhow::{Result, bail};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use std::io::{ErrorKind, Read, Write};
 use std::sync::Mutex;
 use std::time::Duration;
@@ -55,6 +56,8 @@ struct Response {
 struct Status {
     message: String,
     code: u16,
+    #[serde(default)]
+    details: Value,
 }
 
 impl Transport {
@@ -104,7 +107,7 @@ impl Transport {
         progress::debug(|| format!("{} {}", call.method, call.target));
         let response = self.exchange(call)?;
         if !(200..300).contains(&response.status) {
-            return Err(self.diagnose(&response));
+            return Err(self.diagnose(call, &response));
         }
         self.set_clock(&response);
         serde_json::from_slice(&response.body).map_err(|error| {
@@ -138,10 +141,22 @@ impl Transport {
         fault.error(self.connection.authority_and_prefix().0, detail)
     }
 
-    fn diagnose(&self, response: &Response) -> anyhow::Error {
-        if let Ok(status) = serde_json::from_slice::<Status>(&response.body) {
+    fn diagnose(&self, call: &Call<'_>, response: &Response) -> anyhow::Error {
+        let status = serde_json::from_slice::<Status>(&response.body).ok();
+        if let Some(status) = status.filter(|status| status.code == response.status) {
             self.set_clock(response);
-            return self.fail(Fault::from_status(status.code), status.message);
+            // Every cluster serves these, and names the object that it lacks. A gateway that has
+            // lost the cluster does not, and must not make everything look absent.
+            let always_served = ["/api/v1/", "/apis/apps/v1/"]
+                .iter()
+                .any(|api| call.target.starts_with(api));
+            let fault = match Fault::from_status(status.code) {
+                Fault::NotFound if always_served && status.details.get("name").is_none() => {
+                    Fault::NoSuchPath
+                }
+                fault => fault,
+            };
+            return self.fail(fault, status.message);
         }
         let mut words: String = String::from_utf8_lossy(&response.body)
             .trim()
@@ -152,6 +167,11 @@ impl Transport {
             words = format!("{words} {}", self.proxy.last_words())
                 .trim()
                 .to_owned();
+        }
+        // No retry helps, and an old kubectl's words quote the token.
+        if words.contains("invalid header field value") {
+            let cause = "the token holds a line break or another control character";
+            return self.fail(Fault::Unauthorized, cause);
         }
         match (response.status, Fault::from_transport(&words)) {
             (500.., Some(fault)) => self.fail(fault, words),

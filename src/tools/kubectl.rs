@@ -54,7 +54,8 @@ impl Proxy {
         let folder = scratch::dir()?;
         let command = kubectl
             .command()
-            .args(["proxy", "--accept-hosts=.*"])
+            // The default would reject `namespaces/pods/secrets/executor` as an exec into a pod.
+            .args(["proxy", "--accept-hosts=.*", "--reject-paths=^$"])
             .option("--unix-socket", folder.path().join("api"))
             .env("KUBERC", "off");
         let child = kubeconfig.configure(command, "--context")?.start()?;
