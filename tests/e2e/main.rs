@@ -5,13 +5,16 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod charts;
+mod connection;
 mod doctor;
 mod drift;
 mod harness;
 mod import;
 mod migrate;
+mod protocol;
 mod release;
 mod road;
+mod secrets;
 mod support;
 mod tiller;
 mod values;

@@ -55,6 +55,11 @@ impl Proxy {
         self.tell(json!({"inject": fault}));
     }
 
+    /// From now on it serves the API only below this path, as a gateway to many clusters does.
+    pub fn serve_below(&self, prefix: &str) {
+        self.tell(json!({"prefix": prefix}));
+    }
+
     /// Forgets the faults that are left.
     pub fn heal(&self) {
         self.tell(json!({"heal": true}));

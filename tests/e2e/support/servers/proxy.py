@@ -29,6 +29,8 @@ class Proxy(Handler):
                 faults.clear()
             if "inject" in order:
                 faults.append(order["inject"])
+            if "prefix" in order:
+                settings["prefix"] = order["prefix"]
 
     def next_fault(self) -> str | Json | None:
         with faults_lock:
@@ -40,7 +42,9 @@ class Proxy(Handler):
 
     def answer(self) -> None:
         fault = self.next_fault()
-        if fault is None:
+        if not self.path.startswith(settings.get("prefix", "")):
+            self.reply(404, b"no such cluster")
+        elif fault is None:
             self.relay()
         elif isinstance(fault, dict):
             status = HTTPStatus(fault["Status"])
@@ -54,7 +58,8 @@ class Proxy(Handler):
         host = settings["upstream"].removeprefix("https://")
         headers = {name: value for name, value in self.headers.items() if name.lower() not in HOP_HEADERS}
         with contextlib.closing(http.client.HTTPSConnection(host, context=upstream_tls)) as connection:
-            connection.request(self.command, self.path, self.body or None, headers)
+            path = self.path.removeprefix(settings.get("prefix", ""))
+            connection.request(self.command, path, self.body or None, headers)
             yield connection.getresponse()
 
     def relay(self) -> None:

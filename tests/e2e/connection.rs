@@ -1,0 +1,399 @@
+//! Which cluster is reached, as whom, and what is said when it is not.
+
+use std::io::{BufRead, BufReader, Write, copy};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::mpsc::{Receiver, channel};
+use std::thread::spawn;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::support::*;
+
+fn merged(mut base: Value, more: Value) -> Value {
+    base.as_object_mut()
+        .unwrap()
+        .extend(more.as_object().unwrap().clone());
+    base
+}
+
+fn release(t: &Sandbox, verb: &str, fields: Value) -> Call {
+    let base = json!({"name": "web", "chart": t.cm_chart(), "timeout": 60});
+    t.command("release", verb, t.request(Helm::V3, merged(base, fields)))
+}
+
+#[track_caller]
+fn assert_reaches(call: Call) {
+    call.run().ok().has("status", "absent");
+}
+
+/// The administrator's inline settings with `more`.
+fn inline(t: &Sandbox, more: Value) -> Value {
+    json!({"kubernetes": merged(t.inline(), more)})
+}
+
+/// Passes connections on to the test's cluster. As an HTTP proxy, it reports each request line.
+fn forward(t: &Sandbox, listener: TcpListener, as_proxy: bool) -> Receiver<String> {
+    let cluster = t.cluster().server().replace("https://", "");
+    let (report, reports) = channel();
+    spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            if as_proxy {
+                let lines = BufReader::new(&client).lines().map_while(Result::ok);
+                let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+                let _ = report.send(head.join("\n"));
+                let _ = client.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
+            }
+            let server = TcpStream::connect(&cluster).unwrap();
+            for ends in [[&client, &server], [&server, &client]] {
+                let [mut from, mut to] = ends.map(|end| end.try_clone().unwrap());
+                spawn(move || (copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
+            }
+        }
+    });
+    reports
+}
+
+/// A plugin that prints the token in the file that `TOKEN_FILE` names.
+fn plugin(t: &Sandbox) -> Value {
+    let script = r#"#!/bin/sh
+token=$(cat "$TOKEN_FILE") || { echo "please log in" >&2; exit 1; }
+echo '{"apiVersion": "client.authentication.k8s.io/v1beta1", "kind": "ExecCredential", "status": {"token": "'$token'"}}'
+"#;
+    t.script("login", script);
+    json!({"command": "./login", "env": {"TOKEN_FILE": t.path("token")}})
+}
+
+#[test]
+fn every_kind_of_credential_works_with_the_oldest_and_the_current_kubectl() {
+    let t = Sandbox::new();
+    let account = t.admin_account("deployer");
+    t.write("token", &account.token);
+    let host = t.cluster().server().replace("https://", "");
+    let ways = [
+        t.inline(),
+        account.inline.clone(),
+        t.inline_with(json!({"token_env": "CLUSTER_TOKEN", "token": "", "client_key": ""})),
+        t.inline_with(json!({"exec": plugin(&t)})),
+        merged(t.inline(), json!({"tls_server_name": "localhost"})),
+        json!({"host": host, "token": account.token, "insecure": true}),
+    ];
+    for version in Kubernetes::ALL {
+        for way in &ways {
+            let fields = json!({"kubectl": version.kubectl(), "kubernetes": way});
+            let call = release(&t, "status", fields).env("KUBECONFIG", t.path("missing"));
+            assert_reaches(call.env("CLUSTER_TOKEN", format!("{}\n", account.token)));
+        }
+    }
+}
+
+#[test]
+fn basic_credentials_and_a_gateways_path_reach_the_server_from_helm_too() {
+    let t = Sandbox::new();
+    let gateway = t.proxy();
+    gateway.serve_below("/k8s/c-1");
+    let host = format!("https://{}/k8s/c-1/", gateway.host);
+    let fields = inline(
+        &t,
+        json!({"host": host, "username": "ann", "password": "p:ss word"}),
+    );
+    let old = merged(
+        fields.clone(),
+        json!({"kubectl": Kubernetes::V1_18.kubectl()}),
+    );
+    assert_reaches(release(&t, "status", old));
+    release(&t, "apply", fields)
+        .run()
+        .ok()
+        .has("status", "deployed");
+    let header = format!("Basic {}", BASE64_STANDARD.encode("ann:p:ss word"));
+    for request in gateway.requests() {
+        assert!(request.path.starts_with("/k8s/c-1/"), "{request:?}");
+        assert_eq!(request.authorization.as_ref(), Some(&header));
+    }
+    let wrong = inline(&t, json!({"host": format!("{}/k8s/c-2", gateway.host)}));
+    release(&t, "plan", wrong).run().fails().says("HTTP 404");
+}
+
+#[test]
+fn a_proxy_url_is_used() {
+    let t = Sandbox::new();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let seen = forward(&t, listener, true);
+    assert_reaches(release(&t, "status", inline(&t, json!({"proxy_url": url}))));
+    assert!(seen.try_recv().unwrap().starts_with("CONNECT 127.0.0.1:"));
+}
+
+#[test]
+fn the_chosen_context_is_reached_and_never_the_ambient_one() {
+    let t = Sandbox::new();
+    let ambient = t.proxy();
+    let own = t
+        .kubeconfig_text(t.administrator().as_user())
+        .replace("\"test\"", "\"own\"");
+    let own = t.write(
+        "own config",
+        format!("\u{feff}{}", own.replace('\n', "\r\n")),
+    );
+    let list = std::env::join_paths([&t.path("missing"), &ambient.kubeconfig, &own]).unwrap();
+    let call = |verb, fields| {
+        let address = format!("https://{}", ambient.host);
+        release(&t, verb, fields)
+            .env("KUBECONFIG", &list)
+            .env("HELM_KUBEAPISERVER", &address)
+            .env("KUBERNETES_MASTER", &address)
+            .env("HELM_KUBECONTEXT", "test")
+            .env("HELM_KUBEASUSER", "nobody")
+            .env("HELM_NAMESPACE", "elsewhere")
+            .env("HELM_DRIVER", "memory")
+    };
+    call("apply", json!({"kube_context": "own"}))
+        .run()
+        .ok()
+        .has("revision", "1");
+    call("status", json!({"kubeconfig": own}))
+        .run()
+        .ok()
+        .has("revision", "1");
+    call(
+        "destroy",
+        json!({"kubernetes": t.inline(), "helm": Helm::V4.path()}),
+    )
+    .run()
+    .ok()
+    .has("action", "uninstall");
+    assert_eq!(ambient.requests(), []);
+    assert_reaches(call("status", json!({})));
+    assert_ne!(ambient.requests(), []);
+}
+
+#[test]
+fn an_empty_or_unusable_setting_starts_no_kubectl() {
+    let t = Sandbox::new();
+    let stand_in = t.script("stand-in", "#!/bin/sh\ntouch started\n");
+    let call = |fields| release(&t, "apply", merged(fields, json!({"kubectl": stand_in})));
+    for fields in [
+        json!({"kubeconfig": ""}),
+        json!({"kube_context": ""}),
+        json!({"kubernetes": ""}),
+        json!({"kubernetes": {}}),
+        json!({"kubernetes": {"host": null, "token": "abcd"}}),
+        json!({"kubernetes": {"host": "", "token": "abcd"}}),
+        json!({"kubernetes": {"host": "https://", "token": "abcd"}}),
+        json!({"kubernetes": t.inline_with(json!({"token": ""}))}),
+        json!({"kubernetes": t.inline_with(json!({"token_env": "UNSET"}))}),
+        json!({"kubernetes": t.inline(), "kubeconfig": t.kubeconfig()}),
+    ] {
+        call(fields).run().refused().says("hint: ");
+    }
+    let serverless = "current-context: a\ncontexts: [{name: a, context: {cluster: b}}]";
+    for (text, words) in [
+        ("", "no current context"),
+        (
+            "apiVersion: v1\nkind: Config\nclusters: null\n",
+            "no current context",
+        ),
+        (serverless, "names no server"),
+        ("users: [token: canary", "not valid at line"),
+    ] {
+        let outcome = call(json!({"kubeconfig": t.write("config", text)})).run();
+        outcome.fails().says(words).does_not_say("canary");
+    }
+    call(json!({"kube_context": "other"}))
+        .run()
+        .fails()
+        .says("one of: test");
+    assert!(!t.path("started").exists());
+    call(json!({})).run().fails().says("kubectl stopped");
+    assert!(t.path("started").exists());
+}
+
+#[test]
+fn a_kubeconfig_that_is_not_written_yet_is_unknown_to_plan() {
+    let t = Sandbox::new();
+    let call = |verb| release(&t, verb, json!({"kubeconfig": t.path("later")})).run();
+    let sent = t.requests_during(|| {
+        call("plan")
+            .ok()
+            .has("action", "unknown")
+            .has("changed", "true");
+        for verb in ["apply", "status", "destroy"] {
+            call(verb).fails().says("does not exist");
+        }
+    });
+    assert!(sent.is_empty(), "{sent:?}");
+    std::fs::copy(t.kubeconfig(), t.path("later")).unwrap();
+    call("plan").ok().has("action", "install");
+}
+
+#[test]
+fn each_failure_has_its_own_message_and_only_the_network_may_be_skipped() {
+    let t = Sandbox::new();
+    release(&t, "apply", json!({})).run().ok();
+    let stopped = t.proxy();
+    stopped.stop();
+    let other_ca = t.certificates().ca.certificate;
+    let failures = [
+        (
+            json!({"kubeconfig": stopped.kubeconfig}),
+            "refused the connection",
+        ),
+        (
+            json!({"kubernetes": t.inline_with(json!({"token": "wrong-token"}))}),
+            "unauthorized: ",
+        ),
+        (
+            json!({"kubernetes": t.account("nobody", &[]).inline}),
+            "forbidden: ",
+        ),
+        (
+            inline(&t, json!({"cluster_ca_certificate": other_ca})),
+            "bad certificate",
+        ),
+        (
+            inline(&t, json!({"tls_server_name": "other.test"})),
+            "bad certificate",
+        ),
+        (
+            json!({"kubernetes": t.inline_with(json!({"exec": plugin(&t)}))}),
+            "please log in",
+        ),
+        (json!({"kubectl": "no-kubectl"}), "was not found on PATH"),
+        (json!({"helm": "no-helm"}), "was not found on PATH"),
+    ];
+    for (fields, words) in &failures {
+        for version in Kubernetes::ALL {
+            let fields = merged(json!({"kubectl": version.kubectl()}), fields.clone());
+            let failed = release(&t, "plan", fields).run().fails();
+            failed.says(words).says("hint: ");
+            assert_eq!(failed.stdout, "");
+            for (_, others) in failures.iter().filter(|(_, others)| others != words) {
+                failed.does_not_say(others);
+            }
+        }
+        let skipping = merged(fields.clone(), json!({"if_unreachable": "skip"}));
+        let destroyed = release(&t, "destroy", skipping).run();
+        if words.starts_with("refused") {
+            destroyed
+                .ok()
+                .has("changed", "false")
+                .mentions("warnings", words);
+        } else {
+            destroyed.fails().says(words);
+        }
+    }
+    let gone = |verb| {
+        release(
+            &t,
+            verb,
+            json!({"kubeconfig": stopped.kubeconfig, "timeout": 1}),
+        )
+    };
+    gone("destroy")
+        .run()
+        .fails()
+        .says("TILLERMAN_IF_UNREACHABLE=skip");
+    let skipping = |verb| gone(verb).env("TILLERMAN_IF_UNREACHABLE", "skip").run();
+    skipping("plan").ok().has("action", "unknown");
+    skipping("apply").fails().says("gave up after 1s");
+    release(&t, "plan", json!({}))
+        .run()
+        .ok()
+        .has("action", "none");
+}
+
+#[test]
+fn a_token_that_is_replaced_between_plan_and_apply_is_no_obstacle() {
+    let t = Sandbox::new();
+    let (first, second) = (t.admin_account("first"), t.admin_account("second"));
+    plugin(&t);
+    let exec = json!({
+        "apiVersion": "client.authentication.k8s.io/v1beta1",
+        "command": t.path("login"),
+        "env": [{"name": "TOKEN_FILE", "value": t.path("token")}],
+    });
+    let fields = json!({"kubeconfig": t.kubeconfig_for(json!({"exec": exec}))});
+    t.write("token", &first.token);
+    let plan = release(&t, "plan", fields.clone()).run().ok();
+    t.revoke(&first);
+    t.write("token", &second.token);
+    let planned = merged(fields.clone(), json!({"change": plan["change"]}));
+    release(&t, "apply", planned)
+        .run()
+        .ok()
+        .has("action", "install");
+    release(&t, "destroy", fields.clone())
+        .run()
+        .ok()
+        .has("action", "uninstall");
+    std::fs::remove_dir_all(t.path("charts")).unwrap();
+    let again = t.request(
+        Helm::V3,
+        merged(fields, json!({"name": "web", "chart": "charts/cm"})),
+    );
+    t.run("release", "destroy", again)
+        .ok()
+        .has("changed", "false");
+}
+
+#[test]
+fn apply_waits_for_a_server_that_is_starting() {
+    let t = Sandbox::new();
+    let address = format!("127.0.0.1:{}", free_port());
+    let mut apply = release(&t, "apply", inline(&t, json!({"host": address}))).spawn();
+    apply.wait_for_output(&format!("waiting for the API server at {address} to start"));
+    forward(&t, TcpListener::bind(address).unwrap(), false);
+    apply.wait().ok().has("status", "deployed");
+}
+
+#[test]
+fn a_passing_error_on_a_read_is_retried_within_the_timeout() {
+    let t = Sandbox::new();
+    let proxy = t.proxy();
+    let status = |fields| {
+        release(
+            &t,
+            "status",
+            merged(fields, json!({"kubeconfig": proxy.kubeconfig})),
+        )
+    };
+    for version in Kubernetes::ALL {
+        for fault in [
+            Fault::Status(429),
+            Fault::Status(500),
+            Fault::Status(503),
+            Fault::Reset,
+        ] {
+            proxy.inject(fault, 2, "GET", "/secrets");
+            let seen = proxy
+                .requests_during(|| assert_reaches(status(json!({"kubectl": version.kubectl()}))));
+            let spoilt = seen
+                .iter()
+                .filter(|request| ![200, 404].contains(&request.status));
+            assert_eq!(spoilt.count(), 2, "{fault:?}: {seen:?}");
+        }
+    }
+    proxy.inject(Fault::Status(503), 1000, "GET", "");
+    let failed = status(json!({"timeout": 1, "if_unreachable": "skip"})).run();
+    failed.fails().says("Service Unavailable");
+}
+
+#[test]
+fn a_gateway_that_has_lost_the_cluster_makes_nothing_absent() {
+    let t = Sandbox::new();
+    let proxy = t.proxy();
+    proxy.inject(Fault::Status(404), 1000, "GET", "");
+    let request = json!({"namespace": t.namespace, "kubeconfig": proxy.kubeconfig, "timeout": 5});
+    for verb in ["plan", "status", "destroy"] {
+        t.run("tiller", verb, &request).fails().says("Not Found");
+    }
+}
+
+#[test]
+fn names_that_look_like_an_exec_into_a_pod_are_read_like_any_other() {
+    let t = Sandbox::new();
+    let request = json!({"namespace": "pods", "service_account": "executor"});
+    t.run("tiller", "plan", request)
+        .ok()
+        .has("action", "install");
+}
