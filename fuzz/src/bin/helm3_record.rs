@@ -1,0 +1,7 @@
+#![no_main]
+
+use tillerman::storage::Format;
+
+libfuzzer_sys::fuzz_target!(|payload: &[u8]| {
+    tillerman_fuzz::check_record(Format::Helm3, payload);
+});
