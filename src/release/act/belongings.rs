@@ -4,7 +4,7 @@
 //! untrue: it omits what the failed revision made, and may list an object that was in its way and
 //! is someone else's. So the manifest is first set straight, and Helm then does the right thing.
 
-use super::records;
+use super::{records, tiller_traces};
 use crate::cluster::live::{self, Live};
 use crate::cluster::manifest::{self, Document, ObjectId};
 use crate::cluster::{Resource, drift, object};
@@ -12,7 +12,7 @@ use crate::release::context::Run;
 use crate::release::observe::{self, Seen};
 use crate::release::spec::Target;
 use crate::storage::store::Stored;
-use crate::storage::{Edit, Format, HookEvent, Status};
+use crate::storage::{Edit, Format, Status};
 use crate::values;
 use anyhow::Result;
 use serde_json::Value;
@@ -22,7 +22,8 @@ use std::collections::{BTreeMap, BTreeSet};
 /// Each attempt repeats most of the one before, so the newest few tell nearly all.
 const MOST_UNFINISHED: usize = 20;
 
-/// The revisions after the last one that was deployed or uninstalled, oldest first.
+/// The revisions after the last one that was deployed or uninstalled, oldest first. Where
+/// Tiller has superseded that one with nothing to show for it, it is among them.
 pub fn unfinished(run: &Run, target: &Target, seen: &Seen) -> Result<Vec<Stored>> {
     let Some(store) = &seen.store else {
         return Ok(seen
@@ -51,7 +52,15 @@ pub fn unfinished(run: &Run, target: &Target, seen: &Seen) -> Result<Vec<Stored>
         if !unfinished {
             break;
         }
-        revisions.push(store.open(run.cluster, entry)?);
+        let stored = store.open(run.cluster, entry)?;
+        let record = &stored.record;
+        let is_start = record.format == Format::Helm2
+            && record.status == Status::Superseded
+            && (record.deleted.is_some() || tiller_traces::was_deployed(record));
+        revisions.push(stored);
+        if is_start {
+            break;
+        }
     }
     revisions.reverse();
     Ok(revisions)
@@ -95,6 +104,12 @@ pub fn set_straight<'a>(
             .iter()
             .all(|listing| of_base(listing) && listing.unchanged)
     {
+        return Ok(None);
+    }
+    // A user who cannot change the record gets by if it lists the right objects.
+    let id = |listing: &Listing| live::locate(&listing.document.object, &target.namespace);
+    let listed: BTreeSet<_> = listings.iter().filter(of_base).map(id).collect();
+    if seen.store.is_none() && listed == chosen.iter().map(|listing| id(listing)).collect() {
         return Ok(None);
     }
     let text = |listing: &&Listing| {
@@ -170,8 +185,7 @@ fn choose<'a>(
     listings: &'a [Listing<'a>],
     live: &[Live],
 ) -> Vec<&'a Listing<'a>> {
-    let mut own = BTreeSet::new();
-    let mut candidates: BTreeMap<ObjectId, Vec<(usize, &Listing, &Value)>> = BTreeMap::new();
+    let mut found: BTreeMap<ObjectId, (usize, &Resource, &Value, Vec<&Listing>)> = BTreeMap::new();
     let mut chosen = Vec::new();
     for (at, (listing, live)) in listings
         .iter()
@@ -179,47 +193,55 @@ fn choose<'a>(
         .enumerate()
         .filter(|(_, (listing, _))| listing.served)
     {
+        let record = &listing.revision.record;
         match (
             live,
             live::locate(&listing.document.object, &target.namespace),
         ) {
             (Live::Found(resource, live), Some(id)) => {
-                if is_own(
-                    target,
-                    listing.revision,
-                    &listing.document.object,
-                    resource,
-                    live,
-                ) {
-                    own.insert(id.clone());
-                }
-                candidates.entry(id).or_default().push((at, listing, live));
+                let (.., all) = found.entry(id).or_insert((at, resource, live, Vec::new()));
+                all.push(listing);
             }
-            _ if listing.revision.record.revision == base.record.revision => {
-                chosen.push((at, listing))
-            }
+            // Tiller may delete what this user may not even see.
+            (Live::Forbidden, _)
+                if record.format == Format::Helm2
+                    && record.status != Status::Deployed
+                    && tiller_traces::tripped_over_something(&record.description)
+                    && !is_deployed(target, listing, listings) => {}
+            _ if record.revision == base.record.revision => chosen.push((at, listing)),
             _ => {}
         }
     }
-    for (_, candidates) in candidates.into_iter().filter(|(id, _)| own.contains(id)) {
+    for (at, resource, live, all) in found.into_values() {
         // What a revision added shows as a longer text, and must be listed to be pruned.
-        let distance = |(_, listing, live): &&(usize, &Listing, &Value)| {
+        let distance = |listing: &&&Listing| {
             let object = &listing.document.object;
             (
                 drift::compare(object, live).len(),
                 Reverse(object.to_string().len()),
             )
         };
-        let position = candidates.first().map_or(0, |(at, ..)| *at);
-        chosen.extend(
-            candidates
-                .iter()
-                .min_by_key(distance)
-                .map(|(_, listing, _)| (position, *listing)),
-        );
+        if all
+            .iter()
+            .any(|listing| is_own(target, listing, &all, resource, live))
+        {
+            chosen.extend(
+                all.iter()
+                    .min_by_key(distance)
+                    .map(|listing| (at, *listing)),
+            );
+        }
     }
     chosen.sort_by_key(|(at, _)| *at);
     chosen.into_iter().map(|(_, listing)| listing).collect()
+}
+
+/// Whether the deployed revision lists the same object.
+fn is_deployed(target: &Target, listing: &Listing, listings: &[Listing]) -> bool {
+    let id = |listing: &Listing| live::locate(&listing.document.object, &target.namespace);
+    listings
+        .iter()
+        .any(|other| other.revision.record.status == Status::Deployed && id(other) == id(listing))
 }
 
 /// The release that Helm 3 or 4 has marked the object as belonging to: `Some(true)` if it is this one.
@@ -237,107 +259,39 @@ pub fn is_kept(object: &Value) -> bool {
         .is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
 }
 
+/// Whether `listing`'s revision has a claim to the live object. `all` are the listings of that object.
 fn is_own(
     target: &Target,
-    revision: &Stored,
-    listed: &Value,
+    listing: &Listing,
+    all: &[&Listing],
     resource: &Resource,
     live: &Value,
 ) -> bool {
-    let record = &revision.record;
+    let record = &listing.revision.record;
     is_marked_as(target, live).unwrap_or_else(|| match record.status {
+        _ if record.format == Format::Helm2 && record.namespace != target.namespace => false,
         Status::Deployed | Status::Uninstalling => true,
-        Status::Uninstalled => is_kept(listed),
+        Status::Uninstalled => is_kept(&listing.document.object),
         _ if record.description.starts_with(records::WAS_UNINSTALLING) => true,
-        // Tiller marks nothing. The object is its work if it is as young as the revision, is what
-        // the revision says, and is not what the revision tripped over.
-        _ if record.format == Format::Helm2 => {
-            is_younger(live, revision)
-                && drift::compare(listed, live).is_empty()
-                && !tripped_over(&record.description, resource, object::name(live))
-        }
-        _ => false,
+        _ if record.format != Format::Helm2 => false,
+        _ if record.deleted.is_some() => is_kept(&listing.document.object),
+        _ if tiller_traces::was_deployed(record) => true,
+        _ => is_tillers_work(listing, all, resource, live),
     })
 }
 
-fn is_younger(live: &Value, revision: &Stored) -> bool {
-    let times = object::created(live).zip(revision.record.last_deployed);
-    times.is_some_and(|(made, begun)| made.as_second() >= begun.as_second())
-}
-
-/// Reads `configmaps "a" already exists`, `deployments.apps "a" already exists` and
-/// `kind ConfigMap with the name "a" in "b" already exists`.
-fn tripped_over(description: &str, resource: &Resource, name: &str) -> bool {
-    let quoted = format!(" {name:?}");
-    let mut befores = description
-        .match_indices(&quoted)
-        .filter_map(|(at, _)| description.get(..at));
-    description.contains("already exists")
-        && befores.any(|before| {
-            let last_word = before.rsplit(' ').next().unwrap_or_default();
-            last_word.split('.').next() == Some(&resource.plural)
-                || before.ends_with(&format!("{} with the name", resource.kind))
-        })
-}
-
-/// Tiller cannot run a hook again while the object of its last run is there.
-pub fn remove_leftover_hooks(run: &Run, target: &Target, seen: &Seen) -> Result<()> {
-    for revision in unfinished(run, target, seen)? {
-        let deploys = [
-            HookEvent::PreInstall,
-            HookEvent::PostInstall,
-            HookEvent::PreUpgrade,
-            HookEvent::PostUpgrade,
-        ];
-        let hooks = revision
-            .record
-            .hooks
-            .iter()
-            .filter(|hook| hook.events.iter().any(|event| deploys.contains(event)));
-        let documents = hooks
-            .map(|hook| manifest::parse(&hook.manifest))
-            .collect::<Result<Vec<_>>>()?
-            .concat();
-        let wanted: Vec<_> = documents
-            .iter()
-            .map(|document| (&document.object, target.namespace.as_str()))
-            .collect();
-        for (document, live) in documents.iter().zip(live::fetch(run.cluster, &wanted)?) {
-            // These hold data, or take other things with them.
-            let precious = [
-                "PersistentVolumeClaim",
-                "PersistentVolume",
-                "Namespace",
-                "CustomResourceDefinition",
-            ];
-            if let Live::Found(resource, live) = live
-                && !precious.contains(&resource.kind.as_ref())
-                && !is_kept(&live)
-                && is_own(target, &revision, &document.object, &resource, &live)
-            {
-                run.cluster.delete(&resource, &live)?;
-            }
-        }
-    }
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_object_that_tiller_names_was_in_its_way() {
-        let install = r#"Release "a" failed: configmaps "web" already exists"#;
-        let upgrade = r#"Upgrade "a" failed: kind Deployment with the name "web" in "b" already exists in the cluster"#;
-        assert!(tripped_over(install, &Resource::CONFIG_MAP, "web"));
-        assert!(!tripped_over(install, &Resource::DEPLOYMENT, "web"));
-        assert!(tripped_over(upgrade, &Resource::DEPLOYMENT, "web"));
-        assert!(!tripped_over(upgrade, &Resource::CONFIG_MAP, "web"));
-        assert!(tripped_over(
-            r#"deployments.apps "web" already exists"#,
-            &Resource::DEPLOYMENT,
-            "web"
-        ));
-    }
+/// It is as old as the revision, was not in its way, and is what some attempt made it.
+fn is_tillers_work(listing: &Listing, all: &[&Listing], resource: &Resource, live: &Value) -> bool {
+    let record = &listing.revision.record;
+    let tripped = |listing: &Listing| {
+        let description = &listing.revision.record.description;
+        tiller_traces::tripped_over(description, resource, object::name(live))
+    };
+    let describes = |listing: &&Listing| drift::compare(&listing.document.object, live).is_empty();
+    // Superseding a revision overwrites the time at which it ended, so later attempts get a say.
+    let in_the_way = tripped(listing)
+        || (record.status == Status::Superseded && all.iter().any(|other| tripped(other)));
+    tiller_traces::is_of_its_time(live, listing.revision)
+        && !in_the_way
+        && (tiller_traces::placed_every_object(record) || all.iter().any(describes))
 }

@@ -1,6 +1,6 @@
 //! One `helm install` or `helm upgrade`, and what follows if it fails.
 
-use super::{belongings, crds, destroy, records, say, waiting};
+use super::{belongings, crds, destroy, leftover_hooks, records, say, waiting};
 use crate::base::error::{self, Advice};
 use crate::base::secret;
 use crate::chart::Chart;
@@ -15,7 +15,7 @@ use crate::storage::Status;
 use crate::storage::lease::Lease;
 use crate::tools::helm::errors;
 use crate::tools::helm::release::{Client, Mode};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 /// Returns Helm's warnings.
 pub fn deploy(
@@ -37,9 +37,22 @@ pub fn deploy(
         // Helm would adopt an object that is about to vanish.
         waiting::until_gone(run, target, &observe::documents(record)?)?;
     }
-    if run.helm.uses_tiller() && matches!(step, Step::Retry(_)) {
-        belongings::remove_leftover_hooks(run, target, seen)?;
+    // Where the records are closed to this user, only a rollback undoes a failed upgrade.
+    if let (None, Step::Retry(_), Some(deployed), Some(failed)) =
+        (&seen.store, step, seen.deployed(), &seen.latest)
+    {
+        belongings::set_straight(run, target, seen, failed)?;
+        let rollback = run.client(target).rollback(deployed.record.revision)?;
+        waiting::run_helm(run, target, rollback, "the rollback")?;
+        let now = observe::examine_one(run, spec, observe::see_one(run, target)?)?;
+        let now = Assessment::of(run, spec, now)?;
+        ensure!(
+            now.observation.seen.is_deployed(),
+            "the rollback left no deployed revision"
+        );
+        return deploy(run, &now, mode, lease);
     }
+    leftover_hooks::before_deploy(run, spec, seen, &chart, mode)?;
     // A reinstall on Helm 3 and 4 looks at no earlier revision, so it leaves their objects to us.
     let base = if mode == Mode::Upgrade || run.helm.uses_tiller() {
         seen.deployed().or(seen.latest.as_ref())

@@ -1,7 +1,10 @@
 //! Uninstalling. The records go last, so that a retry knows what is still to wait for.
 
-use super::{OTHER_RUN, belongings, claimed, pending, records, say, waiting, when_free};
+use super::{
+    OTHER_RUN, belongings, claimed, leftover_hooks, pending, records, say, waiting, when_free,
+};
 use crate::base::deadline::Poll;
+use crate::base::error;
 use crate::cluster::unless_forbidden;
 use crate::protocol::Answer;
 use crate::release::context::Run;
@@ -10,6 +13,8 @@ use crate::release::explain;
 use crate::release::observe::{self, Seen};
 use crate::release::spec::Target;
 use crate::storage::lease::Lease;
+use crate::storage::{Edit, Status};
+use crate::tools::helm::errors;
 use anyhow::{Context, Result, ensure};
 
 /// With an `owner`, a release that another applied last is left alone.
@@ -73,7 +78,12 @@ pub fn uninstall(run: &Run, target: &Target, seen: &Seen, keep_history: bool) ->
         let seen = observe::see_one(run, target)?;
         if let Some(latest) = &seen.latest {
             belongings::set_straight(run, target, &seen, latest)?;
-            waiting::run_helm(run, target, run.client(target).uninstall()?, "Helm")?;
+            leftover_hooks::before_uninstall(run, target, &seen)?;
+            if let Err(error) =
+                waiting::run_helm(run, target, run.client(target).uninstall()?, "Helm")
+            {
+                after_failure(run, target, error)?;
+            }
         }
     }
     let seen = observe::see_one(run, target)?;
@@ -100,6 +110,30 @@ pub fn uninstall(run: &Run, target: &Target, seen: &Seen, keep_history: bool) ->
         run.client(target).purge()?;
     }
     Ok(())
+}
+
+/// Tiller calls a release deleted even if it could not delete the objects, and a retry would believe it.
+fn after_failure(run: &Run, target: &Target, error: anyhow::Error) -> Result<()> {
+    if !run.helm.uses_tiller() {
+        return Err(error);
+    }
+    if errors::deleted_all_there_was(&error::cause(&error)) {
+        return Ok(());
+    }
+    if let Ok(seen) = observe::see_one(run, target)
+        && let Some(latest) = seen.latest.as_ref().filter(|_| !seen.is_installed())
+    {
+        let halfway = Edit {
+            status: Some(Status::Uninstalling),
+            ..Edit::default()
+        };
+        if records::edit(run, &seen, latest, &halfway).is_err() {
+            return Err(
+                error.context("Tiller now calls it deleted, so remove what is left by hand")
+            );
+        }
+    }
+    Err(error)
 }
 
 /// Oldest first: while any is left, the newest says that the release is uninstalled.

@@ -5,8 +5,10 @@ mod converge;
 mod crds;
 mod deploy;
 mod destroy;
+mod leftover_hooks;
 mod records;
 mod tidy;
+mod tiller_traces;
 mod waiting;
 
 pub use destroy::destroy;

@@ -9,7 +9,7 @@ use crate::tools::helm::errors;
 use anyhow::Result;
 use std::time::Duration;
 
-const HOOK: &str = "helm.sh/hook";
+pub const HOOK: &str = "helm.sh/hook";
 
 /// The documents, or Helm's words for why the templates failed.
 pub type Rendered = Result<Vec<Document>, String>;

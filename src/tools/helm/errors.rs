@@ -29,7 +29,35 @@ pub fn words(output: &Output) -> String {
 
 /// What to do about an error that is known by its words.
 pub fn remedy(words: &str, through_tiller: bool) -> Option<&'static str> {
-    const OF_TILLER: [(&[&str], &str); 4] = [
+    const OF_TILLER: &[(&[&str], &str)] = &[
+        (
+            &["incompatible versions"],
+            "Tiller refuses a newer client; upgrade Tiller (its `version`), or point `helm` at an older client",
+        ),
+        (
+            &["could not find tiller"],
+            "check `tiller_namespace`; `tillerman tiller apply` installs Tiller",
+        ),
+        (
+            &["could not find a ready tiller"],
+            "`tillerman tiller apply` mends Tiller or says why it cannot",
+        ),
+        (
+            &["transport is closing"],
+            "Tiller went away; if it left a pending revision, an apply recovers that after `stale_after`",
+        ),
+        (
+            &["is in progress", "still in use"],
+            "another Helm is at work on this release; apply again when it has finished",
+        ),
+        (
+            &["has no deployed releases", "a release named"],
+            "Tiller's records are not the ones that were read; check `tiller_namespace` and Tiller's `storage`",
+        ),
+        (
+            &["no matches for kind"],
+            "the cluster does not serve this API; use a chart for this version of Kubernetes, or install the CRD first",
+        ),
         (
             &[
                 "Unauthorized",
@@ -44,10 +72,6 @@ pub fn remedy(words: &str, through_tiller: bool) -> Option<&'static str> {
         (
             &["already exists"],
             "that object is not this release's, and was left alone; remove or rename it",
-        ),
-        (
-            &["has no deployed releases"],
-            "Tiller does not see the records; check its `storage` and `tiller_namespace`",
         ),
     ];
     const OF_ANY: [(&[&str], &str); 4] = [
@@ -80,6 +104,15 @@ pub fn remedy(words: &str, through_tiller: bool) -> Option<&'static str> {
 /// Helm 2 fails so when a CRD of a crd-install hook has outlived an earlier install.
 pub fn is_existing_crd(words: &str) -> bool {
     words.contains("customresourcedefinitions") && words.contains("already exists")
+}
+
+/// Tiller takes a template that renders only comments for an object that it failed to delete.
+pub fn deleted_all_there_was(words: &str) -> bool {
+    words.split_once(" error(s): ").is_some_and(|(_, errors)| {
+        errors
+            .split("; ")
+            .all(|error| error.ends_with("not found, skipping delete"))
+    })
 }
 
 /// Whether Tiller itself ended the operation, rather than the connection or another operation.

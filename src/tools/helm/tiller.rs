@@ -98,10 +98,12 @@ impl Client<'_> {
                 Some(_) => "that it uses TLS, and that each side trusts the other's certificate (`tiller_tls`)",
                 None => "whether it demands TLS (`tiller_tls`)",
             };
-            failure(
-                format!("cannot reach Tiller at {place}: {}", errors::words(&output)),
-                format!("a TLS mismatch looks the same as no Tiller: check that it runs, {tls}; `tiller_connection_timeout` allows more time"),
-            )
+            let words = errors::words(&output);
+            let remedy = match errors::remedy(&words, true).filter(|_| words.contains("could not find")) {
+                Some(remedy) => remedy.to_owned(),
+                None => format!("a TLS mismatch looks the same as no Tiller: check that it runs, {tls}; `tiller_connection_timeout` allows more time"),
+            };
+            failure(format!("cannot reach Tiller at {place}: {words}"), remedy)
         })?;
         self.check_tiller_version(&server)
     }

@@ -1,0 +1,80 @@
+//! Tiller marks no object, so what a revision made is told from its times and its description.
+
+use crate::cluster::{Resource, object};
+use crate::storage::store::Stored;
+use crate::storage::{Record, Status};
+use serde_json::Value;
+
+/// Tiller records the first error while other objects of that kind are still being created.
+const STRAGGLING_SECONDS: i64 = 5;
+
+/// Tiller supersedes the newest revision whatever its state, and keeps only its description.
+pub fn was_deployed(record: &Record) -> bool {
+    let failed = format!("{:?} failed", record.name);
+    let unfinished = [
+        failed.as_str(),
+        "marked as failed by tillerman",
+        "Initial install underway",
+        "Preparing upgrade",
+    ];
+    record.status == Status::Superseded
+        && record.deleted.is_none()
+        && !unfinished
+            .iter()
+            .any(|sign| record.description.contains(sign))
+}
+
+/// Tiller waits, and runs the hooks that come after, only once every object is in place.
+pub fn placed_every_object(record: &Record) -> bool {
+    ["failed: timed out waiting", "failed post-install"]
+        .iter()
+        .any(|sign| record.description.contains(sign))
+}
+
+/// Whether the object was created between the revision's start and Tiller's last word on it.
+pub fn is_of_its_time(live: &Value, revision: &Stored) -> bool {
+    let ended = object::label(&revision.object, "MODIFIED_AT")
+        .and_then(|seconds| seconds.parse::<i64>().ok())
+        .map_or(i64::MAX, |ended| ended.saturating_add(STRAGGLING_SECONDS));
+    let times = object::created(live).zip(revision.record.last_deployed);
+    times.is_some_and(|(made, begun)| (begun.as_second()..=ended).contains(&made.as_second()))
+}
+
+pub fn tripped_over_something(description: &str) -> bool {
+    description.contains("already exists")
+}
+
+/// Reads `configmaps "a" already exists`, `deployments.apps "a" already exists` and
+/// `kind ConfigMap with the name "a" in "b" already exists`.
+pub fn tripped_over(description: &str, resource: &Resource, name: &str) -> bool {
+    let quoted = format!(" {name:?}");
+    let mut befores = description
+        .match_indices(&quoted)
+        .filter_map(|(at, _)| description.get(..at));
+    tripped_over_something(description)
+        && befores.any(|before| {
+            let last_word = before.rsplit(' ').next().unwrap_or_default();
+            last_word.split('.').next() == Some(&resource.plural)
+                || before.ends_with(&format!("{} with the name", resource.kind))
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_object_that_tiller_names_was_in_its_way() {
+        let install = r#"Release "a" failed: configmaps "web" already exists"#;
+        let upgrade = r#"Upgrade "a" failed: kind Deployment with the name "web" in "b" already exists in the cluster"#;
+        assert!(tripped_over(install, &Resource::CONFIG_MAP, "web"));
+        assert!(!tripped_over(install, &Resource::DEPLOYMENT, "web"));
+        assert!(tripped_over(upgrade, &Resource::DEPLOYMENT, "web"));
+        assert!(!tripped_over(upgrade, &Resource::CONFIG_MAP, "web"));
+        assert!(tripped_over(
+            r#"deployments.apps "web" already exists"#,
+            &Resource::DEPLOYMENT,
+            "web"
+        ));
+    }
+}
