@@ -9,6 +9,7 @@ mod connection;
 mod doctor;
 mod drift;
 mod harness;
+mod helm2;
 mod import;
 mod migrate;
 mod protocol;
