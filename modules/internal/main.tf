@@ -75,10 +75,11 @@ resource "terraform_data" "owner" {
 
 # Replaced, and so run, whenever there is something to do.
 resource "terraform_data" "sync" {
-  for_each = toset(local.enabled ? [local.identity] : [])
+  # Not keyed by the identity: under a downstream create_before_destroy, a rename would be a cycle.
+  count = local.enabled ? 1 : 0
 
   input            = "${local.plan.action}: ${local.plan.reason}"
-  triggers_replace = { change = local.plan.change, owner = local.removable ? terraform_data.owner[each.key].id : null }
+  triggers_replace = { change = local.plan.change, owner = local.removable ? terraform_data.owner[local.identity].id : null }
 
   lifecycle {
     ignore_changes = [input]

@@ -1,7 +1,7 @@
 output "tiller_namespace" {
   description = "The namespace of Tiller's records. Known at plan time; what uses it waits for the migration."
   value       = local.tiller_namespace
-  depends_on  = [module.migrate]
+  depends_on  = [module.migrate.result]
 }
 
 output "releases" {

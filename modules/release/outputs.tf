@@ -1,13 +1,13 @@
 output "name" {
   description = "The release's name. Known at plan time; what uses it waits for the release."
   value       = var.name
-  depends_on  = [module.release]
+  depends_on  = [module.release.result]
 }
 
 output "namespace" {
   description = "The release's namespace. Known at plan time; what uses it waits for the release."
   value       = local.namespace
-  depends_on  = [module.release]
+  depends_on  = [module.release.result]
 }
 
 output "status" {

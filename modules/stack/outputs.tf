@@ -1,13 +1,13 @@
 output "name" {
   description = "The stack's name. Known at plan time; what uses it waits for all members."
   value       = var.name
-  depends_on  = [module.stack]
+  depends_on  = [module.stack.result]
 }
 
 output "namespace" {
   description = "The stack's namespace. Known at plan time; what uses it waits for all members."
   value       = local.namespace
-  depends_on  = [module.stack]
+  depends_on  = [module.stack.result]
 }
 
 output "releases" {
