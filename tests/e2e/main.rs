@@ -17,5 +17,6 @@ mod release;
 mod road;
 mod secrets;
 mod support;
+mod terraform;
 mod tiller;
 mod values;

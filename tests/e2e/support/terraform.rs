@@ -183,7 +183,12 @@ impl Terraform<'_> {
         call = call
             .env("CHECKPOINT_DISABLE", "1")
             .env("TF_IN_AUTOMATION", "1");
-        call = call.env("TF_INPUT", "0").env("TF_CLI_ARGS", "-no-color");
+        call = call.env("TF_INPUT", "0");
+        // 0.11 runs a provisioner as a command of its own, which a further argument breaks.
+        call = match self.flavour {
+            Flavour::Terraform0_11 => call,
+            _ => call.env("TF_CLI_ARGS", "-no-color"),
+        };
         let mirror = project_path(".tools/terraformrc");
         if !self.predates_mirrors() && mirror.exists() {
             call = call.env("TF_CLI_CONFIG_FILE", mirror);

@@ -1,0 +1,227 @@
+//! Clusters that are made in the same apply, replaced, or swapped for another.
+
+use std::fs;
+
+use super::{assert_in_order, configure, installed};
+use crate::support::*;
+
+/// As with a cloud's cluster, the address and the credentials are unknown until it is made.
+const FROM_NOTHING: &str = r#"
+variable "kubernetes" {}
+variable "helm" {}
+variable "tiller_host" { default = null }
+
+resource "terraform_data" "cluster" {}
+
+locals {
+  kubernetes = { for key, value in var.kubernetes : key => terraform_data.cluster.id == "" ? "" : value }
+}
+
+module "tiller" {
+  source     = "../../modules/tiller"
+  kubernetes = local.kubernetes
+  namespace  = local.namespace
+}
+
+module "web" {
+  source           = "../../modules/release"
+  kubernetes       = local.kubernetes
+  helm             = var.helm
+  name             = "web"
+  namespace        = local.namespace
+  chart            = local.chart
+  tiller_namespace = module.tiller.namespace
+  tiller_host      = var.tiller_host
+}
+"#;
+
+fn from_nothing_and_back(version: Kubernetes, helm: Helm) {
+    let t = Sandbox::on(version);
+    let key = t.administrator().key;
+    let key = key.lines().nth(1).unwrap();
+    let terraform = configure(&t, Flavour::Terraform, FROM_NOTHING);
+    terraform
+        .env("KUBECONFIG", "/nonexistent")
+        .var("kubernetes", t.inline())
+        .var("helm", helm.path());
+    if helm == Helm::V2 {
+        terraform.var("tiller_host", &t.tiller().host);
+    }
+    let tiller = |event: &str| format!("owner[\"{}\"]: {event}", t.namespace);
+    let web = |event: &str| format!("owner[\"{}/web\"]: {event}", t.namespace);
+
+    let apply = terraform.apply().succeeds().hides(key);
+    assert_in_order(
+        &apply,
+        &[
+            "cluster: Creation complete",
+            "tiller.terraform_data.sync[0]: Creation complete",
+            "release.terraform_data.sync[0]: Creating",
+        ],
+    );
+    assert_eq!(t.statuses(helm, "web"), ["deployed"]);
+    terraform.assert_empty_plan();
+
+    let destroy = terraform.destroy().succeeds().hides(key);
+    let order = [
+        &web("Destruction complete"),
+        &tiller("Destroying"),
+        &tiller("Destruction complete"),
+        "cluster: Destroying",
+    ];
+    assert_in_order(&destroy, &order);
+    assert!(t.statuses(helm, "web").is_empty());
+    assert!(!t.exists("configmap", "web") && !t.exists("deployment", "tiller-deploy"));
+}
+
+#[test]
+fn cluster_tiller_and_release_come_in_one_apply_and_go_in_reverse() {
+    from_nothing_and_back(Kubernetes::Current, Helm::V4);
+}
+
+#[test]
+fn the_same_on_kubernetes_1_18() {
+    from_nothing_and_back(Kubernetes::V1_18, Helm::V3_9);
+}
+
+#[test]
+#[ignore = "needs Helm 2: set TILLERMAN_TEST_HELM2"]
+fn helm2_live_cluster_tiller_and_release_come_in_one_apply_and_go_in_reverse() {
+    for version in Kubernetes::ALL {
+        from_nothing_and_back(version, Helm::V2);
+    }
+}
+
+const TILLER: &str = r#"
+variable "force" { default = null }
+
+module "tiller" {
+  source        = "../../modules/tiller"
+  namespace     = local.namespace
+  rbac          = "namespaced"
+  force_destroy = var.force
+}
+"#;
+
+#[test]
+fn a_tiller_that_holds_a_release_goes_only_by_force() {
+    let t = Sandbox::new();
+    let terraform = configure(&t, Flavour::Terraform, TILLER);
+    terraform.apply().succeeds();
+    let recorded = fs::read(project_path("tests/data/helm2/storage/deployed.json")).unwrap();
+    let record = &serde_json::from_slice::<Value>(&recorded).unwrap()["items"][0];
+    let metadata =
+        json!({"name": record["metadata"]["name"], "labels": record["metadata"]["labels"]});
+    t.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": record["data"]}));
+
+    terraform
+        .destroy()
+        .fails()
+        .says("force_destroy")
+        .says("apply it first");
+    assert!(t.exists("deployment", "tiller-deploy"));
+
+    terraform.var("force", true).apply().succeeds();
+    terraform.destroy().succeeds();
+    assert!(!t.exists("deployment", "tiller-deploy"));
+}
+
+const WRITTEN_KUBECONFIG: &str = r#"
+variable "content" {}
+variable "empty" { default = false }
+
+resource "local_sensitive_file" "kubeconfig" {
+  filename = "${path.root}/kubeconfig"
+  content  = var.content
+}
+
+module "release" {
+  source = "../../modules/release"
+  for_each = {
+    known   = var.empty ? "" : local_sensitive_file.kubeconfig.filename
+    unknown = local_sensitive_file.kubeconfig.id == "" ? "" : local_sensitive_file.kubeconfig.filename
+  }
+  kubeconfig = each.value
+  name       = each.key
+  namespace  = local.namespace
+  chart      = local.chart
+}
+"#;
+
+#[test]
+fn a_kubeconfig_written_in_the_same_apply_is_used_and_never_the_ambient_one() {
+    let t = Sandbox::new();
+    let account = t.admin_account("written");
+    let terraform = configure(&t, Flavour::Terraform, WRITTEN_KUBECONFIG);
+    terraform.var("content", fs::read_to_string(&account.kubeconfig).unwrap());
+
+    let requests = t.requests_during(|| {
+        terraform
+            .var("empty", true)
+            .plan()
+            .fails()
+            .says("`kubeconfig` is empty");
+        terraform
+            .var("empty", false)
+            .apply()
+            .succeeds()
+            .says("apply will look again");
+        terraform.assert_empty_plan();
+    });
+
+    assert_eq!(installed(&t), ["known", "unknown"]);
+    assert!(
+        requests.iter().all(|request| request.user == account.user),
+        "{requests:#?}"
+    );
+}
+
+const MOVABLE: &str = r#"
+variable "kubernetes" { default = null }
+
+module "web" {
+  source     = "../../modules/release"
+  kubernetes = var.kubernetes
+  name       = "web"
+  namespace  = local.namespace
+  chart      = local.chart
+}
+"#;
+
+#[test]
+fn a_release_follows_its_cluster_and_another_clusters_is_left_alone() {
+    let (shared, private) = (Sandbox::new(), Sandbox::private(Kubernetes::Current));
+    let on_private = || private.history_in(Helm::V3, &shared.namespace, "web").len();
+    let terraform = configure(&shared, Flavour::Terraform, MOVABLE);
+    terraform
+        .var("kubernetes", private.inline())
+        .apply()
+        .succeeds();
+
+    private.cluster().replace();
+    terraform
+        .apply()
+        .succeeds()
+        .says(&format!("install {}/web:", shared.namespace));
+    assert_eq!(on_private(), 1);
+
+    // The state still holds the first cluster's credentials, which must not be used.
+    terraform
+        .var("kubernetes", shared.inline())
+        .apply()
+        .succeeds();
+    assert_eq!(installed(&shared), ["web"]);
+    let blind = terraform
+        .call(["destroy", "-auto-approve"])
+        .env("TILLERMAN_HANDOFF", "off");
+    blind.run().fails().says("for another connection");
+    terraform.destroy().succeeds();
+    assert!(installed(&shared).is_empty());
+    assert_eq!(on_private(), 1);
+
+    // A kubeconfig that has come to mean a cluster with someone else's release of that name.
+    terraform.var("kubernetes", Value::Null).apply().succeeds();
+    terraform.env("KUBECONFIG", private.kubeconfig().to_str().unwrap());
+    terraform.destroy().succeeds().says("owner");
+    assert_eq!(on_private(), 1);
+}

@@ -1,0 +1,117 @@
+//! Credentials that change, or expire, between one command and the next.
+
+use std::fs;
+
+use super::{assert_no_file_holds, configure, installed};
+use crate::support::*;
+
+const INLINE: &str = r#"
+variable "kubernetes" { sensitive = true }
+variable "names" { default = { kept = "kept", dropped = "dropped", renamed = "old-name", disabled = "disabled" } }
+variable "disabled" { default = "" }
+
+module "release" {
+  source     = "../../modules/release"
+  for_each   = var.names
+  enabled    = each.key != var.disabled
+  name       = each.value
+  namespace  = local.namespace
+  chart      = local.chart
+  kubernetes = var.kubernetes
+}
+"#;
+
+#[test]
+fn every_way_to_uninstall_works_after_the_token_has_expired() {
+    let t = Sandbox::new();
+    let [old, new] = ["old", "new"].map(|name| t.admin_account(name));
+    let terraform = configure(&t, Flavour::Terraform, INLINE);
+    terraform.env("KUBECONFIG", "/nonexistent");
+    let notes = terraform.folder.join(".terraform/tillerman");
+    let hidden = |outcome: Outcome| outcome.hides(&old.token).hides(&new.token);
+    hidden(terraform.var("kubernetes", &old.inline).apply()).succeeds();
+    t.revoke(&old);
+
+    // With no plan to hand it anything, a destroy has only the token in the state.
+    terraform.var("kubernetes", &new.inline);
+    let blind = terraform.call([
+        "destroy",
+        "-auto-approve",
+        "-refresh=false",
+        "-target=module.release[\"dropped\"]",
+    ]);
+    hidden(blind.run())
+        .fails()
+        .says("unauthorized")
+        .says("gets fresh credentials from a plan");
+
+    terraform.var(
+        "names",
+        json!({"kept": "kept", "renamed": "new-name", "disabled": "disabled"}),
+    );
+    hidden(terraform.var("disabled", "disabled").apply()).succeeds();
+    assert_eq!(installed(&t), ["kept", "new-name"]);
+
+    // `kept` was applied with the old token, and has not been applied since.
+    terraform.assert_empty_plan();
+    assert!(!files_under(&notes).is_empty());
+    assert_no_file_holds(&t, &terraform, &new.token);
+
+    // As in a fresh checkout.
+    fs::remove_dir_all(&notes).unwrap();
+    hidden(terraform.destroy()).succeeds();
+    assert!(installed(&t).is_empty());
+    assert_no_file_holds(&t, &terraform, &new.token);
+}
+
+const EXEC: &str = r#"
+variable "kubeconfig" {}
+variable "kubernetes" {}
+
+module "file" {
+  source     = "../../modules/release"
+  name       = "file"
+  namespace  = local.namespace
+  chart      = local.chart
+  kubeconfig = var.kubeconfig
+}
+
+module "inline" {
+  source     = "../../modules/release"
+  name       = "inline"
+  namespace  = local.namespace
+  chart      = local.chart
+  kubernetes = var.kubernetes
+}
+"#;
+
+#[test]
+fn an_exec_plugin_outlives_the_token_of_a_saved_plan() {
+    const API: &str = "client.authentication.k8s.io/v1beta1";
+    let t = Sandbox::new();
+    let [old, new] = ["old", "new"].map(|name| t.admin_account(name));
+    let issue = |account: &Account| {
+        let credential = json!({"apiVersion": API, "kind": "ExecCredential", "status": {"token": account.token}});
+        t.write("credential", credential.to_string())
+    };
+    let args = [issue(&old)];
+    let terraform = configure(&t, Flavour::Terraform, EXEC);
+    terraform.env("KUBECONFIG", "/nonexistent");
+    terraform.var(
+        "kubeconfig",
+        t.kubeconfig_for(json!({"exec": {"apiVersion": API, "command": "cat", "args": args}})),
+    );
+    terraform.var(
+        "kubernetes",
+        t.inline_with(json!({"exec": {"command": "cat", "args": args}})),
+    );
+
+    terraform.save_plan().exits(2);
+    t.revoke(&old);
+    issue(&new);
+
+    terraform.apply_saved().succeeds();
+    assert_eq!(installed(&t), ["file", "inline"]);
+    terraform.destroy().succeeds();
+    assert!(installed(&t).is_empty());
+}

@@ -1,0 +1,81 @@
+//! Each example that needs no cloud is applied. scripts/lint validates the others.
+
+use super::installed;
+use crate::support::*;
+
+fn example<'a>(t: &'a Sandbox, flavour: Flavour, name: &str) -> Terraform<'a> {
+    let terraform = t.terraform(flavour);
+    terraform.copy_example(name).var("namespace", &t.namespace);
+    if name != "quickstart" {
+        std::os::unix::fs::symlink(
+            project_path("examples/quickstart"),
+            terraform.folder.with_file_name("quickstart"),
+        )
+        .unwrap();
+    }
+    terraform
+}
+
+#[test]
+fn quickstart() {
+    let t = Sandbox::new();
+    let terraform = example(&t, Flavour::Terraform, "quickstart");
+
+    terraform
+        .apply()
+        .succeeds()
+        .says("hello 0.1.0, revision 1, deployed");
+    assert_eq!(
+        t.get("configmap", "hello")["data"]["index.html"],
+        "Hello from Terraform"
+    );
+    terraform.assert_empty_plan();
+}
+
+#[test]
+fn stack() {
+    let t = Sandbox::new();
+    let terraform = example(&t, Flavour::OpenTofu, "stack");
+
+    terraform.apply().succeeds();
+    assert_eq!(
+        terraform.outputs()["revisions"],
+        json!({"basket": 1, "catalogue": 1, "front": 1})
+    );
+    terraform.assert_empty_plan();
+}
+
+fn without_modules(flavour: Flavour, name: &str) {
+    let t = Sandbox::new();
+    let terraform = example(&t, flavour, name);
+
+    terraform.apply().succeeds();
+    terraform.assert_empty_plan();
+    let uid = t.uid("configmap", "web");
+
+    terraform
+        .env("TF_VAR_greeting", "Hi, {you}")
+        .apply()
+        .succeeds();
+    assert_eq!(t.get("configmap", "web")["data"]["index.html"], "Hi, {you}");
+    assert_eq!(t.uid("configmap", "web"), uid);
+
+    terraform.destroy().succeeds();
+    assert!(installed(&t).is_empty());
+    assert!(!t.exists("deployment", "tiller-deploy"));
+}
+
+#[test]
+fn null_resource() {
+    without_modules(Flavour::Terraform, "null-resource");
+}
+
+#[test]
+fn null_resource_on_terraform_0_12() {
+    without_modules(Flavour::Terraform0_12, "null-resource-0.12");
+}
+
+#[test]
+fn null_resource_on_terraform_0_11() {
+    without_modules(Flavour::Terraform0_11, "null-resource-0.11");
+}

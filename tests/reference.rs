@@ -1,0 +1,406 @@
+//! Keeps what is generated from `tillerman schema` in step with it: the modules' variables, the tables in
+//! their READMEs, and docs/reference.md. To rewrite them:
+//!
+//! ```text
+//! TILLERMAN_REWRITE=1 cargo test --test reference
+//! ```
+
+// A panic is how a test fails, in its helper functions too.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+const MODULES: [&str; 4] = ["tiller", "release", "stack", "migrate"];
+/// The modules send the first four themselves, and Terraform reserves the last.
+const NOT_VARIABLES: [&str; 5] = [
+    "change",
+    "owner",
+    "module_version",
+    "sensitive_fields",
+    "version",
+];
+const MARKER: &str = "<!-- Generated from here on by tests/reference.rs. -->\n";
+
+#[test]
+fn the_modules_variables_are_the_requests_fields() {
+    for module in MODULES {
+        keep_in_step(
+            &format!("modules/{module}/variables.tf"),
+            &variables_tf(module),
+        );
+    }
+}
+
+#[test]
+fn the_modules_readmes_list_their_variables_and_outputs() {
+    for module in MODULES {
+        let inputs = variables(module).into_iter().map(|variable| {
+            let required = if variable.default.is_none() {
+                "**Required.** "
+            } else {
+                ""
+            };
+            format!(
+                "| `{}` | `{}` | {required}{} |\n",
+                variable.name,
+                variable.kind,
+                cell(&variable.description)
+            )
+        });
+        let tables = format!(
+            "\n## Variables\n\n| Name | Type | Description |\n|---|---|---|\n{}\n## Outputs\n\n| Name | Description |\n|---|---|\n{}",
+            String::from_iter(inputs),
+            output_rows(module),
+        );
+        keep_end_in_step(&format!("modules/{module}/README.md"), &tables);
+    }
+}
+
+#[test]
+fn the_reference_lists_every_field() {
+    let kinds = MODULES.into_iter().chain(["doctor"]);
+    let requests = Vec::from_iter(kinds.map(|name| (name, fields(&schema(name)))));
+    let release = &fields(&schema("release"));
+    let is_common = |field: &Field| requests.iter().all(|(_, fields)| fields.contains(field));
+
+    let mut text = section(
+        "every request",
+        release.iter().filter(|field| is_common(field)),
+        &[],
+    );
+    for (name, fields) in &requests {
+        let own = fields.iter().filter(|field| !is_common(field));
+        // A stack's members are releases, whose fields have their own section.
+        text += &section(
+            &format!("`{name}`"),
+            own,
+            if *name == "stack" { release } else { &[] },
+        );
+    }
+    keep_end_in_step("docs/reference.md", &text);
+}
+
+#[test]
+fn the_modules_ask_for_no_newer_binary_than_this() {
+    let main = read("modules/internal/main.tf");
+    let line = main
+        .lines()
+        .find(|line| line.contains("module_version = \""));
+    let needed = semver::Version::parse(line.unwrap().split('"').nth(1).unwrap()).unwrap();
+    assert!(needed <= semver::Version::parse(env!("CARGO_PKG_VERSION")).unwrap());
+}
+
+#[derive(PartialEq)]
+struct Field {
+    name: String,
+    required: bool,
+    schema: Value,
+}
+
+impl Field {
+    fn description(&self) -> String {
+        let text = self.schema["description"].as_str().unwrap_or_default();
+        assert!(
+            !text.is_empty(),
+            "the field {} has no description",
+            self.name
+        );
+        text.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+}
+
+fn schema(kind: &str) -> Value {
+    let output = Command::new(env!("CARGO_BIN_EXE_tillerman"))
+        .args(["schema", kind])
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+/// The shapes that a value may take, other than null. Each has one `type`.
+fn shapes(schema: &Value) -> Vec<Value> {
+    let list = |key: &str| schema[key].as_array().cloned().unwrap_or_default();
+    let mut all: Vec<Value> = [list("anyOf"), list("oneOf"), list("allOf")]
+        .iter()
+        .flatten()
+        .flat_map(shapes)
+        .collect();
+    let kinds = if schema["type"].is_string() {
+        vec![schema["type"].clone()]
+    } else {
+        list("type")
+    };
+    for kind in kinds.into_iter().filter(|kind| kind != "null") {
+        let mut shape = schema.clone();
+        shape["type"] = kind;
+        all.push(shape);
+    }
+    all
+}
+
+/// The fields of an object, or of the objects in a list or a map. The required ones come first.
+fn fields(schema: &Value) -> Vec<Field> {
+    let mut found = Vec::new();
+    for shape in shapes(schema) {
+        let required = shape["required"].as_array().cloned().unwrap_or_default();
+        for (name, schema) in shape["properties"].as_object().into_iter().flatten() {
+            let required = required.contains(&name.as_str().into());
+            found.push(Field {
+                name: name.clone(),
+                required,
+                schema: schema.clone(),
+            });
+        }
+        found.extend(fields(&shape["items"]));
+        found.extend(fields(&shape["additionalProperties"]));
+    }
+    found.sort_by_key(|field| !field.required);
+    found
+}
+
+fn choices(schema: &Value) -> Vec<String> {
+    let own = |shape: Value| {
+        let listed = shape["enum"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .chain([&shape["const"]]);
+        Vec::from_iter(
+            listed
+                .filter_map(Value::as_str)
+                .map(|choice| format!("`{choice}`")),
+        )
+    };
+    shapes(schema).into_iter().flat_map(own).collect()
+}
+
+fn is_secret(schema: &Value) -> bool {
+    let holds_secret =
+        |shape: &Value| shape["writeOnly"] == true || is_secret(&shape["additionalProperties"]);
+    schema["writeOnly"] == true || shapes(schema).iter().any(holds_secret)
+}
+
+fn type_in_words(schema: &Value) -> String {
+    let choices = choices(schema);
+    if !choices.is_empty() {
+        return choices.join(", ");
+    }
+    let of = |container: &str, items: &Value| match shapes(items).as_slice() {
+        [only] if only["type"] == "string" => format!("{container} of texts"),
+        [only] if only["type"] == "object" => format!("{container} of objects"),
+        _ => container.to_owned(),
+    };
+    let words = shapes(schema)
+        .into_iter()
+        .map(|shape| match shape["type"].as_str().unwrap() {
+            "string" => "text".to_owned(),
+            "integer" => "number".to_owned(),
+            "array" => of("list", &shape["items"]),
+            "object" if shape["additionalProperties"].is_object() => {
+                of("map", &shape["additionalProperties"])
+            }
+            other => other.to_owned(),
+        });
+    words.collect::<Vec<_>>().join(" or ")
+}
+
+fn section<'a>(
+    title: &str,
+    fields: impl Iterator<Item = &'a Field>,
+    described_elsewhere: &[Field],
+) -> String {
+    let rows: String = fields
+        .map(|field| field_rows("", field, described_elsewhere))
+        .collect();
+    format!("\n## Fields of {title}\n\n| Field | Type | Description |\n|---|---|---|\n{rows}")
+}
+
+fn field_rows(parent: &str, field: &Field, described_elsewhere: &[Field]) -> String {
+    let path = format!("{parent}{}", field.name);
+    let required = if field.required { "**Required.** " } else { "" };
+    let mut rows = format!(
+        "| `{path}` | {} | {required}{} |\n",
+        type_in_words(&field.schema),
+        cell(&field.description())
+    );
+    let shapes = shapes(&field.schema);
+    let step = match shapes.as_slice() {
+        [only] if only["type"] == "array" => "[].",
+        [only] if only["additionalProperties"].is_object() => ".*.",
+        _ => ".",
+    };
+    for inner in fields(&field.schema) {
+        if !described_elsewhere.contains(&inner) {
+            rows += &field_rows(&format!("{path}{step}"), &inner, &[]);
+        }
+    }
+    rows
+}
+
+fn cell(text: &str) -> String {
+    text.replace('|', "\\|")
+}
+
+struct Variable {
+    name: String,
+    description: String,
+    kind: String,
+    /// As HCL. A field's is null, since its real default lives in the binary.
+    default: Option<&'static str>,
+    sensitive: bool,
+}
+
+/// An object is `any`: Terraform would silently drop a misspelt attribute, which the binary refuses.
+fn terraform_type(schema: &Value) -> String {
+    let shapes = shapes(schema);
+    let kinds: Vec<&str> = shapes
+        .iter()
+        .map(|shape| shape["type"].as_str().unwrap())
+        .collect();
+    let is_scalar = |kind: &&str| !["array", "object"].contains(kind);
+    let of_texts = |key: &str| shapes.len() == 1 && terraform_type(&shapes[0][key]) == "string";
+    let kind = match kinds.as_slice() {
+        ["boolean"] => "bool",
+        ["integer" | "number"] => "number",
+        ["array"] if of_texts("items") => "list(string)",
+        ["object"] if of_texts("additionalProperties") => "map(string)",
+        [_, ..] if kinds.iter().all(is_scalar) => "string",
+        _ => "any",
+    };
+    kind.to_owned()
+}
+
+fn field_variables(module: &str) -> Vec<Variable> {
+    let mut fields = fields(&schema(module));
+    fields.retain(|field| !NOT_VARIABLES.contains(&field.name.as_str()));
+    Vec::from_iter(fields.into_iter().map(|field| {
+        let mut description = field.description();
+        let choices = choices(&field.schema);
+        if !choices.is_empty() {
+            description += &format!(" One of {}.", choices.join(", "));
+        }
+        let inner = self::fields(&field.schema);
+        if !inner.is_empty() && !["defaults", "releases"].contains(&field.name.as_str()) {
+            let names: Vec<String> = inner
+                .iter()
+                .map(|inner| format!("`{}`", inner.name))
+                .collect();
+            description += &format!(" Attributes: {}.", names.join(", "));
+        }
+        Variable {
+            description,
+            kind: terraform_type(&field.schema),
+            default: (!field.required).then_some("null"),
+            sensitive: is_secret(&field.schema) || field.name.contains("sensitive"),
+            name: field.name,
+        }
+    }))
+}
+
+fn variables(module: &str) -> Vec<Variable> {
+    let own = |name: &str, kind: &str, default, description: &str| Variable {
+        name: name.to_owned(),
+        description: description.to_owned(),
+        kind: kind.to_owned(),
+        default: Some(default),
+        sensitive: false,
+    };
+    let disabled = match module {
+        "migrate" => "With false, nothing more is migrated, and nothing is undone. Default: true.",
+        _ => "False uninstalls, which deleting the module block does not. Default: true.",
+    };
+    let mut all = field_variables(module);
+    all.push(own(
+        "binary",
+        "string",
+        "\"tillerman\"",
+        "The tillerman program. Default: `tillerman` on PATH.",
+    ));
+    all.push(own("enabled", "bool", "true", disabled));
+    all
+}
+
+fn variables_tf(module: &str) -> String {
+    let mut text = format!("# Generated by tests/reference.rs from `tillerman schema {module}`.\n");
+    for variable in variables(module) {
+        let description = Value::from(variable.description).to_string();
+        let description = description.replace("${", "$${").replace("%{", "%%{");
+        text += &format!(
+            "\nvariable \"{}\" {{\n  description = {description}\n",
+            variable.name
+        );
+        text += &format!("  type        = {}\n", variable.kind);
+        if let Some(default) = variable.default {
+            text += &format!("  default     = {default}\n");
+        }
+        if variable.default != Some("null") {
+            text += "  nullable    = false\n";
+        }
+        if variable.sensitive {
+            text += "  sensitive   = true\n";
+        }
+        text += "}\n";
+    }
+    let names: Vec<String> = field_variables(module)
+        .into_iter()
+        .map(|variable| variable.name)
+        .collect();
+    let width = names.iter().map(String::len).max().unwrap();
+    let lines = names
+        .iter()
+        .map(|name| format!("    {name:width$} = var.{name}\n"));
+    format!(
+        "{text}\nlocals {{\n  request = {{\n{}  }}\n}}\n",
+        String::from_iter(lines)
+    )
+}
+
+fn output_rows(module: &str) -> String {
+    let body = hcl::parse(&read(&format!("modules/{module}/outputs.tf"))).unwrap();
+    String::from_iter(body.blocks().map(|output| {
+        let description = output
+            .body
+            .attributes()
+            .find(|attribute| attribute.key() == "description");
+        let Some(hcl::Expression::String(description)) = description.map(hcl::Attribute::expr)
+        else {
+            panic!("an output of {module} has no plain description");
+        };
+        format!(
+            "| `{}` | {} |\n",
+            output.labels[0].as_str(),
+            cell(description)
+        )
+    }))
+}
+
+fn path(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
+}
+
+fn read(relative: &str) -> String {
+    fs::read_to_string(path(relative)).unwrap_or_else(|error| panic!("{relative}: {error}"))
+}
+
+fn keep_end_in_step(relative: &str, generated: &str) {
+    let text = read(relative);
+    let (start, _) = text
+        .split_once(MARKER)
+        .unwrap_or_else(|| panic!("{relative} lacks {MARKER}"));
+    keep_in_step(relative, &format!("{start}{MARKER}{generated}"));
+}
+
+fn keep_in_step(relative: &str, wanted: &str) {
+    if std::env::var_os("TILLERMAN_REWRITE").is_some() {
+        fs::write(path(relative), wanted).unwrap();
+    }
+    assert!(
+        read(relative) == wanted,
+        "{relative} is out of step with the schema; run TILLERMAN_REWRITE=1 cargo test --test reference"
+    );
+}
