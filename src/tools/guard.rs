@@ -5,7 +5,7 @@
 use anyhow::{Context, Result, anyhow};
 use std::io::{PipeWriter, Write};
 use std::os::fd::{AsRawFd, RawFd};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -57,13 +57,12 @@ fn start() -> Result<Guard> {
         .ok()
         .filter(|path| path.as_os_str().len() <= LONGEST_TEMP_PATH)
         .unwrap_or_else(|| PathBuf::from("/tmp"));
-    let folder = tempfile::Builder::new()
-        .prefix("tillerman-")
-        .permissions(std::fs::Permissions::from_mode(0o700))
-        .tempdir_in(&parent)
-        .with_context(|| format!("cannot make a temporary folder in {}", parent.display()))?;
+    let folder = parent.join(format!(
+        "tillerman-{:016x}",
+        getrandom::u64().map_err(|error| anyhow!("{error}"))?
+    ));
     let (reader, pipe) = std::io::pipe()?;
-    duct::cmd!("/bin/sh", "-c", SCRIPT, "tillerman-guard", folder.path())
+    duct::cmd!("/bin/sh", "-c", SCRIPT, "tillerman-guard", &folder)
         .full_env([(
             "PATH",
             format!(
@@ -80,10 +79,12 @@ fn start() -> Result<Guard> {
         })
         .start()
         .context("cannot start /bin/sh")?;
-    Ok(Guard {
-        pipe,
-        folder: folder.keep(),
-    })
+    // Only now, so that no kill can come between the folder and its guard.
+    std::fs::DirBuilder::new()
+        .mode(0o700)
+        .create(&folder)
+        .with_context(|| format!("cannot make a temporary folder in {}", parent.display()))?;
+    Ok(Guard { pipe, folder })
 }
 
 impl Guard {
