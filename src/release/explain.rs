@@ -214,6 +214,9 @@ fn reason(spec: &Spec, observation: &Observation, step: Step, now: Timestamp) ->
             "{} changed or deleted outside Helm",
             text::count(decide::drift_to_repair(spec, observation).len(), "object")
         ),
+        Step::Unstick if status.is_pending() && decide::is_abandoned(seen, now) => {
+            format!("{}, and the run that began it is gone", busy(seen, now))
+        }
         Step::Unstick if status.is_pending() => format!("{}, and is stale", busy(seen, now)),
         Step::Unstick => "an uninstall stopped halfway".into(),
         Step::Retry(_) => format!("revision {revision} is {}", status.as_str()),
@@ -263,6 +266,9 @@ fn upgrade_reason(observation: &Observation) -> String {
     }
     if inputs.renders_otherwise {
         parts.push("someone else made this revision, and its subcharts, post-renderer or integer types differ".into());
+    }
+    if inputs.adjusted {
+        parts.push("the stored manifest is from an interrupted run".into());
     }
     parts.join("; ")
 }

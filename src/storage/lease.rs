@@ -2,7 +2,8 @@
 //! command; a recovery is several steps, and this lease in the marker covers them all.
 
 use super::Backend;
-use super::marker::{self, Held, Holder, Marker};
+use super::marker::{self, Announcement, Held, Holder, Marker};
+use super::store::Stored;
 use crate::base::digest;
 use crate::base::error::failure;
 use crate::base::parallel::lock;
@@ -11,6 +12,7 @@ use crate::tools::scratch::Presence;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
@@ -54,6 +56,15 @@ impl Slot {
         })
     }
 
+    /// Whether a run that has since ended, or lost its lease, made this revision.
+    pub fn has_abandoned(&self, stored: &Stored, now: Timestamp) -> bool {
+        let announced = self
+            .held
+            .as_ref()
+            .and_then(|held| held.marker.announced.as_ref());
+        announced.is_some_and(|announced| announced.is_of(stored)) && !self.is_leased(now)
+    }
+
     /// Writes `marker`, provided that the slot still holds what it held when it was read.
     pub fn write(&self, cluster: &Cluster, marker: &Marker) -> Result<Written> {
         let (resource, object) = (
@@ -69,23 +80,35 @@ impl Slot {
         {
             None => return Ok(Written::Forbidden),
             Some(Some(object)) => Some(object),
-            // A write that is sent again after a broken connection conflicts with itself.
             Some(None) => cluster.get(
                 &resource,
                 &self.namespace,
                 &marker::object_name(&marker.name),
             )?,
         };
-        let held = object
-            .map(|object| Held::decode(self.backend, object))
-            .transpose()?;
-        Ok(match held.filter(|held| held.marker == *marker) {
-            Some(held) => Written::Yes(Box::new(Self {
-                held: Some(held),
-                ..self.clone()
-            })),
-            None => Written::Overtaken,
-        })
+        let Some(object) = object else {
+            return Ok(Written::Overtaken);
+        };
+        let held = Held::decode(self.backend, object)?;
+        // A write that is sent again after a broken connection conflicts with itself.
+        let written = held.marker == *marker;
+        // Neither does a lost answer end a lease, nor a tool that annotates the object.
+        let still_ours = self.held.as_ref().is_some_and(|before| {
+            let holders = held.marker.lease.as_ref().zip(before.marker.lease.as_ref());
+            holders.is_some_and(|(now, before)| {
+                now.id == before.id
+                    && Presence::of_this_run().is_ok_and(|ours| ours == now.presence)
+            }) && held.object != before.object
+        });
+        let slot = Self {
+            held: Some(held),
+            ..self.clone()
+        };
+        match (written, still_ours) {
+            (true, _) => Ok(Written::Yes(Box::new(slot))),
+            (false, true) => slot.write(cluster, marker),
+            (false, false) => Ok(Written::Overtaken),
+        }
     }
 
     pub fn clear(&self, cluster: &Cluster) -> Result<()> {
@@ -101,12 +124,15 @@ impl Slot {
 pub struct Lease<'a> {
     cluster: &'a Cluster,
     state: Mutex<State>,
+    lost: AtomicBool,
 }
 
 struct State {
     /// `None` for a user who may not write it, and who then works without a lease.
     slot: Option<Slot>,
     marker: Marker,
+    /// The Helm of the marker's announcement is this run's, and has not ended.
+    helm_runs: bool,
 }
 
 impl<'a> Lease<'a> {
@@ -124,7 +150,12 @@ impl<'a> Lease<'a> {
         };
         Ok(Some(Self {
             cluster,
-            state: Mutex::new(State { slot, marker }),
+            state: Mutex::new(State {
+                slot,
+                marker,
+                helm_runs: false,
+            }),
+            lost: AtomicBool::new(false),
         }))
     }
 
@@ -141,32 +172,72 @@ impl<'a> Lease<'a> {
         change(&mut lock(&self.state).marker);
     }
 
+    /// Stores that Helm is about to make `revision`. Returns the value for the record's
+    /// `ATTEMPT_LABEL`, if this Helm `takes_labels`.
+    pub fn announce(&self, revision: u32, takes_labels: bool) -> Result<Option<String>> {
+        let attempt = takes_labels.then(digest::random_id).transpose()?;
+        let mut state = lock(&self.state);
+        state.helm_runs = true;
+        state.marker.announced = Some(Announcement {
+            revision,
+            attempt: attempt.clone(),
+            running_at: 0,
+        });
+        drop(state);
+        self.renew()?;
+        Ok(attempt)
+    }
+
+    /// A Helm that was not `cut_short` may have given way to another's revision of that number,
+    /// which only a label tells from its own.
+    pub fn helm_has_ended(&self, cut_short: bool) {
+        let mut state = lock(&self.state);
+        state.helm_runs = false;
+        let announced = state.marker.announced.take();
+        state.marker.announced = announced
+            .filter(|announced| cut_short || announced.attempt.is_some())
+            .map(|announced| Announcement {
+                running_at: self.cluster.now().as_second(),
+                ..announced
+            });
+    }
+
+    /// Fails if a renewal has found the lease in other hands. Sends no request.
+    pub fn check(&self) -> Result<()> {
+        if self.lost.load(Ordering::Relaxed) {
+            return Err(failure(
+                "another run has taken over the release",
+                "apply again when it has finished",
+            ));
+        }
+        Ok(())
+    }
+
     /// Stores the marker now. Fails if the lease has been lost.
     pub fn renew(&self) -> Result<()> {
         let mut state = lock(&self.state);
+        let (now, helm_runs) = (self.cluster.now().as_second(), state.helm_runs);
         if let Some(holder) = &mut state.marker.lease {
-            holder.renewed = self.cluster.now().as_second();
+            holder.renewed = now;
+        }
+        if let Some(announced) = state.marker.announced.as_mut().filter(|_| helm_runs) {
+            announced.running_at = now;
         }
         let Some(slot) = &state.slot else {
             return Ok(());
         };
         match slot.write(self.cluster, &state.marker)? {
-            Written::Yes(slot) => {
-                state.slot = Some(*slot);
-                Ok(())
-            }
-            Written::Overtaken | Written::Forbidden => Err(failure(
-                "another run has taken over the release",
-                "apply again when it has finished",
-            )),
+            Written::Yes(slot) => state.slot = Some(*slot),
+            Written::Overtaken | Written::Forbidden => self.lost.store(true, Ordering::Relaxed),
         }
+        self.check()
     }
 
     /// Keeps the lease alive for as long as `work` takes.
     pub fn hold<T>(&self, work: impl FnOnce() -> T) -> T {
         let (running, ended) = channel::<()>();
         std::thread::scope(|scope| {
-            // A lost lease shows at the holder's own next write.
+            // A lost lease shows at `check`, and at the holder's own next write.
             scope.spawn(move || {
                 while ended.recv_timeout(RENEWAL) == Err(RecvTimeoutError::Timeout) {
                     let _ = self.renew();
@@ -185,6 +256,8 @@ impl<'a> Lease<'a> {
 
     /// Ends the lease by removing the marker.
     pub fn remove(self) -> Result<()> {
+        // The marker may be another run's by now.
+        self.renew()?;
         let state = lock(&self.state);
         state
             .slot

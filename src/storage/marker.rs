@@ -4,6 +4,7 @@
 //! the record, which `helm test` erases. The marker holds no values. Without it tillerman still
 //! works, from the records alone.
 
+use super::store::Stored;
 use super::{Backend, versioned};
 use crate::cluster::object;
 use crate::tools::scratch::Presence;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub const SELECTOR: &str = "owner=tillerman,kind=release";
+pub const ATTEMPT_LABEL: &str = "tillerman.io/attempt";
 const FORMAT: u64 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,6 +39,31 @@ pub struct Marker {
     /// Fingerprints of drift that something in the cluster insists on.
     pub tolerated: Vec<String>,
     pub lease: Option<Holder>,
+    pub announced: Option<Announcement>,
+}
+
+/// The revision that a holder of the lease set Helm to make. If that one is pending when nobody
+/// holds the lease, no Helm is behind it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Announcement {
+    pub revision: u32,
+    /// The record's `ATTEMPT_LABEL`, where Helm can be given one.
+    pub attempt: Option<String>,
+    /// Unix seconds, by the API server's clock, at which that Helm was last known to run.
+    pub running_at: i64,
+}
+
+impl Announcement {
+    /// The number is not enough: if our Helm never got that far, anyone's may have used it since.
+    pub fn is_of(&self, stored: &Stored) -> bool {
+        stored.record.revision == self.revision
+            && match &self.attempt {
+                Some(attempt) => object::label(&stored.object, ATTEMPT_LABEL) == Some(attempt),
+                None => object::created(&stored.object)
+                    .is_some_and(|made| made.as_second() < self.running_at),
+            }
+    }
 }
 
 /// What went into the last revision that tillerman made or adopted, and that its record omits.

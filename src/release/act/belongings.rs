@@ -49,6 +49,12 @@ pub fn unfinished(run: &Run, target: &Target, seen: &Seen) -> Result<Vec<Stored>
             Status::Superseded => revisions.is_empty() || store.format == Format::Helm2,
             _ => true,
         };
+        // A rollback that fails calls the revision before it superseded, whose objects are still there.
+        let last_in_place = entry.status == Status::Superseded && seen.deployed().is_none();
+        if !unfinished && last_in_place {
+            revisions.push(store.open(run.cluster, entry)?);
+            break;
+        }
         if !unfinished {
             break;
         }
@@ -129,7 +135,7 @@ pub fn set_straight<'a>(
         seen,
         base,
         &Edit {
-            manifest: Some(chosen.iter().map(text).collect()),
+            manifest: Some(chosen.iter().map(text).collect::<String>() + observe::ADJUSTED + "\n"),
             ..Edit::default()
         },
     )?;

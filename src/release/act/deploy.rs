@@ -1,18 +1,22 @@
 //! One `helm install` or `helm upgrade`, and what follows if it fails.
 
+use super::waiting::Making;
 use super::{belongings, crds, destroy, leftover_hooks, records, say, waiting};
 use crate::base::error::{self, Advice};
 use crate::base::secret;
 use crate::chart::Chart;
+use crate::cluster::live::{self, Live};
 use crate::cluster::manifest::Document;
+use crate::cluster::object;
 use crate::release::context::Run;
 use crate::release::decide::Step;
 use crate::release::fields::CrdPolicy;
 use crate::release::observe::{self, Seen};
 use crate::release::plan::Assessment;
 use crate::release::spec::Spec;
-use crate::storage::Status;
 use crate::storage::lease::Lease;
+use crate::storage::store::Stored;
+use crate::storage::{Edit, Status};
 use crate::tools::helm::errors;
 use crate::tools::helm::release::{Client, Mode};
 use anyhow::{Context, Result, anyhow, ensure};
@@ -33,7 +37,9 @@ pub fn deploy(
     let chart = run.chart(spec)?;
     register_stored_secrets(&observation.documents);
     crds::apply(run, spec, &observation.crds)?;
-    if let Some(record) = seen.record().filter(|_| seen.deployed().is_none()) {
+    if let Some(record) = seen.record().filter(|record| {
+        seen.deployed().is_none() || record.description.starts_with(records::WAS_UNINSTALLING)
+    }) {
         // Helm would adopt an object that is about to vanish.
         waiting::until_gone(run, target, &observe::documents(record)?)?;
     }
@@ -51,6 +57,19 @@ pub fn deploy(
             "the rollback left no deployed revision"
         );
         return deploy(run, &now, mode, lease);
+    }
+    // An uninstall after a failed upgrade leaves an older revision deployed. Should this install
+    // fail, that one would pass for the release to upgrade or to roll back to.
+    if let Some(outdated) = seen
+        .earlier_deployed
+        .as_ref()
+        .filter(|_| !seen.is_installed() && !run.helm.uses_tiller())
+    {
+        let superseded = Edit {
+            status: Some(Status::Superseded),
+            ..Edit::default()
+        };
+        records::edit(run, seen, outdated, &superseded)?;
     }
     leftover_hooks::before_deploy(run, spec, seen, &chart, mode)?;
     // A reinstall on Helm 3 and 4 looks at no earlier revision, so it leaves their objects to us.
@@ -88,8 +107,18 @@ pub fn deploy(
             target.timeout.as_secs()
         ),
     );
-    let client_side = base.is_some_and(|base| !base.record.server_side);
-    let outcome = run_helm(run, spec, &chart, mode, client_side);
+    let client = Client {
+        client_side: base.is_some_and(|base| !base.record.server_side),
+        ..run.client(target)
+    };
+    let making = Making {
+        lease,
+        revision: next_revision(seen),
+        labelled: run.helm.labels_records(),
+    };
+    let outcome = run_helm(run, spec, &chart, mode, &client, making);
+    // The release is another run's now, and so is whatever follows.
+    lease.check()?;
     let restored = rewritten
         .map(|original| records::restore_manifest(run, seen, original))
         .transpose();
@@ -103,8 +132,13 @@ pub fn deploy(
             }));
             Ok(warnings)
         }
-        Err(error) => Err(after_failure(run, assessment, error)),
+        Err(error) => Err(after_failure(run, assessment, lease, error)),
     }
+}
+
+fn next_revision(seen: &Seen) -> u32 {
+    seen.record()
+        .map_or(1, |record| record.revision.saturating_add(1))
 }
 
 /// Helm's errors can quote the objects of the last revision, whose secrets the request may no longer have.
@@ -126,16 +160,13 @@ fn run_helm(
     spec: &Spec,
     chart: &Chart,
     mode: Mode,
-    client_side: bool,
+    client: &Client,
+    making: Making,
 ) -> Result<Vec<String>> {
-    let client = Client {
-        client_side,
-        ..run.client(&spec.target)
-    };
     let attempt = |skip_crd_hooks: bool| {
         let command = client.deploy(mode, &chart.path()?, &spec.inputs, &spec.options)?;
         let command = command.flag_if("--no-crd-hook", skip_crd_hooks);
-        waiting::run_helm(run, &spec.target, command, "Helm")
+        making.run_helm(run, &spec.target, command, "Helm")
     };
     let has_crd_hooks = run.helm.uses_tiller() && mode != Mode::Upgrade;
     match attempt(has_crd_hooks && spec.crds == CrdPolicy::Skip) {
@@ -152,19 +183,20 @@ fn run_helm(
 }
 
 /// Adds what was not ready, and rolls back if `atomic` asks for it.
-fn after_failure(run: &Run, assessment: &Assessment, error: anyhow::Error) -> anyhow::Error {
+fn after_failure(
+    run: &Run,
+    assessment: &Assessment,
+    lease: &Lease,
+    error: anyhow::Error,
+) -> anyhow::Error {
     let Assessment {
         spec, observation, ..
     } = assessment;
     let target = &spec.target;
     let words = error::cause(&error);
-    let before = observation
-        .seen
-        .record()
-        .map_or(0, |record| record.revision);
     let made = |seen: &Seen| {
         seen.record()
-            .is_some_and(|record| record.revision == before.saturating_add(1))
+            .is_some_and(|record| record.revision == next_revision(&observation.seen))
     };
     let Some(mut seen) = observe::see_one(run, target).ok().filter(made) else {
         return error;
@@ -180,6 +212,18 @@ fn after_failure(run: &Run, assessment: &Assessment, error: anyhow::Error) -> an
             .and_then(|()| observe::see_one(run, target))
             .unwrap_or(seen);
     }
+    // So does a Helm that is killed.
+    let announced = lease.marker().announced;
+    let is_ours = |latest: &Stored| announced.is_some_and(|announced| announced.is_of(latest));
+    if seen.status().is_some_and(Status::is_pending) && seen.latest.as_ref().is_some_and(is_ours) {
+        seen = records::mark_failed(
+            run,
+            &seen,
+            "Helm was stopped; marked as failed by tillerman",
+        )
+        .and_then(|()| observe::see_one(run, target))
+        .unwrap_or(seen);
+    }
     let mut lines = vec![words];
     lines.extend(
         seen.record()
@@ -187,7 +231,7 @@ fn after_failure(run: &Run, assessment: &Assessment, error: anyhow::Error) -> an
             .unwrap_or_default(),
     );
     if spec.atomic && seen.status() == Some(Status::Failed) {
-        lines.push(undo(run, assessment, &seen).unwrap_or_else(|error| {
+        lines.push(undo(run, assessment, lease, &seen).unwrap_or_else(|error| {
             format!("atomic: undoing it failed too: {}", error::cause(&error))
         }));
     }
@@ -197,7 +241,7 @@ fn after_failure(run: &Run, assessment: &Assessment, error: anyhow::Error) -> an
 }
 
 /// Says what it did.
-fn undo(run: &Run, assessment: &Assessment, failed: &Seen) -> Result<String> {
+fn undo(run: &Run, assessment: &Assessment, lease: &Lease, failed: &Seen) -> Result<String> {
     let (spec, target) = (assessment.spec, &assessment.spec.target);
     if let Some(deployed) = failed.deployed() {
         let revision = deployed.record.revision;
@@ -211,12 +255,21 @@ fn undo(run: &Run, assessment: &Assessment, failed: &Seen) -> Result<String> {
             client_side: !deployed.record.server_side,
             ..run.client(target)
         };
-        waiting::run_helm(run, target, client.rollback(revision)?, "the rollback")?;
+        let making = Making {
+            lease,
+            revision: next_revision(failed),
+            labelled: false,
+        };
+        let command = client.rollback(revision)?;
+        making.run_helm(run, target, command, "the rollback")?;
         waiting::until_ready(run, target, &observe::documents(&deployed.record)?)?;
         return Ok(format!("atomic: rolled back to revision {revision}"));
     }
     // Only then is all that the revision lists of this apply's own making.
-    if !matches!(assessment.step, Step::Install(_)) || spec.options.take_ownership {
+    if !matches!(assessment.step, Step::Install(_))
+        || spec.options.take_ownership
+        || has_adopted(run, spec, failed)?
+    {
         return Ok(
             "atomic: not uninstalled, since some of its objects may have been there before".into(),
         );
@@ -228,4 +281,24 @@ fn undo(run: &Run, assessment: &Assessment, failed: &Seen) -> Result<String> {
         assessment.observation.seen.latest.is_some(),
     )?;
     Ok("atomic: the failed install was uninstalled".into())
+}
+
+/// Whether the install took in objects that an earlier release of this name left, as it does when
+/// only the records were lost.
+fn has_adopted(run: &Run, spec: &Spec, failed: &Seen) -> Result<bool> {
+    let latest = failed
+        .latest
+        .as_ref()
+        .context("the failed revision is gone")?;
+    let documents = observe::documents(&latest.record)?;
+    let wanted: Vec<_> = documents
+        .iter()
+        .map(|document| (&document.object, spec.target.namespace.as_str()))
+        .collect();
+    Ok(live::fetch(run.cluster, &wanted)?.iter().any(|live| {
+        matches!(live, Live::Found(_, live)
+            if belongings::is_marked_as(&spec.target, live) == Some(true)
+                && !belongings::is_kept(live)
+                && object::created(live) < object::created(&latest.object))
+    }))
 }

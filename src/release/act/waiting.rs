@@ -10,9 +10,11 @@ use crate::cluster::readiness::{self, Unready};
 use crate::release::context::Run;
 use crate::release::observe;
 use crate::release::spec::{Spec, Target};
+use crate::storage::lease::Lease;
+use crate::storage::marker::ATTEMPT_LABEL;
 use crate::storage::{HookEvent, Record};
 use crate::tools::helm::errors;
-use crate::tools::process::Command;
+use crate::tools::process::{Command, Output};
 use anyhow::Result;
 use std::time::Duration;
 
@@ -21,11 +23,56 @@ const BETWEEN_LOOKS: Duration = Duration::from_secs(5);
 
 /// Runs Helm, saying meanwhile what is not ready. Returns its warnings.
 pub fn run_helm(run: &Run, target: &Target, command: Command, what: &str) -> Result<Vec<String>> {
+    let output = watch(run, target, command, what, || Ok(()))?;
+    warnings_or_failure(run, target, &output)
+}
+
+/// A revision that Helm is to make.
+#[derive(Clone, Copy)]
+pub struct Making<'a> {
+    pub lease: &'a Lease<'a>,
+    pub revision: u32,
+    /// Whether the command takes `--labels`.
+    pub labelled: bool,
+}
+
+impl Making<'_> {
+    /// Like `run_helm`, but lets the next run know the revision for ours should it stay pending,
+    /// and stops Helm if the lease is lost.
+    pub fn run_helm(
+        self,
+        run: &Run,
+        target: &Target,
+        command: Command,
+        what: &str,
+    ) -> Result<Vec<String>> {
+        // Tiller goes on without its client, so the end of a run proves nothing there.
+        if run.helm.uses_tiller() {
+            return run_helm(run, target, command, what);
+        }
+        let attempt = self.lease.announce(self.revision, self.labelled)?;
+        let label = attempt.map(|attempt| format!("{ATTEMPT_LABEL}={attempt}"));
+        let command = command.option_if("--labels", label);
+        let output = watch(run, target, command, what, || self.lease.check());
+        self.lease
+            .helm_has_ended(!output.as_ref().is_ok_and(|output| !output.killed));
+        warnings_or_failure(run, target, &output?)
+    }
+}
+
+fn watch(
+    run: &Run,
+    target: &Target,
+    command: Command,
+    what: &str,
+    may_go_on: impl Fn() -> Result<()>,
+) -> Result<Output> {
     let mut narrator = Narrator::new(Deadline::after(target.timeout));
     let mut next_look = Deadline::after(FIRST_LOOK);
     // Helm gives the whole timeout to the hooks before, to the objects, and to the hooks after.
     let limit = target.timeout * 3 + Duration::from_secs(60);
-    let output = command.run_watching(limit, || {
+    command.run_watching(limit, || {
+        may_go_on()?;
         if next_look.passed() {
             let unready = pending_objects(run, target).unwrap_or_default();
             let awaited = if unready.is_empty() {
@@ -37,11 +84,14 @@ pub fn run_helm(run: &Run, target: &Target, command: Command, what: &str) -> Res
             next_look = Deadline::after(BETWEEN_LOOKS);
         }
         Ok(())
-    })?;
+    })
+}
+
+fn warnings_or_failure(run: &Run, target: &Target, output: &Output) -> Result<Vec<String>> {
     if output.success {
-        Ok(errors::warnings(&output))
+        Ok(errors::warnings(output))
     } else {
-        Err(run.client(target).failure(&output))
+        Err(run.client(target).failure(output))
     }
 }
 

@@ -137,7 +137,15 @@ pub fn age(seen: &Seen, now: Timestamp) -> u64 {
 }
 
 pub fn is_busy(target: &Target, seen: &Seen, now: Timestamp) -> bool {
-    seen.status().is_some_and(Status::is_pending) && age(seen, now) < target.stale_after.as_secs()
+    seen.status().is_some_and(Status::is_pending)
+        && age(seen, now) < target.stale_after.as_secs()
+        && !is_abandoned(seen, now)
+}
+
+/// Whether the latest revision is the work of a tillerman that is gone, and its Helm with it.
+pub fn is_abandoned(seen: &Seen, now: Timestamp) -> bool {
+    let latest = seen.latest.as_ref();
+    latest.is_some_and(|latest| seen.slot.has_abandoned(latest, now))
 }
 
 pub fn is_tolerated(observation: &Observation, drift: &Drift) -> bool {

@@ -14,6 +14,10 @@ use crate::storage::{Format, Record};
 use crate::values::{self, Difference};
 use anyhow::Result;
 
+/// Ends a manifest that was changed for one run of Helm. A kill leaves it in the history, from
+/// where a rollback can deploy it.
+pub const ADJUSTED: &str = "# Adjusted by tillerman to list the live objects";
+
 /// How the wanted inputs differ from the deployed revision's.
 #[derive(Default)]
 pub struct Inputs {
@@ -25,6 +29,8 @@ pub struct Inputs {
     pub long_integers: bool,
     /// All that is stored is equal, and yet the wanted inputs give other objects.
     pub renders_otherwise: bool,
+    /// The manifest is not what the stored inputs rendered.
+    pub adjusted: bool,
     /// The CRDs were brought up to this very chart before.
     pub crds_upgraded: bool,
     /// What could not be compared.
@@ -38,6 +44,7 @@ impl Inputs {
             || self.post_renderer
             || self.long_integers
             || self.renders_otherwise
+            || self.adjusted
     }
 }
 
@@ -76,6 +83,10 @@ fn fingerprint(record: &Record) -> String {
     digest.finish()
 }
 
+fn is_adjusted(record: &Record) -> bool {
+    record.manifest.trim_end().ends_with(ADJUSTED)
+}
+
 fn source_digest(spec: &Spec) -> String {
     digest::sha256(spec.source.identity())
 }
@@ -108,6 +119,7 @@ pub fn is_settled_without_chart(spec: &Spec, seen: &Seen) -> bool {
         .source
         .is_exactly(&record.chart.name, &record.chart.version)
         || record.values != spec.expected_values
+        || is_adjusted(record)
     {
         return false;
     }
@@ -138,6 +150,7 @@ pub fn compare(
     let noted = noted(seen, record);
     let mut inputs = Inputs {
         values: values::differences(&record.values, &spec.expected_values),
+        adjusted: is_adjusted(record),
         ..Inputs::default()
     };
     let mut noted_digest = None;

@@ -7,7 +7,7 @@ mod records;
 pub mod render;
 mod through_helm;
 
-pub use inputs::{Inputs, applied};
+pub use inputs::{ADJUSTED, Inputs, applied};
 pub use records::{Elsewhere, Seen, see};
 
 use super::context::Run;

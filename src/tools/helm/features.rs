@@ -49,6 +49,11 @@ impl Helm {
         lacking.then_some(remedy)
     }
 
+    /// Whether an install or upgrade can be given `--labels` for its record.
+    pub fn labels_records(&self) -> bool {
+        self.at_least(3, 13)
+    }
+
     /// Whether releases go through Tiller, and are stored in its namespace.
     pub fn uses_tiller(&self) -> bool {
         self.generation == Generation::Two
