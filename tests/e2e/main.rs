@@ -13,6 +13,7 @@ mod helm2;
 mod import;
 mod migrate;
 mod protocol;
+mod recovery;
 mod release;
 mod road;
 mod secrets;

@@ -98,6 +98,22 @@ impl Sandbox {
         requests
     }
 
+    /// A function that tells how many writes have arrived since this call.
+    pub fn count_writes(&self) -> impl FnMut() -> usize {
+        let mut log = BufReader::new(File::open(self.cluster().file("audit.log")).unwrap());
+        log.seek(SeekFrom::End(0)).unwrap();
+        let (mut line, mut count) = (Vec::new(), 0);
+        move || {
+            while log.read_until(b'\n', &mut line).unwrap() > 0 && line.ends_with(b"\n") {
+                let event = self.own_event(&std::mem::take(&mut line));
+                count += usize::from(event.is_some_and(|event| {
+                    event["stage"] == "RequestReceived" && ApiRequest::from_event(&event).is_write()
+                }));
+            }
+            count
+        }
+    }
+
     /// Fails if `work` writes to the cluster, and otherwise returns what it returned.
     #[track_caller]
     pub fn assert_no_writes<T>(&self, work: impl FnOnce() -> T) -> T {
