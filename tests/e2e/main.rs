@@ -17,6 +17,7 @@ mod recovery;
 mod release;
 mod road;
 mod secrets;
+mod stack;
 mod support;
 mod terraform;
 mod tiller;
