@@ -82,7 +82,7 @@ pub fn answer(run: &Run, spec: &Spec, observation: &Observation, step: Step) -> 
             answer.warnings.push(format!("drift: {}", drift.line()));
         } else if decide::is_tolerated(observation, drift) {
             answer.warnings.push(format!(
-                "drift that the cluster insists on; `drift_ignore` silences it: {}",
+                "drift that apply cannot undo: {}; `drift_ignore` silences it, and if the field is immutable, deleting the object lets apply make it anew",
                 drift.line()
             ));
         }
