@@ -100,14 +100,19 @@ impl Search<'_> {
         let mut all = Vec::new();
         if tiller.is_some() || request.driver.is_none() {
             let usual = [Some("kube-system"), home].into_iter().flatten();
-            all = self.look(Format::Helm2, tiller, &Vec::from_iter(usual))?;
+            all = self.look(
+                Format::Helm2,
+                request.driver,
+                tiller,
+                &Vec::from_iter(usual),
+            )?;
             all.retain(|found| home.is_none_or(|home| found.record.namespace == home));
         }
         if tiller.is_none() {
-            all.extend(self.look(Format::Helm3, home, &["default"])?);
+            all.extend(self.look(Format::Helm3, request.driver, home, &["default"])?);
         } else if let Some(old) = all.iter().find(|found| found.migrated) {
             let home = old.record.namespace.clone();
-            all.extend(self.look(Format::Helm3, Some(&home), &[])?);
+            all.extend(self.look(Format::Helm3, None, Some(&home), &[])?);
         }
         Ok(all)
     }
@@ -116,10 +121,10 @@ impl Search<'_> {
     fn look(
         &mut self,
         format: Format,
+        driver: Option<Backend>,
         namespace: Option<&str>,
         usual: &[&str],
     ) -> Result<Vec<Found>> {
-        let driver = self.request.driver;
         let mut stores = BTreeMap::new();
         for backend in Backend::BOTH {
             if driver.is_some_and(|driver| driver != backend) {

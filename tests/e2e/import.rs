@@ -109,6 +109,10 @@ fn a_release_of_tillers_is_found_without_any_helm_and_follows_its_migration() {
     of_tiller("safe")
         .succeeds()
         .does_not_say("tiller_namespace");
+    let flags = ["--tiller-namespace", &t.namespace, "--driver=configmap"];
+    import(&t, flags.into_iter().chain(["quick"]))
+        .succeeds()
+        .does_not_say("driver");
 }
 
 #[test]

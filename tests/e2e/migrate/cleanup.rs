@@ -2,7 +2,7 @@
 
 use super::reruns::upgrade_as_tiller;
 use super::seed::{self, Revision};
-use super::{apply, plan, records};
+use super::{apply, plan, records, request};
 use crate::support::*;
 use tillerman::storage::Backend;
 use tillerman::storage::Status::*;
@@ -113,10 +113,18 @@ fn a_release_waits_while_another_run_holds_its_lease() {
         };
         t.apply(leased.encode(Backend::ConfigMap, None).unwrap());
     };
-    let now = jiff::Timestamp::now().as_second();
-    lease(now + 600);
-    let held = t.assert_no_writes(|| apply(&t, json!({})));
+    let now = || jiff::Timestamp::now().as_second();
+    lease(now());
+    let held = t.assert_no_writes(|| {
+        let mut running = t
+            .command("migrate", "apply", request(&t, json!({})))
+            .spawn();
+        while running.is_running() {
+            lease(now());
+        }
+        running.wait()
+    });
     held.fails().says("another run of tillerman is changing it");
-    lease(now - 3600);
+    lease(now() - 3600);
     apply(&t, json!({})).ok().has("action", "migrate");
 }

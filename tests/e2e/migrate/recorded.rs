@@ -141,12 +141,10 @@ fn takes_over(helm: Helm, states: &[&str]) {
 
         let chart = chart(&t, text(&old["revisions"][0]["chart_name"]));
         let chart = chart.to_str().unwrap();
-        t.helm(
-            helm,
-            ["upgrade", "--install", name, chart, "--reset-values"],
-        );
+        let flags = ["--install", "--reset-values", "--history-max=0"];
+        t.helm(helm, ["upgrade", name, chart].into_iter().chain(flags));
         let target = if name == NEVER_VALID { "2" } else { "1" };
-        t.helm(helm, ["rollback", name, target]);
+        t.helm(helm, ["rollback", name, target, "--history-max=0"]);
     }
     let after = uids();
     assert!(before.iter().all(|uid| after.contains(uid)));

@@ -84,6 +84,21 @@ fn a_copy_that_helm_2_overtook_before_it_was_marked_is_brought_up_to_date() {
     assert_eq!(t.statuses(Helm::V3, "web"), ["superseded", "deployed"]);
 }
 
+#[test]
+fn a_copy_that_helm_3_went_on_with_before_it_was_marked_is_only_marked() {
+    let t = Sandbox::new();
+    seed_three(&t, "web");
+    let proxy = t.proxy();
+    proxy.inject(Fault::Status(403), 1, "PATCH", "web.v3");
+    apply(&t, json!({"kubeconfig": proxy.kubeconfig})).fails();
+    t.helm(Helm::V4, ["upgrade", "web", t.cm_chart().to_str().unwrap()]);
+
+    let writes = t.writes_during(|| apply(&t, json!({})).ok());
+    assert!(writes.iter().all(|write| write.resource == "configmaps"));
+    assert_eq!(records(&t, MARKED).len(), 3);
+    assert_eq!(t.revision(Helm::V4, "web"), 4);
+}
+
 /// Tiller replaces the whole of revision 1, labels included, and adds revision 2.
 pub fn upgrade_as_tiller(t: &Sandbox, name: &str) {
     let history = seed::history(t, name, &[Superseded, Deployed]);
