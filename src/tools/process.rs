@@ -62,10 +62,12 @@ impl Program {
     pub fn command(&self) -> Command {
         let inherited =
             std::env::vars_os().filter(|(name, _)| !secret::is_withheld(&name.to_string_lossy()));
+        // kubectl and Helm live for a moment, and by default spend a quarter of it collecting garbage.
+        let collector = ("GOGC".into(), "400".into());
         Command {
             program: self.clone(),
             arguments: Vec::new(),
-            environment: inherited.collect(),
+            environment: std::iter::once(collector).chain(inherited).collect(),
             folder: None,
             input: Vec::new(),
             shared: Vec::new(),

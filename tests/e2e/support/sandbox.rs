@@ -148,6 +148,8 @@ impl Sandbox {
         let path = format!("{}/bin:/usr/bin:/bin", self.root().display());
         let environment = BTreeMap::<OsString, OsString>::from([
             ("PATH".into(), path.into()),
+            // The Go programs here are brief, and collecting their garbage is wasted time.
+            ("GOGC".into(), "400".into()),
             ("HOME".into(), self.home().into()),
             ("TMPDIR".into(), self.tmp().into()),
             ("XDG_CACHE_HOME".into(), self.cache().into()),
