@@ -82,8 +82,6 @@ def from_folder(lab: Lab) -> None:
         plans["provider with manifest, plan"] = provider(lab, "manifest", FOLDER, manifest=True)
         note("provider with manifest, apply", lab.apply(plans["provider with manifest, plan"]))
     note_plans(lab, plans)
-    if PEERS:
-        without_terraform(lab)
 
 
 def without_terraform(lab: Lab) -> None:
@@ -92,7 +90,7 @@ def without_terraform(lab: Lab) -> None:
     note("bare helm, four at a time", lab.measure("xargs", "--arg-file=names", "--max-procs=4", "-I{}", *install))
     namespace = lab.namespace("helmfile")
     releases = [{"name": name, "namespace": namespace} | FOLDER for name in names(50)]
-    (lab.folder / "helmfile.yaml").write_text(json.dumps({"releases": releases}))
+    (lab.folder / "helmfile.yaml").write_text(f"releases: {json.dumps(releases)}\n")
     note("helmfile sync", lab.measure("helmfile", "sync"))
     note("helmfile sync, nothing to do", lab.measure("helmfile", "sync"))
 
@@ -147,6 +145,7 @@ PARTS: dict[str, Callable[[Lab], None]] = {
     "repository": from_repository,
     "migrate": migration,
     "scale": at_scale,
+    "bare": without_terraform,
 }
 
 
