@@ -12,7 +12,6 @@ use crate::protocol::Seconds;
 use crate::storage::store::{Entry, Store};
 use crate::storage::{Backend, Format, Record, Status};
 use anyhow::{Context, Result};
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 /// The only revisions that matter here. The rest of a history is never fetched.
@@ -203,15 +202,5 @@ fn stuck(cluster: &Cluster, label: &str, newest: &Record, stale_after: Seconds) 
 }
 
 fn removed_in(cluster: &Cluster, manifest: &str) -> Result<Vec<Removed>> {
-    let discovery = RefCell::new(Ok(()));
-    let removed = removed_apis::find(manifest, &|api_version, kind| match cluster
-        .discover(api_version, kind)
-    {
-        Ok(served) => served.is_some(),
-        Err(error) => {
-            *discovery.borrow_mut() = Err(error);
-            true
-        }
-    });
-    discovery.into_inner().and(removed)
+    cluster.asking_what_is_served(|served| removed_apis::find(manifest, served))
 }

@@ -19,9 +19,6 @@ use anyhow::Result;
 use std::fmt;
 use std::time::Duration;
 
-/// Helm's limit, which leaves charts room for suffixes.
-const LONGEST_NAME: usize = 53;
-
 /// Which release, and how to reach it: all that status and destroy need.
 #[derive(Clone)]
 pub struct Target {
@@ -66,7 +63,7 @@ impl fmt::Display for Target {
 
 impl Target {
     pub fn new(name: &str, fields: &Fields, timeout: Duration) -> Result<Self> {
-        check_name("name", name, LONGEST_NAME)?;
+        check_name("name", name, limits::RELEASE_NAME)?;
         let namespace = fields.namespace.as_deref().unwrap_or("default");
         check_namespace("namespace", namespace)?;
         let at_least_a_second = |length: Duration| length.max(Duration::from_secs(1));
