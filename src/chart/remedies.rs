@@ -3,6 +3,7 @@
 use crate::base::error::{self, Advice};
 use crate::base::text;
 use crate::tools::helm::repositories::STABLE;
+use crate::tools::signs::{self, Row};
 use anyhow::Error;
 
 const INCUBATOR: &str = "https://charts.helm.sh/incubator";
@@ -22,7 +23,7 @@ const MOVED: [(&str, &str); 4] = [
 ];
 
 /// In lower case. The first that fits is given.
-const REMEDIES: [(&[&str], &str); 8] = [
+const REMEDIES: &[Row<&str>] = &[
     (
         &["certificate required", "bad certificate"],
         "the server wants a client certificate: set `repository_cert_file` and `repository_key_file`",
@@ -63,6 +64,10 @@ const REMEDIES: [(&[&str], &str); 8] = [
         "`repository` must be the address of the folder that holds index.yaml",
     ),
     (
+        &["improper constraint"],
+        "give a version such as 1.2.0 or a range such as ^1.2; for the newest, leave it out",
+    ),
+    (
         &["protocol handler", "scheme \""],
         "install the Helm plugin for that kind of address",
     ),
@@ -75,9 +80,8 @@ pub fn for_download(error: Error) -> Error {
             "that repository was shut down; its charts are at {now}"
         ));
     }
-    let mut remedies = REMEDIES.iter();
-    match remedies.find(|(signs, _)| signs.iter().any(|sign| said.contains(sign))) {
-        Some((_, remedy)) => error.hint(*remedy),
+    match signs::look_up(&said, REMEDIES) {
+        Some(remedy) => error.hint(remedy),
         None => error,
     }
 }

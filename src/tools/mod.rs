@@ -5,5 +5,6 @@ pub mod helm;
 pub mod kubectl;
 pub mod process;
 pub mod scratch;
+pub mod signs;
 
 pub use guard::shut_down;

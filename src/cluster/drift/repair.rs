@@ -12,6 +12,7 @@ use crate::cluster::changes::PATHS_SHOWN;
 use crate::cluster::live::{self, Live};
 use crate::cluster::{ApiError, Cluster, Fault, Patch, Resource, object, unless_conflict};
 use crate::cluster::{ownership, without_values};
+use crate::tools::signs;
 use crate::values::{self, ValuePath};
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Map, Value, json};
@@ -248,7 +249,7 @@ fn refusal(error: &anyhow::Error) -> Option<&'static str> {
         "may not be changed",
     ];
     let ApiError { fault, detail, .. } = error::find(error)?;
-    let is_immutable = IMMUTABLE.iter().any(|sign| detail.contains(sign));
+    let is_immutable = signs::any_in(detail, &IMMUTABLE);
     match fault {
         Fault::Rejected if detail.contains("\" is invalid: ") && is_immutable => {
             Some("it is immutable")

@@ -2,6 +2,7 @@
 
 use crate::base::secret;
 use crate::tools::process::Output;
+use crate::tools::signs::{self, Row};
 
 /// Terraform repeats only the last 8 KiB of a failed command's output.
 const LONGEST: usize = 3000;
@@ -29,76 +30,147 @@ pub fn words(output: &Output) -> String {
 
 /// What to do about an error that is known by its words.
 pub fn remedy(words: &str, through_tiller: bool) -> Option<&'static str> {
-    const OF_TILLER: &[(&[&str], &str)] = &[
-        (
-            &["incompatible versions"],
-            "Tiller refuses a newer client; upgrade Tiller (its `version`), or point `helm` at an older client",
-        ),
-        (
-            &["could not find tiller"],
-            "check `tiller_namespace`; `tillerman tiller apply` installs Tiller",
-        ),
-        (
-            &["could not find a ready tiller"],
-            "`tillerman tiller apply` mends Tiller or says why it cannot",
-        ),
-        (
-            &["transport is closing"],
-            "Tiller went away; if it left a pending revision, an apply recovers that after `stale_after`",
-        ),
-        (
-            &["is in progress", "still in use"],
-            "another Helm is at work on this release; apply again when it has finished",
-        ),
-        (
-            &["has no deployed releases", "a release named"],
-            "Tiller's records are not the ones that were read; check `tiller_namespace` and Tiller's `storage`",
-        ),
-        (
-            &["no matches for kind"],
-            "the cluster does not serve this API; use a chart for this version of Kubernetes, or install the CRD first",
-        ),
-        (
-            &[
-                "Unauthorized",
-                "asked for the client to provide credentials",
-            ],
-            "Tiller's token is dead, as after its account was deleted; `tillerman tiller apply` restores it",
-        ),
-        (
-            &["User \"system:serviceaccount:"],
-            "Tiller's account lacks this right; see `rbac` and `namespaces` of `tillerman tiller`",
-        ),
-        (
-            &["already exists"],
-            "that object is not this release's, and was left alone; remove or rename it",
-        ),
-    ];
-    const OF_ANY: [(&[&str], &str); 4] = [
-        (
-            &["invalid ownership metadata"],
-            "that object is not this release's, and was left alone; `take_ownership` adopts it",
-        ),
-        (
-            &["field is immutable", "updates to statefulset spec"],
-            "Kubernetes cannot change this field; keep its value, or delete the object yourself and apply again",
-        ),
-        (
-            &["ensure CRDs are installed first"],
-            "install the CRD first; `needs` in a stack and `depends_on` in Terraform give the order",
-        ),
-        (
-            &["timed out waiting", "context deadline exceeded"],
-            "mend what is not ready, or raise `timeout`; the next apply goes on from here",
-        ),
-    ];
-    let mut known = OF_TILLER.iter().filter(|_| through_tiller).chain(&OF_ANY);
-    known.find_map(|(signs, remedy)| {
-        signs
-            .iter()
-            .any(|sign| words.contains(sign))
-            .then_some(*remedy)
-    })
+    if met_another_operation(words) {
+        return Some("another Helm is at work on this release; apply again when it has finished");
+    }
+    let of_tiller = if through_tiller { OF_TILLER } else { &[] };
+    [OF_ANY, of_tiller, OF_WAITS]
+        .into_iter()
+        .find_map(|table| signs::look_up(words, table))
+}
+
+/// What to do about an error on the way to Tiller, before Tiller has had a word.
+pub fn remedy_for_reaching_tiller(words: &str) -> Option<&'static str> {
+    signs::look_up(words, OF_THE_WAY_TO_TILLER)
+}
+
+const NO_TILLER: Row<&str> = (
+    &["could not find tiller"],
+    "check `tiller_namespace`; `tillerman tiller apply` installs Tiller",
+);
+const NO_READY_TILLER: Row<&str> = (
+    &["could not find a ready tiller"],
+    "`tillerman tiller apply` mends Tiller or says why it cannot",
+);
+const UNKNOWN_EXEC_API: Row<&str> = (
+    &["exec plugin: invalid apiVersion"],
+    "this Helm does not know the exec plugin's API version; every Helm takes client.authentication.k8s.io/v1beta1",
+);
+
+const OF_THE_WAY_TO_TILLER: &[Row<&str>] = &[
+    NO_TILLER,
+    NO_READY_TILLER,
+    UNKNOWN_EXEC_API,
+    (
+        &["is forbidden"],
+        "Helm 2 needs `list` on pods and `create` on pods/portforward in Tiller's namespace; or set `tiller_host`",
+    ),
+];
+
+const OF_ANY: &[Row<&str>] = &[
+    UNKNOWN_EXEC_API,
+    (
+        &["invalid ownership metadata"],
+        "that object is not this release's, and was left alone; `take_ownership` adopts it",
+    ),
+    (
+        &["field is immutable", "updates to statefulset spec"],
+        "Kubernetes cannot change this field; keep its value, or delete the object yourself and apply again",
+    ),
+    (
+        &["ensure CRDs are installed first"],
+        "install the CRD first; `needs` in a stack and `depends_on` in Terraform give the order",
+    ),
+    (
+        &["is larger than the maximum"],
+        "Helm takes at most 5 MiB for a file and 100 MiB for a chart; list what it does not need in .helmignore",
+    ),
+    (
+        &[
+            " 1048576 bytes",
+            " 1048576 characters",
+            "Request entity too large",
+            "message larger than max",
+        ],
+        "an object may hold 1 MiB, and a release's record holds its whole chart and manifest, compressed; list what the chart does not need in .helmignore, or split it",
+    ),
+    (
+        &["failed calling webhook", "failed calling admission webhook"],
+        "the API server could not ask that admission webhook; check that it runs, and apply again",
+    ),
+    (
+        &[
+            "cluster unreachable",
+            "Client.Timeout exceeded",
+            "request did not complete within",
+            // Go puts the quoted URL before the error of a request.
+            "\": context deadline exceeded",
+        ],
+        "Helm got no answer from the API server; check the way there, and apply again",
+    ),
+];
+
+const OF_TILLER: &[Row<&str>] = &[
+    (
+        &["incompatible versions"],
+        "Tiller refuses a newer client; upgrade Tiller (its `version`), or point `helm` at an older client",
+    ),
+    NO_TILLER,
+    NO_READY_TILLER,
+    (
+        &["transport is closing"],
+        "Tiller went away; if it left a pending revision, an apply recovers that after `stale_after`",
+    ),
+    // Tiller's own waits end with "timed out waiting".
+    (
+        &["context deadline exceeded"],
+        "Helm could not connect to Tiller in time; check that it runs, or raise `tiller_connection_timeout`",
+    ),
+    (
+        &["has no deployed releases", "a release named"],
+        "Tiller's records are not the ones that were read; check `tiller_namespace` and Tiller's `storage`",
+    ),
+    (
+        &["no matches for kind"],
+        "the cluster does not serve this API; use a chart for this version of Kubernetes, or install the CRD first",
+    ),
+    (
+        &[
+            "Unauthorized",
+            "asked for the client to provide credentials",
+        ],
+        "Tiller's token is dead, as after its account was deleted; `tillerman tiller apply` restores it",
+    ),
+    (
+        &["User \"system:serviceaccount:"],
+        "Tiller's account lacks this right; see `rbac` and `namespaces` of `tillerman tiller`",
+    ),
+    (
+        &["already exists"],
+        "that object is not this release's, and was left alone; remove or rename it",
+    ),
+];
+
+/// Asked last, since any other timeout has the same words.
+const OF_WAITS: &[Row<&str>] = &[(
+    &[
+        "timed out waiting",
+        "context deadline exceeded",
+        "would exceed context deadline",
+    ],
+    "mend what is not ready, or raise `timeout`; the next apply goes on from here",
+)];
+
+/// Of two operations that start together, the loser finds its revision's record taken.
+fn met_another_operation(words: &str) -> bool {
+    let to_tiller = words
+        .split_once("release: \"")
+        .and_then(|(_, rest)| rest.split_once('"'));
+    to_tiller.is_some_and(|(_record, rest)| rest.starts_with(" already exists"))
+        || signs::any_in(
+            words,
+            &["release: already exists", "is in progress", "still in use"],
+        )
 }
 
 /// Helm 2 fails so when a CRD of a crd-install hook has outlived an earlier install.
@@ -117,18 +189,15 @@ pub fn deleted_all_there_was(words: &str) -> bool {
 
 /// Whether Tiller itself ended the operation, rather than the connection or another operation.
 pub fn tiller_gave_up(words: &str) -> bool {
-    let others = [
-        "in progress",
+    let of_the_connection = [
         "transport",
         "deadline",
         "Unavailable",
         "EOF",
         "canceled",
-        "re-use",
         "killed",
-        "release: already exists",
     ];
-    !others.iter().any(|sign| words.contains(sign))
+    !met_another_operation(words) && !signs::any_in(words, &of_the_connection)
 }
 
 /// The warnings of a Helm that succeeded.
@@ -195,6 +264,88 @@ fn after_body(body: &str) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_wait_that_ran_out_is_blamed_on_what_is_not_ready() {
+        let late = "context deadline exceeded";
+        let get = r#"Get "https://10.0.0.1/version""#;
+        let hook = r#"failed calling webhook "a.example": Post "https://a.b.svc:443/""#;
+        for (before, through_tiller, hint) in [
+            ("UPGRADE FAILED", false, "not ready"),
+            (
+                "client rate limiter Wait returned an error",
+                false,
+                "not ready",
+            ),
+            (get, false, "no answer from the API server"),
+            (
+                "Kubernetes cluster unreachable",
+                false,
+                "no answer from the API server",
+            ),
+            (hook, false, "admission webhook"),
+            (hook, true, "admission webhook"),
+            ("UPGRADE FAILED", true, "`tiller_connection_timeout`"),
+        ] {
+            let given = remedy(&format!("{before}: {late}"), through_tiller).unwrap();
+            assert!(given.contains(hint), "{before}: {given}");
+        }
+    }
+
+    #[test]
+    fn a_lost_race_is_known_in_each_helms_words() {
+        for (words, through_tiller) in [
+            (r#"UPGRADE FAILED: release: "web.v2" already exists"#, true),
+            ("UPGRADE FAILED: release: already exists", false),
+            (
+                "another operation (install/upgrade/rollback) is in progress",
+                false,
+            ),
+            ("cannot reuse a name that is still in use", false),
+        ] {
+            assert!(
+                remedy(words, through_tiller)
+                    .unwrap()
+                    .starts_with("another Helm")
+            );
+            assert!(!tiller_gave_up(words), "{words}");
+        }
+        assert!(tiller_gave_up(
+            r#"UPGRADE FAILED: jobs.batch "hook" already exists"#
+        ));
+    }
+
+    #[test]
+    fn what_is_too_large_is_told_the_limit() {
+        for (words, limit) in [
+            (
+                r#"decompressed chart file "a" is larger than the maximum file size 5242880"#,
+                "5 MiB",
+            ),
+            ("data: Too long: must have at most 1048576 bytes", "1 MiB"),
+            (
+                "data: Too long: may not be more than 1048576 bytes",
+                "1 MiB",
+            ),
+            ("Request entity too large: limit is 3145728", "1 MiB"),
+        ] {
+            assert!(remedy(words, false).unwrap().contains(limit), "{words}");
+        }
+    }
+
+    #[test]
+    fn a_refusal_on_the_way_to_tiller_is_about_the_user() {
+        let words = r#"pods is forbidden: User "system:serviceaccount:ci:a" cannot list resource"#;
+        assert!(
+            remedy_for_reaching_tiller(words)
+                .unwrap()
+                .contains("pods/portforward")
+        );
+        assert_eq!(
+            remedy_for_reaching_tiller("context deadline exceeded"),
+            None
+        );
+    }
 
     #[test]
     fn quoted_objects_are_left_out_and_the_cause_is_kept() {

@@ -151,14 +151,14 @@ impl Fetcher<'_> {
         reference: &str,
         pull: &Pull,
     ) -> Command {
-        let verb = match self.helm.generation {
-            Generation::Two => "fetch",
-            _ => "pull",
+        let (verb, constraint) = match self.helm.generation {
+            Generation::Two => ("fetch", pull.constraint.as_deref().map(with_commas)),
+            _ => ("pull", pull.constraint.clone()),
         };
         command
             .args([verb, reference])
             .option("--destination", home.path(DOWNLOADS))
-            .option_if("--version", pull.constraint.as_ref())
+            .option_if("--version", constraint)
             .flag_if("--verify", pull.verify.is_some())
             .option_if(
                 "--keyring",
@@ -244,6 +244,19 @@ impl<'a> PrivateHome<'a> {
     }
 }
 
+/// Helm 2 takes `>=1, <2`, but not `>=1 <2`.
+fn with_commas(range: &str) -> String {
+    let mut spelt = String::new();
+    for word in range.split_whitespace() {
+        let after_version = spelt.ends_with(|c: char| c.is_alphanumeric() || c == '*');
+        if after_version && !word.starts_with([',', '|', '-']) {
+            spelt.push(',');
+        }
+        spelt.extend([" ", word]);
+    }
+    spelt.trim_start().to_owned()
+}
+
 /// Puts a link at a path that Helm insists on, to content that is not on disk.
 fn link_private(command: Command, content: &[u8], path: &Path) -> Result<Command> {
     let file = PrivateFile::new(content)?;
@@ -267,5 +280,22 @@ fn registry_config(host: &str, login: &Login) -> Value {
             json!({"auths": {host: auth, "https://index.docker.io/v1/": auth}})
         }
         _ => json!({"auths": {host: auth}}),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn helm_2_gets_a_comma_between_the_conditions_of_a_range() {
+        assert_eq!(with_commas(">=1.0 <2.0"), ">=1.0, <2.0");
+        assert_eq!(
+            with_commas(">= 1.*  != 1.2.0-rc || ^3"),
+            ">= 1.*, != 1.2.0-rc || ^3"
+        );
+        for range in ["1.2.3", ">=1, <2", ">=1 , <2", "1.0 - 2.0", "^1 || ~ 2"] {
+            assert_eq!(with_commas(range), range);
+        }
     }
 }

@@ -99,7 +99,7 @@ impl Client<'_> {
                 None => "whether it demands TLS (`tiller_tls`)",
             };
             let words = errors::words(&output);
-            let remedy = match errors::remedy(&words, true).filter(|_| words.contains("could not find")) {
+            let remedy = match errors::remedy_for_reaching_tiller(&words) {
                 Some(remedy) => remedy.to_owned(),
                 None => format!("a TLS mismatch looks the same as no Tiller: check that it runs, {tls}; `tiller_connection_timeout` allows more time"),
             };

@@ -18,7 +18,7 @@ fn a_lock_holds_a_dependency_within_its_range(helm: Helm) {
     }
     let wanting =
         |version| json!([{"name": "cm", "version": version, "repository": repository.url}]);
-    let folder = depending_on(&t, "app", wanting("^1.0.0"));
+    let folder = depending_on(&t, "app", wanting(">=1.0.0 <2.0.0"));
     let chart = json!({"chart": folder});
     let fetched = || paths(repository.requests_during(|| plan(&t, helm, &chart).ok()));
 
