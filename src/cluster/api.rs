@@ -177,12 +177,27 @@ impl Cluster {
         namespace: Option<&str>,
         query: &Query,
     ) -> Result<Vec<Value>> {
-        let mut all = Vec::new();
-        self.each_page(resource, namespace, query, |items| {
-            all.extend(items);
-            Ok(())
-        })?;
-        Ok(all)
+        self.list_picking(resource, namespace, query, Some)
+    }
+
+    /// Holds only what `pick` makes of each object. A list that expires midway is begun again,
+    /// since one that is pieced together from two moments can lack a release's newest record.
+    pub fn list_picking(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        query: &Query,
+        pick: impl Fn(Value) -> Option<Value>,
+    ) -> Result<Vec<Value>> {
+        let whole = || {
+            let mut all = Vec::new();
+            self.each_page(resource, namespace, query, |items| {
+                all.extend(items.into_iter().filter_map(&pick));
+                Ok(())
+            })?;
+            Ok(all)
+        };
+        unless(Fault::Expired, whole())?.map_or_else(whole, Ok)
     }
 
     /// Fails with `Fault::Conflict` if the object exists.

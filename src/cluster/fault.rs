@@ -1,6 +1,7 @@
 //! The ways in which a request to the API server fails.
 
 use crate::base::error::{self, Advice};
+use crate::tools::signs::{self, Row};
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +23,8 @@ pub enum Fault {
     NoSuchPath,
     /// It exists already, or has changed since it was read.
     Conflict,
+    /// The server no longer has the moment at which a list in pages began.
+    Expired,
     /// The server will not take this request.
     Rejected,
 }
@@ -51,6 +54,7 @@ impl Fault {
             403 => Self::Forbidden,
             404 => Self::NotFound,
             409 => Self::Conflict,
+            410 => Self::Expired,
             429 | 500.. => Self::Overloaded,
             _ => Self::Rejected,
         }
@@ -58,16 +62,36 @@ impl Fault {
 
     /// From the words of kubectl, which are those of Go's network library.
     pub(super) fn from_transport(words: &str) -> Option<Self> {
-        let table: [(&[&str], Self); 5] = [
-            (&["getting credentials"], Self::CredentialPlugin),
-            (&["connection refused"], Self::Refused),
+        const TABLE: &[Row<Fault>] = &[
+            // First, since the network errors in these are those of an identity provider.
+            (
+                &[
+                    "getting credentials",
+                    "id-token",
+                    "id_token",
+                    "failed to refresh token",
+                    "oidc: ",
+                    "oauth2: ",
+                    "access token command",
+                    "acquiring a token",
+                ],
+                Fault::CredentialPlugin,
+            ),
+            (&["connection refused"], Fault::Refused),
             (
                 &["x509:", "tls:", "HTTP response to HTTPS client"],
-                Self::BadCertificate,
+                Fault::BadCertificate,
             ),
             (
-                &["dial tcp", "i/o timeout", "handshake timeout"],
-                Self::NoAnswer,
+                &[
+                    "dial tcp",
+                    "i/o timeout",
+                    "handshake timeout",
+                    "connection timed out",
+                    "no route to host",
+                    "network is unreachable",
+                ],
+                Fault::NoAnswer,
             ),
             (
                 &[
@@ -76,17 +100,14 @@ impl Fault {
                     "broken pipe",
                     "http2:",
                     "server closed",
+                    "stream error",
+                    "closed network connection",
                 ],
-                Self::Dropped,
+                Fault::Dropped,
             ),
+            (&["Proxy Authentication Required"], Fault::Rejected),
         ];
-        let mut rows = table.into_iter();
-        rows.find_map(|(signs, fault)| {
-            signs
-                .iter()
-                .any(|sign| words.contains(sign))
-                .then_some(fault)
-        })
+        signs::look_up(words, TABLE)
     }
 
     pub(super) fn error(self, server: &str, detail: impl Into<String>) -> anyhow::Error {
@@ -100,10 +121,11 @@ impl Fault {
                 "check the address and that the cluster runs; if it is gone for good, or not made yet, set if_unreachable = \"skip\" or TILLERMAN_IF_UNREACHABLE=skip",
             ),
             Self::BadCertificate => error.hint("check the cluster's CA certificate, `tls_server_name` and the client certificate"),
-            Self::CredentialPlugin => error.hint("run the exec plugin by hand; it must print an ExecCredential without asking anything"),
+            Self::CredentialPlugin => error.hint("log in again; an exec plugin, run by hand, must print an ExecCredential without asking anything"),
             Self::Unauthorized => error.hint("the token or certificate is wrong or has expired; `exec` and `token_env` stay fresh"),
             Self::Forbidden => error.hint("grant this user that permission; `tillerman doctor` lists what is missing"),
             Self::NoSuchPath => error.hint("check that this is the address of a Kubernetes API server"),
+            Self::Expired => error.hint("the list took so long that the server gave it up; run it again"),
             Self::Overloaded | Self::NotFound | Self::Conflict | Self::Rejected => error,
         }
     }
@@ -139,7 +161,9 @@ impl fmt::Display for ApiError {
                 "unauthorized: the API server at {server} does not accept the credentials: {detail}"
             ),
             Fault::Forbidden => write!(f, "forbidden: {detail}"),
-            Fault::NotFound | Fault::Conflict | Fault::Rejected => f.write_str(detail),
+            Fault::NotFound | Fault::Conflict | Fault::Expired | Fault::Rejected => {
+                f.write_str(detail)
+            }
         }
     }
 }
@@ -164,5 +188,40 @@ pub fn without_values(error: anyhow::Error) -> anyhow::Error {
     match start.and_then(|start| detail.get(..start)) {
         Some(words) => anyhow::anyhow!("{words} ..."),
         None => error,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_login_that_fails_is_not_a_cluster_that_is_gone() {
+        for (words, fault) in [
+            (
+                "failed to refresh token: dial tcp 10.0.0.9:443: connect: connection refused",
+                Fault::CredentialPlugin,
+            ),
+            (
+                "No valid id-token, and cannot refresh without refresh-token",
+                Fault::CredentialPlugin,
+            ),
+            (
+                "error executing access token command \"gcloud\"",
+                Fault::CredentialPlugin,
+            ),
+            ("Proxy Authentication Required", Fault::Rejected),
+            (
+                "dial tcp 10.0.0.1:443: connect: connection refused",
+                Fault::Refused,
+            ),
+            (
+                "read tcp 10.0.0.2:5->10.0.0.1:443: read: connection timed out",
+                Fault::NoAnswer,
+            ),
+            ("stream error: stream ID 3; INTERNAL_ERROR", Fault::Dropped),
+        ] {
+            assert_eq!(Fault::from_transport(words), Some(fault), "{words}");
+        }
     }
 }

@@ -7,6 +7,7 @@ use crate::base::parallel::lock;
 use crate::base::{error, limits, progress};
 use crate::tools::kubectl::Proxy;
 use crate::tools::process::Program;
+use crate::tools::signs;
 use anyhow::{Result, bail};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -14,10 +15,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::io::{ErrorKind, Read, Write};
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A write that keeps failing, as behind a broken webhook, is reported rather than waited out.
 const WRITE_TRIES: usize = 4;
+/// For a write that the server puts off with `Retry-After`; kubectl and Helm try as often.
+const INVITED_TRIES: usize = 11;
 
 pub struct Call<'a> {
     pub method: &'static str,
@@ -44,11 +47,37 @@ pub struct Transport {
     proxy: Proxy,
     /// How far the server's clock is ahead of ours. Unset until the server has answered.
     clock_ahead: Mutex<Option<SignedDuration>>,
+    slow_answer: Notice,
+    passing_error: Notice,
+}
+
+/// A wait that many requests share, and that only one of them is to speak of.
+struct Notice {
+    again_after: Duration,
+    said: Mutex<Option<Instant>>,
+}
+
+impl Notice {
+    fn every(again_after: Duration) -> Self {
+        Self {
+            again_after,
+            said: Mutex::new(None),
+        }
+    }
+
+    fn waiting_for(&self, what: &str, deadline: Deadline) {
+        let mut said = lock(&self.said);
+        if said.is_none_or(|at| at.elapsed() >= self.again_after) {
+            *said = Some(Instant::now());
+            Narrator::new(deadline).waiting_for(what);
+        }
+    }
 }
 
 struct Response {
     status: u16,
     date: Option<Timestamp>,
+    retry_after: Option<Duration>,
     body: Vec<u8>,
 }
 
@@ -68,6 +97,8 @@ impl Transport {
             timeout,
             proxy,
             clock_ahead: Mutex::new(None),
+            slow_answer: Notice::every(Duration::MAX),
+            passing_error: Notice::every(Duration::from_secs(10)),
         })
     }
 
@@ -79,12 +110,13 @@ impl Transport {
 
     pub fn send<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T> {
         let deadline = Deadline::after(self.timeout);
-        let mut narrator = Narrator::new(deadline);
         let mut pause = Duration::from_millis(100);
         let mut tries = 0;
         loop {
             tries += 1;
-            let error = match self.send_once(call) {
+            let response = self.exchange(call);
+            let retry_after = response.as_ref().ok().and_then(|one| one.retry_after);
+            let error = match response.and_then(|response| self.read(call, &response)) {
                 Ok(answer) => return Ok(answer),
                 Err(error) => error,
             };
@@ -94,22 +126,26 @@ impl Transport {
                 Some(Fault::Refused | Fault::NoAnswer) => lock(&self.clock_ahead).is_some(),
                 _ => false,
             };
-            if !may_pass || deadline.passed() || (call.method != "GET" && tries >= WRITE_TRIES) {
+            let most = retry_after.map_or(WRITE_TRIES, |_| INVITED_TRIES);
+            if !may_pass || deadline.passed() || (call.method != "GET" && tries >= most) {
                 return Err(error);
             }
-            narrator.waiting_for(&format!("an error to pass: {}", error::cause(&error)));
-            deadline.sleep(pause)?;
+            let what = format!("an error to pass: {}", error::cause(&error));
+            self.passing_error.waiting_for(&what, deadline);
+            deadline.sleep(pause.max(retry_after.unwrap_or_default()))?;
             pause = (pause * 2).min(Duration::from_secs(3));
         }
     }
 
     pub fn send_once<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T> {
-        progress::debug(|| format!("{} {}", call.method, call.target));
-        let response = self.exchange(call)?;
+        self.read(call, &self.exchange(call)?)
+    }
+
+    fn read<T: DeserializeOwned>(&self, call: &Call<'_>, response: &Response) -> Result<T> {
         if !(200..300).contains(&response.status) {
-            return Err(self.diagnose(call, &response));
+            return Err(self.diagnose(call, response));
         }
-        self.set_clock(&response);
+        self.set_clock(response);
         serde_json::from_slice(&response.body).map_err(|error| {
             if error.is_eof() {
                 self.fail(Fault::Dropped, "the answer was cut short")
@@ -173,6 +209,11 @@ impl Transport {
             let cause = "the token holds a line break or another control character";
             return self.fail(Fault::Unauthorized, cause);
         }
+        // So do those of the gcp provider, which kubectl had until 1.26.
+        if signs::any_in(&words, &["parsing token-key", "parsing expiry-key"]) {
+            let cause = "its output lacks the token or the expiry";
+            return self.fail(Fault::CredentialPlugin, cause);
+        }
         match (response.status, Fault::from_transport(&words)) {
             (500.., Some(fault)) => self.fail(fault, words),
             (404, _) => self.fail(Fault::NoSuchPath, format!("HTTP 404 {words}")),
@@ -185,6 +226,7 @@ impl Transport {
 
     /// HTTP/1.0, so that the body is simply all that follows the head.
     fn exchange(&self, call: &Call<'_>) -> Result<Response> {
+        progress::debug(|| format!("{} {}", call.method, call.target));
         let (authority, prefix) = self.connection.authority_and_prefix();
         let (content_type, body) = call
             .body
@@ -208,7 +250,6 @@ impl Transport {
         stream.set_read_timeout(Some(Duration::from_secs(1)))?;
         // If this fails, the answer says why: kubectl stops reading when it cannot connect.
         let _ = stream.write_all(request.as_bytes());
-        let mut narrator = Narrator::new(deadline);
         let mut bytes = Vec::new();
         loop {
             let room = (limits::UNPACKED_BYTES + 1).saturating_sub(bytes.len());
@@ -225,7 +266,8 @@ impl Transport {
                 ));
             }
             if deadline.elapsed().as_secs() >= 5 {
-                narrator.waiting_for(&format!("the API server at {authority} to answer"));
+                let what = format!("the API server at {authority} to answer");
+                self.slow_answer.waiting_for(&what, deadline);
             }
         }
         if bytes.len() > limits::UNPACKED_BYTES {
@@ -246,19 +288,19 @@ fn parse(mut bytes: Vec<u8>) -> Option<Response> {
         return None;
     };
     let status = head.code?;
-    let date = head
-        .headers
-        .iter()
-        .find(|header| header.name.eq_ignore_ascii_case("date"));
-    let date = date.and_then(|header| {
-        jiff::fmt::rfc2822::DateTimeParser::new()
-            .parse_timestamp(header.value)
-            .ok()
-    });
+    let header = |name: &str| {
+        let mut headers = head.headers.iter();
+        let found = headers.find(|header| header.name.eq_ignore_ascii_case(name))?;
+        str::from_utf8(found.value).ok()
+    };
+    let parser = jiff::fmt::rfc2822::DateTimeParser::new();
+    let date = header("date").and_then(|text| parser.parse_timestamp(text).ok());
+    let retry_after = header("retry-after").and_then(|text| text.parse().ok());
     bytes.drain(..length);
     Some(Response {
         status,
         date,
+        retry_after: retry_after.map(Duration::from_secs),
         body: bytes,
     })
 }

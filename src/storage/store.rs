@@ -172,23 +172,15 @@ impl Store {
             let name = object::label(object, name_label).unwrap_or_default();
             wanted.as_ref().is_none_or(|wanted| wanted.contains(name))
         };
-        let mut objects = Vec::new();
+        let pick = |object| is_wanted(&object).then(|| without_managed_fields(object));
         cluster
-            .each_page(
+            .list_picking(
                 &self.backend.resource(),
                 Some(&self.namespace),
                 &query,
-                |page| {
-                    objects.extend(
-                        page.into_iter()
-                            .filter(is_wanted)
-                            .map(without_managed_fields),
-                    );
-                    Ok(())
-                },
+                pick,
             )
-            .with_context(|| format!("cannot read the release records in {}", self.namespace))?;
-        Ok(objects)
+            .with_context(|| format!("cannot read the release records in {}", self.namespace))
     }
 
     /// Decodes the entry, first fetching its payload if it has none.

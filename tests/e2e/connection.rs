@@ -3,7 +3,8 @@
 use std::io::{BufRead, BufReader, Write, copy};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::mpsc::{Receiver, channel};
-use std::thread::spawn;
+use std::thread::{sleep, spawn};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -31,6 +32,36 @@ fn inline(t: &Sandbox, more: Value) -> Value {
     json!({"kubernetes": merged(t.inline(), more)})
 }
 
+fn request_head(client: &TcpStream) -> String {
+    let lines = BufReader::new(client).lines().map_while(Result::ok);
+    Vec::from_iter(lines.take_while(|line| !line.is_empty())).join("\n")
+}
+
+/// The settings for an empty cluster, whose answers `instead` may replace. It is given the request
+/// line. Each answer has `Retry-After`, which means something only to a request that is tried again.
+fn scripted(mut instead: impl FnMut(&str) -> Option<Value> + Send + 'static) -> Value {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = format!("http://{}", listener.local_addr().unwrap());
+    spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let head = request_head(&client);
+            let line = head.lines().next().unwrap_or_default();
+            let body = instead(line).unwrap_or_else(|| {
+                if line.contains("?limit=") || line.starts_with("GET /api ") {
+                    json!({"metadata": {}})
+                } else {
+                    json!({"code": 404, "message": "not found", "details": {"name": "it"}})
+                }
+            });
+            let code = body["code"].as_u64().unwrap_or(200);
+            let _ = write!(client, "HTTP/1.0 {code} X\r\nRetry-After: 0\r\n\r\n{body}");
+            let _ = client.shutdown(Shutdown::Write);
+            let _ = copy(&mut client, &mut std::io::sink());
+        }
+    });
+    json!({"kubernetes": {"host": host}})
+}
+
 /// Passes connections on to the test's cluster. As an HTTP proxy, it reports each request line.
 fn forward(t: &Sandbox, listener: TcpListener, as_proxy: bool) -> Receiver<String> {
     let cluster = t.cluster().server().replace("https://", "");
@@ -38,9 +69,7 @@ fn forward(t: &Sandbox, listener: TcpListener, as_proxy: bool) -> Receiver<Strin
     spawn(move || {
         for mut client in listener.incoming().flatten() {
             if as_proxy {
-                let lines = BufReader::new(&client).lines().map_while(Result::ok);
-                let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
-                let _ = report.send(head.join("\n"));
+                let _ = report.send(request_head(&client));
                 let _ = client.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
             }
             let server = TcpStream::connect(&cluster).unwrap();
@@ -376,6 +405,60 @@ fn a_passing_error_on_a_read_is_retried_within_the_timeout() {
     proxy.inject(Fault::Status(503), 1000, "GET", "");
     let failed = status(json!({"timeout": 1, "if_unreachable": "skip"})).run();
     failed.fails().says("Service Unavailable");
+}
+
+#[test]
+fn a_list_that_expires_midway_is_begun_again() {
+    let t = Sandbox::new();
+    let expiring = |mut times: u32| {
+        scripted(move |line| {
+            if line.contains("continue=") {
+                times -= 1;
+                return Some(json!({"code": 410, "message": "the continue parameter is too old"}));
+            }
+            (times > 0 && line.contains("?limit=")).then(|| json!({"metadata": {"continue": "a"}}))
+        })
+    };
+    assert_reaches(release(&t, "status", expiring(1)));
+    let failed = release(&t, "status", expiring(100)).run().fails();
+    failed.says("too old").says("run it again");
+}
+
+#[test]
+fn a_write_that_the_server_puts_off_is_tried_again() {
+    let t = Sandbox::new();
+    let mut writes = 0;
+    let throttling = scripted(move |line| {
+        (!line.starts_with("GET")).then(|| {
+            writes += 1;
+            match writes {
+                ..=4 => json!({"code": 429, "message": "too many requests"}),
+                _ => json!({"code": 403, "message": "the fifth try"}),
+            }
+        })
+    });
+    t.run("tiller", "apply", throttling)
+        .fails()
+        .says("the fifth try");
+}
+
+#[test]
+fn a_slow_server_is_mentioned_once() {
+    let t = Sandbox::new();
+    let (release_answer, held) = channel::<()>();
+    let mut held = Some(held);
+    let slow = scripted(move |line| {
+        if line.contains("continue=") {
+            sleep(Duration::from_secs(7));
+        }
+        let _ = held.take_if(|_| line.contains("?limit="))?.recv();
+        Some(json!({"metadata": {"continue": "a"}}))
+    });
+    let mut status = release(&t, "status", slow).spawn();
+    status.wait_for_output("to answer");
+    drop(release_answer);
+    let output = status.wait().succeeds().output();
+    assert_eq!(output.matches("to answer").count(), 1, "{output}");
 }
 
 #[test]
