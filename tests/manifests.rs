@@ -77,6 +77,23 @@ fn the_successor_is_the_newest_that_is_served() {
 }
 
 #[test]
+fn kinds_of_one_api_go_at_their_own_versions() {
+    for (kind, version) in [
+        ("StorageClass", "1.22"),
+        ("CSIStorageCapacity", "1.27"),
+        ("VolumeAttributesClass", "1.37"),
+    ] {
+        let manifest =
+            format!("{{apiVersion: storage.k8s.io/v1beta1, kind: {kind}, metadata: {{name: a}}}}");
+        let removed = &find(&manifest, &current).unwrap()[0];
+        assert_eq!(
+            (removed.removed_in, removed.successor),
+            (version, Some("storage.k8s.io/v1"))
+        );
+    }
+}
+
+#[test]
 fn bodies_are_converted_and_kinds_that_are_gone_are_dropped() {
     let rewritten = rewrite(OLD, &current).unwrap();
     assert!(rewritten.starts_with("---\n# Source: old/templates/web.yaml\napiVersion: apps/v1\n"));

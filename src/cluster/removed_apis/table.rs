@@ -1,4 +1,5 @@
-//! The built-in APIs that Kubernetes has removed, up to 1.34.
+//! The built-in APIs that Kubernetes has removed, up to 1.37. The versions are those of
+//! `APILifecycleRemoved` in k8s.io/api. Alpha APIs whose successors have other fields are left out.
 
 pub struct Removal {
     pub removed_in: &'static str,
@@ -88,6 +89,12 @@ const REMOVALS: &[Removal] = &[
         "batch/v2alpha1",
         &["CronJob"],
         &["batch/v1", "batch/v1beta1"],
+    ),
+    removal(
+        "1.21",
+        "discovery.k8s.io/v1alpha1",
+        &["EndpointSlice"],
+        &["discovery.k8s.io/v1"],
     ),
     removal(
         "1.22",
@@ -182,6 +189,12 @@ const REMOVALS: &[Removal] = &[
         &["scheduling.k8s.io/v1"],
     ),
     removal(
+        "1.24",
+        "storage.k8s.io/v1alpha1",
+        &["CSIStorageCapacity", "VolumeAttachment"],
+        &["storage.k8s.io/v1"],
+    ),
+    removal(
         "1.25",
         "autoscaling/v2beta1",
         &["HorizontalPodAutoscaler"],
@@ -251,6 +264,21 @@ const REMOVALS: &[Removal] = &[
         &["flowcontrol.apiserver.k8s.io/v1"],
     ),
     removal(
+        "1.32",
+        "admissionregistration.k8s.io/v1alpha1",
+        &[
+            "ValidatingAdmissionPolicy",
+            "ValidatingAdmissionPolicyBinding",
+        ],
+        &["admissionregistration.k8s.io/v1"],
+    ),
+    removal(
+        "1.33",
+        "networking.k8s.io/v1alpha1",
+        &["IPAddress", "ServiceCIDR"],
+        &["networking.k8s.io/v1"],
+    ),
+    removal(
         "1.34",
         "admissionregistration.k8s.io/v1beta1",
         &[
@@ -258,5 +286,23 @@ const REMOVALS: &[Removal] = &[
             "ValidatingAdmissionPolicyBinding",
         ],
         &["admissionregistration.k8s.io/v1"],
+    ),
+    removal(
+        "1.35",
+        "storage.k8s.io/v1alpha1",
+        &["VolumeAttributesClass"],
+        &["storage.k8s.io/v1"],
+    ),
+    removal(
+        "1.37",
+        "networking.k8s.io/v1beta1",
+        &["IPAddress", "ServiceCIDR"],
+        &["networking.k8s.io/v1"],
+    ),
+    removal(
+        "1.37",
+        "storage.k8s.io/v1beta1",
+        &["VolumeAttributesClass"],
+        &["storage.k8s.io/v1"],
     ),
 ];
