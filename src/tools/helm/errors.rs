@@ -146,7 +146,8 @@ const OF_TILLER: &[Row<&str>] = &[
         "Tiller's account lacks this right; see `rbac` and `namespaces` of `tillerman tiller`",
     ),
     (
-        &["already exists"],
+        // Before 2.14 it is `no ConfigMap with the name "a" found`.
+        &["already exists", " with the name \""],
         "that object is not this release's, and was left alone; remove or rename it",
     ),
 ];
@@ -313,6 +314,12 @@ mod tests {
         assert!(tiller_gave_up(
             r#"UPGRADE FAILED: jobs.batch "hook" already exists"#
         ));
+    }
+
+    #[test]
+    fn an_object_in_the_way_is_known_in_an_old_tillers_words() {
+        let given = remedy(r#"no ConfigMap with the name "a" found"#, true);
+        assert!(given.unwrap().contains("left alone"));
     }
 
     #[test]
