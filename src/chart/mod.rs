@@ -96,6 +96,11 @@ impl Chart {
         !subcharts.any(templates::look_outside)
     }
 
+    /// Whether a template, its own or a subchart's, calls `lookup`.
+    pub fn looks_up_objects(&self) -> bool {
+        self.contents.family().into_iter().any(templates::look_up)
+    }
+
     /// Whether a template error may be due to something that the cluster lacks for now.
     pub fn asks_cluster_in(&self, error: &str) -> bool {
         let mut family = self.contents.family().into_iter();

@@ -9,6 +9,10 @@ pub fn look_outside(chart: &Contents) -> bool {
     })
 }
 
+pub fn look_up(chart: &Contents) -> bool {
+    mention(chart, |word| word == "lookup")
+}
+
 /// Whether they can write to a map, which may be one of the chart's default values.
 pub fn change_maps(chart: &Contents) -> bool {
     mention(chart, |word| {

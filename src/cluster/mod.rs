@@ -10,6 +10,7 @@ mod fault;
 pub mod live;
 pub mod manifest;
 pub mod object;
+mod openapi;
 pub mod ownership;
 pub mod readiness;
 pub mod removed_apis;

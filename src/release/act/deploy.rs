@@ -11,14 +11,14 @@ use crate::cluster::object;
 use crate::release::context::Run;
 use crate::release::decide::Step;
 use crate::release::fields::CrdPolicy;
-use crate::release::observe::{self, Seen};
+use crate::release::observe::{self, Seen, validation};
 use crate::release::plan::Assessment;
 use crate::release::spec::Spec;
 use crate::storage::lease::Lease;
 use crate::storage::store::Stored;
 use crate::storage::{Edit, Status};
 use crate::tools::helm::errors;
-use crate::tools::helm::release::{Client, Mode};
+use crate::tools::helm::release::{Attempt, Client, Mode};
 use anyhow::{Context, Result, anyhow, ensure};
 
 /// Returns Helm's warnings.
@@ -72,6 +72,11 @@ pub fn deploy(
         records::edit(run, seen, outdated, &superseded)?;
     }
     leftover_hooks::before_deploy(run, spec, seen, &chart, mode)?;
+    let attempt = Attempt {
+        mode,
+        skips_crd_hooks: has_crd_hooks(run, mode) && spec.crds == CrdPolicy::Skip,
+        skips_validation: validation::is_left_to_server(run, spec, &chart, mode == Mode::Upgrade),
+    };
     // A reinstall on Helm 3 and 4 looks at no earlier revision, so it leaves their objects to us.
     let base = if mode == Mode::Upgrade || run.helm.uses_tiller() {
         seen.deployed().or(seen.latest.as_ref())
@@ -116,7 +121,7 @@ pub fn deploy(
         revision: next_revision(seen),
         labelled: run.helm.labels_records(),
     };
-    let outcome = run_helm(run, spec, &chart, mode, &client, making);
+    let outcome = run_helm(run, spec, &chart, attempt, &client, making);
     // The release is another run's now, and so is whatever follows.
     lease.check()?;
     let restored = rewritten
@@ -134,6 +139,10 @@ pub fn deploy(
         }
         Err(error) => Err(after_failure(run, assessment, lease, error)),
     }
+}
+
+fn has_crd_hooks(run: &Run, mode: Mode) -> bool {
+    run.helm.uses_tiller() && mode != Mode::Upgrade
 }
 
 fn next_revision(seen: &Seen) -> u32 {
@@ -159,20 +168,22 @@ fn run_helm(
     run: &Run,
     spec: &Spec,
     chart: &Chart,
-    mode: Mode,
+    first: Attempt,
     client: &Client,
     making: Making,
 ) -> Result<Vec<String>> {
-    let attempt = |skip_crd_hooks: bool| {
-        let command = client.deploy(mode, &chart.path()?, &spec.inputs, &spec.options)?;
-        let command = command.flag_if("--no-crd-hook", skip_crd_hooks);
+    let attempt = |skips_crd_hooks: bool| {
+        let attempt = Attempt {
+            skips_crd_hooks,
+            ..first
+        };
+        let command = client.deploy(attempt, &chart.path()?, &spec.inputs, &spec.options)?;
         making.run_helm(run, &spec.target, command, "Helm")
     };
-    let has_crd_hooks = run.helm.uses_tiller() && mode != Mode::Upgrade;
-    match attempt(has_crd_hooks && spec.crds == CrdPolicy::Skip) {
+    match attempt(first.skips_crd_hooks) {
         // Tiller stops at the hook, before it has stored or made anything else.
         Err(error)
-            if has_crd_hooks
+            if has_crd_hooks(run, first.mode)
                 && errors::is_existing_crd(&error::cause(&error))
                 && crds::create_from_hooks(run, spec, chart)? =>
         {

@@ -14,6 +14,7 @@ use crate::storage::lease::Lease;
 use crate::storage::marker::ATTEMPT_LABEL;
 use crate::storage::{HookEvent, Record};
 use crate::tools::helm::errors;
+use crate::tools::helm::release::labelling;
 use crate::tools::process::{Command, Output};
 use anyhow::Result;
 use std::time::Duration;
@@ -32,7 +33,7 @@ pub fn run_helm(run: &Run, target: &Target, command: Command, what: &str) -> Res
 pub struct Making<'a> {
     pub lease: &'a Lease<'a>,
     pub revision: u32,
-    /// Whether the command takes `--labels`.
+    /// Whether the command can label its record.
     pub labelled: bool,
 }
 
@@ -51,8 +52,7 @@ impl Making<'_> {
             return run_helm(run, target, command, what);
         }
         let attempt = self.lease.announce(self.revision, self.labelled)?;
-        let label = attempt.map(|attempt| format!("{ATTEMPT_LABEL}={attempt}"));
-        let command = command.option_if("--labels", label);
+        let command = labelling(command, ATTEMPT_LABEL, attempt.as_deref());
         let output = watch(run, target, command, what, || self.lease.check());
         self.lease
             .helm_has_ended(!output.as_ref().is_ok_and(|output| !output.killed));

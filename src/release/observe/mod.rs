@@ -6,6 +6,7 @@ mod inputs;
 mod records;
 pub mod render;
 mod through_helm;
+pub mod validation;
 
 pub use inputs::{ADJUSTED, Inputs, applied};
 pub use records::{Elsewhere, Seen, see};

@@ -1,12 +1,15 @@
 //! The chart rendered without the cluster, to show what would change.
 
+use crate::base::error;
 use crate::chart::Chart;
 use crate::cluster::manifest::{self, Document};
 use crate::cluster::object;
 use crate::release::context::Run;
 use crate::release::spec::Spec;
 use crate::tools::helm::errors;
+use crate::values;
 use anyhow::Result;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub const HOOK: &str = "helm.sh/hook";
@@ -26,6 +29,27 @@ pub fn everything(run: &Run, spec: &Spec, chart: &Chart) -> Result<Rendered> {
     render(run, spec, chart, false, true)
 }
 
+/// The API version and kind of each document, a list's own and not its items'. `None` if the chart
+/// does not render.
+pub fn kinds(
+    run: &Run,
+    spec: &Spec,
+    chart: &Chart,
+    as_upgrade: bool,
+) -> Result<Option<BTreeSet<(String, String)>>> {
+    let text = text(run, spec, chart, as_upgrade, false)?.ok();
+    let documents = text
+        .as_deref()
+        .and_then(|text| values::parse_stream(text).ok());
+    Ok(documents.map(|documents| {
+        let objects = documents.iter().filter(|(_, object)| !object.is_null());
+        let field = |object, pointer| object::text(object, pointer).to_owned();
+        objects
+            .map(|(_, object)| (field(object, "/apiVersion"), field(object, "/kind")))
+            .collect()
+    }))
+}
+
 pub fn is_crd_hook(document: &Document) -> bool {
     object::annotation(&document.object, HOOK).is_some_and(|events| events.contains("crd-install"))
 }
@@ -37,6 +61,17 @@ fn render(
     as_upgrade: bool,
     with_crds: bool,
 ) -> Result<Rendered> {
+    let parse = |text: String| manifest::parse(&text).map_err(|error| error::cause(&error));
+    Ok(text(run, spec, chart, as_upgrade, with_crds)?.and_then(parse))
+}
+
+fn text(
+    run: &Run,
+    spec: &Spec,
+    chart: &Chart,
+    as_upgrade: bool,
+    with_crds: bool,
+) -> Result<Result<String, String>> {
     let command = run.client(&spec.target).render(
         &chart.path()?,
         &spec.inputs,
@@ -48,5 +83,5 @@ fn render(
     if !output.success {
         return Ok(Err(errors::words(&output)));
     }
-    Ok(manifest::parse(&output.stdout).map_err(|error| crate::base::error::cause(&error)))
+    Ok(Ok(output.stdout))
 }

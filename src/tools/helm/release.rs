@@ -56,6 +56,16 @@ pub enum Mode {
     Upgrade,
 }
 
+/// One run of `helm install` or `helm upgrade`.
+#[derive(Clone, Copy, Debug)]
+pub struct Attempt {
+    pub mode: Mode,
+    /// Helm 2 runs no `crd-install` hook.
+    pub skips_crd_hooks: bool,
+    /// Helm 3 and 4 do not read the server's schemas.
+    pub skips_validation: bool,
+}
+
 /// What a render without a cluster must be told of it.
 #[derive(Debug, Default)]
 pub struct Capabilities {
@@ -64,19 +74,26 @@ pub struct Capabilities {
     pub api_versions: Vec<String>,
 }
 
+/// Has an install or upgrade label its record. See `Helm::labels_records`.
+pub fn labelling(command: Command, key: &str, value: Option<&str>) -> Command {
+    command.option_if("--labels", value.map(|value| format!("{key}={value}")))
+}
+
 impl Client<'_> {
     /// Helm's own `--atomic` is never passed: on Helm 2 it can purge the release that was there.
     pub fn deploy(
         &self,
-        mode: Mode,
+        attempt: Attempt,
         chart: &Path,
         inputs: &Inputs,
         options: &Options,
     ) -> Result<Command> {
-        let upgrade = mode == Mode::Upgrade;
+        let upgrade = attempt.mode == Mode::Upgrade;
         let command = self
             .changing(if upgrade { "upgrade" } else { "install" })?
-            .flag_if("--replace", mode == Mode::Reinstall)
+            .flag_if("--replace", attempt.mode == Mode::Reinstall)
+            .flag_if("--no-crd-hook", attempt.skips_crd_hooks)
+            .flag_if("--disable-openapi-validation", attempt.skips_validation)
             // Without it, an upgrade with no values would keep the old ones.
             .flag_if("--reset-values", upgrade)
             .flag_if("--cleanup-on-fail", upgrade && options.cleanup_on_fail)

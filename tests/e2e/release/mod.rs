@@ -6,6 +6,7 @@ mod diff;
 mod life;
 mod options;
 mod ownership;
+mod validation;
 mod values;
 
 use crate::support::*;
