@@ -85,7 +85,8 @@ impl Proxy {
                     deadline.length().as_secs()
                 );
             }
-            deadline.sleep(Duration::from_millis(1))?;
+            // Ten modules that each look every millisecond slow down the kubectls they wait for.
+            deadline.sleep((deadline.elapsed() / 8).max(Duration::from_millis(4)))?;
         }
     }
 
