@@ -39,6 +39,7 @@ pub fn converge(run: &Run, first: Assessment, lease: &Lease) -> Result<Answer> {
     let mut taken = Vec::new();
     let mut now = first;
     while now.step != Step::Nothing {
+        observe::confirm_absence(run, &spec.target, &now.observation.seen)?;
         if now.step == Step::Busy || taken.contains(&discriminant(&now.step)) {
             let still = explain::answer(run, spec, &now.observation, now.step).reason;
             return Err(failure(

@@ -35,6 +35,9 @@ fn attempt(
         Removal::Busy => return Ok(Poll::Waiting(pending(&seen))),
         Removal::Leave(why) => say(target, format!("warning: left alone: {why}")),
         Removal::Gone | Removal::Forget => {
+            if !target.keep_on_destroy {
+                observe::confirm_absence(run, target, &seen)?;
+            }
             let marker = seen.slot.held.as_ref().map(|held| &held.marker);
             if marker.is_some_and(|marker| {
                 marker.namespace == target.namespace

@@ -10,6 +10,7 @@ pub mod validation;
 
 pub use inputs::{ADJUSTED, Inputs, applied};
 pub use records::{Elsewhere, Seen, see};
+pub use through_helm::confirm_absence;
 
 use super::context::Run;
 use super::fields::DriftPolicy;

@@ -1,6 +1,7 @@
-//! For a Helm 2 user who may reach Tiller but not read its records.
+//! Asking Tiller, where its records may not be read or may not be where the request says.
 
 use super::Seen;
+use crate::base::error::failure;
 use crate::cluster::unless_forbidden;
 use crate::release::context::Run;
 use crate::release::spec::Target;
@@ -85,6 +86,25 @@ pub fn see(run: &Run, target: &Target) -> Result<Seen> {
         )],
         ..Seen::default()
     })
+}
+
+/// With `tiller_host`, nothing ties that Tiller to `tiller_namespace`, so no records there prove
+/// nothing. A Tiller that does not answer is no objection: it may have been removed already.
+pub fn confirm_absence(run: &Run, target: &Target, seen: &Seen) -> Result<()> {
+    let in_doubt = run.helm.uses_tiller() && seen.store.is_some() && seen.latest.is_none();
+    let Some(host) = target.tiller.host.as_ref().filter(|_| in_doubt) else {
+        return Ok(());
+    };
+    if run.client(target).history().unwrap_or_default().is_empty() {
+        return Ok(());
+    }
+    Err(failure(
+        format!(
+            "Tiller at {host} has this release, and yet the namespace {} has no record of it",
+            target.tiller.namespace
+        ),
+        "set `tiller_namespace` to where that Tiller keeps its records, and check that it serves this cluster",
+    ))
 }
 
 /// Both parts of `my-chart-1.0.0-rc.1` may hold dashes.

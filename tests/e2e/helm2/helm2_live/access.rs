@@ -27,6 +27,20 @@ live! {
         });
     }
 
+    fn a_wrong_tiller_namespace_is_not_taken_for_a_missing_release() {
+        let t = Sandbox::new();
+        let web = Web::of(&t, t.cm_chart());
+        let empty = t.name("empty");
+        t.create_namespace(&empty);
+        let astray = web.with(json!({"tiller_namespace": empty}));
+        for outcome in [astray.apply(), astray.apply(), astray.destroy()] {
+            outcome.fails().says("has no record of it").says("set `tiller_namespace`");
+        }
+        assert_eq!(web.statuses(), ["deployed"]);
+        web.destroy().ok().has("changed", "true");
+        astray.destroy().ok().has("changed", "false");
+    }
+
     fn an_unauthorized_tiller_stops_the_apply_and_not_the_plan() {
         let t = Sandbox::new();
         let web = Web::of(&t, t.cm_chart());
