@@ -33,6 +33,29 @@ fn quickstart() {
 }
 
 #[test]
+fn the_readme_shows_a_real_plan() {
+    let t = Sandbox::new();
+    let readme = std::fs::read_to_string(project_path("README.md")).unwrap();
+    let block = |language: &str| {
+        let rest = readme.split_once(&format!("```{language}\n")).unwrap().1;
+        rest.split_once("```")
+            .unwrap()
+            .0
+            .replace("shop", &t.namespace)
+    };
+    let module = block("hcl").replace("git::REPOSITORY_URL/", "../..");
+    let terraform = t.terraform(Flavour::Terraform);
+    terraform.copy_example("quickstart");
+
+    terraform.write(module.replace("Good morning", "Hello"));
+    terraform.apply().succeeds();
+    terraform
+        .write(module)
+        .assert_changes()
+        .says(&block("text"));
+}
+
+#[test]
 fn stack() {
     let t = Sandbox::new();
     let terraform = example(&t, Flavour::OpenTofu, "stack");
