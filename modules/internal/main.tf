@@ -6,7 +6,7 @@
 # nonsensitive(sensitive(x)) is x without its mark, on every version. The program does the hiding instead.
 
 locals {
-  module_version = "0.1.0"
+  module_version = "0.2.0"
 
   enabled  = nonsensitive(sensitive(var.enabled))
   identity = nonsensitive(sensitive(var.identity))
@@ -36,6 +36,15 @@ data "external" "plan" {
     module_version = local.module_version
     module_request = sensitive(local.enabled ? local.request : null)
     module_handoff = sensitive(local.withheld)
+    module_errors  = "in_result"
+  }
+
+  # A program that fails would also stop `terraform destroy`, which plans first. There, this is only a warning.
+  lifecycle {
+    postcondition {
+      condition     = lookup(self.result, "error", "") == ""
+      error_message = "tillerman cannot plan ${var.resource} ${local.identity}:\n${lookup(self.result, "error", "")}"
+    }
   }
 }
 

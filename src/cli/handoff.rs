@@ -4,16 +4,17 @@
 //! |---|---|
 //! | `module_request` | The request as JSON text, so that Terraform can hide it as one value |
 //! | `module_handoff` | With a plan: the credentials of today, for a destroy that may follow |
+//! | `module_errors` | With a plan: the module raises a failure itself, from the result's `error` |
 //! | `module_stored` | With a destroy: what the module kept in Terraform's state |
 //! | `plan` | Words that are there only for Terraform to print |
 
 mod notes;
 mod stored;
 
-use crate::base::error::{Advice, refusal};
-use crate::base::{limits, progress};
+use crate::base::error::{self, Advice, refusal};
+use crate::base::{limits, progress, secret};
 use crate::cluster::Fault;
-use crate::protocol::{Action, Answer, Verb, request};
+use crate::protocol::{Action, Answer, Verb, change, request};
 use anyhow::{Context, Result};
 use flate2::{Compression, read::GzEncoder};
 use notes::Notes;
@@ -31,6 +32,22 @@ pub fn exchange(
     run: impl Fn(Value) -> Result<Answer>,
 ) -> Result<Answer> {
     request::check_module_version(&input)?;
+    let errors = input
+        .as_object_mut()
+        .and_then(|keys| keys.remove("module_errors"));
+    match open(verb, input, run) {
+        Err(failure) if verb == Verb::Plan && errors.is_some() => as_result(&failure),
+        outcome => outcome,
+    }
+}
+
+fn as_result(failure: &anyhow::Error) -> Result<Answer> {
+    let mut answer = Answer::new(Action::Unknown, "the plan failed");
+    answer.change = change::fresh()?;
+    Ok(answer.with("error", secret::hide(&error::render(failure))))
+}
+
+fn open(verb: Verb, mut input: Value, run: impl Fn(Value) -> Result<Answer>) -> Result<Answer> {
     let Some(envelope) = input.as_object_mut() else {
         return run(input);
     };
@@ -140,7 +157,7 @@ fn is_rejection(error: &anyhow::Error, own: bool) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::{digest, error};
+    use crate::base::digest;
     use serde_json::json;
 
     fn unwrapped(verb: Verb, input: Value) -> Result<Value> {
@@ -159,6 +176,20 @@ mod tests {
         );
         let plain = json!({"name": "web", "plan": "a misspelt field"});
         assert_eq!(unwrapped(Verb::Plan, plain.clone()).unwrap(), plain);
+    }
+
+    #[test]
+    fn only_a_module_that_asks_gets_a_failed_plan_as_a_result() {
+        secret::register("handoff-canary");
+        let failing = |_| Err(refusal("handoff-canary is bad", "mend it"));
+        let asking = json!({"module_request": "{}", "module_errors": "in_result"});
+        let result = exchange(Verb::Plan, asking.clone(), failing)
+            .unwrap()
+            .to_json();
+        assert_eq!(result["error"], "(sensitive) is bad\nhint: mend it");
+        assert_eq!(result["changed"], "true");
+        assert!(exchange(Verb::Apply, asking, failing).is_err());
+        assert!(exchange(Verb::Plan, json!({"module_request": "{}"}), failing).is_err());
     }
 
     #[test]
