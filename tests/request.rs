@@ -2,6 +2,7 @@
 
 #![allow(clippy::panic, clippy::unwrap_used)]
 
+#[expect(dead_code, reason = "only tests/values.rs uses all of it")]
 mod common;
 
 use proptest::prelude::*;
@@ -99,6 +100,9 @@ fn a_wrong_value_is_refused_by_its_field_and_not_quoted() {
         ("crds", json!("canary"), "\"create\" or \"upgrade\""),
         ("timeout", json!("canary"), "300"),
         ("timeout", json!(-1), "300"),
+        ("timeout", json!("9000h"), "limit of a year"),
+        ("timeout", json!(40_000_000), "limit of a year"),
+        ("stale_after", json!("9".repeat(30)), "limit of a year"),
         ("max_history", json!(1_u64 << 40), "maximum of 4294967295"),
         ("max_history", json!(-1), "minimum"),
         ("max_history", json!(2.5), "whole number"),
@@ -117,6 +121,50 @@ fn a_wrong_value_is_refused_by_its_field_and_not_quoted() {
         );
         assert!(!said.contains("canary"), "{said}");
     }
+}
+
+#[test]
+fn only_a_near_name_is_offered_as_the_one_that_was_meant() {
+    let said = |field: &str| refusal(decode::<release::Request>(json!({field: 1})));
+    for (slip, meant) in [
+        ("nmae", "name"),
+        ("version", "chart_version"),
+        ("repo", "repository"),
+        ("createNamespace", "create_namespace"),
+    ] {
+        assert!(
+            said(slip).contains(&format!("did you mean `{meant}`?")),
+            "{slip}"
+        );
+    }
+    for stranger in ["banana", "lint", "dependency_update"] {
+        assert!(
+            said(stranger).contains("no field is much like it; the nearest is `"),
+            "{stranger}"
+        );
+    }
+}
+
+#[test]
+fn names_and_passwords_in_a_yaml_request_keep_their_spelling() {
+    let text = "
+name: 007
+namespace: no
+repository_password: 1_000
+kubernetes: {host: cluster.test, password: 0123, insecure: yes}
+";
+    let request = release(parse_json_or_yaml(text).unwrap());
+    assert_eq!(request.name, "007");
+    assert_eq!(request.fields.namespace.unwrap(), "no");
+    let password = request.fields.chart.repository_password.unwrap();
+    assert_eq!(password.expose(), "1_000");
+    let cluster = request.common.kubernetes.unwrap();
+    assert_eq!(cluster.password.unwrap().expose(), "0123");
+    assert!(cluster.insecure);
+
+    let lists = "releases: [007, on]\nnamespaces: [1e3]";
+    let expected = json!({"releases": ["007", "on"], "namespaces": ["1e3"]});
+    assert_eq!(parse_json_or_yaml(lists).unwrap(), expected);
 }
 
 #[test]
@@ -149,7 +197,9 @@ fn a_comment_in_json_is_skipped_or_named() {
 }
 
 #[test]
-fn a_no_break_space_is_named() {
+fn a_code_fence_and_a_no_break_space_are_named() {
+    let said = refusal(parse_json_or_yaml("```yaml\nname: web\n```\n"));
+    assert!(said.contains("remove the ``` lines"), "{said}");
     let said = refusal(parse_json_or_yaml("name:\u{a0}web\nchart: ./web\n"));
     assert!(said.contains("line 1 has a no-break space"), "{said}");
 }
@@ -185,6 +235,16 @@ fn sensitive_values_are_hidden_even_if_the_verb_never_reads_them() {
     release(json!({"name": "web", "sensitive_values": ["a: text-canary", {"b": "map-canary"}]}));
     assert_eq!(
         secret::hide("text-canary map-canary"),
+        "(sensitive) (sensitive)"
+    );
+}
+
+#[test]
+fn a_sensitive_text_is_hidden_whichever_of_its_documents_helm_reads() {
+    let values = "a: first-canary\n---\na: second-canary\n";
+    release(json!({"name": "web", "values": values, "sensitive_fields": ["/values"]}));
+    assert_eq!(
+        secret::hide("first-canary second-canary"),
         "(sensitive) (sensitive)"
     );
 }

@@ -18,6 +18,11 @@ impl Digest {
     pub fn finish(&self) -> String {
         hex(&self.0.clone().finalize())
     }
+
+    /// Its first 16 digits: enough to tell a change, and short enough to show.
+    pub fn finish_short(&self) -> String {
+        self.finish().chars().take(16).collect()
+    }
 }
 
 /// What `sha256sum` prints.

@@ -37,18 +37,24 @@ pub fn abridge(text: &str, most: usize) -> String {
     start + mark
 }
 
-/// The known word that `word` most likely misspells.
+/// The known word that is most like `word`, however little that is.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word: String = word.chars().take(64).collect::<String>().to_lowercase();
     known
         .into_iter()
-        .map(|candidate| {
-            let edits = strsim::normalized_damerau_levenshtein(&word, candidate);
-            let contained = candidate.ends_with(&word) || candidate.starts_with(&word);
-            (edits + if contained { 0.3 } else { 0.0 }, candidate)
-        })
+        .map(|candidate| (likeness(word, candidate), candidate))
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
+}
+
+/// Whether `word` is likely a slip for `known`, or a part of it.
+pub fn resembles(word: &str, known: &str) -> bool {
+    likeness(word, known) >= 0.6
+}
+
+fn likeness(word: &str, known: &str) -> f64 {
+    let word = word.chars().take(64).collect::<String>().to_lowercase();
+    let is_part = known.ends_with(&word) || known.starts_with(&word);
+    strsim::normalized_damerau_levenshtein(&word, known) + if is_part { 0.3 } else { 0.0 }
 }
 
 #[cfg(test)]

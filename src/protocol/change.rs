@@ -17,7 +17,7 @@ pub fn derived<T: AsRef<[u8]>>(facts: impl IntoIterator<Item = T>) -> String {
     for fact in facts {
         digest.add(fact);
     }
-    digest.finish().chars().take(16).collect()
+    digest.finish_short()
 }
 
 pub fn with_versions<'a>(

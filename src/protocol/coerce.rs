@@ -1,6 +1,7 @@
 //! Terraform sends only strings. This gives each field the type that its schema asks for,
-//! drops the nulls that mean "left out", and refuses unknown fields.
+//! drops the nulls that mean "left out", and refuses unknown fields and overlong durations.
 
+use super::scalars::{LONGEST_QUOTED_NAME, Seconds};
 use crate::base::error::refusal;
 use crate::base::text;
 use crate::values;
@@ -11,6 +12,7 @@ pub fn coerce(value: &mut Value, schema: &Value, path: &str) -> Result<()> {
     if let Some(converted) = convert(value, schema, path)? {
         *value = converted;
     }
+    Seconds::check_limit(value, schema, path)?;
     match value {
         Value::Object(fields) => match branch(schema, "object") {
             Some(schema) => coerce_fields(fields, schema, path),
@@ -33,7 +35,7 @@ fn coerce_fields(fields: &mut Map<String, Value>, schema: &Value, path: &str) ->
     let other = schema.get("additionalProperties");
     let mut left_out = Vec::new();
     for (name, value) in fields.iter_mut() {
-        let short: String = name.chars().take(80).collect();
+        let short = text::abridge(name, LONGEST_QUOTED_NAME);
         let inner = if path.is_empty() {
             short
         } else {
@@ -68,10 +70,12 @@ fn drops_null(schema: &Value) -> bool {
 
 fn unknown_field(path: &str, name: &str, known: Option<&Map<String, Value>>) -> anyhow::Error {
     let names = known.into_iter().flat_map(Map::keys).map(String::as_str);
-    let remedy = match text::nearest(name, names) {
-        Some(nearest) => format!("did you mean `{nearest}`? `tillerman schema` lists every field"),
-        None => "`tillerman schema` lists every field".to_owned(),
+    let guess = match text::nearest(name, names) {
+        Some(nearest) if text::resembles(name, nearest) => format!("did you mean `{nearest}`? "),
+        Some(nearest) => format!("no field is much like it; the nearest is `{nearest}`. "),
+        None => String::new(),
     };
+    let remedy = guess + "`tillerman schema` lists every field";
     refusal(format!("unknown field `{path}`"), remedy)
 }
 

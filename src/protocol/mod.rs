@@ -4,8 +4,11 @@ mod answer;
 pub mod change;
 mod coerce;
 mod common;
+pub mod defaults;
 pub mod request;
 mod scalars;
+mod secrets;
+mod validate;
 
 pub use answer::{Action, Answer, Verb};
 pub use common::{Common, ExecPlugin, IfUnreachable, Kubernetes};

@@ -1,12 +1,12 @@
 //! From text to a typed request: parse, coerce, check against the schema, deserialize.
 
-use super::coerce::{allows, coerce};
+use super::coerce::coerce;
+use super::secrets;
+use super::validate::validate;
 use crate::base::error::{Advice, refusal};
-use crate::base::{limits, progress, secret};
-use crate::values::{self, YamlRules};
+use crate::base::{limits, progress};
+use crate::values;
 use anyhow::{Context, Result, anyhow};
-use jsonschema::ValidationError;
-use jsonschema::error::ValidationErrorKind as Fault;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
@@ -99,7 +99,7 @@ pub fn decode<T: DeserializeOwned + JsonSchema>(mut request: Value) -> Result<T>
     if depth(&request) > limits::NESTING {
         return Err(too_deep());
     }
-    register_secrets(&request);
+    secrets::register(&request);
     validate(&request, &schema)?;
     if request.get("debug") == Some(&Value::Bool(true)) {
         progress::enable_debug();
@@ -135,157 +135,4 @@ fn depth(value: &Value) -> usize {
         Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
         _ => 0,
     }
-}
-
-fn register_secrets(request: &Value) {
-    let pointers = request.get("sensitive_fields").and_then(Value::as_array);
-    for pointer in pointers.into_iter().flatten().filter_map(Value::as_str) {
-        if let Some(part) = request.pointer(pointer) {
-            register_sensitive(part);
-        }
-    }
-    let own = [request].into_iter().chain(request.get("defaults"));
-    own.chain(entries(request, "releases")).for_each(protect);
-}
-
-/// A text may be a YAML document, any one of whose values is the secret.
-fn register_sensitive(part: &Value) {
-    match part {
-        Value::Array(items) => items.iter().for_each(register_sensitive),
-        Value::Object(fields) => fields.values().for_each(register_sensitive),
-        Value::String(text) => {
-            secret::register(text);
-            register_document(text);
-        }
-        other => secret::register_leaves(other),
-    }
-}
-
-/// Done before any child starts, and also for commands that never read these fields: the errors
-/// of a destroy can quote values too.
-fn protect(fields: &Value) {
-    let pointers = [
-        "/kubernetes/token_env",
-        "/tls/key_env",
-        "/repository_password_env",
-    ];
-    let single = pointers
-        .iter()
-        .filter_map(|pointer| fields.pointer(pointer));
-    for name in single
-        .chain(entries(fields, "set_from_env"))
-        .filter_map(Value::as_str)
-    {
-        secret::withhold_variable(name);
-    }
-    if let Some(layers) = fields.get("sensitive_values") {
-        register_layers(layers);
-    }
-}
-
-fn register_layers(layers: &Value) {
-    match layers {
-        Value::Array(items) => items.iter().for_each(register_layers),
-        Value::String(text) => register_document(text),
-        other => secret::register_leaves(other),
-    }
-}
-
-fn register_document(text: &str) {
-    if let Ok(document) = values::parse_values(text, YamlRules::HELM4) {
-        document.values().for_each(secret::register_leaves);
-    }
-}
-
-fn entries<'a>(fields: &'a Value, map: &str) -> impl Iterator<Item = &'a Value> {
-    let map = fields.get(map).and_then(Value::as_object);
-    map.into_iter().flat_map(|map| map.values())
-}
-
-fn validate(request: &Value, schema: &Value) -> Result<()> {
-    let validator = jsonschema::draft7::options()
-        .offline()
-        .build(schema)
-        .map_err(|error| anyhow!("the built-in schema is broken: {error}"))?;
-    validator
-        .validate(request)
-        .map_err(|error| explain(&error, schema))
-}
-
-/// Says what is wrong without the value, which may be a secret.
-fn explain(error: &ValidationError<'_>, schema: &Value) -> anyhow::Error {
-    let field = error
-        .instance_path()
-        .as_str()
-        .trim_start_matches('/')
-        .replace('/', ".");
-    let subject = if field.is_empty() {
-        "the request".to_owned()
-    } else {
-        format!("`{field}`")
-    };
-    let rule = error
-        .schema_path()
-        .as_str()
-        .rsplit_once('/')
-        .and_then(|(parent, _)| schema.pointer(parent));
-    let rule = rule.unwrap_or(&Value::Null);
-    let cause = match (error.kind(), rule.get("examples")) {
-        (_, Some(examples)) => format!("{subject} must be like one of {examples}"),
-        (Fault::MinLength { limit: 1 }, _) => {
-            format!("{subject} is empty; give it a value or leave it out")
-        }
-        (Fault::Required { property }, _) => format!("{subject} lacks the field {property}"),
-        (
-            Fault::Enum { .. }
-            | Fault::Type { .. }
-            | Fault::AnyOf { .. }
-            | Fault::OneOfNotValid { .. },
-            _,
-        ) => {
-            format!("{subject} must be {}", expectation(rule))
-        }
-        _ => error.masked_with(subject).to_string(),
-    };
-    let remedy = rule
-        .get("description")
-        .and_then(Value::as_str)
-        .filter(|text| !text.is_empty() && !field.is_empty());
-    refusal(
-        cause,
-        remedy.unwrap_or("`tillerman schema` describes every field"),
-    )
-}
-
-fn expectation(rule: &Value) -> String {
-    let mut words = choices(rule);
-    if words.is_empty() {
-        let types = [
-            ("string", "text"),
-            ("boolean", "true or false"),
-            ("integer", "a whole number"),
-            ("array", "a list"),
-            ("object", "an object"),
-        ];
-        words = types
-            .iter()
-            .filter(|(name, _)| allows(rule, name))
-            .map(|(_, word)| (*word).to_owned())
-            .collect();
-    }
-    words.join(" or ")
-}
-
-fn choices(rule: &Value) -> Vec<String> {
-    let list = |key| {
-        rule.get(key)
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten()
-    };
-    let own = list("enum")
-        .chain(rule.get("const"))
-        .filter(|choice| !choice.is_null());
-    let nested = list("anyOf").chain(list("oneOf")).flat_map(choices);
-    own.map(Value::to_string).chain(nested).collect()
 }

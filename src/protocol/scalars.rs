@@ -1,14 +1,20 @@
 //! Durations and names as requests spell them.
 
 use crate::base::error::refusal;
+use crate::base::text;
 use anyhow::Result;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
 use std::borrow::Cow;
+use std::num::IntErrorKind;
 use std::time::Duration;
 
 /// A year. Longer waits are mistakes, and would overflow other programs' clocks.
 const MOST_SECONDS: u64 = 365 * 24 * 3600;
+const DURATION_PATTERN: &str = "^([0-9]+|([0-9]+[hms])+)$";
+/// How much of a name an error repeats.
+pub const LONGEST_QUOTED_NAME: usize = 80;
 
 /// `300`, `"300"`, `"5m"` or `"1h30m"`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,27 +25,41 @@ impl Seconds {
         Duration::from_secs(self.0)
     }
 
-    fn parse(text: &str) -> Option<u64> {
-        text.split_inclusive(['h', 'm', 's'])
-            .try_fold(0_u64, |sum, part| {
-                let unit = match part.chars().last()? {
-                    'h' => 3600,
-                    'm' => 60,
-                    _ => 1,
-                };
-                let number: u64 = part.trim_end_matches(['h', 'm', 's']).parse().ok()?;
-                sum.checked_add(number.checked_mul(unit)?)
-            })
+    /// Refuses too long a duration by its field's name. A schema cannot put a bound on `"9000h"`.
+    pub(super) fn check_limit(value: &Value, schema: &Value, field: &str) -> Result<()> {
+        if schema["pattern"] == DURATION_PATTERN && total(value) > Some(MOST_SECONDS) {
+            return Err(refusal(
+                format!("`{field}` is longer than the limit of a year"),
+                "give seconds, or a duration such as 5m",
+            ));
+        }
+        Ok(())
     }
+}
+
+/// The seconds that `value` spells, or `u64::MAX` for any more than that.
+fn total(value: &Value) -> Option<u64> {
+    let Some(text) = value.as_str() else {
+        return value.as_u64();
+    };
+    text.split_inclusive(['h', 'm', 's'])
+        .try_fold(0_u64, |sum, part| {
+            let unit = match part.chars().last()? {
+                'h' => 3600,
+                'm' => 60,
+                _ => 1,
+            };
+            let number = match part.trim_end_matches(['h', 'm', 's']).parse::<u64>() {
+                Err(error) if *error.kind() == IntErrorKind::PosOverflow => u64::MAX,
+                parsed => parsed.ok()?,
+            };
+            Some(sum.saturating_add(number.saturating_mul(unit)))
+        })
 }
 
 impl<'de> Deserialize<'de> for Seconds {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let seconds = match serde_json::Value::deserialize(deserializer)? {
-            serde_json::Value::String(text) => Self::parse(&text),
-            other => other.as_u64(),
-        };
-        seconds
+        total(&Value::deserialize(deserializer)?)
             .filter(|seconds| *seconds <= MOST_SECONDS)
             .map(Self)
             .ok_or_else(|| {
@@ -58,7 +78,7 @@ impl JsonSchema for Seconds {
             "type": ["integer", "string"],
             "minimum": 0,
             "maximum": MOST_SECONDS,
-            "pattern": "^([0-9]+|([0-9]+[hms])+)$",
+            "pattern": DURATION_PATTERN,
             "examples": [300, "5m"],
         })
     }
@@ -83,7 +103,7 @@ fn check(field: &str, name: &str, valid: bool, longest: usize, marks: &str) -> R
     if valid {
         return Ok(());
     }
-    let start: String = name.chars().take(80).collect();
+    let start = text::abridge(name, LONGEST_QUOTED_NAME);
     Err(refusal(
         format!("{field} {start:?} is not a valid name"),
         format!(

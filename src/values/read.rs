@@ -77,8 +77,8 @@ pub fn parse_stream(text: &str) -> Result<Vec<(&str, Value)>> {
         .collect()
 }
 
-/// A request file, null if empty. Versions and the entries of `set` and its like keep their
-/// spelling, as strings; what is inside `values` is typed as Helm 3 types it.
+/// A request file, null if empty. Names, versions, credentials and the entries of `set` and its
+/// like keep their spelling, as strings; what is inside `values` is typed as Helm 3 types it.
 pub fn parse_request(text: &str) -> Result<Value> {
     let parsed = syntax::parse(text, 0, Extent::Everything, &mut Budget::default())?;
     if let Some(at) = parsed.second {

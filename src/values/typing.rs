@@ -9,19 +9,45 @@ use super::Map;
 use super::scalar::Meaning;
 use super::syntax::{Content, Form, Node, Scalar};
 
+/// A request's fields that hold names, versions and credentials. Typed, `007` would become `7`,
+/// and `no` would become `false`.
+const TEXT_FIELDS: [&str; 20] = [
+    "chart",
+    "chart_name",
+    "chart_version",
+    "description",
+    "image_pull_secrets",
+    "kube_context",
+    "name",
+    "namespace",
+    "namespaces",
+    "needs",
+    "owner",
+    "password",
+    "repository_password",
+    "repository_username",
+    "service_account",
+    "tiller_namespace",
+    "tiller_version",
+    "token",
+    "username",
+    "version",
+];
+
 /// What a node is part of, which decides whether its spelling matters.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Place {
     /// Values or a manifest.
     Data,
-    /// The fields of a request, of a stack's member or of its defaults.
+    /// The fields of a request, of its `kubernetes`, of a stack's member or of its defaults.
     Fields,
-    /// The map of a stack's members.
+    /// The map of a stack's members, or the list of a migration's releases.
     Members,
     /// `set` and its like.
     Settings,
     Setting,
-    Version,
+    /// One of [`TEXT_FIELDS`], or an item of one.
+    Text,
     /// Anywhere else in a request, where values are typed as Helm would type them.
     RequestData,
 }
@@ -30,10 +56,10 @@ impl Place {
     fn under(self, key: &str) -> Self {
         match (self, key) {
             (Self::Data, _) => Self::Data,
-            (Self::Fields, "chart_version" | "version") => Self::Version,
+            (Self::Fields, _) if TEXT_FIELDS.contains(&key) => Self::Text,
             (Self::Fields, "set" | "set_string" | "set_sensitive") => Self::Settings,
             (Self::Fields, "releases") => Self::Members,
-            (Self::Fields, "defaults") | (Self::Members, _) => Self::Fields,
+            (Self::Fields, "defaults" | "kubernetes") | (Self::Members, _) => Self::Fields,
             (Self::Settings, _) => Self::Setting,
             _ => Self::RequestData,
         }
@@ -42,7 +68,7 @@ impl Place {
     fn keeps_spelling(self, scalar: &Scalar) -> bool {
         scalar.form == Form::Plain
             && match self {
-                Self::Version => Meaning::of_plain(&scalar.text) != Meaning::Null,
+                Self::Text => Meaning::of_plain(&scalar.text) != Meaning::Null,
                 Self::Setting => scalar.text != "~",
                 _ => false,
             }
@@ -59,6 +85,7 @@ pub fn value_of(node: &Node, place: Place) -> Result<Value> {
         Content::List(items) => {
             let inner = match place {
                 Place::Data => Place::Data,
+                Place::Text | Place::Members => Place::Text,
                 _ => Place::RequestData,
             };
             items.iter().map(|item| value_of(item, inner)).collect()

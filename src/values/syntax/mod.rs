@@ -117,12 +117,16 @@ pub fn parse(
         budget.reread_bytes += text.len();
         let respelling = respelling.filter(|_| budget.reread_bytes <= REREAD_BYTES);
         let respelt = respelling.and_then(|r| r.apply(&text));
-        text = respelt.ok_or_else(|| with_unseen_cause(error, &text, lines_before))?;
+        text = respelt.ok_or_else(|| with_pasting_hint(error, &text, lines_before))?;
     }
 }
 
-/// Text from a web page has no-break spaces, which look right and which YAML takes for letters.
-fn with_unseen_cause(error: anyhow::Error, text: &str, lines_before: usize) -> anyhow::Error {
+/// Text copied from a page brings Markdown's fences, and no-break spaces, which look right and
+/// which YAML takes for letters.
+fn with_pasting_hint(error: anyhow::Error, text: &str, lines_before: usize) -> anyhow::Error {
+    if text.trim_start().starts_with("```") {
+        return error.hint("remove the ``` lines around the text");
+    }
     let is_misplaced = |line: &str| line.contains(":\u{a0}") || line.starts_with('\u{a0}');
     match text.lines().position(is_misplaced) {
         Some(at) => error.hint(format!(
