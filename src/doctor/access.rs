@@ -8,6 +8,8 @@ use super::report::{Finding, Report, Topic};
 use crate::base::parallel::lock;
 use crate::cluster::tiller::Installed;
 use crate::cluster::{Cluster, Query, Resource, unless_forbidden};
+use crate::protocol::defaults;
+use crate::tiller::rights;
 use anyhow::Result;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,7 +29,7 @@ const REVIEW: Resource = Resource::known(
     false,
 );
 /// Where releases and Tillers are by default, for a user who may not look everywhere.
-const USUAL_NAMESPACES: [&str; 2] = ["default", "kube-system"];
+const USUAL_NAMESPACES: [&str; 2] = ["default", defaults::TILLER_NAMESPACE];
 
 pub struct Scope<'a> {
     pub cluster: &'a Cluster,
@@ -149,12 +151,8 @@ impl<'a> Scope<'a> {
     pub fn tiller_may_read(&self, tiller: &Installed, records: &Resource) -> Result<Option<bool>> {
         let (namespace, account) = (&tiller.namespace, &tiller.service_account);
         let question = json!({
-            "user": format!("system:serviceaccount:{namespace}:{account}"),
-            "groups": [
-                "system:authenticated",
-                "system:serviceaccounts",
-                format!("system:serviceaccounts:{namespace}"),
-            ],
+            "user": rights::account_user(namespace, account),
+            "groups": rights::account_groups(namespace),
             "resourceAttributes": {"namespace": namespace, "verb": "list", "resource": records.plural},
         });
         self.review(&REVIEW, question)

@@ -12,7 +12,7 @@ pub use report::Report;
 
 use crate::base::{deadline, error};
 use crate::cluster::Cluster;
-use crate::protocol::{Common, Seconds, check_namespace};
+use crate::protocol::{Common, Seconds, check_namespace, defaults};
 use access::Scope;
 use anyhow::Result;
 use report::{Finding, Topic};
@@ -62,7 +62,7 @@ pub fn run(mut request: Request) -> Result<Report> {
     };
 
     let scope = Scope::new(&cluster, request.namespace.as_deref());
-    let stale_after = request.stale_after.unwrap_or(Seconds(1800));
+    let stale_after = request.stale_after.unwrap_or(defaults::STALE_AFTER);
     let tillers = report.attempt(Topic::Tillers, |report| {
         tillers::examine(&scope, helm.as_ref(), report)
     });

@@ -12,6 +12,7 @@ use crate::protocol::Seconds;
 use crate::storage::store::{Entry, Store};
 use crate::storage::{Backend, Format, Record, Status};
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use std::collections::BTreeMap;
 
 /// The only revisions that matter here. The rest of a history is never fetched.
@@ -145,7 +146,7 @@ fn check(cluster: &Cluster, release: &Release, stale_after: Seconds) -> Result<V
             remedy,
         )]);
     };
-    let mut findings = Vec::from_iter(stuck(cluster, &label, &newest, stale_after));
+    let mut findings = Vec::from_iter(stuck(&label, &newest, cluster.now(), stale_after));
     // An upgrade starts from the deployed revision's manifest.
     let deployed = match release
         .deployed
@@ -170,7 +171,7 @@ fn check(cluster: &Cluster, release: &Release, stale_after: Seconds) -> Result<V
     Ok(findings)
 }
 
-fn stuck(cluster: &Cluster, label: &str, newest: &Record, stale_after: Seconds) -> Option<Finding> {
+fn stuck(label: &str, newest: &Record, now: Timestamp, stale_after: Seconds) -> Option<Finding> {
     const RECOVER: &str = "`tillerman release apply` recovers it without an uninstall";
     let state = format!(
         "{label} is {} at revision {}",
@@ -181,7 +182,7 @@ fn stuck(cluster: &Cluster, label: &str, newest: &Record, stale_after: Seconds) 
         Status::Deployed | Status::Uninstalled => None,
         status if status.is_pending() => {
             let since = newest.last_deployed.map_or(0, |time| time.as_second());
-            let age = u64::try_from(cluster.now().as_second() - since).unwrap_or(0);
+            let age = u64::try_from(now.as_second() - since).unwrap_or(0);
             Some(match age >= stale_after.0 {
                 true => Finding::broken(format!("{state}, and has been stuck for {age}s"), RECOVER),
                 false => Finding::warning(

@@ -2,9 +2,9 @@
 
 use super::Request;
 use crate::base::error::failure;
-use crate::base::{progress, text};
+use crate::base::{limits, progress, text};
 use crate::cluster::{Cluster, Query, object, unless_forbidden};
-use crate::protocol::check_namespace;
+use crate::protocol::{check_name, check_namespace, defaults};
 use crate::storage::store::{self, Entry, Store};
 use crate::storage::{Backend, Format, Record, Status};
 use anyhow::{Context, Result};
@@ -54,6 +54,8 @@ pub fn find(cluster: &Cluster, request: &Request) -> Result<Found> {
             if !refused.is_empty() {
                 progress::say(format!("note: this user may not list {refused}"));
             }
+            // Both go into comments and a label, where HCL has no escapes.
+            check_name("the stored name", &found.record.name, limits::RELEASE_NAME)?;
             check_namespace("the stored namespace", &found.record.namespace)?;
             Ok(found)
         }
@@ -99,7 +101,9 @@ impl Search<'_> {
         );
         let mut all = Vec::new();
         if tiller.is_some() || request.driver.is_none() {
-            let usual = [Some("kube-system"), home].into_iter().flatten();
+            let usual = [Some(defaults::TILLER_NAMESPACE), home]
+                .into_iter()
+                .flatten();
             all = self.look(
                 Format::Helm2,
                 request.driver,

@@ -1,6 +1,6 @@
 //! Does one release's work, in an order that any kill leaves fit for a rerun.
 
-use super::decide::{Copy, Transfer, Work};
+use super::decide::{RevisionCopy, Transfer, Work};
 use super::inventory::{Source, Stub};
 use super::objects::Adoption;
 use super::observe::changed_meanwhile;
@@ -82,7 +82,7 @@ impl Actor<'_> {
         }
     }
 
-    fn copy(&self, namespace: &str, copy: &Copy) -> Result<()> {
+    fn copy(&self, namespace: &str, copy: &RevisionCopy) -> Result<()> {
         let name = object::name(&copy.secret);
         // A conflict may be this very write, after its answer was lost. Reading it back tells.
         unless_conflict(self.put_secret(namespace, &copy.secret))

@@ -31,14 +31,14 @@ pub struct Work {
 pub struct Transfer {
     pub create_namespace: bool,
     /// Newest first, so that Helm never takes an old revision for the last.
-    pub copies: Vec<Copy>,
+    pub copies: Vec<RevisionCopy>,
     pub adoptions: Vec<Adoption>,
     /// Objects that this user may not read, and so cannot mark.
     pub unreadable: Vec<String>,
     pub marker: Option<Value>,
 }
 
-pub struct Copy {
+pub struct RevisionCopy {
     pub record: Record,
     /// With a `resourceVersion` if it replaces an earlier copy.
     pub secret: Value,
@@ -92,7 +92,7 @@ pub fn triage(source: &Source, request: &Request) -> Result<Triage> {
 }
 
 pub fn decide(source: &Source, request: &Request, observed: Observed) -> Result<Work> {
-    let lineage = lineage::trace(&observed.history, &observed.seen);
+    let lineage = lineage::trace(&observed.history, &observed.in_helm3);
     let newest = source.records.last();
     let mut work = Work {
         receipt: Receipt {
@@ -147,7 +147,7 @@ fn check_at_rest(request: &Request, observed: &Observed) -> Result<()> {
     // A time far in the future comes from a wrong clock, and would block the release for good.
     let age = began.map(|began| observed.now.as_second().abs_diff(began.as_second()));
     match age {
-        Some(age) if age < request.stale_after() => Err(failure(
+        Some(age) if age < request.stale_after().0 => Err(failure(
             format!(
                 "revision {} has been {} for {age}s, so Tiller may still be at work",
                 newest.revision, newest.status
@@ -197,14 +197,14 @@ fn fill(transfer: &mut Transfer, observed: Observed) -> Result<Vec<String>> {
         ));
     }
     for record in history.copies {
-        let mut seen = observed.seen.iter();
-        let earlier = seen.find(|seen| seen.revision == record.revision);
+        let mut in_helm3 = observed.in_helm3.iter();
+        let earlier = in_helm3.find(|each| each.revision == record.revision);
         if earlier.is_none_or(|earlier| !earlier.is_exact) {
             let mut secret = storage::to_helm3(&record, &BTreeMap::new())?;
             if let Some(earlier) = earlier {
                 secret["metadata"]["resourceVersion"] = earlier.resource_version.as_str().into();
             }
-            transfer.copies.push(Copy { record, secret });
+            transfer.copies.push(RevisionCopy { record, secret });
         }
     }
     Ok(warnings)
@@ -246,7 +246,7 @@ fn doubt(observed: &Observed, lineage: &Lineage) -> Option<String> {
     match lineage {
         Lineage::Continued => None,
         Lineage::Copy { lacking } if lacking.is_empty() => None,
-        _ if observed.seen.is_empty() => Some(format!("its copy in {namespace} is gone")),
+        _ if observed.in_helm3.is_empty() => Some(format!("its copy in {namespace} is gone")),
         Lineage::Copy { lacking } => Some(format!(
             "its copy in {namespace} lacks revision {}",
             text::some_of(lacking, 10)

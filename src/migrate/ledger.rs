@@ -120,24 +120,29 @@ fn decode<T: DeserializeOwned>(stored: &Value, key: &str) -> Result<T> {
 mod tests {
     use super::*;
 
+    fn stored(fixture: &str) -> Value {
+        serde_json::from_str(fixture).unwrap()
+    }
+
     #[test]
-    fn the_first_formats_open_and_a_newer_one_is_refused() {
-        let mut stored = json!({
-            "metadata": {"labels": {"release": "web"}},
-            "data": {
-                "receipt": r#"{"format":1,"namespace":"shop","revision":7,"record":"u-1"}"#,
-                "all": r#"{"format":1,"change":"ab"}"#,
-            },
-        });
-        assert_eq!(decode::<StoredToken>(&stored, "all").unwrap().change, "ab");
+    fn the_first_format_of_a_receipt_opens_and_a_newer_one_is_refused() {
+        let mut stored = stored(include_str!("../../tests/data/formats/receipt-1.json"));
         let receipt = Receipt {
             namespace: "shop".into(),
             revision: 7,
-            record: "u-1".into(),
+            record: "0c9d4e1a-52b7-4f0b-8a36-7e5d2c1b9f48".into(),
         };
         assert_eq!(Receipt::decode(&stored).unwrap(), ("web".into(), receipt));
+
         stored["data"]["receipt"] = r#"{"format":2}"#.into();
         let error = Receipt::decode(&stored).unwrap_err();
         assert!(error.to_string().contains("format 2"));
+    }
+
+    #[test]
+    fn the_first_format_of_a_token_opens() {
+        let stored = stored(include_str!("../../tests/data/formats/migration-1.json"));
+        let token: StoredToken = decode(&stored, "all").unwrap();
+        assert_eq!(token.change, "15b86fb7748f4922");
     }
 }

@@ -26,7 +26,7 @@ impl Origin {
 
 /// A revision that Helm 3 or 4 has.
 #[derive(Clone, Debug)]
-pub struct Seen {
+pub struct Helm3Revision {
     pub revision: u32,
     status: Status,
     origin: Origin,
@@ -37,7 +37,7 @@ pub struct Seen {
     pub resource_version: String,
 }
 
-impl Seen {
+impl Helm3Revision {
     pub fn of(record: &Record, resource_version: &str, history: &History) -> Self {
         Self {
             revision: record.revision,
@@ -62,10 +62,10 @@ pub enum Lineage {
     Unrelated,
 }
 
-/// `seen` has Helm 3's revisions, oldest first, up to the first that is newer than Helm 2's last.
-pub fn trace(history: &History, seen: &[Seen]) -> Lineage {
+/// `in_helm3` has Helm 3's revisions, oldest first, up to the first that is newer than Helm 2's last.
+pub fn trace(history: &History, in_helm3: &[Helm3Revision]) -> Lineage {
     let newest = &history.newest;
-    let counterparts = seen.iter().filter_map(|each| {
+    let counterparts = in_helm3.iter().filter_map(|each| {
         let origin = history.origins.get(&each.revision)?;
         Some(*origin == each.origin)
     });
@@ -74,8 +74,10 @@ pub fn trace(history: &History, seen: &[Seen]) -> Lineage {
         return Lineage::Unrelated;
     }
 
-    let last = seen.iter().find(|each| each.revision == newest.revision);
-    if let Some(next) = seen.iter().find(|each| each.revision > newest.revision) {
+    let last = in_helm3
+        .iter()
+        .find(|each| each.revision == newest.revision);
+    if let Some(next) = in_helm3.iter().find(|each| each.revision > newest.revision) {
         // Helm prunes old revisions, and hands the time of the first one down to every later one.
         let follows = newest.first_deployed.is_some()
             && next.first_deployed == newest.first_deployed
@@ -86,7 +88,7 @@ pub fn trace(history: &History, seen: &[Seen]) -> Lineage {
             Lineage::Unrelated
         };
     }
-    if !seen.is_empty() && matches.is_empty() {
+    if !in_helm3.is_empty() && matches.is_empty() {
         return Lineage::Unrelated;
     }
     let is_removed = |status| matches!(status, Status::Uninstalled | Status::Uninstalling);
@@ -94,7 +96,7 @@ pub fn trace(history: &History, seen: &[Seen]) -> Lineage {
         return Lineage::Continued;
     }
     let revisions = history.copies.iter().rev().map(|copy| copy.revision);
-    let is_lacking = |revision: &u32| seen.iter().all(|each| each.revision != *revision);
+    let is_lacking = |revision: &u32| in_helm3.iter().all(|each| each.revision != *revision);
     Lineage::Copy {
         lacking: revisions.filter(is_lacking).collect(),
     }
@@ -108,8 +110,10 @@ mod tests {
 
     fn lineage(records: &[Record]) -> Lineage {
         let history = history(&[Superseded, Deployed], 10);
-        let seen = records.iter().map(|each| Seen::of(each, "", &history));
-        trace(&history, &seen.collect::<Vec<_>>())
+        let in_helm3 = records
+            .iter()
+            .map(|each| Helm3Revision::of(each, "", &history));
+        trace(&history, &in_helm3.collect::<Vec<_>>())
     }
 
     fn foreign(number: u32) -> Record {

@@ -3,7 +3,7 @@
 use super::Request;
 use super::history::{History, Selection};
 use super::inventory::{Source, Stage, Stub};
-use super::lineage::Seen;
+use super::lineage::Helm3Revision;
 use super::objects::{self, Listed};
 use crate::base::error::{Advice, failure};
 use crate::base::parallel::Memo;
@@ -30,7 +30,7 @@ pub struct Observed {
     pub history: History,
     pub namespace: NamespaceState,
     /// Helm 3's revisions of this name, oldest first, up to the first that Helm 2 never had.
-    pub seen: Vec<Seen>,
+    pub in_helm3: Vec<Helm3Revision>,
     /// Helm 3 has this name with its `configmap` driver.
     pub in_config_maps: bool,
     /// tillerman's markers for the Helm 2 release.
@@ -74,12 +74,12 @@ impl<'a> Observer<'a> {
             read_namespace(cluster, home).map(Arc::new)
         })?;
 
-        let mut seen = Vec::new();
+        let mut in_helm3 = Vec::new();
         for (revision, name) in namespace.records.get(&source.name).into_iter().flatten() {
             if let Some(secret) = cluster.get(&Resource::SECRET, home, name)? {
                 let record = storage::decode(Format::Helm3, Backend::Secret, &secret)?;
                 let version = object::text(&secret, "/metadata/resourceVersion");
-                seen.push(Seen::of(&record, version, &history));
+                in_helm3.push(Helm3Revision::of(&record, version, &history));
                 if *revision > history.newest.revision {
                     break;
                 }
@@ -108,7 +108,7 @@ impl<'a> Observer<'a> {
         Ok(Observed {
             now,
             namespace: namespace.state,
-            seen,
+            in_helm3,
             in_config_maps: namespace.in_config_maps.contains(&source.name),
             leased: markers.any(|held| is_leased(held, now)),
             old_markers,

@@ -13,11 +13,33 @@ use serde_json::{Map, Value};
 /// An error is what blocks the release.
 pub type Outcomes<'a> = [(&'a Source, Result<Answer>)];
 
+/// The `state` in a release's result.
+#[derive(Clone, Copy)]
+enum State {
+    Unmigrated,
+    Migrated,
+    Diverged,
+    Cleaned,
+    Blocked,
+}
+
+impl State {
+    fn word(self) -> &'static str {
+        match self {
+            Self::Unmigrated => "unmigrated",
+            Self::Migrated => "migrated",
+            Self::Diverged => "diverged",
+            Self::Cleaned => "cleaned",
+            Self::Blocked => "blocked",
+        }
+    }
+}
+
 pub fn settled(source: &Source, warning: Option<String>) -> Answer {
     let (state, reason) = match source.stage() {
-        Stage::Cleaned => ("cleaned", "migrated, and its Helm 2 records are gone"),
-        Stage::Diverged => ("diverged", "Helm 2 changed it after its migration"),
-        _ => ("migrated", "migrated"),
+        Stage::Cleaned => (State::Cleaned, "migrated, and its Helm 2 records are gone"),
+        Stage::Diverged => (State::Diverged, "Helm 2 changed it after its migration"),
+        _ => (State::Migrated, "migrated"),
     };
     let mut answer = describe(Action::None, reason, source, source.receipt.as_ref(), state);
     answer.warnings.extend(warning);
@@ -53,9 +75,9 @@ pub fn worked(verb: Verb, source: &Source, work: Work) -> Answer {
     }
 
     let state = match verb {
-        Verb::Apply if work.cleanup.is_some() => "cleaned",
-        Verb::Plan if work.transfer.is_some() => "unmigrated",
-        _ => "migrated",
+        Verb::Apply if work.cleanup.is_some() => State::Cleaned,
+        Verb::Plan if work.transfer.is_some() => State::Unmigrated,
+        _ => State::Migrated,
     };
     let (action, reason) = match steps.join(", ") {
         none if none.is_empty() => (Action::None, "migrated".to_owned()),
@@ -71,7 +93,7 @@ pub fn worked(verb: Verb, source: &Source, work: Work) -> Answer {
 fn blocked(source: &Source, cause: &anyhow::Error) -> Answer {
     let reason = format!("blocked: {}", error::cause(cause));
     let warning = [vec![reason.as_str()], error::hints(cause)].concat();
-    describe(Action::Unknown, &reason, source, None, "blocked").warn(warning.join("; "))
+    describe(Action::Unknown, &reason, source, None, State::Blocked).warn(warning.join("; "))
 }
 
 fn describe(
@@ -79,7 +101,7 @@ fn describe(
     reason: &str,
     source: &Source,
     receipt: Option<&Receipt>,
-    state: &str,
+    state: State,
 ) -> Answer {
     let newest = source.records.last().map(|stub| stub.revision);
     let revision = newest.or(receipt.map(|receipt| receipt.revision));
@@ -87,7 +109,7 @@ fn describe(
         .with("name", &source.name)
         .with("namespace", receipt.map_or("", |r| &r.namespace))
         .with("revision", revision.unwrap_or(0))
-        .with("state", state)
+        .with("state", state.word())
 }
 
 pub fn whole(request: &Request, inventory: &Inventory, outcomes: &Outcomes) -> Answer {

@@ -1,7 +1,7 @@
 //! The request.
 
 use crate::base::error::refusal;
-use crate::protocol::{Common, Seconds, check_name, check_namespace};
+use crate::protocol::{Common, Seconds, check_name, check_namespace, defaults};
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -33,7 +33,9 @@ pub struct Request {
 
 impl Request {
     pub(super) fn tiller_namespace(&self) -> &str {
-        self.tiller_namespace.as_deref().unwrap_or("kube-system")
+        self.tiller_namespace
+            .as_deref()
+            .unwrap_or(defaults::TILLER_NAMESPACE)
     }
 
     pub(super) fn max_history(&self) -> usize {
@@ -43,8 +45,8 @@ impl Request {
         }
     }
 
-    pub(super) fn stale_after(&self) -> u64 {
-        self.stale_after.map_or(1800, |seconds| seconds.0)
+    pub(super) fn stale_after(&self) -> Seconds {
+        self.stale_after.unwrap_or(defaults::STALE_AFTER)
     }
 
     pub(super) fn check(&self) -> Result<()> {

@@ -5,7 +5,7 @@ use crate::base::error::refusal;
 use crate::base::secret::{self, Secret};
 use crate::cluster::Backend;
 use crate::cluster::tiller::image;
-use crate::protocol::{check_name, check_namespace};
+use crate::protocol::{check_name, check_namespace, defaults};
 use anyhow::Result;
 use semver::Version;
 use serde_json::Value;
@@ -49,7 +49,10 @@ pub struct Tls {
 
 /// All that `status` and `destroy` need, so that they work when, say, a key's variable is not set.
 pub fn namespace(request: &Request) -> Result<String> {
-    let namespace = request.namespace.as_deref().unwrap_or("kube-system");
+    let namespace = request
+        .namespace
+        .as_deref()
+        .unwrap_or(defaults::TILLER_NAMESPACE);
     check_namespace("namespace", namespace)?;
     Ok(namespace.to_owned())
 }

@@ -1,11 +1,12 @@
 //! Tiller's Deployment: the default or the inherited one, with the request's fields laid over it.
 
 use super::checked::{Choices, Image};
-use super::merge::{fresh, merge};
+use super::flags::{flag, set_flag};
+use super::merge::{fresh, merge, replace};
 use super::spec::Listen;
-use crate::base::error::{failure, refusal};
+use crate::base::error::refusal;
 use crate::cluster::object;
-use crate::cluster::tiller::launch::{self, Flag, Launch};
+use crate::cluster::tiller::launch;
 use crate::cluster::tiller::{ACCOUNT_STAMP, NAME, image, is_loopback};
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -14,6 +15,7 @@ pub const TLS_SECRET: &str = "tiller-secret";
 /// On the TLS Secret and on the pods that started with its present content.
 pub const CERTIFICATE_STAMP: &str = "tillerman.io/certificate";
 pub const PORT: u16 = 44134;
+const PROBE_PORT: u16 = 44135;
 
 /// Helm finds Tiller's pods by these.
 pub fn labels() -> Value {
@@ -22,7 +24,7 @@ pub fn labels() -> Value {
 
 /// The `spec` of a Tiller that tillerman makes.
 pub fn default_spec(namespace: &str) -> Value {
-    let probe = |path: &str| json!({"httpGet": {"path": path, "port": 44135}, "initialDelaySeconds": 1, "timeoutSeconds": 1});
+    let probe = |path: &str| json!({"httpGet": {"path": path, "port": PROBE_PORT}, "initialDelaySeconds": 1, "timeoutSeconds": 1});
     json!({
         "replicas": 1,
         "selector": {"matchLabels": labels()},
@@ -41,7 +43,7 @@ pub fn default_spec(namespace: &str) -> Value {
                     ],
                     "ports": [
                         {"name": "tiller", "containerPort": PORT},
-                        {"name": "http", "containerPort": 44135},
+                        {"name": "http", "containerPort": PROBE_PORT},
                     ],
                     "livenessProbe": probe("/liveness"),
                     "readinessProbe": probe("/readiness"),
@@ -112,14 +114,6 @@ pub fn pod(deployment: &Value) -> &Value {
 pub fn container_mut(deployment: &mut Value) -> Option<&mut Value> {
     let index = launch::container_index(pod(deployment));
     deployment.pointer_mut(&format!("/spec/template/spec/containers/{index}"))
-}
-
-/// Replaces a field as a whole, or removes it for a null or an empty value.
-pub fn replace(object: &mut Value, key: &str, value: Value) {
-    merge(object, &json!({key: null}));
-    if ![json!(false), json!([]), json!({})].contains(&value) {
-        merge(object, &json!({key: value}));
-    }
 }
 
 fn configure_pod(pod: &mut Value, choices: &Choices) {
@@ -219,75 +213,4 @@ fn set_variable(container: &mut Value, name: &str, value: &str) {
         "name",
         json!({"name": name, "value": value}),
     );
-}
-
-fn flag<'a>(container: &'a Value, name: &str) -> Option<&'a str> {
-    Launch { container }.flag(name)
-}
-
-/// Gives a flag a value, or with `None` removes it. The other words stay as they are.
-fn set_flag(container: &mut Value, name: &str, value: Option<&str>) -> Result<()> {
-    if value.is_none() && flag(container, name).is_none() {
-        return Ok(());
-    }
-    let [mut command, mut args] = ["command", "args"].map(|list| without(&container[list], name));
-    if command.iter().chain(&args).any(|word| word == "-c") {
-        return Err(failure(
-            format!("a shell starts this Tiller, so its flag --{name} cannot be changed"),
-            "leave that field out, and give the container's whole `command` in `patch`",
-        ));
-    }
-    if let Some(value) = value {
-        // Older images have no entry point, so arguments alone would not start them.
-        if command.is_empty() && args.is_empty() {
-            command.push("/tiller".to_owned());
-        }
-        let last = if args.is_empty() {
-            &mut command
-        } else {
-            &mut args
-        };
-        last.push(format!("--{name}={value}"));
-    }
-    replace(container, "command", command.into());
-    replace(container, "args", args.into());
-    Ok(())
-}
-
-fn without(words: &Value, name: &str) -> Vec<String> {
-    let words = words.as_array().into_iter().flatten();
-    let mut words = words.filter_map(Value::as_str);
-    let mut kept = Vec::new();
-    while let Some(word) = words.next() {
-        match Flag::parse(word).filter(|flag| flag.name == name) {
-            Some(flag) if flag.takes_next_word() => drop(words.next()),
-            Some(_) => {}
-            None => kept.push(word.to_owned()),
-        }
-    }
-    kept
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_flag_is_replaced_where_it_stands_and_the_others_stay() {
-        let mut container = json!({"args": ["-storage", "sql", "--trace", "--tls"]});
-        set_flag(&mut container, "storage", Some("secret")).unwrap();
-        set_flag(&mut container, "tls", None).unwrap();
-        assert_eq!(container, json!({"args": ["--trace", "--storage=secret"]}));
-
-        let mut bare = json!({});
-        set_flag(&mut bare, "storage", Some("secret")).unwrap();
-        assert_eq!(bare, json!({"command": ["/tiller", "--storage=secret"]}));
-    }
-
-    #[test]
-    fn a_shell_command_is_not_edited() {
-        let mut container = json!({"command": ["sh", "-c", "/tiller --storage=secret"]});
-        assert!(set_flag(&mut container, "storage", Some("configmap")).is_err());
-        assert!(set_flag(&mut container, "tls", None).is_ok());
-    }
 }

@@ -1,6 +1,6 @@
 //! Merging Kubernetes objects, with lists of named items matched by name.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 /// What tells an item from its neighbours. One volume can be mounted twice, so the path comes first.
 fn identity(item: &Value) -> Option<&str> {
@@ -37,6 +37,14 @@ pub fn merge(target: &mut Value, patch: &Value) {
             }
         }
         (target, _) => *target = fresh(patch),
+    }
+}
+
+/// Replaces a field as a whole, or removes it for a null or an empty value.
+pub fn replace(object: &mut Value, key: &str, value: Value) {
+    merge(object, &json!({key: null}));
+    if ![json!(false), json!([]), json!({})].contains(&value) {
+        merge(object, &json!({key: value}));
     }
 }
 
@@ -100,7 +108,6 @@ fn is_empty(value: &Value) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
 
     #[test]
     fn named_items_merge_and_other_lists_are_replaced() {

@@ -3,10 +3,10 @@
 use super::checked::Choices;
 use super::objects::{Id, Kind, MADE_FOR};
 use super::releases::Releases;
-use super::rights;
 use super::spec::Rbac;
 use super::state::{self, State};
 use super::wanted::Wanted;
+use super::{deployment, rights};
 use crate::base::{error, parallel, secret};
 use crate::cluster::tiller::Installed;
 use crate::cluster::tiller::launch::Launch;
@@ -46,11 +46,7 @@ pub struct Found {
 impl Found {
     pub fn read(cluster: &Cluster, home: &str) -> Result<Self> {
         let tiller = Installed::find(cluster, home)?;
-        let pod = tiller
-            .iter()
-            .map(|it| super::deployment::pod(&it.deployment));
-        pod.filter_map(|pod| Launch::of(pod).flag("sql-connection-string"))
-            .for_each(secret::register);
+        tiller.iter().for_each(hide_database_password);
         let note = cluster.get(&Resource::CONFIG_MAP, home, state::NAME)?;
         Ok(Self {
             tiller,
@@ -96,6 +92,7 @@ impl Observed {
             found.admin_bindings.retain(rights::is_to_cluster_admin);
         }
         let wanted = Wanted::resolve(choices, &found)?;
+        hide_database_password(&wanted.tiller);
         let objects = belongings(cluster, home, &found, wanted.ids().cloned().collect())?;
         let mut running = found.tiller.iter();
         let same_storage = running.any(|it| it.storage == wanted.tiller.storage);
@@ -151,6 +148,13 @@ pub fn belongings(
     let seen = parallel::map(&ids, 4, |id| look(cluster, id));
     let pairs = ids.into_iter().zip(seen);
     pairs.map(|(id, seen)| Ok((id, seen?))).collect()
+}
+
+fn hide_database_password(tiller: &Installed) {
+    let launch = Launch::of(deployment::pod(&tiller.deployment));
+    if let Some(address) = launch.flag("sql-connection-string") {
+        secret::register(address);
+    }
 }
 
 fn look(cluster: &Cluster, id: &Id) -> Result<Seen> {

@@ -1,14 +1,29 @@
 //! Whom a RoleBinding or a ClusterRoleBinding names.
 
+use crate::cluster::object;
 use serde_json::Value;
 
+/// The user that a service account is to the API server.
+pub fn account_user(namespace: &str, account: &str) -> String {
+    format!("system:serviceaccount:{namespace}:{account}")
+}
+
+/// The groups of every service account in `namespace`.
+pub fn account_groups(namespace: &str) -> [String; 3] {
+    [
+        "system:authenticated".to_owned(),
+        "system:serviceaccounts".to_owned(),
+        format!("system:serviceaccounts:{namespace}"),
+    ]
+}
+
 fn subjects(binding: &Value) -> impl Iterator<Item = &Value> {
-    binding["subjects"].as_array().into_iter().flatten()
+    object::items(binding, "/subjects").iter()
 }
 
 /// Whether it names this very account.
 pub fn names_account(binding: &Value, namespace: &str, account: &str) -> bool {
-    let user = format!("system:serviceaccount:{namespace}:{account}");
+    let user = account_user(namespace, account);
     subjects(binding).any(|subject| match subject["kind"].as_str() {
         Some("ServiceAccount") => {
             let home = subject["namespace"].as_str();
@@ -22,8 +37,7 @@ pub fn names_account(binding: &Value, namespace: &str, account: &str) -> bool {
 
 /// Whether it names the account, or a group that the account is in.
 pub fn covers_account(binding: &Value, namespace: &str, account: &str) -> bool {
-    let own = format!("system:serviceaccounts:{namespace}");
-    let groups = ["system:authenticated", "system:serviceaccounts", &own];
+    let groups = account_groups(namespace);
     names_account(binding, namespace, account)
         || subjects(binding).any(|subject| {
             subject["kind"] == "Group" && groups.iter().any(|group| subject["name"] == *group)

@@ -3,7 +3,8 @@
 
 use super::objects::Id;
 use super::spec::Rbac;
-use crate::base::error::failure;
+use crate::cluster::object;
+use crate::storage::versioned;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -43,29 +44,13 @@ pub struct Inherited {
 
 impl State {
     pub fn read(config_map: &Value) -> Result<Self> {
-        let namespace = config_map["metadata"]["namespace"].as_str();
-        let place = format!("the ConfigMap {}/{NAME}", namespace.unwrap_or_default());
-        let text = config_map["data"]["state"].as_str().unwrap_or_default();
-        let stored: Value = serde_json::from_str(text).unwrap_or_default();
-        let state = match stored["format"].as_u64() {
-            Some(FORMAT) => serde_json::from_value(stored).ok(),
-            Some(newer) if newer > FORMAT => {
-                return Err(failure(
-                    format!("{place} has format {newer}, and this tillerman knows only {FORMAT}"),
-                    "upgrade tillerman",
-                ));
-            }
-            _ => None,
-        };
-        state.ok_or_else(|| {
-            failure(
-                format!("{place}, tillerman's note on this Tiller, is damaged"),
-                "delete it; the next apply takes Tiller over as it is",
-            )
-        })
+        let place = format!("the ConfigMap {}/{NAME}", object::namespace(config_map));
+        let text = object::text(config_map, "/data/state");
+        versioned::decode(text.as_bytes(), FORMAT, &place)
     }
 
     pub fn config_map(&self, namespace: &str) -> Value {
+        // Format 1 has all its keys sorted, while `versioned::encode` puts `format` first.
         let mut stored = json!(self);
         stored["format"] = FORMAT.into();
         json!({
@@ -91,22 +76,18 @@ mod tests {
     }
 
     #[test]
-    fn the_first_format_opens() {
-        let state = read(
-            r#"{"format": 1, "owner": "o", "change": "c", "digest": "d", "finished_once": true,
-                "deployment": {"spec": {}},
-                "objects": [{"kind": "ServiceAccount", "namespace": "team", "name": "tiller"}],
-                "inherited": {"spec": {}, "rbac": "none", "service": true, "account_uid": "u"}}"#,
-        )
-        .unwrap();
+    fn the_first_format_opens_and_is_written_back_byte_for_byte() {
+        let fixture = include_str!("../../tests/data/formats/tiller-1.json");
+        let stored: Value = serde_json::from_str(fixture).unwrap();
+        let state = State::read(&stored).unwrap();
         assert_eq!(state.objects, [Id::account("team", "tiller")].into());
         assert_eq!(state.inherited.as_ref().unwrap().rbac, Rbac::None);
-        assert_eq!(State::read(&state.config_map("team")).unwrap(), state);
+        assert_eq!(state.config_map("team"), stored);
     }
 
     #[test]
     fn a_newer_or_a_damaged_one_is_refused() {
-        assert!(render(&read(r#"{"format": 2}"#).unwrap_err()).contains("upgrade tillerman"));
+        assert!(render(&read(r#"{"format": 2}"#).unwrap_err()).contains("has format 2"));
         assert!(render(&read("{").unwrap_err()).contains("damaged"));
     }
 }

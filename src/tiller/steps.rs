@@ -1,7 +1,7 @@
 //! The writes that take each object from what it is to what is wanted.
 
-use super::deployment::{self, CERTIFICATE_STAMP, TLS_SECRET, container_mut, replace};
-use super::merge::{merge, prune};
+use super::deployment::{self, CERTIFICATE_STAMP, TLS_SECRET, container_mut};
+use super::merge::{merge, prune, replace};
 use super::objects::{self, Id, Kind, MADE_FOR, Object};
 use super::observe::{Observed, Seen};
 use crate::base::digest::Digest;
@@ -164,7 +164,7 @@ fn certificate_stamp(observed: &Observed) -> Option<String> {
         ] {
             digest.add(part.to_string());
         }
-        digest.finish().chars().take(16).collect()
+        digest.finish_short()
     }))
 }
 
