@@ -1,8 +1,11 @@
 //! A canary in every secret field shows in no output, no child's arguments or environment, and
 //! no file. Every run here has `debug` and `show_values` on.
 
+use std::collections::BTreeSet;
 use std::fs;
+use std::path::Path;
 
+use crate::helm2::stand_in::{self, StandIn};
 use crate::support::*;
 
 /// Every canary starts with this, so one search finds them all.
@@ -32,6 +35,19 @@ data:
 {{- if .Values.refuse }}{{ fail (printf \"%v is weak\" .Values.refuse) }}{{ end }}
 ";
 
+/// Notes a call, and waits while the file `hold` has a part of its command line.
+const WATCHER: &str = r#"#!/bin/sh
+name=$(basename "$0")
+{ echo "$name" "$@"; env; } >>"WORK/calls"
+while held=$(cat "WORK/hold" 2>/dev/null); do
+  case "$name $*" in
+    *"$held"*) : >"WORK/holding"; sleep 0.05 ;;
+    *) break ;;
+  esac
+done
+exec "REAL" "$@"
+"#;
+
 /// A sandbox whose kubectl and helm note how they were called.
 struct Watched {
     t: Sandbox,
@@ -44,16 +60,18 @@ fn canary(place: &str) -> String {
     format!("{CANARY}-{place}")
 }
 
+fn watch(t: &Sandbox, name: &str, real: &Path) {
+    let script = WATCHER
+        .replace("WORK", t.path("").to_str().unwrap())
+        .replace("REAL", real.to_str().unwrap());
+    t.put_on_path(name, &t.script(name, &script));
+}
+
 impl Watched {
     fn new(helm: Helm) -> Self {
         let t = Sandbox::new();
-        for (name, real) in [("helm", helm.path()), ("kubectl", t.version().kubectl())] {
-            let log = t.path("calls");
-            let script = format!(
-                "#!/bin/sh\n{{ echo {name} \"$@\"; env; }} >>{log:?}\nexec {real:?} \"$@\"\n"
-            );
-            t.put_on_path(name, &t.script(name, &script));
-        }
+        watch(&t, "helm", &helm.path());
+        watch(&t, "kubectl", &t.version().kubectl());
         t.chart("vault", &[("templates/all.yaml", SECRET)]);
         Self {
             credentials: vec![key_line(&t.administrator().key)],
@@ -87,16 +105,47 @@ impl Watched {
         eventually("the temporary folder to go", || {
             fs::read_dir(self.t.tmp()).unwrap().next().is_none()
         });
-        let files =
-            [self.t.home(), self.t.cache(), self.t.path("")].map(|folder| files_under(&folder));
-        for secret in self.credentials.iter().map(String::as_str).chain([CANARY]) {
+        for secret in self.secrets() {
             outcome.hides(secret);
-            files
-                .iter()
-                .flatten()
-                .for_each(|(_, content)| assert_hidden(secret, content));
         }
+        self.check_files();
         outcome
+    }
+
+    fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.credentials.iter().map(String::as_str).chain([CANARY])
+    }
+
+    #[track_caller]
+    fn check_files(&self) {
+        let t = &self.t;
+        for folder in [t.home(), t.cache(), t.tmp(), t.path("")] {
+            for content in files_under(&folder).values() {
+                self.secrets()
+                    .for_each(|secret| assert_hidden(secret, content));
+            }
+        }
+    }
+
+    /// Kills an apply once `has_come` that far, and checks both before and after.
+    #[track_caller]
+    fn kill_apply(&self, resource: &str, request: &Value, has_come: impl Fn() -> bool) {
+        let mut apply = self.call(resource, "apply", request).spawn();
+        eventually("the moment to kill", || !apply.is_running() || has_come());
+        assert!(apply.is_running(), "it ended early:\n{}", apply.output());
+        self.check_files();
+        let killed = apply.kill();
+        let _ = fs::remove_file(self.t.path("hold"));
+        assert_eq!(self.check(killed).code, None);
+    }
+
+    /// Kills an apply while a child with `words` in its command line holds its secrets.
+    #[track_caller]
+    fn kill_apply_during(&self, words: &str, resource: &str, request: &Value) {
+        let holding = self.t.path("holding");
+        let _ = fs::remove_file(&holding);
+        self.t.write("hold", words);
+        self.kill_apply(resource, request, || holding.exists());
     }
 
     fn calls(&self) -> String {
@@ -116,6 +165,35 @@ fn secret_fields() -> Value {
         "set_from_env": {"variable": "VALUE"},
         "set": {"marked": canary("set"), "pin": "86753091", "plain": "in-the-open"},
         "values": format!("document: {}", canary("document")),
+    })
+}
+
+/// Each secret field of `kubernetes`, with a value that the cluster does not take.
+fn false_credentials(w: &Watched) -> [Value; 6] {
+    let talkative = "#!/bin/sh\necho \"$KEY is no good\" >&2\nexit 1\n";
+    let talkative = w.t.script("login", talkative);
+    let key = format!(
+        "-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n",
+        canary("key")
+    );
+    let proxy = format!("ftp://ann:{}@127.0.0.1:{}", canary("proxy"), free_port());
+    [
+        json!({"token": canary("token")}),
+        json!({"token": canary("two\nlines")}),
+        json!({"username": "ann", "password": canary("password")}),
+        json!({"client_certificate": w.t.administrator().certificate, "client_key": key}),
+        json!({"exec": {"command": talkative, "env": {"KEY": canary("plugin")}}}),
+        json!({"token": "abcd", "proxy_url": proxy}),
+    ]
+}
+
+/// A release of Helm 2 behind `certificates`, whose client's key is now watched for.
+fn behind_tls(w: &mut Watched, certificates: &Certificates, tiller_host: &str) -> Value {
+    let Certificates { ca, client, .. } = certificates;
+    w.credentials.push(key_line(&client.key));
+    json!({
+        "name": "safe", "drift": "ignore", "tiller_host": tiller_host, "tiller_namespace": w.t.namespace,
+        "tiller_tls": {"ca_certificate": ca.certificate, "certificate": client.certificate, "key": client.key},
     })
 }
 
@@ -224,25 +302,19 @@ fn tiller_keeps_its_key_and_the_connection_its_credentials() {
     let mut request = json!({"rbac": "none", "wait": false, "kubernetes": account.inline});
     request["tls"] = crate::tiller::tls_of(&certificates);
     w.run("tiller", "apply", &request).ok();
+    let mut with_database = request.clone();
+    let flag = format!("--sql-connection-string=db://ann:{}@db", canary("sql"));
+    let pod = json!({"containers": [{"name": "tiller", "args": [flag]}]});
+    with_database["patch"] = json!({"spec": {"template": {"spec": pod}}});
+    w.run("tiller", "plan", &with_database)
+        .ok()
+        .mentions("diff", "args");
     request["tls"] = json!({"ca_certificate": renewed.ca.certificate, "certificate": renewed.server.certificate, "key_env": "TLS_KEY"});
     for verb in ["plan", "apply", "destroy"] {
         w.run("tiller", verb, &request).ok().has("changed", "true");
     }
 
-    let talkative =
-        w.t.script("login", "#!/bin/sh\necho \"$KEY is no good\" >&2\nexit 1\n");
-    let key = format!(
-        "-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n",
-        canary("key")
-    );
-    for credentials in [
-        json!({"token": canary("token")}),
-        json!({"token": canary("two\nlines")}),
-        json!({"username": "ann", "password": canary("password")}),
-        json!({"client_certificate": renewed.client.certificate, "client_key": key}),
-        json!({"exec": {"command": talkative, "env": {"KEY": canary("plugin")}}}),
-        json!({"token": "abcd", "proxy_url": format!("ftp://ann:{}@127.0.0.1:{}", canary("proxy"), free_port())}),
-    ] {
+    for credentials in false_credentials(&w) {
         let request = json!({"kubernetes": w.t.inline_with(credentials)});
         let failed = w.run("tiller", "plan", &request);
         assert_ne!(failed.code, Some(0), "{failed}");
@@ -258,13 +330,122 @@ fn a_kill_leaves_no_secret_behind() {
     request["chart"] = json!(w.t.dep_chart());
     request["kubernetes"] = w.t.inline();
     request["sensitive_fields"] = json!(["/set/marked", "/values"]);
-    let mut apply = w.call("release", "apply", &request).spawn();
-    eventually("Helm to wait", || {
-        !apply.is_running() || w.t.exists("deployment", "web")
-    });
-    for content in files_under(&w.t.tmp()).values() {
-        assert_hidden(CANARY, content);
-        assert_hidden(&w.credentials[0], content);
+    w.kill_apply("release", &request, || w.t.exists("deployment", "web"));
+}
+
+#[test]
+fn a_kill_leaves_no_credential_behind() {
+    let mut w = Watched::new(Helm::V3);
+    for credentials in false_credentials(&w) {
+        let request = json!({"kubernetes": w.t.inline_with(credentials)});
+        w.kill_apply_during("kubectl proxy", "tiller", &request);
     }
-    assert_eq!(w.check(apply.kill()).code, None);
+
+    let repository = w.t.repository(None);
+    repository.publish(&w.t.path("charts/vault"), "1.0.0");
+    repository.require_login("ann", &canary("login"));
+    let request = json!({
+        "name": "web", "chart": "vault", "repository": repository.url,
+        "repository_username": "ann", "repository_password": canary("login"),
+    });
+    w.kill_apply_during("helm repo", "release", &request);
+    drop(repository);
+
+    let certificates = w.t.certificates();
+    w.credentials.push(key_line(&certificates.server.key));
+    w.t.pause_node(&w.t.namespace);
+    let request = json!({"rbac": "none", "tls": crate::tiller::tls_of(&certificates)});
+    w.kill_apply("tiller", &request, || {
+        w.t.exists("deployment", "tiller-deploy")
+    });
+}
+
+#[test]
+fn the_key_for_tiller_stays_hidden_when_helm_2_fails_succeeds_or_is_killed() {
+    let mut w = Watched::new(Helm::V3);
+    let certificates = w.t.certificates();
+    let host = format!("127.0.0.1:{}", free_port());
+    let mut request = behind_tls(&mut w, &certificates, &host);
+    request["chart"] = json!(stand_in::chart("web"));
+    request["set"] = json!({"greeting": "one"});
+    let helm = StandIn::new(&w.t);
+    watch(&w.t, "helm", &w.t.path("stand-in/helm"));
+
+    helm.replay("install", "unauthorized-upgrade");
+    w.kill_apply_during("--tls-key", "release", &request);
+    w.run("release", "apply", &request).fails();
+
+    helm.replay("install", "install-first");
+    helm.leave("install", "secret-deployed");
+    w.run("release", "apply", &request).ok();
+    let arguments = helm.given("install", "arguments").unwrap();
+    assert!(arguments.contains("--tls-key"), "{arguments}");
+}
+
+#[test]
+#[ignore = "needs Helm 2: set TILLERMAN_TEST_HELM2"]
+fn helm2_live_keeps_the_key_for_tiller() {
+    let mut w = Watched::new(Helm::V2);
+    let (ours, theirs) = (w.t.certificates(), w.t.certificates());
+    let tiller = w.t.start_tiller(TillerOptions {
+        tls: Some(ours.clone()),
+        ..TillerOptions::default()
+    });
+    let [mut refused, mut request] =
+        [&theirs, &ours].map(|tls| behind_tls(&mut w, tls, &tiller.host));
+    for each in [&mut refused, &mut request] {
+        each["chart"] = json!(w.t.cm_chart());
+        each["tiller_connection_timeout"] = json!(2);
+    }
+    w.run("release", "apply", &refused)
+        .fails()
+        .says("`tiller_tls`");
+    request["tiller_connection_timeout"] = Value::Null;
+    for verb in ["apply", "destroy"] {
+        w.run("release", verb, &request).ok().has("changed", "true");
+    }
+}
+
+/// Adds the names of the fields that are marked `writeOnly`, or that name a variable.
+fn find_secret_fields(schema: &Value, path: &str, found: &mut BTreeSet<String>) {
+    if schema["writeOnly"] == true || path.ends_with("_env") {
+        found.insert(path.trim_start_matches('.').to_owned());
+    }
+    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+        find_secret_fields(field, &format!("{path}.{name}"), found);
+    }
+    let alternatives = schema["anyOf"].as_array().into_iter().flatten();
+    let members = ["additionalProperties", "items"].map(|key| schema.get(key));
+    for inner in alternatives.chain(members.into_iter().flatten()) {
+        find_secret_fields(inner, path, found);
+    }
+}
+
+/// When this fails, give the new field a canary above, and then list it here.
+#[test]
+fn every_secret_field_has_a_canary() {
+    let t = Sandbox::offline();
+    let mut found = BTreeSet::new();
+    // A stack's members have the fields of a release.
+    for request in ["tiller", "release", "migrate", "doctor"] {
+        let schema = t.tillerman(["schema", request]).run().json();
+        find_secret_fields(&schema, "", &mut found);
+    }
+    let with_canary = [
+        "kubernetes.client_key",
+        "kubernetes.exec.env",
+        "kubernetes.password",
+        "kubernetes.proxy_url",
+        "kubernetes.token",
+        "kubernetes.token_env",
+        "repository_password",
+        "repository_password_env",
+        "sensitive_values",
+        "set_from_env",
+        "set_sensitive",
+        "tiller_tls.key",
+        "tls.key",
+        "tls.key_env",
+    ];
+    assert_eq!(Vec::from_iter(found), with_canary);
 }

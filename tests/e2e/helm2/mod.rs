@@ -3,4 +3,4 @@
 mod helm2_live;
 mod replayed_calls;
 mod replayed_states;
-mod stand_in;
+pub mod stand_in;
