@@ -2,6 +2,7 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+#[expect(dead_code, reason = "only tests/values.rs uses all of it")]
 mod common;
 
 use std::collections::BTreeMap;

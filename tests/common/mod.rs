@@ -1,7 +1,5 @@
 //! Seeded generators, shared by the property tests here and those against the real Helm.
 
-#![allow(dead_code)]
-
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;

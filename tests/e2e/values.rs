@@ -1,6 +1,7 @@
 //! The reader, the writer, paths and converted records, against the real Helm.
 
 #[path = "../common/mod.rs"]
+#[expect(dead_code, reason = "only tests/values.rs uses all of it")]
 mod common;
 
 use std::collections::BTreeMap;

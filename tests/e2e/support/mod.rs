@@ -18,8 +18,6 @@
 //! A test that needs Helm 2 has `helm2_live` in its path, and is marked
 //! `#[ignore = "needs Helm 2: set TILLERMAN_TEST_HELM2"]`.
 
-#![allow(dead_code, unused_imports)]
-
 mod accounts;
 mod audit;
 mod by_hand;
@@ -42,17 +40,15 @@ mod wait;
 pub use serde_json::{Value, json};
 
 pub use accounts::{Account, rule};
-pub use audit::ApiRequest;
 pub use call::{Call, Running};
 pub use certificates::{Certificates, KeyPair};
 pub use control_plane::ControlPlane;
 pub use outcome::{Outcome, Reply, assert_hidden};
-pub use proxy::{Fault, Proxy};
+pub use proxy::Fault;
 pub use registry::Registry;
-pub use repository::Repository;
 pub use sandbox::{Sandbox, files_under};
 pub use server::{HttpRequest, Server};
 pub use terraform::{Flavour, Terraform};
 pub use tiller::{Tiller, TillerOptions};
 pub use tools::{Helm, Kubernetes, binary, project_path, tool};
-pub use wait::{eventually, eventually_some, free_port};
+pub use wait::{eventually, free_port};

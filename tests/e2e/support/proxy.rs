@@ -59,11 +59,6 @@ impl Proxy {
     pub fn serve_below(&self, prefix: &str) {
         self.tell(json!({"prefix": prefix}));
     }
-
-    /// Forgets the faults that are left.
-    pub fn heal(&self) {
-        self.tell(json!({"heal": true}));
-    }
 }
 
 impl std::ops::Deref for Proxy {

@@ -1,6 +1,5 @@
 //! A real Tiller, as a process on loopback. Only for `helm2_live` tests.
 
-use std::fs;
 use std::net::TcpStream;
 use std::path::PathBuf;
 
@@ -25,9 +24,8 @@ pub struct Tiller {
     /// `127.0.0.1:PORT`, for `tiller_host`.
     pub host: String,
     pub namespace: String,
-    log: PathBuf,
     helm: Call,
-    process: Tethered,
+    _process: Tethered,
 }
 
 impl Sandbox {
@@ -87,9 +85,8 @@ impl Sandbox {
         Tiller {
             host,
             namespace,
-            log,
             helm,
-            process,
+            _process: process,
         }
     }
 }
@@ -104,9 +101,5 @@ impl Tiller {
     #[track_caller]
     pub fn helm<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Outcome {
         self.helm_call(args).run().succeeds()
-    }
-
-    pub fn log(&self) -> String {
-        fs::read_to_string(&self.log).unwrap()
     }
 }

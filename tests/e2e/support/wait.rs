@@ -14,7 +14,7 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// Waits until `look` finds something, and returns that.
 #[track_caller]
-pub fn eventually_some<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+fn eventually_some<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let started = Instant::now();
     let mut pause = Duration::from_millis(20);
     loop {

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use super::lifecycle::ONE_RELEASE;
 use super::{assert_in_order, configure, installed};
 use crate::support::*;
 
@@ -176,23 +177,11 @@ fn a_kubeconfig_written_in_the_same_apply_is_used_and_never_the_ambient_one() {
     );
 }
 
-const MOVABLE: &str = r#"
-variable "kubernetes" { default = null }
-
-module "web" {
-  source     = "../../modules/release"
-  kubernetes = var.kubernetes
-  name       = "web"
-  namespace  = local.namespace
-  chart      = local.chart
-}
-"#;
-
 #[test]
 fn a_release_follows_its_cluster_and_another_clusters_is_left_alone() {
     let (shared, private) = (Sandbox::new(), Sandbox::private(Kubernetes::Current));
     let on_private = || private.history_in(Helm::V3, &shared.namespace, "web").len();
-    let terraform = configure(&shared, Flavour::Terraform, MOVABLE);
+    let terraform = configure(&shared, Flavour::Terraform, ONE_RELEASE);
     terraform
         .var("kubernetes", private.inline())
         .apply()

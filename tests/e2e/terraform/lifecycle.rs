@@ -156,7 +156,8 @@ fn the_main_job_on_opentofu() {
     main_job(Flavour::OpenTofu);
 }
 
-const ONE_RELEASE: &str = r#"
+pub(super) const ONE_RELEASE: &str = r#"
+variable "kubernetes" { default = null }
 variable "values" { default = [] }
 variable "drift" { default = null }
 variable "enabled" { default = true }
@@ -164,6 +165,7 @@ variable "keep" { default = null }
 
 module "web" {
   source          = "../../modules/release"
+  kubernetes      = var.kubernetes
   enabled         = var.enabled
   name            = "web"
   namespace       = local.namespace

@@ -25,8 +25,6 @@ class Proxy(Handler):
     @classmethod
     def obey(cls, order: Json) -> None:
         with faults_lock:
-            if "heal" in order:
-                faults.clear()
             if "inject" in order:
                 faults.append(order["inject"])
             if "prefix" in order:
