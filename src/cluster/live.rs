@@ -1,6 +1,6 @@
 //! The live objects that a manifest names, read side by side and at a cost that follows their number.
 
-use super::manifest::ObjectId;
+use super::manifest::{Document, ObjectId};
 use super::{Cluster, Page, Query, Resource, object, unless_forbidden, unless_missing};
 use crate::base::parallel;
 use anyhow::{Context, Result};
@@ -91,6 +91,29 @@ pub fn fetch(cluster: &Cluster, wanted: &[(&Value, &str)]) -> Result<Vec<Live>> 
         record(*at, live?);
     }
     Ok(answers)
+}
+
+/// `fetch` for objects that have one default namespace.
+pub fn fetch_in<'a>(
+    cluster: &Cluster,
+    namespace: &str,
+    objects: impl IntoIterator<Item = &'a Value>,
+) -> Result<Vec<Live>> {
+    let objects = objects.into_iter().map(|object| (object, namespace));
+    fetch(cluster, &Vec::from_iter(objects))
+}
+
+/// `fetch` for one release's documents.
+pub fn of_documents(
+    cluster: &Cluster,
+    namespace: &str,
+    documents: &[Document],
+) -> Result<Vec<Live>> {
+    fetch_in(
+        cluster,
+        namespace,
+        documents.iter().map(|each| &each.object),
+    )
 }
 
 fn resource_of(cluster: &Cluster, object: &Value) -> Result<Option<Resource>> {

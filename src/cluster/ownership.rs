@@ -1,4 +1,4 @@
-//! The marks by which Helm 3 and 4 know a release's objects. They are not in its manifest.
+//! The marks by which Helm 3 and 4 know a release's objects, and the one that spares an object.
 
 use super::object;
 use serde_json::{Value, json};
@@ -8,6 +8,7 @@ pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const HELM: &str = "Helm";
 pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 /// Helm's field manager, whatever its program is called.
 pub const FIELD_MANAGER: &str = "helm";
 
@@ -22,4 +23,29 @@ pub fn marks(release: &str, namespace: &str) -> Value {
 /// The name and namespace of the release that has marked this object.
 pub fn owner(object: &Value) -> Option<(&str, &str)> {
     object::annotation(object, RELEASE_NAME).zip(object::annotation(object, RELEASE_NAMESPACE))
+}
+
+/// Whether the object is marked as this release's. `None` if it names no release.
+pub fn is_of(object: &Value, release: &str, namespace: &str) -> Option<bool> {
+    let is_home = object::annotation(object, RELEASE_NAMESPACE).is_none_or(|its| its == namespace);
+    Some(object::annotation(object, RELEASE_NAME)? == release && is_home)
+}
+
+/// Whether an uninstall leaves the object: any policy but `delete` does, on every Helm.
+pub fn is_kept(object: &Value) -> bool {
+    object::annotation(object, RESOURCE_POLICY).is_some_and(|policy| policy != "delete")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_policy_but_delete_keeps_an_object() {
+        let with = |policy| json!({"metadata": {"annotations": {RESOURCE_POLICY: policy}}});
+        for policy in ["keep", "Keep", "retain", ""] {
+            assert!(is_kept(&with(policy)), "{policy}");
+        }
+        assert!(!is_kept(&with("delete")) && !is_kept(&json!({})));
+    }
 }

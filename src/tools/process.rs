@@ -68,7 +68,6 @@ impl Program {
             program: self.clone(),
             arguments: Vec::new(),
             environment: std::iter::once(collector).chain(inherited).collect(),
-            folder: None,
             input: Vec::new(),
             shared: Vec::new(),
             may_finish: false,
@@ -87,7 +86,6 @@ pub struct Command {
     program: Program,
     arguments: Vec<OsString>,
     environment: BTreeMap<OsString, OsString>,
-    folder: Option<PathBuf>,
     input: Vec<u8>,
     shared: Vec<PrivateFile>,
     may_finish: bool,
@@ -130,11 +128,6 @@ impl Command {
     pub fn env_without(mut self, unwanted: impl Fn(&str) -> bool) -> Self {
         self.environment
             .retain(|name, _| !unwanted(&name.to_string_lossy()));
-        self
-    }
-
-    pub fn in_folder(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.folder = Some(folder.into());
         self
     }
 
@@ -204,7 +197,7 @@ impl Command {
         // Files, not pipes: if we are killed, a pipe would kill Helm with SIGPIPE as it reports
         // that it was cancelled, before it has marked its revision failed.
         let (stdout, stderr) = (scratch::unnamed(b"")?, scratch::unnamed(b"")?);
-        let mut expression = duct::cmd(&self.program.path, &self.arguments)
+        let expression = duct::cmd(&self.program.path, &self.arguments)
             .full_env(&self.environment)
             .stdin_file(scratch::unnamed(&self.input)?)
             .stdout_file(stdout.try_clone()?)
@@ -224,9 +217,6 @@ impl Command {
                 unsafe { command.process_group(0).pre_exec(prepare) };
                 Ok(())
             });
-        if let Some(folder) = &self.folder {
-            expression = expression.dir(folder);
-        }
         let handle = expression
             .start()
             .with_context(|| format!("cannot start {}", self.program.path.display()))?;

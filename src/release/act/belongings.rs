@@ -7,7 +7,8 @@
 use super::{records, tiller_traces};
 use crate::cluster::live::{self, Live};
 use crate::cluster::manifest::{self, Document, ObjectId};
-use crate::cluster::{Resource, drift, object};
+use crate::cluster::ownership::{self, is_kept};
+use crate::cluster::{Resource, drift, object, removed_apis};
 use crate::release::context::Run;
 use crate::release::observe::{self, Seen};
 use crate::release::spec::Target;
@@ -98,11 +99,8 @@ pub fn set_straight<'a>(
             });
         }
     }
-    let wanted: Vec<_> = listings
-        .iter()
-        .map(|listing| (&listing.document.object, target.namespace.as_str()))
-        .collect();
-    let live = live::fetch(run.cluster, &wanted)?;
+    let objects = listings.iter().map(|listing| &listing.document.object);
+    let live = live::fetch_in(run.cluster, &target.namespace, objects)?;
     let chosen = choose(target, base, &listings, &live);
     let of_base = |listing: &&Listing| listing.revision.record.revision == base.record.revision;
     if chosen.len() == listings.iter().filter(of_base).count()
@@ -166,7 +164,7 @@ fn serve(run: &Run, document: &mut Document) -> Result<bool> {
     let text = values::to_yaml(&document.object);
     let rewritten = run
         .cluster
-        .asking_what_is_served(|served| crate::cluster::removed_apis::rewrite(&text, served))?;
+        .asking_what_is_served(|served| removed_apis::rewrite(&text, served))?;
     let Some(converted) = manifest::parse(&rewritten)?.pop() else {
         return Ok(false);
     };
@@ -250,19 +248,9 @@ fn is_deployed(target: &Target, listing: &Listing, listings: &[Listing]) -> bool
         .any(|other| other.revision.record.status == Status::Deployed && id(other) == id(listing))
 }
 
-/// The release that Helm 3 or 4 has marked the object as belonging to: `Some(true)` if it is this one.
+/// Whether Helm 3 or 4 has marked the object as this release's. `None` if it bears no mark.
 pub fn is_marked_as(target: &Target, live: &Value) -> Option<bool> {
-    let name = object::annotation(live, crate::cluster::ownership::RELEASE_NAME)?;
-    Some(
-        name == target.name
-            && object::annotation(live, crate::cluster::ownership::RELEASE_NAMESPACE)
-                .is_none_or(|namespace| namespace == target.namespace),
-    )
-}
-
-pub fn is_kept(object: &Value) -> bool {
-    object::annotation(object, "helm.sh/resource-policy")
-        .is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
+    ownership::is_of(live, &target.name, &target.namespace)
 }
 
 /// Whether `listing`'s revision has a claim to the live object. `all` are the listings of that object.

@@ -1,25 +1,22 @@
-//! One `helm install` or `helm upgrade`, and what follows if it fails.
+//! One `helm install` or `helm upgrade`.
 
 use super::waiting::Making;
-use super::{belongings, crds, destroy, leftover_hooks, records, say, waiting};
-use crate::base::error::{self, Advice};
+use super::{belongings, crds, failed_deploy, leftover_hooks, records, say, waiting};
+use crate::base::error;
 use crate::base::secret;
 use crate::chart::Chart;
-use crate::cluster::live::{self, Live};
 use crate::cluster::manifest::Document;
-use crate::cluster::object;
 use crate::release::context::Run;
 use crate::release::decide::Step;
 use crate::release::fields::CrdPolicy;
-use crate::release::observe::{self, Seen, validation};
+use crate::release::observe::{self, validation};
 use crate::release::plan::Assessment;
 use crate::release::spec::Spec;
 use crate::storage::lease::Lease;
-use crate::storage::store::Stored;
 use crate::storage::{Edit, Status};
 use crate::tools::helm::errors;
 use crate::tools::helm::release::{Attempt, Client, Mode};
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 
 /// Returns Helm's warnings.
 pub fn deploy(
@@ -118,7 +115,7 @@ pub fn deploy(
     };
     let making = Making {
         lease,
-        revision: next_revision(seen),
+        revision: seen.next_revision(),
         labelled: run.helm.labels_records(),
     };
     let outcome = run_helm(run, spec, &chart, attempt, &client, making);
@@ -137,17 +134,14 @@ pub fn deploy(
             }));
             Ok(warnings)
         }
-        Err(error) => Err(after_failure(run, assessment, lease, error)),
+        Err(error) => Err(failed_deploy::explain_and_undo(
+            run, assessment, lease, error,
+        )),
     }
 }
 
 fn has_crd_hooks(run: &Run, mode: Mode) -> bool {
     run.helm.uses_tiller() && mode != Mode::Upgrade
-}
-
-fn next_revision(seen: &Seen) -> u32 {
-    seen.record()
-        .map_or(1, |record| record.revision.saturating_add(1))
 }
 
 /// Helm's errors can quote the objects of the last revision, whose secrets the request may no longer have.
@@ -191,125 +185,4 @@ fn run_helm(
         }
         outcome => outcome,
     }
-}
-
-/// Adds what was not ready, and rolls back if `atomic` asks for it.
-fn after_failure(
-    run: &Run,
-    assessment: &Assessment,
-    lease: &Lease,
-    error: anyhow::Error,
-) -> anyhow::Error {
-    let Assessment {
-        spec, observation, ..
-    } = assessment;
-    let target = &spec.target;
-    let words = error::cause(&error);
-    let made = |seen: &Seen| {
-        seen.record()
-            .is_some_and(|record| record.revision == next_revision(&observation.seen))
-    };
-    let Some(mut seen) = observe::see_one(run, target).ok().filter(made) else {
-        return error;
-    };
-    // When a pre-upgrade hook fails, Tiller leaves its revision pending for good.
-    if run.helm.uses_tiller()
-        && seen.status().is_some_and(Status::is_pending)
-        && errors::tiller_gave_up(&words)
-    {
-        let marked =
-            records::mark_failed(run, &seen, "A hook failed; marked as failed by tillerman");
-        seen = marked
-            .and_then(|()| observe::see_one(run, target))
-            .unwrap_or(seen);
-    }
-    // So does a Helm that is killed.
-    let announced = lease.marker().announced;
-    let is_ours = |latest: &Stored| announced.is_some_and(|announced| announced.is_of(latest));
-    if seen.status().is_some_and(Status::is_pending) && seen.latest.as_ref().is_some_and(is_ours) {
-        seen = records::mark_failed(
-            run,
-            &seen,
-            "Helm was stopped; marked as failed by tillerman",
-        )
-        .and_then(|()| observe::see_one(run, target))
-        .unwrap_or(seen);
-    }
-    let mut lines = vec![words];
-    lines.extend(
-        seen.record()
-            .map(|record| waiting::explain_failure(run, spec, record))
-            .unwrap_or_default(),
-    );
-    if spec.atomic && seen.status() == Some(Status::Failed) {
-        lines.push(undo(run, assessment, lease, &seen).unwrap_or_else(|error| {
-            format!("atomic: undoing it failed too: {}", error::cause(&error))
-        }));
-    }
-    error::hints(&error)
-        .into_iter()
-        .rfold(anyhow!(lines.join("\n")), Advice::hint)
-}
-
-/// Says what it did.
-fn undo(run: &Run, assessment: &Assessment, lease: &Lease, failed: &Seen) -> Result<String> {
-    let (spec, target) = (assessment.spec, &assessment.spec.target);
-    if let Some(deployed) = failed.deployed() {
-        let revision = deployed.record.revision;
-        say(target, format!("rolling back to revision {revision}"));
-        let latest = failed
-            .latest
-            .as_ref()
-            .context("the failed revision is gone")?;
-        belongings::set_straight(run, target, failed, latest)?;
-        let client = Client {
-            client_side: !deployed.record.server_side,
-            ..run.client(target)
-        };
-        let making = Making {
-            lease,
-            revision: next_revision(failed),
-            labelled: false,
-        };
-        let command = client.rollback(revision)?;
-        making.run_helm(run, target, command, "the rollback")?;
-        waiting::until_ready(run, target, &observe::documents(&deployed.record)?)?;
-        return Ok(format!("atomic: rolled back to revision {revision}"));
-    }
-    // Only then is all that the revision lists of this apply's own making.
-    if !matches!(assessment.step, Step::Install(_))
-        || spec.options.take_ownership
-        || has_adopted(run, spec, failed)?
-    {
-        return Ok(
-            "atomic: not uninstalled, since some of its objects may have been there before".into(),
-        );
-    }
-    destroy::uninstall(
-        run,
-        target,
-        failed,
-        assessment.observation.seen.latest.is_some(),
-    )?;
-    Ok("atomic: the failed install was uninstalled".into())
-}
-
-/// Whether the install took in objects that an earlier release of this name left, as it does when
-/// only the records were lost.
-fn has_adopted(run: &Run, spec: &Spec, failed: &Seen) -> Result<bool> {
-    let latest = failed
-        .latest
-        .as_ref()
-        .context("the failed revision is gone")?;
-    let documents = observe::documents(&latest.record)?;
-    let wanted: Vec<_> = documents
-        .iter()
-        .map(|document| (&document.object, spec.target.namespace.as_str()))
-        .collect();
-    Ok(live::fetch(run.cluster, &wanted)?.iter().any(|live| {
-        matches!(live, Live::Found(_, live)
-            if belongings::is_marked_as(&spec.target, live) == Some(true)
-                && !belongings::is_kept(live)
-                && object::created(live) < object::created(&latest.object))
-    }))
 }

@@ -5,7 +5,7 @@ use super::{belongings, say, tiller_traces, waiting};
 use crate::chart::Chart;
 use crate::cluster::live::{self, Live};
 use crate::cluster::manifest::{self, Document};
-use crate::cluster::{Resource, object, unless_forbidden};
+use crate::cluster::{Resource, object, ownership, unless_forbidden};
 use crate::release::context::Run;
 use crate::release::observe::{Seen, render};
 use crate::release::spec::{Spec, Target};
@@ -75,11 +75,7 @@ fn remove(
     }
     let unfinished = belongings::unfinished(run, target, seen)?;
     let revisions: Vec<_> = seen.deployed().into_iter().chain(&unfinished).collect();
-    let wanted: Vec<_> = hooks
-        .iter()
-        .map(|hook| (&hook.object, target.namespace.as_str()))
-        .collect();
-    for live in live::fetch(run.cluster, &wanted)? {
+    for live in live::of_documents(run.cluster, &target.namespace, &hooks)? {
         if let Live::Found(resource, live) = live
             && is_leftover(target, seen, &revisions, &resource, &live)
         {
@@ -124,5 +120,5 @@ fn is_leftover(
         && labelled.is_none_or(|release| release == target.name)
         && belongings::is_marked_as(target, live) != Some(false)
         && !PRECIOUS.contains(&resource.kind.as_ref())
-        && !belongings::is_kept(live)
+        && !ownership::is_kept(live)
 }

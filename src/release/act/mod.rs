@@ -5,6 +5,7 @@ mod converge;
 mod crds;
 mod deploy;
 mod destroy;
+mod failed_deploy;
 mod leftover_hooks;
 mod records;
 mod tidy;

@@ -1,7 +1,7 @@
 //! Changes to release records. Each is one write, so a crash leaves the old record or the new.
 
 use crate::base::error::failure;
-use crate::cluster::removed_apis;
+use crate::cluster::{object, removed_apis};
 use crate::release::context::Run;
 use crate::release::observe::Seen;
 use crate::storage::store::{Entry, Store, Stored};
@@ -74,7 +74,7 @@ pub fn rewrite_removed_apis(run: &Run, seen: &Seen) -> Result<()> {
 /// Gives a revision its own manifest back, unless Helm has pruned it from the history.
 pub fn restore_manifest(run: &Run, seen: &Seen, original: &Stored) -> Result<()> {
     let store = store(seen)?;
-    let name = crate::cluster::object::name(&original.object);
+    let name = object::name(&original.object);
     let current = run
         .cluster
         .get(&store.backend.resource(), &store.namespace, name)?;

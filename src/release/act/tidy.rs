@@ -4,11 +4,12 @@ use super::{belongings, say};
 use crate::base::error;
 use crate::cluster::live::{self, Live};
 use crate::cluster::manifest::ObjectId;
-use crate::cluster::{Fault, Patch, object};
+use crate::cluster::{Fault, Patch, object, ownership};
 use crate::release::context::Run;
 use crate::release::observe::{self, Observation};
 use crate::release::spec::Target;
 use crate::storage::Status;
+use crate::tools::helm::errors;
 use anyhow::Result;
 use serde_json::{Map, Value};
 use std::collections::BTreeMap;
@@ -38,11 +39,8 @@ pub fn after_reinstall(
     let history = store.history(run.cluster, &target.name)?.into_iter();
     for entry in history.filter(|entry| entry.revision >= since && entry.status == Status::Failed) {
         let documents = observe::documents(&store.open(run.cluster, entry)?.record)?;
-        let listed: Vec<_> = documents
-            .iter()
-            .map(|document| (&document.object, target.namespace.as_str()))
-            .collect();
-        for ((old, _), live) in listed.iter().zip(live::fetch(run.cluster, &listed)?) {
+        let found = live::of_documents(run.cluster, &target.namespace, &documents)?;
+        for (old, live) in documents.iter().map(|each| &each.object).zip(found) {
             let Live::Found(resource, live) = live else {
                 continue;
             };
@@ -51,7 +49,7 @@ pub fn after_reinstall(
             }
             let (kind, name) = (&resource.kind, object::name(&live));
             match wanted.get(&located(old)) {
-                None if belongings::is_kept(&live) || kind == "CustomResourceDefinition" => {}
+                None if ownership::is_kept(&live) || kind == "CustomResourceDefinition" => {}
                 None => {
                     say(
                         target,
@@ -64,7 +62,7 @@ pub fn after_reinstall(
                         continue;
                     };
                     match run.cluster.patch_as(
-                        "helm",
+                        ownership::FIELD_MANAGER,
                         &resource,
                         object::namespace(&live),
                         name,
@@ -74,7 +72,7 @@ pub fn after_reinstall(
                         Err(error) if Fault::of(&error) == Some(Fault::Rejected) => {
                             warnings.push(format!(
                                 "{kind} {name} keeps fields of a failed install: {}",
-                                crate::tools::helm::errors::clean(&error::cause(&error))
+                                errors::clean(&error::cause(&error))
                             ));
                         }
                         other => drop(other?),
@@ -97,7 +95,7 @@ fn merge_patch(old: &Value, new: &Value) -> Option<Value> {
                     (None, Value::Object(_)) if key == "labels" || key == "annotations" => {
                         merge_patch(old, &Map::new().into())?
                     }
-                    (None, _) if key == "namespace" || key == "app.kubernetes.io/managed-by" => {
+                    (None, _) if key == "namespace" || key == ownership::MANAGED_BY => {
                         return None;
                     }
                     (None, _) => Value::Null,

@@ -41,11 +41,12 @@ pub fn is_of_its_time(live: &Value, revision: &Stored) -> bool {
 }
 
 pub fn tripped_over_something(description: &str) -> bool {
-    description.contains("already exists")
+    description.contains("already exists") || description.contains(" with the name \"")
 }
 
-/// Reads `configmaps "a" already exists`, `deployments.apps "a" already exists` and
-/// `kind ConfigMap with the name "a" in "b" already exists`.
+/// Reads `configmaps "a" already exists`, `deployments.apps "a" already exists`,
+/// `kind ConfigMap with the name "a" in "b" already exists`, and before Tiller 2.14
+/// `no ConfigMap with the name "a" found`.
 pub fn tripped_over(description: &str, resource: &Resource, name: &str) -> bool {
     let quoted = format!(" {name:?}");
     let mut befores = description
@@ -71,6 +72,8 @@ mod tests {
         assert!(!tripped_over(install, &Resource::DEPLOYMENT, "web"));
         assert!(tripped_over(upgrade, &Resource::DEPLOYMENT, "web"));
         assert!(!tripped_over(upgrade, &Resource::CONFIG_MAP, "web"));
+        let old = r#"Upgrade "a" failed: no Deployment with the name "web" found"#;
+        assert!(tripped_over(old, &Resource::DEPLOYMENT, "web"));
         assert!(tripped_over(
             r#"deployments.apps "web" already exists"#,
             &Resource::DEPLOYMENT,

@@ -123,11 +123,7 @@ fn unready(run: &Run, target: &Target, record: &Record, jobs: bool) -> Result<Ve
         .concat();
     let mut found = Vec::new();
     for (documents, jobs) in [(hooks, true), (observe::documents(record)?, jobs)] {
-        let wanted: Vec<_> = documents
-            .iter()
-            .map(|document| (&document.object, target.namespace.as_str()))
-            .collect();
-        let exists = live::fetch(run.cluster, &wanted)?
+        let exists = live::of_documents(run.cluster, &target.namespace, &documents)?
             .into_iter()
             .map(|live| matches!(live, Live::Found(..)));
         let existing: Vec<_> = documents
@@ -179,12 +175,8 @@ pub fn until_ready(run: &Run, target: &Target, documents: &[Document]) -> Result
 
 /// Waits for those of the objects that have been deleted and are still there.
 pub fn until_gone(run: &Run, target: &Target, documents: &[Document]) -> Result<()> {
-    let wanted: Vec<_> = documents
-        .iter()
-        .map(|document| (&document.object, target.namespace.as_str()))
-        .collect();
     let outcome = Deadline::after(target.timeout).poll(|| {
-        let lingering: Vec<String> = live::fetch(run.cluster, &wanted)?
+        let lingering: Vec<String> = live::of_documents(run.cluster, &target.namespace, documents)?
             .iter()
             .filter_map(lingering)
             .collect();

@@ -5,7 +5,7 @@ use crate::base::text;
 use crate::chart::Chart;
 use crate::cluster::live::{self, Live};
 use crate::cluster::manifest::{self, ObjectId};
-use crate::cluster::{Resource, drift};
+use crate::cluster::{Resource, drift, object};
 use crate::release::context::Run;
 use crate::release::fields::CrdPolicy;
 use crate::release::spec::Spec;
@@ -59,21 +59,16 @@ pub fn observe(run: &Run, spec: &Spec, chart: &Chart) -> Result<Crds> {
 }
 
 pub fn compare(run: &Run, spec: &Spec, objects: &[Value]) -> Result<Crds> {
-    let wanted: Vec<_> = objects
-        .iter()
-        .map(|object| (object, spec.target.namespace.as_str()))
-        .collect();
+    let found = live::fetch_in(run.cluster, &spec.target.namespace, objects)?;
     let mut crds = Crds::default();
-    for (object, live) in objects.iter().zip(live::fetch(run.cluster, &wanted)?) {
+    for (object, live) in objects.iter().zip(found) {
         match live {
             Live::Missing(resource) => crds.missing.push((resource, object.clone())),
             Live::Found(resource, live) if !drift::compare(object, &live).is_empty() => {
                 crds.outdated.push((resource, object.clone()))
             }
             Live::Found(..) => {}
-            Live::Unserved | Live::Forbidden => crds
-                .unknown
-                .push(crate::cluster::object::name(object).to_owned()),
+            Live::Unserved | Live::Forbidden => crds.unknown.push(object::name(object).to_owned()),
         }
     }
     Ok(crds)

@@ -51,6 +51,11 @@ impl Seen {
         self.record().map(|record| record.status)
     }
 
+    pub fn next_revision(&self) -> u32 {
+        self.record()
+            .map_or(1, |record| record.revision.saturating_add(1))
+    }
+
     pub fn is_deployed(&self) -> bool {
         self.status() == Some(Status::Deployed)
     }
