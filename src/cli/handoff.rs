@@ -51,6 +51,8 @@ fn open(verb: Verb, mut input: Value, run: impl Fn(Value) -> Result<Answer>) -> 
     let Some(envelope) = input.as_object_mut() else {
         return run(input);
     };
+    // hashicorp/external 2.3.1 sends a null as "", where other versions leave the key out.
+    envelope.retain(|key, value| key != "module_request" || value != "");
     if verb == Verb::Destroy
         && let Some(stored) = envelope.remove("module_stored")
     {
@@ -176,6 +178,14 @@ mod tests {
         );
         let plain = json!({"name": "web", "plan": "a misspelt field"});
         assert_eq!(unwrapped(Verb::Plan, plain.clone()).unwrap(), plain);
+    }
+
+    #[test]
+    fn an_empty_request_beside_a_handoff_is_a_module_that_is_not_enabled() {
+        let handoff = serde_json::to_string(&Withheld::default()).unwrap();
+        let input = json!({"module_request": "", "module_handoff": handoff});
+        let answer = exchange(Verb::Plan, input, |_| panic!("there is nothing to plan"));
+        assert_eq!(answer.unwrap().reason, "not enabled");
     }
 
     #[test]
