@@ -29,7 +29,7 @@ const REVIEW: Resource = Resource::known(
     false,
 );
 /// Where releases and Tillers are by default, for a user who may not look everywhere.
-const USUAL_NAMESPACES: [&str; 2] = ["default", defaults::TILLER_NAMESPACE];
+const USUAL_NAMESPACES: [&str; 2] = [defaults::NAMESPACE, defaults::TILLER_NAMESPACE];
 
 pub struct Scope<'a> {
     pub cluster: &'a Cluster,
@@ -113,7 +113,7 @@ impl<'a> Scope<'a> {
                 ),
             });
         }
-        let namespace = self.namespace.unwrap_or("default");
+        let namespace = self.namespace.unwrap_or(defaults::NAMESPACE);
         let mut missing = Vec::new();
         for verb in ["create", "update", "delete"] {
             if self
@@ -132,12 +132,18 @@ impl<'a> Scope<'a> {
             ));
         }
         for Installed { namespace, .. } in tillers {
-            let what = json!({"namespace": namespace, "verb": "create", "resource": "pods", "subresource": "portforward"});
-            if self.is_denied(what)? {
-                add(Finding::warning(
-                    format!("this user may not create pods/portforward in {namespace}"),
-                    "grant that for Helm 2 to reach the Tiller there, or set `tiller_host`",
-                ));
+            // Helm 2 finds Tiller's pod, and then forwards a port to it.
+            for (verb, part, name) in [
+                ("list", "", "pods"),
+                ("create", "portforward", "pods/portforward"),
+            ] {
+                let what = json!({"namespace": namespace, "verb": verb, "resource": "pods", "subresource": part});
+                if self.is_denied(what)? {
+                    add(Finding::warning(
+                        format!("this user may not {verb} {name} in {namespace}"),
+                        "grant that for Helm 2 to reach the Tiller there, or set `tiller_host`",
+                    ));
+                }
             }
         }
         Ok(())

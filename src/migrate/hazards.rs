@@ -2,7 +2,7 @@
 
 use super::history::History;
 use crate::base::text;
-use crate::cluster::object;
+use crate::cluster::{object, ownership};
 use crate::storage::{HookEvent, Status};
 use serde_json::Value;
 
@@ -101,6 +101,14 @@ pub fn heritage(label: &str, object: &Value) -> Vec<String> {
     warnings
 }
 
+/// Tiller's upgrade spares a dropped object with any policy but `delete`; Helm 3's only with `keep`.
+pub fn resource_policy(label: &str, object: &Value) -> Option<String> {
+    let policy = object::annotation(object, ownership::RESOURCE_POLICY)?;
+    (policy != "keep" && ownership::is_kept(object)).then(|| {
+        format!("{label} has the resource policy {policy:?}, so an upgrade that drops it from the chart will now delete it; write keep there")
+    })
+}
+
 /// The keys with the value `Tiller`, in labels or in a selector of either form.
 pub fn tiller_keys(selector: &Value) -> Vec<&str> {
     let maps = [selector, &selector["matchLabels"]].map(Value::as_object);
@@ -117,6 +125,18 @@ pub fn tiller_keys(selector: &Value) -> Vec<&str> {
 mod tests {
     use super::*;
     use serde_json::json;
+
+    #[test]
+    fn a_policy_that_only_tiller_takes_for_keep_is_named() {
+        let warned = |policy| {
+            let object = json!({"metadata": {"annotations": {ownership::RESOURCE_POLICY: policy}}});
+            resource_policy("Secret a", &object).is_some()
+        };
+        assert_eq!(
+            ["retain", "Keep", "keep", "delete"].map(warned),
+            [true, true, false, false]
+        );
+    }
 
     #[test]
     fn tiller_is_found_in_selectors_and_claims_but_not_in_plain_labels() {

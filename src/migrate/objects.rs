@@ -77,6 +77,9 @@ pub fn survey(release: &Record, objects: &[(Listed, Live)]) -> Survey {
             _ => &listed.object,
         };
         survey.warnings.extend(hazards::heritage(label, fullest));
+        survey
+            .warnings
+            .extend(hazards::resource_policy(label, fullest));
         match live {
             Live::Missing(_) => {}
             Live::Forbidden => survey.unreadable.push(label.clone()),

@@ -214,6 +214,7 @@ fn what_a_user_may_not_do_is_named_and_is_not_taken_for_absent() {
         &format!("may not list secrets in {}", t.namespace),
     )
     .mentions("report", "may not create, update, delete secrets")
+    .mentions("report", "may not list pods in")
     .mentions("report", "may not create pods/portforward")
     .mentions("report", "are not checked")
     .outcome
