@@ -8,8 +8,6 @@ use crate::storage::marker::{self, Held};
 use crate::tiller::state::{self, State};
 use anyhow::{Context, Result};
 
-const STACKS: &str = "owner=tillerman,kind=stack";
-
 pub fn list(scope: &Scope, report: &mut Report) -> Result<()> {
     let mut found: Vec<Result<String>> = Vec::new();
     scope.each(
@@ -22,7 +20,7 @@ pub fn list(scope: &Scope, report: &mut Report) -> Result<()> {
     )?;
     scope.each(
         &Resource::CONFIG_MAP,
-        &Query::labelled(STACKS).metadata_only(),
+        &Query::labelled(marker::STACK_SELECTOR).metadata_only(),
         |stack| {
             let name = object::label(&stack, "name").unwrap_or_default();
             found.push(Ok(format!("stack {}/{name}", object::namespace(&stack))));

@@ -121,8 +121,9 @@ impl Release {
 fn unserved<'a>(helm2: impl Iterator<Item = &'a Release>, tillers: &[Installed]) -> Vec<Finding> {
     let mut by_store = BTreeMap::<&Store, Vec<&str>>::new();
     for Release { store, newest, .. } in helm2 {
-        let serves =
-            |it: &Installed| it.namespace == store.namespace && it.backend == Some(store.backend);
+        let serves = |it: &Installed| {
+            it.namespace == store.namespace && it.storage.backend() == Some(store.backend)
+        };
         if !tillers.iter().any(serves) {
             by_store.entry(store).or_default().push(&newest.release);
         }

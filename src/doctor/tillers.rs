@@ -4,8 +4,8 @@ use super::access::Scope;
 use super::report::{Finding, Report, Topic};
 use crate::base::text::count;
 use crate::cluster::tiller::image::{self, LAST_VERSION};
-use crate::cluster::tiller::{Installed, NAME, SELECTOR};
-use crate::cluster::{Query, Resource, object};
+use crate::cluster::tiller::{Installed, NAME, SELECTOR, Storage};
+use crate::cluster::{Backend, Query, Resource, object};
 use crate::tools::helm::{Generation, Helm};
 use anyhow::Result;
 use std::collections::BTreeMap;
@@ -77,7 +77,7 @@ fn faults(tiller: &Installed, helm: Option<&Helm>) -> Vec<Finding> {
 }
 
 fn rights(scope: &Scope, tiller: &Installed) -> Result<Option<Finding>> {
-    let Some(records) = tiller.backend.map(|backend| backend.resource()) else {
+    let Some(records) = tiller.storage.backend().map(Backend::resource) else {
         return Ok(None);
     };
     let (home, account, plural) = (&tiller.namespace, &tiller.service_account, &records.plural);
@@ -136,7 +136,7 @@ fn risks(tiller: &Installed) -> Vec<Finding> {
             apply_with(&format!("`version` {LAST_VERSION}")),
         );
     }
-    if tiller.storage == "memory" {
+    if tiller.storage == Storage::Memory {
         warn(
             format!(
                 "Tiller in {home} keeps its releases in memory, and forgets them when it restarts"

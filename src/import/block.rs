@@ -7,9 +7,6 @@ use crate::storage::{Backend, Format, Status};
 use crate::values;
 use serde_json::Value;
 
-/// From here on, Helm renders a whole number from a values file with an exponent.
-const RENDERED_WITH_EXPONENT: f64 = 1e6;
-
 pub fn render(found: &Found, common: &Common) -> String {
     let record = &found.record;
     let source = Paragraph::default()
@@ -110,8 +107,8 @@ fn has_large_integer(value: &Value) -> bool {
     match value {
         Value::Object(map) => map.values().any(has_large_integer),
         Value::Array(items) => items.iter().any(has_large_integer),
-        other => other
-            .as_f64()
-            .is_some_and(|number| number.abs() >= RENDERED_WITH_EXPONENT && number.fract() == 0.0),
+        other => other.as_f64().is_some_and(|number| {
+            number.abs() >= values::PRINTED_AS_EXPONENT.into() && number.fract() == 0.0
+        }),
     }
 }

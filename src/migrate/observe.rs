@@ -10,7 +10,6 @@ use crate::base::parallel::Memo;
 use crate::cluster::live::{self, Live};
 use crate::cluster::{Cluster, Resource, object, unless_forbidden};
 use crate::protocol::check_namespace;
-use crate::storage::lease::Slot;
 use crate::storage::marker::{self, Held};
 use crate::storage::store::Store;
 use crate::storage::{self, Backend, Format, Record};
@@ -101,8 +100,7 @@ impl<'a> Observer<'a> {
             Stage::Unmigrated => objects::listed(&history),
             _ => Vec::new(),
         };
-        let wanted: Vec<_> = listed.iter().map(|each| (&each.object, home)).collect();
-        let live = live::fetch(cluster, &wanted)?;
+        let live = live::fetch_in(cluster, home, listed.iter().map(|each| &each.object))?;
         let now = cluster.now();
         let mut markers = old_markers.iter().chain(&new_marker);
         Ok(Observed {
@@ -110,7 +108,7 @@ impl<'a> Observer<'a> {
             namespace: namespace.state,
             in_helm3,
             in_config_maps: namespace.in_config_maps.contains(&source.name),
-            leased: markers.any(|held| is_leased(held, now)),
+            leased: markers.any(|held| held.is_leased(now)),
             old_markers,
             new_marker,
             objects: listed.into_iter().zip(live).collect(),
@@ -159,14 +157,6 @@ impl<'a> Observer<'a> {
         let stored = self.cluster.get(&backend.resource(), namespace, &name)?;
         stored.map(|each| Held::decode(backend, each)).transpose()
     }
-}
-
-fn is_leased(held: &Held, now: Timestamp) -> bool {
-    let slot = Slot {
-        held: Some(held.clone()),
-        ..Slot::default()
-    };
-    slot.is_leased(now)
 }
 
 pub fn changed_meanwhile(record: &str) -> anyhow::Error {

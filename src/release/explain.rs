@@ -287,11 +287,7 @@ fn value_line(spec: &Spec, difference: &Difference, show_values: bool) -> String
             return format!(" = {}", secret::HIDDEN);
         }
         let text = secret::hide(&value.to_string());
-        let cut: String = text.chars().take(200).collect();
-        format!(
-            " = {cut}{}",
-            if cut.len() < text.len() { "..." } else { "" }
-        )
+        format!(" = {}", text::abridge(&text, 200))
     });
     format!("{sign} value {path}{}", shown.unwrap_or_default())
 }

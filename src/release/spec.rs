@@ -7,7 +7,7 @@ use crate::base::error::{Advice, refusal};
 use crate::base::limits;
 use crate::chart::Source;
 use crate::cluster::drift::Ignore;
-use crate::protocol::{Seconds, check_name, check_namespace};
+use crate::protocol::{Seconds, check_name, check_namespace, defaults};
 use crate::storage::Backend;
 use crate::tools::helm::Helm;
 use crate::tools::helm::features::Feature;
@@ -64,14 +64,14 @@ impl fmt::Display for Target {
 impl Target {
     pub fn new(name: &str, fields: &Fields, timeout: Duration) -> Result<Self> {
         check_name("name", name, limits::RELEASE_NAME)?;
-        let namespace = fields.namespace.as_deref().unwrap_or("default");
+        let namespace = fields.namespace.as_deref().unwrap_or(defaults::NAMESPACE);
         check_namespace("namespace", namespace)?;
         let at_least_a_second = |length: Duration| length.max(Duration::from_secs(1));
         let tiller = TillerAccess {
             namespace: fields
                 .tiller_namespace
                 .as_deref()
-                .unwrap_or("kube-system")
+                .unwrap_or(defaults::TILLER_NAMESPACE)
                 .to_owned(),
             host: fields.tiller_host.clone().or_else(|| fields.host.clone()),
             tls: fields.tiller_tls.clone(),
@@ -119,7 +119,10 @@ impl Target {
             tiller,
             // To Helm, no time at all means no limit.
             timeout: at_least_a_second(timeout),
-            stale_after: fields.stale_after.unwrap_or(Seconds(1800)).duration(),
+            stale_after: fields
+                .stale_after
+                .unwrap_or(defaults::STALE_AFTER)
+                .duration(),
             wait: fields.wait.unwrap_or(true),
             no_hooks: on(fields.no_hooks),
             keep_history: on(fields.keep_history),

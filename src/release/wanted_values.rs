@@ -8,9 +8,6 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
-/// Go prints a float of this size or more with an exponent.
-const PRINTED_AS_EXPONENT: u64 = 1_000_000;
-
 #[derive(Default)]
 pub struct WantedValues {
     pub merged: Map,
@@ -55,7 +52,8 @@ impl WantedValues {
 
     /// Of the integers that a template prints otherwise than the same number from a file.
     pub fn long_integers_digest(&self) -> Option<String> {
-        let is_long = |(_, number): &&(_, i64)| number.unsigned_abs() >= PRINTED_AS_EXPONENT;
+        let is_long =
+            |(_, number): &&(_, i64)| number.unsigned_abs() >= values::PRINTED_AS_EXPONENT.into();
         let mut long = self.integers.iter().filter(is_long).peekable();
         long.peek()?;
         let mut digest = Digest::default();
@@ -120,7 +118,7 @@ fn typed(given: &Value) -> Value {
     match value.as_i64() {
         // It cannot go by `--set`, and only as text would it keep its digits.
         Some(number)
-            if number.unsigned_abs() >= PRINTED_AS_EXPONENT
+            if number.unsigned_abs() >= values::PRINTED_AS_EXPONENT.into()
                 && secret::is_registered(&number.to_string()) =>
         {
             number.to_string().into()

@@ -3,7 +3,8 @@
 use super::order;
 use super::roster::Entry;
 use crate::base::error::{Advice, refusal};
-use crate::protocol::{Common, Seconds, change, check_name, check_namespace};
+use crate::base::text;
+use crate::protocol::{Common, Seconds, change, check_name, check_namespace, defaults};
 use crate::release::fields::Fields;
 use crate::release::spec::{Spec, Target};
 use crate::tools::helm::Helm;
@@ -71,7 +72,7 @@ pub struct Stack {
 impl Stack {
     pub fn new(request: &Request) -> Result<Self> {
         check_name("name", &request.name, 63)?;
-        let namespace = request.namespace.as_deref().unwrap_or("default");
+        let namespace = request.namespace.as_deref().unwrap_or(defaults::NAMESPACE);
         check_namespace("namespace", namespace)?;
         let timeout = request.common.timeout();
         let fields_of = |own: &Map| -> Result<MemberFields> {
@@ -161,14 +162,17 @@ fn check_needs(members: &[Member]) -> Result<()> {
             .iter()
             .find(|need| names.binary_search(&need.as_str()).is_err())
         {
-            let nearest =
-                crate::base::text::nearest(unknown, names.iter().copied()).unwrap_or_default();
+            let nearest = text::nearest(unknown, names.iter().copied());
+            let remedy = match nearest.filter(|nearest| text::resembles(unknown, nearest)) {
+                Some(nearest) => format!("did you mean {nearest:?}?"),
+                None => "add that member, or drop the need".to_owned(),
+            };
             return Err(refusal(
                 format!(
                     "{} needs {unknown:?}, which is not in `releases`",
                     member.target.name
                 ),
-                format!("did you mean {nearest:?}?"),
+                remedy,
             ));
         }
     }

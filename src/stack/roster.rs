@@ -4,10 +4,11 @@ use super::request::Stack;
 use crate::base::error::failure;
 use crate::cluster::{Cluster, Resource, object, unless_conflict};
 use crate::release::spec::Target;
-use crate::storage::{Backend, versioned};
+use crate::storage::{Backend, marker, versioned};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 const FORMAT: u64 = 1;
@@ -79,7 +80,7 @@ impl Entry {
 impl Roster {
     /// The members that `wanted` no longer has.
     pub fn dropped(&self, wanted: &[Entry]) -> Vec<Entry> {
-        let wanted: std::collections::BTreeSet<_> = wanted
+        let wanted: BTreeSet<_> = wanted
             .iter()
             .map(|entry| (&entry.namespace, &entry.name))
             .collect();
@@ -132,7 +133,7 @@ impl Kept {
             "kind": "ConfigMap",
             "metadata": {
                 "name": object_name(stack),
-                "labels": {"owner": "tillerman", "kind": "stack", "name": stack.name},
+                "labels": marker::labels("stack", &stack.name),
                 "resourceVersion": self.object.as_ref().map(|object| object::text(object, "/metadata/resourceVersion")),
             },
             "data": {"roster": versioned::encode(&roster, FORMAT)?},

@@ -44,16 +44,18 @@ pub enum Written {
     Forbidden,
 }
 
-impl Slot {
+impl Held {
     pub fn is_leased(&self, now: Timestamp) -> bool {
-        let holder = self
-            .held
-            .as_ref()
-            .and_then(|held| held.marker.lease.as_ref());
-        holder.is_some_and(|holder| {
+        self.marker.lease.as_ref().is_some_and(|holder| {
             now.as_second().abs_diff(holder.renewed) < EXPIRY_SECONDS
                 && !holder.presence.has_provably_ended()
         })
+    }
+}
+
+impl Slot {
+    pub fn is_leased(&self, now: Timestamp) -> bool {
+        self.held.as_ref().is_some_and(|held| held.is_leased(now))
     }
 
     /// Whether a run that has since ended, or lost its lease, made this revision.

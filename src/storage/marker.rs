@@ -16,6 +16,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub const SELECTOR: &str = "owner=tillerman,kind=release";
+/// Selects the stacks' lists of members, which are labelled as markers are.
+pub const STACK_SELECTOR: &str = "owner=tillerman,kind=stack";
 pub const ATTEMPT_LABEL: &str = "tillerman.io/attempt";
 const FORMAT: u64 = 1;
 
@@ -103,6 +105,11 @@ pub fn nanoseconds(time: Option<Timestamp>) -> Option<i64> {
     i64::try_from(time?.as_nanosecond()).ok()
 }
 
+/// The labels of an object of tillerman's own, of the kind `release` or `stack`.
+pub fn labels(kind: &str, name: &str) -> Value {
+    json!({"owner": "tillerman", "kind": kind, "name": name})
+}
+
 pub fn is_marker(object: &Value) -> bool {
     object::label(object, "owner") == Some("tillerman")
         && object::label(object, "kind") == Some("release")
@@ -135,7 +142,7 @@ impl Marker {
         let text = versioned::encode(self, FORMAT)?;
         let metadata = json!({
             "name": object_name(&self.name),
-            "labels": {"owner": "tillerman", "kind": "release", "name": self.name},
+            "labels": labels("release", &self.name),
             "resourceVersion": before.map(|held| object::text(&held.object, "/metadata/resourceVersion")),
         });
         Ok(match backend {

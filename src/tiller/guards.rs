@@ -6,14 +6,14 @@ use super::steps::Step;
 use crate::base::error::failure;
 use crate::base::text::{count, some_of};
 use crate::cluster::tiller::launch::Launch;
-use crate::cluster::tiller::{image, pod_is_ready};
+use crate::cluster::tiller::{Storage, image, pod_is_ready};
 use anyhow::Result;
 use semver::Version;
 
 pub fn check(choices: &Choices, observed: &Observed, steps: &[Step]) -> Result<()> {
     let home = &choices.namespace;
     let running = observed.found.tiller.as_ref();
-    if running.is_some_and(|it| it.storage == "memory") && steps.iter().any(Step::restarts) {
+    if running.is_some_and(|it| it.storage == Storage::Memory) && steps.iter().any(Step::restarts) {
         return Err(failure(
             format!("Tiller in {home} keeps its releases in memory, so a restart would lose them"),
             "if they may be lost, remove it with `tillerman tiller destroy` and `force_destroy`",
@@ -51,7 +51,7 @@ fn check_storage(observed: &Observed) -> Result<()> {
     };
     let (from, left_behind) = match running {
         Some(running) => match releases.kept_in(&running.storage) {
-            Some(names) => (running.storage.as_str(), names),
+            Some(names) => (running.storage.clone(), names),
             None => {
                 let from = &running.storage;
                 return Err(failure(

@@ -1,13 +1,14 @@
 //! The releases that still need a Tiller, by where their records are kept.
 
+use crate::cluster::tiller::Storage;
 use crate::cluster::{Cluster, unless_forbidden};
 use crate::storage::store::{Entry, Store};
 use crate::storage::{Backend, Format, Status};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// By the value of `--storage`. A storage that cannot be read has no entry.
-pub struct Releases(BTreeMap<&'static str, BTreeSet<String>>);
+/// A storage that cannot be read has no entry.
+pub struct Releases(BTreeMap<Backend, BTreeSet<String>>);
 
 /// Whether a release with this newest revision is neither deleted nor migrated.
 fn needs_tiller(newest: &Entry) -> bool {
@@ -25,20 +26,23 @@ impl Releases {
             };
             if let Some(mut histories) = unless_forbidden(store.histories(cluster, None))? {
                 histories.retain(|_, history| history.last().is_some_and(needs_tiller));
-                kept.insert(backend.word(), histories.into_keys().collect());
+                kept.insert(backend, histories.into_keys().collect());
             }
         }
         Ok(Self(kept))
     }
 
-    pub fn kept_in(&self, storage: &str) -> Option<&BTreeSet<String>> {
-        self.0.get(storage)
+    pub fn kept_in(&self, storage: &Storage) -> Option<&BTreeSet<String>> {
+        self.0.get(&storage.backend()?)
     }
 
     /// Another storage that has releases, and their names.
-    pub fn elsewhere_than(&self, storage: &str) -> Option<(&str, &BTreeSet<String>)> {
-        let mut all = self.0.iter().map(|(other, names)| (*other, names));
-        all.find(|(other, names)| *other != storage && !names.is_empty())
+    pub fn elsewhere_than(&self, storage: &Storage) -> Option<(Storage, &BTreeSet<String>)> {
+        let mut all = self
+            .0
+            .iter()
+            .map(|(other, names)| (Storage::Objects(*other), names));
+        all.find(|(other, names)| other != storage && !names.is_empty())
     }
 
     pub fn all(&self) -> BTreeSet<&String> {

@@ -18,6 +18,9 @@ pub use write::{to_helm_text, to_yaml};
 
 pub type Map = serde_json::Map<String, Value>;
 
+/// A number from a values file is a float, which Go prints with an exponent from this size on.
+pub const PRINTED_AS_EXPONENT: u32 = 1_000_000;
+
 /// Merges as Helm merges `-f` files: maps key by key, while anything else replaces.
 pub fn merge(base: &mut Map, layer: Map) {
     for (key, value) in layer {

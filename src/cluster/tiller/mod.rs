@@ -2,8 +2,11 @@
 
 pub mod image;
 pub mod launch;
+mod storage;
 
-use super::{Backend, Cluster, Query, Resource, object, unless_forbidden};
+pub use storage::Storage;
+
+use super::{Cluster, Query, Resource, object, unless_forbidden};
 use anyhow::Result;
 use launch::Launch;
 use semver::Version;
@@ -23,10 +26,7 @@ pub struct Installed {
     pub image: String,
     /// `None` if the image's tag is no version.
     pub version: Option<Version>,
-    /// The value of `--storage`.
-    pub storage: String,
-    /// `None` if its records are outside the cluster's API: in memory, or in SQL.
-    pub backend: Option<Backend>,
+    pub storage: Storage,
     pub tls: bool,
     pub verifies_clients: bool,
     pub listen: String,
@@ -85,15 +85,13 @@ impl Installed {
         let pod = &deployment["spec"]["template"]["spec"];
         let launch = Launch::of(pod);
         let image = text(&launch.container["image"]);
-        let storage = launch.flag("storage").unwrap_or("configmap");
         let verifies_clients = launch.switch("tls-verify", launch::VERIFY_VARIABLE);
         let account = pod["serviceAccountName"].as_str();
         Self {
             namespace: text(&deployment["metadata"]["namespace"]),
             version: image::version(&image),
             image,
-            backend: Backend::BOTH.into_iter().find(|it| it.word() == storage),
-            storage: storage.to_owned(),
+            storage: Storage::from_flag(launch.flag("storage")),
             tls: verifies_clients || launch.switch("tls", launch::TLS_VARIABLE),
             verifies_clients,
             listen: launch.flag("listen").unwrap_or(":44134").to_owned(),
@@ -235,6 +233,7 @@ pub fn is_loopback(address: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::Backend;
     use serde_json::json;
 
     fn made_by_helm_init(name: &str) -> Installed {
@@ -253,12 +252,12 @@ mod tests {
     fn what_helm_init_makes_is_read() {
         let plain = made_by_helm_init("default");
         assert_eq!(plain.version, Some(Version::new(2, 17, 0)));
-        assert_eq!(plain.backend, Some(Backend::ConfigMap));
+        assert_eq!(plain.storage.backend(), Some(Backend::ConfigMap));
         assert_eq!(plain.service_account, "default");
         assert!(plain.token_mounted && plain.open_to().is_some() && !plain.tls);
 
         assert_eq!(
-            made_by_helm_init("secret-storage").backend,
+            made_by_helm_init("secret-storage").storage.backend(),
             Some(Backend::Secret)
         );
         assert_eq!(made_by_helm_init("canary").version, None);

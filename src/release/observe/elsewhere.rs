@@ -113,7 +113,7 @@ fn judge_tiller(run: &Run, target: &Target, seen: &mut Seen) -> Result<()> {
                 .into_iter()
                 .map(|fault| format!("Tiller in {namespace}: {fault}")),
         );
-        if let Some(backend) = tiller.backend.filter(|backend| {
+        if let Some(backend) = tiller.storage.backend().filter(|backend| {
             seen.is_installed()
                 && seen
                     .store

@@ -224,7 +224,7 @@ fn choose<'a>(
     }
     let configured = run
         .tiller(&target.tiller.namespace)?
-        .map(|tiller| tiller.backend);
+        .map(|tiller| tiller.storage.backend());
     // Such a Tiller keeps its records in a database or in memory.
     if configured == Some(None) {
         return Ok(None);
