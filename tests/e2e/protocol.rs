@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::{Compression, write::GzEncoder};
+use tar::EntryType::{Regular, Symlink};
 
 use crate::support::*;
 
@@ -269,4 +270,39 @@ fn a_gzip_bomb_in_a_record_is_refused_in_little_memory() {
             .fails()
             .says(words);
     }
+}
+
+#[test]
+fn a_hostile_chart_archive_is_refused_in_little_memory_and_never_unpacked() {
+    let t = Sandbox::new();
+    // The tar builder would refuse these names.
+    let entry = |name: &str, kind, mebibytes: usize| {
+        let mut header = tar::Header::new_gnu();
+        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+        header.set_entry_type(kind);
+        header.set_size((mebibytes * MIB) as u64);
+        header.set_cksum();
+        [
+            gzip(header.as_bytes()),
+            gzip(&vec![0; MIB]).repeat(mebibytes),
+        ]
+        .concat()
+    };
+    for (archive, words) in [
+        (entry("web/big", Regular, 1024), "limit of 256 MiB"),
+        (
+            entry("web/../../escaped", Regular, 1),
+            "outside the chart's folder",
+        ),
+        (entry("web/escaped", Symlink, 0), "is a link"),
+    ] {
+        let request = t.request(
+            Helm::V3,
+            json!({"name": "web", "chart": t.write("web.tgz", archive)}),
+        );
+        let plan = capped_plan(&t).stdin(request.to_string());
+        plan.run().fails().says(words);
+    }
+    let files = files_under(t.root());
+    assert!(!files.keys().any(|path| path.ends_with("escaped")));
 }
