@@ -38,14 +38,6 @@ data "external" "plan" {
     module_handoff = sensitive(local.withheld)
     module_errors  = "in_result"
   }
-
-  # A program that fails would also stop `terraform destroy`, which plans first. There, this is only a warning.
-  lifecycle {
-    postcondition {
-      condition     = lookup(self.result, "error", "") == ""
-      error_message = "tillerman cannot plan ${var.resource} ${local.identity}:\n${lookup(self.result, "error", "")}"
-    }
-  }
 }
 
 # Stands for the thing's existence. It must never be replaced, so the identity is its key: there, an unknown
@@ -92,6 +84,13 @@ resource "terraform_data" "sync" {
 
   lifecycle {
     ignore_changes = [input]
+
+    # A program that fails would also stop `terraform destroy`, which plans first. There, this is only a warning.
+    # It must not be on the data source, which any change upstream would then put off until the apply.
+    precondition {
+      condition     = lookup(local.plan, "error", "") == ""
+      error_message = "tillerman cannot plan ${var.resource} ${local.identity}:\n${lookup(local.plan, "error", "")}"
+    }
   }
 
   provisioner "local-exec" {

@@ -1,9 +1,15 @@
 //! Plain lines on stderr. Everything said here has its secrets hidden first.
 
+use super::parallel::lock;
 use super::secret;
+use std::collections::VecDeque;
 use std::io::Write;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+const LINES_KEPT: usize = 50;
+
+static RECENT: Mutex<VecDeque<String>> = Mutex::new(VecDeque::new());
 static DEBUG: AtomicBool = AtomicBool::new(false);
 
 pub fn enable_debug() {
@@ -15,6 +21,16 @@ pub fn say(line: impl AsRef<str>) {
     line.push('\n');
     // With stderr closed there is nobody to tell, and the work must still finish.
     let _ = std::io::stderr().write_all(line.as_bytes());
+    let mut recent = lock(&RECENT);
+    if recent.len() == LINES_KEPT {
+        recent.pop_front();
+    }
+    recent.push_back(line);
+}
+
+/// The last lines that were said, for a caller that will not show stderr.
+pub fn recent() -> String {
+    lock(&RECENT).iter().map(String::as_str).collect()
 }
 
 pub fn debug(line: impl FnOnce() -> String) {

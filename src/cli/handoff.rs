@@ -44,7 +44,9 @@ pub fn exchange(
 fn as_result(failure: &anyhow::Error) -> Result<Answer> {
     let mut answer = Answer::new(Action::Unknown, "the plan failed");
     answer.change = change::fresh()?;
-    Ok(answer.with("error", secret::hide(&error::render(failure))))
+    // Terraform shows stderr only if the program fails.
+    let words = progress::recent() + &error::render(failure);
+    Ok(answer.with("error", secret::hide(&words)))
 }
 
 fn open(verb: Verb, mut input: Value, run: impl Fn(Value) -> Result<Answer>) -> Result<Answer> {
@@ -196,7 +198,8 @@ mod tests {
         let result = exchange(Verb::Plan, asking.clone(), failing)
             .unwrap()
             .to_json();
-        assert_eq!(result["error"], "(sensitive) is bad\nhint: mend it");
+        let words = result["error"].as_str().unwrap();
+        assert!(words.ends_with("(sensitive) is bad\nhint: mend it"));
         assert_eq!(result["changed"], "true");
         assert!(exchange(Verb::Apply, asking, failing).is_err());
         assert!(exchange(Verb::Plan, json!({"module_request": "{}"}), failing).is_err());

@@ -115,12 +115,7 @@ impl Notes {
 }
 
 fn short_digest(text: &str) -> String {
-    Digest::default()
-        .add(text)
-        .finish()
-        .chars()
-        .take(16)
-        .collect()
+    Digest::default().add(text).finish_short()
 }
 
 #[cfg(test)]

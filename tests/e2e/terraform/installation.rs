@@ -129,18 +129,3 @@ fn a_state_of_format_1_opens_without_an_uninstall_and_can_be_destroyed() {
     assert!(installed(&t).is_empty());
     assert!(!t.exists("deployment", "tiller-deploy"));
 }
-
-#[test]
-fn a_chart_that_is_gone_stops_a_plan_and_not_a_destroy() {
-    for flavour in Flavour::MODERN {
-        let t = Sandbox::new();
-        let terraform = configure(&t, flavour, PLACED);
-        terraform.apply().succeeds();
-        fs::remove_dir_all(t.cm_chart()).unwrap();
-
-        let apply = t.assert_no_writes(|| terraform.apply()).fails();
-        apply.says("tillerman cannot plan release").says("hint:");
-        terraform.destroy().succeeds();
-        assert!(installed(&t).is_empty());
-    }
-}

@@ -4,6 +4,7 @@
 mod clusters;
 mod credentials;
 mod examples;
+mod failed_plan;
 mod installation;
 mod lifecycle;
 mod secrets;
