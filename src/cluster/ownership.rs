@@ -31,7 +31,7 @@ pub fn is_of(object: &Value, release: &str, namespace: &str) -> Option<bool> {
     Some(object::annotation(object, RELEASE_NAME)? == release && is_home)
 }
 
-/// Whether an uninstall leaves the object: any policy but `delete` does, on every Helm.
+/// Whether every Helm's uninstall leaves an object that the manifest has so: any policy but `delete`.
 pub fn is_kept(object: &Value) -> bool {
     object::annotation(object, RESOURCE_POLICY).is_some_and(|policy| policy != "delete")
 }

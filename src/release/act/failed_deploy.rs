@@ -127,10 +127,11 @@ fn has_adopted(run: &Run, spec: &Spec, failed: &Seen) -> Result<bool> {
         .context("the failed revision is gone")?;
     let documents = observe::documents(&latest.record)?;
     let found = live::of_documents(run.cluster, &spec.target.namespace, &documents)?;
-    Ok(found.iter().any(|live| {
+    // An uninstall goes by the policy in the manifest, not by the one on the live object.
+    Ok(documents.iter().zip(&found).any(|(document, live)| {
         matches!(live, Live::Found(_, live)
             if belongings::is_marked_as(&spec.target, live) == Some(true)
-                && !ownership::is_kept(live)
+                && !ownership::is_kept(&document.object)
                 && object::created(live) < object::created(&latest.object))
     }))
 }

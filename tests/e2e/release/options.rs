@@ -189,3 +189,24 @@ fn no_hooks_holds_for_destroy_too_and_kept_history_is_installed_over() {
         assert!(t.exists("configmap", "hook") && data(&t, "web") == "1");
     }
 }
+
+#[test]
+fn atomic_spares_an_object_that_outlived_its_records_even_if_someone_marked_it_as_kept() {
+    let t = Sandbox::new();
+    let web = Web::new(&t, Helm::V3, t.cm_chart());
+    web.by_hand("install", &[]);
+    let uid = t.uid("configmap", "web");
+    t.kubectl([
+        "annotate",
+        "configmap",
+        "web",
+        "helm.sh/resource-policy=keep",
+    ]);
+    t.kubectl(["delete", "secrets", "--selector=owner=helm"]);
+    // Creation times have whole seconds, and the object must be the older.
+    std::thread::sleep(std::time::Duration::from_millis(1100));
+
+    let failing = web.with(json!({"atomic": true, "set": {"bad": true}}));
+    failing.run("apply").fails().says("not uninstalled");
+    assert_eq!(t.uid("configmap", "web"), uid);
+}
