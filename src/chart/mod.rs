@@ -32,9 +32,11 @@ use crate::base::parallel::Memo;
 use crate::storage::{Format, StoredChart};
 use crate::tools::helm::Helm;
 use crate::tools::scratch;
+use crate::values::Map;
 use anyhow::{Context, Result};
 use compare::Expected;
 use contents::Contents;
+use serde_json::Value;
 use std::fs::File;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
@@ -96,9 +98,13 @@ impl Chart {
         !subcharts.any(templates::look_outside)
     }
 
-    /// Whether a template, its own or a subchart's, calls `lookup`.
-    pub fn looks_up_objects(&self) -> bool {
-        self.contents.family().into_iter().any(templates::look_up)
+    /// Whether a render without the cluster has the objects of the real one. Through `tpl`, any
+    /// file or value may be a template.
+    pub fn renders_alike_offline(&self, values: &Map) -> bool {
+        let family = self.contents.family();
+        let mut files = family.iter().flat_map(|chart| chart.files.values());
+        !files.any(|data| templates::text_looks_outside(&String::from_utf8_lossy(data)))
+            && !values.values().any(value_looks_outside)
     }
 
     /// Whether a template error may be due to something that the cluster lacks for now.
@@ -133,6 +139,15 @@ impl Chart {
     fn expected(&self) -> &Expected {
         let expected = || Expected::of(&self.contents, &self.helm);
         self.expected.get_or_init(expected)
+    }
+}
+
+fn value_looks_outside(value: &Value) -> bool {
+    match value {
+        Value::String(text) => templates::text_looks_outside(text),
+        Value::Array(items) => items.iter().any(value_looks_outside),
+        Value::Object(map) => map.values().any(value_looks_outside),
+        _ => false,
     }
 }
 

@@ -4,13 +4,17 @@ use super::contents::Contents;
 
 /// Whether the output can depend on the cluster, the clock or the revision.
 pub fn look_outside(chart: &Contents) -> bool {
-    mention(chart, |word| {
-        matches!(word, "lookup" | "now") || word.ends_with(".Revision")
-    })
+    mention(chart, is_outside)
 }
 
-pub fn look_up(chart: &Contents) -> bool {
-    mention(chart, |word| word == "lookup")
+/// The same for any text, which `tpl` may run as a template.
+pub fn text_looks_outside(text: &str) -> bool {
+    words(text).any(is_outside)
+}
+
+/// Without a cluster, Helm adds its own list of APIs to the server's, removed ones included.
+fn is_outside(word: &str) -> bool {
+    matches!(word, "lookup" | "now") || word.ends_with(".Revision") || word.contains(".APIVersions")
 }
 
 /// Whether they can write to a map, which may be one of the chart's default values.

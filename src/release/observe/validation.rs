@@ -15,7 +15,8 @@ pub fn is_left_to_server(run: &Run, spec: &Spec, chart: &Chart, as_upgrade: bool
 }
 
 fn ask(run: &Run, spec: &Spec, chart: &Chart, as_upgrade: bool) -> Result<bool> {
-    let render_is_telling = !chart.looks_up_objects() && spec.inputs.post_renderer.is_none();
+    let render_is_telling =
+        chart.renders_alike_offline(&spec.inputs.values) && spec.inputs.post_renderer.is_none();
     if run.helm.uses_tiller() || !render_is_telling || !run.server_validates("v1", "Namespace")? {
         return Ok(false);
     }

@@ -82,3 +82,16 @@ fn a_chart_with_random_output_settles_and_keeps_its_secret() {
     web.plans("none").has("warnings", "");
     web.reads("apply").has("revision", "1");
 }
+
+#[test]
+fn a_subchart_that_asks_for_a_removed_api_is_adopted_without_an_upgrade() {
+    let t = Sandbox::new();
+    let web = Web::new(&t, Helm::V3, t.cm_chart());
+    write_subchart(
+        &t,
+        r#"x{{ .Capabilities.APIVersions.Has "policy/v1beta1" }}"#,
+    );
+    web.by_hand("install", &[]);
+    assert_eq!(data(&t, "sub"), "xfalse");
+    web.plans("none").mentions("warnings", "subcharts");
+}

@@ -31,15 +31,19 @@ fn a_misspelt_field_ends_as_it_does_with_helm_alone() {
 #[test]
 fn helm_still_checks_what_the_server_cannot() {
     let list = format!("{{apiVersion: v1, kind: ConfigMapList, items: [{MISSPELT}]}}");
-    let list_if_found =
-        format!("{{{{ if lookup \"v1\" \"Namespace\" \"\" \"default\" }}}}{list}{{{{ end }}}}");
-    for (version, template) in [
-        (Kubernetes::V1_18, MISSPELT),
-        (Kubernetes::Current, &list),
-        (Kubernetes::Current, &list_if_found),
+    let only_if = |condition: &str| format!("{{{{ if {condition} }}}}{list}{{{{ end }}}}");
+    let if_found = only_if(r#"lookup "v1" "Namespace" "" "default""#);
+    let if_unserved = only_if(r#"not (.Capabilities.APIVersions.Has "policy/v1beta1")"#);
+    for (version, template, value) in [
+        (Kubernetes::V1_18, MISSPELT, ""),
+        (Kubernetes::Current, &list, ""),
+        (Kubernetes::Current, &if_found, ""),
+        (Kubernetes::Current, &if_unserved, ""),
+        (Kubernetes::Current, "{{ tpl .Values.text . }}", &if_found),
     ] {
         let t = Sandbox::on(version);
         with_template(&t, Helm::V3, template)
+            .with(json!({"values": {"text": value}}))
             .run("apply")
             .fails()
             .says("error validating")
