@@ -100,7 +100,7 @@ fn is_served(run: &Run, crd: &Value) -> Result<bool> {
 
 /// Does the work of Helm 2's crd-install hooks for the CRDs that are missing. False if there are no such hooks.
 pub fn create_from_hooks(run: &Run, spec: &Spec, chart: &Chart) -> Result<bool> {
-    let documents = render::everything(run, spec, chart)?
+    let documents = render::everything(run, spec, chart, false)?
         .unwrap_or_default()
         .into_iter();
     let hooks: Vec<Value> = documents

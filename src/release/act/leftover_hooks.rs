@@ -32,7 +32,8 @@ pub fn before_deploy(run: &Run, spec: &Spec, seen: &Seen, chart: &Chart, mode: M
         Mode::Install | Mode::Reinstall => ["pre-install", "post-install"],
     };
     // If the chart does not render, Tiller will say why.
-    let documents = render::everything(run, spec, chart)?.unwrap_or_default();
+    let documents =
+        render::everything(run, spec, chart, mode == Mode::Upgrade)?.unwrap_or_default();
     remove(run, &spec.target, seen, documents, events)
 }
 

@@ -46,7 +46,7 @@ pub fn observe(run: &Run, spec: &Spec, chart: &Chart) -> Result<Crds> {
     // Only Helm can tell which subcharts the values switch off.
     if (crds.need_work() || !crds.unknown.is_empty())
         && chart.has_subcharts()
-        && let Ok(rendered) = render::everything(run, spec, chart)?
+        && let Ok(rendered) = render::everything(run, spec, chart, false)?
     {
         let enabled: BTreeSet<_> = rendered
             .iter()

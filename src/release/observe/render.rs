@@ -25,8 +25,8 @@ pub fn objects(run: &Run, spec: &Spec, chart: &Chart, as_upgrade: bool) -> Resul
 }
 
 /// With the hooks, and with the CRDs of the subcharts that the values leave on.
-pub fn everything(run: &Run, spec: &Spec, chart: &Chart) -> Result<Rendered> {
-    render(run, spec, chart, false, true)
+pub fn everything(run: &Run, spec: &Spec, chart: &Chart, as_upgrade: bool) -> Result<Rendered> {
+    render(run, spec, chart, as_upgrade, true)
 }
 
 /// The API version and kind of each document, a list's own and not its items'. `None` if the chart

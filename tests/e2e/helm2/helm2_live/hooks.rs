@@ -49,6 +49,17 @@ live! {
         web.values(json!({"image": "newer"})).converges_by("upgrade");
     }
 
+    fn a_hook_that_only_an_upgrade_renders_is_run_again() {
+        let t = Sandbox::new();
+        let web = with_hook(&t, "pre-upgrade");
+        let path = t.path("charts/maps/templates/hook.yaml");
+        let hook = std::fs::read_to_string(&path).unwrap();
+        t.write(path, format!("{{{{ if .Release.IsUpgrade }}}}{hook}{{{{ end }}}}"));
+        for (image, action) in [("a", "install"), ("b", "upgrade"), ("c", "upgrade")] {
+            web.values(json!({"image": image})).converges_by(action);
+        }
+    }
+
     fn a_failed_install_hook_is_run_again() {
         for event in ["pre-install", "post-install"] {
             let t = Sandbox::new();
