@@ -39,7 +39,6 @@ pub fn converge(run: &Run, first: Assessment, lease: &Lease) -> Result<Answer> {
     let mut taken = Vec::new();
     let mut now = first;
     while now.step != Step::Nothing {
-        observe::confirm_absence(run, &spec.target, &now.observation.seen)?;
         if now.step == Step::Busy || taken.contains(&discriminant(&now.step)) {
             let still = explain::answer(run, spec, &now.observation, now.step).reason;
             return Err(failure(
@@ -53,6 +52,7 @@ pub fn converge(run: &Run, first: Assessment, lease: &Lease) -> Result<Answer> {
         taken.push(discriminant(&now.step));
         warnings.extend(act(run, &now, lease)?);
         now = look_again(run, &now, lease)?;
+        observe::confirm_absence(run, &spec.target, &now.observation.seen)?;
     }
     if let Some(old) = old_documents {
         explain::add_object_changes(run, spec, &old, &now.observation.documents, &mut answer);

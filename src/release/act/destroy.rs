@@ -30,13 +30,16 @@ fn attempt(
     mut seen: Seen,
 ) -> Result<Poll<Answer>> {
     let removal = decide::decide_removal(target, &seen, owner, run.cluster.now());
-    let answer = removal.answer(target);
+    let mut answer = removal.answer(target);
     match removal {
         Removal::Busy => return Ok(Poll::Waiting(pending(&seen))),
         Removal::Leave(why) => say(target, format!("warning: left alone: {why}")),
         Removal::Gone | Removal::Forget => {
-            if !target.keep_on_destroy {
-                observe::confirm_absence(run, target, &seen)?;
+            if !target.keep_on_destroy
+                && let Some(doubt) = observe::confirm_absence(run, target, &seen)?
+            {
+                say(target, format!("warning: {doubt}"));
+                answer = answer.warn(doubt);
             }
             let marker = seen.slot.held.as_ref().map(|held| &held.marker);
             if marker.is_some_and(|marker| {

@@ -161,6 +161,7 @@ fn change(run: &Run, assessment: Assessment, claim: Claim) -> Result<Poll<Answer
         .filter(|_| explain::deploys(observation, *step))
     {
         run.reach_tiller(target)?;
+        observe::confirm_absence(run, target, &observation.seen)?;
         prepare_namespace(run, spec, &observation.seen)?;
         marker.chart.clone_from(&chart.name);
         marker.untested = spec.run_tests;

@@ -1,7 +1,8 @@
 //! Asking Tiller, where its records may not be read or may not be where the request says.
 
 use super::Seen;
-use crate::base::error::failure;
+use crate::base::deadline;
+use crate::base::error::{self, failure};
 use crate::cluster::unless_forbidden;
 use crate::release::context::Run;
 use crate::release::spec::Target;
@@ -89,14 +90,23 @@ pub fn see(run: &Run, target: &Target) -> Result<Seen> {
 }
 
 /// With `tiller_host`, nothing ties that Tiller to `tiller_namespace`, so no records there prove
-/// nothing. A Tiller that does not answer is no objection: it may have been removed already.
-pub fn confirm_absence(run: &Run, target: &Target, seen: &Seen) -> Result<()> {
+/// nothing. Returns a warning if Tiller cannot be asked: it may have been removed already.
+pub fn confirm_absence(run: &Run, target: &Target, seen: &Seen) -> Result<Option<String>> {
     let in_doubt = run.helm.uses_tiller() && seen.store.is_some() && seen.latest.is_none();
     let Some(host) = target.tiller.host.as_ref().filter(|_| in_doubt) else {
-        return Ok(());
+        return Ok(None);
     };
-    if run.client(target).history().unwrap_or_default().is_empty() {
-        return Ok(());
+    match run.client(target).history() {
+        Ok(history) if history.is_empty() => return Ok(None),
+        Ok(_) => {}
+        Err(cause) => {
+            deadline::check_interrupt()?;
+            return Ok(Some(format!(
+                "Tiller at {host} could not be asked, so the release is gone only if its records belong in {}: {}",
+                target.tiller.namespace,
+                error::cause(&cause)
+            )));
+        }
     }
     Err(failure(
         format!(

@@ -33,9 +33,14 @@ live! {
         let empty = t.name("empty");
         t.create_namespace(&empty);
         let astray = web.with(json!({"tiller_namespace": empty}));
-        for outcome in [astray.apply(), astray.apply(), astray.destroy()] {
+        let first = astray.apply();
+        let [apply, destroy] = t.assert_no_writes(|| [astray.apply(), astray.destroy()]);
+        for outcome in [first, apply, destroy] {
             outcome.fails().says("has no record of it").says("set `tiller_namespace`");
         }
+        let certificates = t.certificates();
+        let unheard = astray.with(client_tls(&certificates, &certificates));
+        unheard.with(json!({"tiller_connection_timeout": 1})).destroy().ok().mentions("warnings", "could not be asked");
         assert_eq!(web.statuses(), ["deployed"]);
         web.destroy().ok().has("changed", "true");
         astray.destroy().ok().has("changed", "false");
