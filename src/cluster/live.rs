@@ -1,7 +1,7 @@
 //! The live objects that a manifest names, read side by side and at a cost that follows their number.
 
 use super::manifest::{Document, ObjectId};
-use super::{Cluster, Page, Query, Resource, object, unless_forbidden, unless_missing};
+use super::{Cluster, Fault, Page, Query, Resource, object, unless_forbidden, unless_missing};
 use crate::base::parallel;
 use anyhow::{Context, Result};
 use serde_json::value::RawValue;
@@ -189,6 +189,13 @@ impl<'a> Shelf<'a> {
                 &query,
                 after.as_deref(),
             );
+            // Single reads fetch the rest.
+            if page
+                .as_ref()
+                .is_err_and(|error| Fault::of(error) == Some(Fault::Expired))
+            {
+                break;
+            }
             let page = unless_missing(unless_forbidden::<Page<Box<RawValue>>>(page))
                 .with_context(|| format!("cannot list {}", self.resource.plural))?;
             let Some(page) = page.flatten() else { break };

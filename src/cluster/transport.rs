@@ -97,7 +97,7 @@ impl Transport {
             timeout,
             proxy,
             clock_ahead: Mutex::new(None),
-            slow_answer: Notice::every(Duration::MAX),
+            slow_answer: Notice::every(Duration::from_secs(30)),
             passing_error: Notice::every(Duration::from_secs(10)),
         })
     }

@@ -5,7 +5,9 @@ use super::{Drift, Ignore, RELEASE_NAME, RELEASE_NAMESPACE, Report, Subject};
 use crate::base::digest::Digest;
 use crate::cluster::live::{self, Live};
 use crate::cluster::manifest::ObjectId;
-use crate::cluster::{Cluster, Query, Resource, object, unless_forbidden, unless_missing};
+use crate::cluster::{
+    Cluster, Query, Resource, object, ownership, unless_forbidden, unless_missing,
+};
 use crate::values::{Step, ValuePath};
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -164,10 +166,14 @@ pub(super) fn defines(definition: &Value, custom: &Value) -> bool {
 }
 
 fn other_owner(subject: &Subject, live: &Value) -> Option<String> {
-    let release = object::annotation(live, RELEASE_NAME)?;
+    if ownership::is_of(live, subject.release, subject.namespace)? {
+        return None;
+    }
     let namespace = object::annotation(live, RELEASE_NAMESPACE).unwrap_or(subject.namespace);
-    ((release, namespace) != (subject.release, subject.namespace))
-        .then(|| format!("{namespace}/{release}"))
+    Some(format!(
+        "{namespace}/{}",
+        object::annotation(live, RELEASE_NAME)?
+    ))
 }
 
 fn is_replica_count(difference: &Difference) -> bool {
