@@ -71,6 +71,26 @@ fn the_stand_in_for_a_node_chooses_by_image() {
 }
 
 #[test]
+fn a_node_that_starts_late_still_sees_pods() {
+    let t = Sandbox::private(Kubernetes::Current);
+    let first = std::fs::read_to_string(t.cluster().file("node.pid")).unwrap();
+    let stop = t.call("sh").args(["-c", r#"kill "$0""#, first.trim()]);
+    stop.run().succeeds();
+    eventually("the default account", || {
+        t.exists("serviceaccount", "default")
+    });
+    t.kubectl(["run", "waiting", "--image=nginx"]);
+    // Now etcd is ahead of the server's cache of pods.
+    t.kubectl(["create", "configmap", "later"]);
+
+    let node = t.call(tool("python3")).arg(project_path("scripts/node"));
+    let _node = node.arg(t.cluster().file("")).spawn();
+    eventually("the pod to run", || {
+        t.get("pod", "waiting")["status"]["phase"] == "Running"
+    });
+}
+
+#[test]
 fn the_ready_made_charts_deploy_and_fail_on_request() {
     let t = Sandbox::new();
     let (cm, dep) = (t.cm_chart(), t.dep_chart());
