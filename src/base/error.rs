@@ -78,6 +78,13 @@ pub fn failure(cause: impl Into<String>, remedy: impl Into<String>) -> anyhow::E
     anyhow::Error::msg(cause.into()).hint(remedy)
 }
 
+/// A failure, with any number of remedies in this order.
+pub fn with_hints(cause: String, remedies: Vec<&str>) -> anyhow::Error {
+    remedies
+        .into_iter()
+        .rfold(anyhow::Error::msg(cause), Advice::hint)
+}
+
 /// The first error of type `E` in the chain. Unlike `downcast_ref`, this sees through marks.
 pub fn find<E: std::error::Error + 'static>(error: &anyhow::Error) -> Option<&E> {
     error.chain().find_map(|link| link.downcast_ref())
@@ -128,9 +135,7 @@ pub fn render(error: &anyhow::Error) -> String {
 
 /// The same words and marks, for one failure that several callers must each report.
 pub fn duplicate(error: &anyhow::Error) -> anyhow::Error {
-    let copy = hints(error)
-        .into_iter()
-        .rfold(anyhow::Error::msg(cause(error)), Advice::hint);
+    let copy = with_hints(cause(error), hints(error));
     if is_bad_request(error) {
         copy.bad_request()
     } else {

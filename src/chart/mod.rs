@@ -32,7 +32,7 @@ use crate::base::parallel::Memo;
 use crate::storage::{Format, StoredChart};
 use crate::tools::helm::Helm;
 use crate::tools::scratch;
-use crate::values::Map;
+use crate::values::{self, Map};
 use anyhow::{Context, Result};
 use compare::Expected;
 use contents::Contents;
@@ -100,11 +100,14 @@ impl Chart {
 
     /// Whether a render without the cluster has the objects of the real one. Through `tpl`, any
     /// file or value may be a template.
-    pub fn renders_alike_offline(&self, values: &Map) -> bool {
+    pub fn renders_alike_offline(&self, given: &Map) -> bool {
+        let looks_outside = |leaf: &Value| leaf.as_str().is_some_and(templates::text_looks_outside);
         let family = self.contents.family();
         let mut files = family.iter().flat_map(|chart| chart.files.values());
         !files.any(|data| templates::text_looks_outside(&String::from_utf8_lossy(data)))
-            && !values.values().any(value_looks_outside)
+            && !given
+                .values()
+                .any(|value| values::any_leaf(value, &looks_outside))
     }
 
     /// Whether a template error may be due to something that the cluster lacks for now.
@@ -139,15 +142,6 @@ impl Chart {
     fn expected(&self) -> &Expected {
         let expected = || Expected::of(&self.contents, &self.helm);
         self.expected.get_or_init(expected)
-    }
-}
-
-fn value_looks_outside(value: &Value) -> bool {
-    match value {
-        Value::String(text) => templates::text_looks_outside(text),
-        Value::Array(items) => items.iter().any(value_looks_outside),
-        Value::Object(map) => map.values().any(value_looks_outside),
-        _ => false,
     }
 }
 

@@ -104,11 +104,7 @@ fn get_values(Found { store, record, .. }: &Found) -> String {
 }
 
 fn has_large_integer(value: &Value) -> bool {
-    match value {
-        Value::Object(map) => map.values().any(has_large_integer),
-        Value::Array(items) => items.iter().any(has_large_integer),
-        other => other.as_f64().is_some_and(|number| {
-            number.abs() >= values::PRINTED_AS_EXPONENT.into() && number.fract() == 0.0
-        }),
-    }
+    let is_large =
+        |number: f64| number.abs() >= values::PRINTED_AS_EXPONENT.into() && number.fract() == 0.0;
+    values::any_leaf(value, &|leaf| leaf.as_f64().is_some_and(is_large))
 }

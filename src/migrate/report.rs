@@ -4,10 +4,10 @@ use super::Request;
 use super::decide::Work;
 use super::inventory::{Inventory, Source, Stage};
 use super::ledger::Receipt;
-use crate::base::error::{self, Advice};
+use crate::base::error;
 use crate::base::text;
 use crate::protocol::{Action, Answer, Verb};
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde_json::{Map, Value};
 
 /// An error is what blocks the release.
@@ -202,5 +202,5 @@ pub fn require_all(outcomes: &Outcomes) -> Result<()> {
         words.push_str(&format!("\n  {name}: {}", error::cause(cause)));
         remedies.extend(error::hints(cause));
     }
-    Err(remedies.into_iter().rfold(anyhow!(words), Advice::hint))
+    Err(error::with_hints(words, remedies))
 }

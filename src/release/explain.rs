@@ -293,10 +293,8 @@ fn value_line(spec: &Spec, difference: &Difference, show_values: bool) -> String
 }
 
 fn holds_secret(value: &Value) -> bool {
-    match value {
+    values::any_leaf(value, &|leaf| match leaf {
         Value::String(text) => secret::is_registered(text),
-        Value::Array(items) => items.iter().any(holds_secret),
-        Value::Object(map) => map.values().any(holds_secret),
         other => secret::is_registered(&other.to_string()),
-    }
+    })
 }

@@ -1,10 +1,10 @@
 //! The members' results as one. Pure.
 
-use crate::base::error::{self, Advice};
+use crate::base::error;
 use crate::base::text;
 use crate::protocol::{Action, Answer};
 use crate::release::spec::Target;
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde_json::{Map, Value};
 use std::collections::BTreeMap;
 
@@ -39,9 +39,7 @@ pub fn all_or_error<'a>(
         ));
     }
     let hints: Vec<&str> = failures.iter().flat_map(error::hints).collect();
-    Err(hints
-        .into_iter()
-        .rfold(anyhow!(lines.join("\n")), Advice::hint))
+    Err(error::with_hints(lines.join("\n"), hints))
 }
 
 pub fn combine(answers: &[(&Target, Answer)], unchanged: &str) -> Answer {

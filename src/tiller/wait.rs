@@ -8,6 +8,7 @@ use crate::cluster::manifest::Document;
 use crate::cluster::object::{self, items, text};
 use crate::cluster::tiller::{Account, Fault, Installed, SELECTOR, image, pod_is_ready};
 use crate::cluster::{Cluster, Query, Resource, readiness, unless_forbidden};
+use crate::tools::signs;
 use anyhow::{Context, Result};
 use serde_json::Value;
 use std::time::Duration;
@@ -136,10 +137,8 @@ fn refused_pods(tiller: &Installed, set: &Value) -> Option<Fault> {
     );
     // The account exists, its token and a quota's first count come soon, and a pod that stops makes room.
     let passing = ["service account", "status unknown for quota"];
-    let passes = passing.iter().any(|words| cause.contains(words))
-        || tiller.pods.iter().any(object::is_terminating);
-    let refused =
-        cause.contains("forbidden") || cause.contains("denied") || cause.contains("invalid");
+    let passes = signs::any_in(cause, &passing) || tiller.pods.iter().any(object::is_terminating);
+    let refused = signs::any_in(cause, &["forbidden", "denied", "invalid"]);
     let remedy = match cause.contains("quota") {
         true => "raise the quota, or set `resources` to fit it",
         false => "meet that rule with `resources` or `patch`",

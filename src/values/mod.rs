@@ -21,6 +21,15 @@ pub type Map = serde_json::Map<String, Value>;
 /// A number from a values file is a float, which Go prints with an exponent from this size on.
 pub const PRINTED_AS_EXPONENT: u32 = 1_000_000;
 
+/// Whether `test` holds for any scalar in `value`, at any depth.
+pub fn any_leaf(value: &Value, test: &impl Fn(&Value) -> bool) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|item| any_leaf(item, test)),
+        Value::Object(map) => map.values().any(|item| any_leaf(item, test)),
+        leaf => test(leaf),
+    }
+}
+
 /// Merges as Helm merges `-f` files: maps key by key, while anything else replaces.
 pub fn merge(base: &mut Map, layer: Map) {
     for (key, value) in layer {

@@ -2,7 +2,7 @@
 
 use super::waiting::Making;
 use super::{belongings, destroy, records, say, waiting};
-use crate::base::error::{self, Advice};
+use crate::base::error;
 use crate::cluster::live::{self, Live};
 use crate::cluster::{object, ownership};
 use crate::release::context::Run;
@@ -15,7 +15,7 @@ use crate::storage::lease::Lease;
 use crate::storage::store::Stored;
 use crate::tools::helm::errors;
 use crate::tools::helm::release::Client;
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 
 /// Adds what was not ready, and rolls back if `atomic` asks for it.
 pub fn explain_and_undo(
@@ -36,28 +36,23 @@ pub fn explain_and_undo(
     let Some(mut seen) = observe::see_one(run, target).ok().filter(made) else {
         return error;
     };
+    let given_up = |seen: Seen, description| {
+        records::mark_failed(run, &seen, description)
+            .and_then(|()| observe::see_one(run, target))
+            .unwrap_or(seen)
+    };
     // When a pre-upgrade hook fails, Tiller leaves its revision pending for good.
     if run.helm.uses_tiller()
         && seen.status().is_some_and(Status::is_pending)
         && errors::tiller_gave_up(&words)
     {
-        let marked =
-            records::mark_failed(run, &seen, "A hook failed; marked as failed by tillerman");
-        seen = marked
-            .and_then(|()| observe::see_one(run, target))
-            .unwrap_or(seen);
+        seen = given_up(seen, "A hook failed; marked as failed by tillerman");
     }
     // So does a Helm that is killed.
     let announced = lease.marker().announced;
     let is_ours = |latest: &Stored| announced.is_some_and(|announced| announced.is_of(latest));
     if seen.status().is_some_and(Status::is_pending) && seen.latest.as_ref().is_some_and(is_ours) {
-        seen = records::mark_failed(
-            run,
-            &seen,
-            "Helm was stopped; marked as failed by tillerman",
-        )
-        .and_then(|()| observe::see_one(run, target))
-        .unwrap_or(seen);
+        seen = given_up(seen, "Helm was stopped; marked as failed by tillerman");
     }
     let mut lines = vec![words];
     lines.extend(
@@ -70,9 +65,7 @@ pub fn explain_and_undo(
             format!("atomic: undoing it failed too: {}", error::cause(&error))
         }));
     }
-    error::hints(&error)
-        .into_iter()
-        .rfold(anyhow!(lines.join("\n")), Advice::hint)
+    error::with_hints(lines.join("\n"), error::hints(&error))
 }
 
 /// Says what it did.

@@ -3,6 +3,8 @@
 use crate::cluster::{Resource, object};
 use crate::storage::store::Stored;
 use crate::storage::{Record, Status};
+use crate::tools::helm::errors;
+use crate::tools::signs;
 use serde_json::Value;
 
 /// Tiller records the first error while other objects of that kind are still being created.
@@ -19,16 +21,15 @@ pub fn was_deployed(record: &Record) -> bool {
     ];
     record.status == Status::Superseded
         && record.deleted.is_none()
-        && !unfinished
-            .iter()
-            .any(|sign| record.description.contains(sign))
+        && !signs::any_in(&record.description, &unfinished)
 }
 
 /// Tiller waits, and runs the hooks that come after, only once every object is in place.
 pub fn placed_every_object(record: &Record) -> bool {
-    ["failed: timed out waiting", "failed post-install"]
-        .iter()
-        .any(|sign| record.description.contains(sign))
+    signs::any_in(
+        &record.description,
+        &["failed: timed out waiting", "failed post-install"],
+    )
 }
 
 /// Whether the object was created between the revision's start and Tiller's last word on it.
@@ -41,7 +42,7 @@ pub fn is_of_its_time(live: &Value, revision: &Stored) -> bool {
 }
 
 pub fn tripped_over_something(description: &str) -> bool {
-    description.contains("already exists") || description.contains(" with the name \"")
+    signs::any_in(description, errors::OBJECT_IN_TILLERS_WAY)
 }
 
 /// Reads `configmaps "a" already exists`, `deployments.apps "a" already exists`,

@@ -16,6 +16,7 @@ use crate::storage::{HookEvent, Record};
 use crate::tools::helm::errors;
 use crate::tools::helm::release::labelling;
 use crate::tools::process::{Command, Output};
+use crate::tools::signs;
 use anyhow::Result;
 use std::time::Duration;
 
@@ -144,9 +145,10 @@ fn unready(run: &Run, target: &Target, record: &Record, jobs: bool) -> Result<Ve
 
 /// The lines that say what was not ready when this revision failed.
 pub fn explain_failure(run: &Run, spec: &Spec, record: &Record) -> Vec<String> {
-    let waited = ["timed out", "deadline", "hook", "job", "not ready"]
-        .iter()
-        .any(|sign| record.description.to_lowercase().contains(sign));
+    let waited = signs::any_in(
+        &record.description.to_lowercase(),
+        &["timed out", "deadline", "hook", "job", "not ready"],
+    );
     match unready(run, &spec.target, record, spec.options.wait_for_jobs) {
         Ok(unready) if waited => readiness::explain(run.cluster, &unready),
         _ => Vec::new(),

@@ -15,9 +15,11 @@ pub fn is_left_to_server(run: &Run, spec: &Spec, chart: &Chart, as_upgrade: bool
 }
 
 fn ask(run: &Run, spec: &Spec, chart: &Chart, as_upgrade: bool) -> Result<bool> {
-    let render_is_telling =
-        chart.renders_alike_offline(&spec.inputs.values) && spec.inputs.post_renderer.is_none();
-    if run.helm.uses_tiller() || !render_is_telling || !run.server_validates("v1", "Namespace")? {
+    if run.helm.uses_tiller()
+        || spec.inputs.post_renderer.is_some()
+        || !chart.renders_alike_offline(&spec.inputs.values)
+        || !run.server_validates("v1", "Namespace")?
+    {
         return Ok(false);
     }
     let Some(kinds) = render::kinds(run, spec, chart, as_upgrade)? else {

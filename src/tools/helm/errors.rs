@@ -44,6 +44,9 @@ pub fn remedy_for_reaching_tiller(words: &str) -> Option<&'static str> {
     signs::look_up(words, OF_THE_WAY_TO_TILLER)
 }
 
+/// Before 2.14 it is `no ConfigMap with the name "a" found`.
+pub const OBJECT_IN_TILLERS_WAY: &[&str] = &["already exists", " with the name \""];
+
 const NO_TILLER: Row<&str> = (
     &["could not find tiller"],
     "check `tiller_namespace`; `tillerman tiller apply` installs Tiller",
@@ -146,8 +149,7 @@ const OF_TILLER: &[Row<&str>] = &[
         "Tiller's account lacks this right; see `rbac` and `namespaces` of `tillerman tiller`",
     ),
     (
-        // Before 2.14 it is `no ConfigMap with the name "a" found`.
-        &["already exists", " with the name \""],
+        OBJECT_IN_TILLERS_WAY,
         "that object is not this release's, and was left alone; remove or rename it",
     ),
 ];
