@@ -65,7 +65,7 @@ fn a_module_uses_only_those_above_it() {
 }
 
 #[test]
-fn only_tools_starts_a_process() {
+fn only_process_starts_a_process() {
     const WAYS: [&str; 7] = [
         "std::process::Command",
         "std::process::{",
@@ -82,6 +82,6 @@ fn only_tools_starts_a_process() {
         "the ways to start one are out of date"
     );
     for Source { path, module, .. } in starters {
-        assert_eq!(module, "tools", "{path} starts a process");
+        assert_eq!(module, "process", "{path} starts a process");
     }
 }

@@ -4,8 +4,8 @@
 
 use serde_json::{Value, json};
 use tillerman::base::error::render;
-use tillerman::cluster::manifest::{ObjectId, parse};
-use tillerman::cluster::removed_apis::{find, is_removed, rewrite};
+use tillerman::manifest::removed_apis::{find, is_removed, rewrite};
+use tillerman::manifest::{ObjectId, parse};
 
 const OLD: &str = include_str!("data/removed-apis.yaml");
 

@@ -15,8 +15,8 @@ use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde_json::{Value, json};
 use tillerman::base::error::render;
 use tillerman::base::limits::MIB;
-use tillerman::cluster::manifest;
-use tillerman::storage::*;
+use tillerman::helm::records::*;
+use tillerman::manifest;
 use tillerman::values::{Difference, YamlRules, differences, get, merge, parse_values};
 
 const RECORDINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/helm2/storage");

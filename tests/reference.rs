@@ -15,8 +15,10 @@ use std::process::Command;
 use serde_json::Value;
 
 const MODULES: [&str; 4] = ["tiller", "release", "stack", "migrate"];
-/// The modules send the first four themselves, and Terraform reserves the last.
-const NOT_VARIABLES: [&str; 5] = [
+/// The modules send these themselves, but for `version`, which Terraform reserves.
+const NOT_VARIABLES: [&str; 7] = [
+    "origin",
+    "plan_destroy",
     "change",
     "owner",
     "module_version",

@@ -6,6 +6,7 @@ pub mod error;
 pub mod folders;
 pub mod limits;
 pub mod parallel;
+pub mod phrases;
 pub mod progress;
 pub mod secret;
 pub mod text;

@@ -2,7 +2,7 @@
 
 use crate::base::error::refusal;
 use crate::base::secret::{self, Secret};
-use crate::tools::helm::repositories::Login;
+use crate::helm::repositories::Login;
 use anyhow::Result;
 use percent_encoding::percent_decode_str;
 

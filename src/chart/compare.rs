@@ -4,8 +4,8 @@ use super::contents::{CHART, Contents, REQUIREMENTS, VALUES, is_plain, without_m
 use super::defaults::Defaults;
 use super::metadata::{Dependency, Metadata, parse_yaml};
 use super::templates;
-use crate::storage::{Format, StoredChart};
-use crate::tools::helm::Helm;
+use crate::helm::Helm;
+use crate::helm::records::{Format, StoredChart};
 use crate::values::YamlRules;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};

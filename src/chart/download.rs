@@ -11,8 +11,8 @@ use crate::base::digest::sha256;
 use crate::base::error::{Advice, failure};
 use crate::base::parallel::Memo;
 use crate::base::{progress, text};
-use crate::tools::helm::fetch::{Fetcher, Pull};
-use crate::tools::helm::repositories::{self, Access};
+use crate::helm::fetch::{Fetcher, Pull};
+use crate::helm::repositories::{self, Access};
 use anyhow::{Context, Result};
 use std::sync::Arc;
 

@@ -29,14 +29,12 @@ pub use load::Charts;
 pub use source::Source;
 
 use crate::base::parallel::Memo;
-use crate::storage::{Format, StoredChart};
-use crate::tools::helm::Helm;
-use crate::tools::scratch;
-use crate::values::{self, Map};
+use crate::helm::Helm;
+use crate::helm::records::{Format, StoredChart};
+use crate::process::scratch;
 use anyhow::{Context, Result};
 use compare::Expected;
 use contents::Contents;
-use serde_json::Value;
 use std::fs::File;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
@@ -96,18 +94,6 @@ impl Chart {
     pub fn subcharts_are_pure(&self) -> bool {
         let mut subcharts = self.contents.family().into_iter().skip(1);
         !subcharts.any(templates::look_outside)
-    }
-
-    /// Whether a render without the cluster has the objects of the real one. Through `tpl`, any
-    /// file or value may be a template.
-    pub fn renders_alike_offline(&self, given: &Map) -> bool {
-        let looks_outside = |leaf: &Value| leaf.as_str().is_some_and(templates::text_looks_outside);
-        let family = self.contents.family();
-        let mut files = family.iter().flat_map(|chart| chart.files.values());
-        !files.any(|data| templates::text_looks_outside(&String::from_utf8_lossy(data)))
-            && !given
-                .values()
-                .any(|value| values::any_leaf(value, &looks_outside))
     }
 
     /// Whether a template error may be due to something that the cluster lacks for now.

@@ -1,9 +1,9 @@
 //! Remedies for the ways in which a download fails, known by Helm's words.
 
 use crate::base::error::{self, Advice};
+use crate::base::phrases::{self, Row};
 use crate::base::text;
-use crate::tools::helm::repositories::STABLE;
-use crate::tools::signs::{self, Row};
+use crate::helm::repositories::STABLE;
 use anyhow::Error;
 
 const INCUBATOR: &str = "https://charts.helm.sh/incubator";
@@ -80,7 +80,7 @@ pub fn for_download(error: Error) -> Error {
             "that repository was shut down; its charts are at {now}"
         ));
     }
-    match signs::look_up(&said, REMEDIES) {
+    match phrases::look_up(&said, REMEDIES) {
         Some(remedy) => error.hint(remedy),
         None => error,
     }

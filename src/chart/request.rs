@@ -6,8 +6,8 @@ use super::source::{Place, Remote, Source};
 use super::version::Version;
 use crate::base::error::refusal;
 use crate::base::{folders, secret};
-use crate::tools::helm::fetch::Verify;
-use crate::tools::helm::repositories::{self, Access, Login};
+use crate::helm::fetch::Verify;
+use crate::helm::repositories::{self, Access, Login};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 

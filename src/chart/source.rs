@@ -2,8 +2,8 @@
 
 use super::address::Address;
 use super::version::{self, Version};
-use crate::tools::helm::fetch::Verify;
-use crate::tools::helm::repositories::Access;
+use crate::helm::fetch::Verify;
+use crate::helm::repositories::Access;
 use std::path::PathBuf;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -7,11 +7,6 @@ pub fn look_outside(chart: &Contents) -> bool {
     mention(chart, is_outside)
 }
 
-/// The same for any text, which `tpl` may run as a template.
-pub fn text_looks_outside(text: &str) -> bool {
-    words(text).any(is_outside)
-}
-
 /// Without a cluster, Helm adds its own list of APIs to the server's, removed ones included.
 fn is_outside(word: &str) -> bool {
     matches!(word, "lookup" | "now") || word.ends_with(".Revision") || word.contains(".APIVersions")

@@ -2,9 +2,9 @@
 
 use super::print;
 use crate::base::deadline;
+use crate::helm::records::Backend;
 use crate::import;
 use crate::protocol::request;
-use crate::storage::Backend;
 use anyhow::Result;
 use serde_json::json;
 use std::process::ExitCode;

@@ -2,12 +2,12 @@
 
 mod args;
 mod doctor;
-mod handoff;
 mod import;
 mod input;
 
 use crate::base::{deadline, error, progress};
 use crate::protocol::{Answer, Verb, request};
+use crate::terraform::handoff;
 use anyhow::{Context, Result};
 use args::{Arguments, Command, RequestKind};
 use clap::{CommandFactory, FromArgMatches};
@@ -21,7 +21,7 @@ pub fn main() -> ExitCode {
     let matches = args::with_examples(Arguments::command()).get_matches();
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let outcome = dispatch(arguments.command);
-    crate::tools::shut_down();
+    crate::process::shut_down();
     outcome.unwrap_or_else(|failure| {
         progress::say(format!("error: {}", error::render(&failure)));
         ExitCode::from(if error::is_bad_request(&failure) {

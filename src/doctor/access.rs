@@ -6,9 +6,9 @@
 
 use super::report::{Finding, Report, Topic};
 use crate::base::parallel::lock;
-use crate::cluster::tiller::Installed;
-use crate::cluster::{Cluster, Query, Resource, unless_forbidden};
+use crate::kube::{Cluster, Query, Resource, unless_forbidden};
 use crate::protocol::defaults;
+use crate::tiller::installed::Installed;
 use crate::tiller::rights;
 use anyhow::Result;
 use serde_json::{Value, json};

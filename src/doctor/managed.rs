@@ -2,9 +2,10 @@
 
 use super::access::Scope;
 use super::report::{Finding, Report, Topic};
-use crate::cluster::{Query, Resource, object};
-use crate::storage::Backend;
-use crate::storage::marker::{self, Held};
+use crate::helm::records::Backend;
+use crate::helm::records::marker::{self, Held};
+use crate::kube::{Query, Resource};
+use crate::manifest::object;
 use crate::tiller::state::{self, State};
 use anyhow::{Context, Result};
 

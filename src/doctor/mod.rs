@@ -11,7 +11,7 @@ mod tools;
 pub use report::Report;
 
 use crate::base::{deadline, error};
-use crate::cluster::Cluster;
+use crate::kube::Cluster;
 use crate::protocol::{Common, Seconds, check_namespace, defaults};
 use access::Scope;
 use anyhow::Result;

@@ -3,10 +3,11 @@
 use super::access::Scope;
 use super::report::{Finding, Report, Topic};
 use crate::base::text::count;
-use crate::cluster::tiller::image::{self, LAST_VERSION};
-use crate::cluster::tiller::{Installed, NAME, SELECTOR, Storage};
-use crate::cluster::{Backend, Query, Resource, object};
-use crate::tools::helm::{Generation, Helm};
+use crate::helm::{Generation, Helm};
+use crate::kube::{Backend, Query, Resource};
+use crate::manifest::object;
+use crate::tiller::installed::image::{self, LAST_VERSION};
+use crate::tiller::installed::{Installed, NAME, SELECTOR, Storage};
 use anyhow::Result;
 use std::collections::BTreeMap;
 

@@ -1,10 +1,10 @@
 //! The programs that tillerman runs.
 
 use super::report::{Finding, Report, Topic};
+use crate::helm::Helm;
+use crate::kube::kubectl;
+use crate::process::Program;
 use crate::protocol::Common;
-use crate::tools::helm::Helm;
-use crate::tools::kubectl;
-use crate::tools::process::Program;
 
 /// Whether it works.
 pub fn kubectl(common: &Common, report: &mut Report) -> bool {

@@ -2,8 +2,8 @@
 
 use super::find::Found;
 use super::hcl::{self, Paragraph};
+use crate::helm::records::{Backend, Format, Status};
 use crate::protocol::Common;
-use crate::storage::{Backend, Format, Status};
 use crate::values;
 use serde_json::Value;
 

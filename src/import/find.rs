@@ -3,10 +3,11 @@
 use super::Request;
 use crate::base::error::failure;
 use crate::base::{limits, progress, text};
-use crate::cluster::{Cluster, Query, object, unless_forbidden};
+use crate::helm::records::store::{self, Entry, Store};
+use crate::helm::records::{Backend, Format, Record, Status};
+use crate::kube::{Cluster, Query, unless_forbidden};
+use crate::manifest::object;
 use crate::protocol::{check_name, check_namespace, defaults};
-use crate::storage::store::{self, Entry, Store};
-use crate::storage::{Backend, Format, Record, Status};
 use anyhow::{Context, Result};
 use std::collections::{BTreeMap, BTreeSet};
 

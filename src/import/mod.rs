@@ -5,9 +5,9 @@ mod find;
 mod hcl;
 
 use crate::base::limits;
-use crate::cluster::Cluster;
+use crate::helm::records::Backend;
+use crate::kube::Cluster;
 use crate::protocol::{Common, check_name, check_namespace};
-use crate::storage::Backend;
 use anyhow::Result;
 
 pub struct Request {

@@ -7,10 +7,10 @@ use super::observe::changed_meanwhile;
 use crate::base::deadline::check_interrupt;
 use crate::base::error::failure;
 use crate::base::text;
-use crate::cluster::{Cluster, Patch, Resource, object, ownership};
-use crate::cluster::{unless_conflict, unless_missing, without_values};
-use crate::storage::store::MIGRATED_LABEL;
-use crate::storage::{self, Backend, Format};
+use crate::helm::records::store::MIGRATED_LABEL;
+use crate::helm::records::{self, Backend, Format};
+use crate::kube::{Cluster, Patch, Resource, unless_conflict, unless_missing, without_values};
+use crate::manifest::{object, ownership};
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
@@ -88,7 +88,7 @@ impl Actor<'_> {
         unless_conflict(self.put_secret(namespace, &copy.secret))
             .with_context(|| format!("cannot write the Secret {namespace}/{name}"))?;
         let stored = self.cluster.get(&Resource::SECRET, namespace, name)?;
-        let read = stored.map(|stored| storage::decode(Format::Helm3, Backend::Secret, &stored));
+        let read = stored.map(|stored| records::decode(Format::Helm3, Backend::Secret, &stored));
         if read.transpose()?.as_ref() != Some(&copy.record) {
             bail!("the Secret {namespace}/{name} does not read back as it was written");
         }

@@ -8,9 +8,9 @@ use super::observe::{NamespaceState, Observed};
 use super::{Request, hazards};
 use crate::base::error::failure;
 use crate::base::{limits, text};
+use crate::helm::records::marker::{Held, Marker};
+use crate::helm::records::{self, Backend, Record, Status};
 use crate::protocol::check_name;
-use crate::storage::marker::{Held, Marker};
-use crate::storage::{self, Backend, Record, Status};
 use anyhow::Result;
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -200,7 +200,7 @@ fn fill(transfer: &mut Transfer, observed: Observed) -> Result<Vec<String>> {
         let mut in_helm3 = observed.in_helm3.iter();
         let earlier = in_helm3.find(|each| each.revision == record.revision);
         if earlier.is_none_or(|earlier| !earlier.is_exact) {
-            let mut secret = storage::to_helm3(&record, &BTreeMap::new())?;
+            let mut secret = records::to_helm3(&record, &BTreeMap::new())?;
             if let Some(earlier) = earlier {
                 secret["metadata"]["resourceVersion"] = earlier.resource_version.as_str().into();
             }

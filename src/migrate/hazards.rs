@@ -2,8 +2,8 @@
 
 use super::history::History;
 use crate::base::text;
-use crate::cluster::{object, ownership};
-use crate::storage::{HookEvent, Status};
+use crate::helm::records::{HookEvent, Status};
+use crate::manifest::{object, ownership};
 use serde_json::Value;
 
 /// What `.Release.Service` is to Helm 2. To Helm 3 and 4 it is `Helm`.

@@ -2,8 +2,8 @@
 
 use super::lineage::Origin;
 use crate::base::error;
-use crate::cluster::removed_apis::{self, Removed, Served};
-use crate::storage::{Record, Status};
+use crate::helm::records::{Record, Status};
+use crate::manifest::removed_apis::{self, Removed, Served};
 use anyhow::Result;
 use std::collections::BTreeMap;
 
@@ -126,7 +126,7 @@ fn map_revision(record: &mut Record, served: Served) -> Result<Vec<Removed>> {
 #[cfg(test)]
 pub mod tests {
     use super::*;
-    use crate::storage::{Format, Hook, HookEvent};
+    use crate::helm::records::{Format, Hook, HookEvent};
     use Status::*;
 
     pub fn revision(revision: u32, status: Status) -> Record {

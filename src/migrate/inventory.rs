@@ -2,9 +2,10 @@
 
 use super::Request;
 use super::ledger::Receipt;
-use crate::cluster::{Cluster, Query, object, unless_forbidden};
-use crate::storage::store::MIGRATED_LABEL;
-use crate::storage::{Backend, Format, marker};
+use crate::helm::records::store::MIGRATED_LABEL;
+use crate::helm::records::{Backend, Format, marker};
+use crate::kube::{Cluster, Query, unless_forbidden};
+use crate::manifest::object;
 use anyhow::{Context, Result};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};

@@ -2,9 +2,10 @@
 //! and the modules' `change` token. Both outlive Helm 2's records, and hold nothing secret.
 
 use super::Request;
-use crate::cluster::{Cluster, Patch, Query, Resource, object, unless_conflict};
+use crate::helm::records::versioned;
+use crate::kube::{Cluster, Patch, Query, Resource, unless_conflict};
+use crate::manifest::object;
 use crate::protocol::change;
-use crate::storage::versioned;
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,7 @@
 
 use super::history::History;
 use crate::base::digest::Digest;
-use crate::storage::{Record, Status, marker};
+use crate::helm::records::{Record, Status, marker};
 use jiff::Timestamp;
 use serde_json::json;
 

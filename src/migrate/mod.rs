@@ -19,7 +19,7 @@ mod spec;
 pub use spec::Request;
 
 use crate::base::{deadline, error, parallel, progress};
-use crate::cluster::{Cluster, Fault, session};
+use crate::kube::{Cluster, Fault, session};
 use crate::protocol::{Answer, Verb, change};
 use act::Actor;
 use anyhow::Result;

@@ -2,10 +2,10 @@
 
 use super::hazards;
 use super::history::History;
-use crate::cluster::live::{self, Live};
-use crate::cluster::manifest::{self, ObjectId};
-use crate::cluster::{Resource, object, ownership};
-use crate::storage::{Record, Status};
+use crate::helm::records::{Record, Status};
+use crate::kube::Resource;
+use crate::kube::live::Live;
+use crate::manifest::{self, ObjectId, object, ownership};
 use jiff::Timestamp;
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -50,8 +50,8 @@ pub fn listed(history: &History) -> Vec<Listed> {
         };
         // A manifest that cannot be read is among the history's `unmapped`.
         for document in manifest::parse(&record.manifest).unwrap_or_default() {
-            if let Some(id) = live::locate(&document.object, &record.namespace) {
-                let label = live::label(&id, &record.namespace);
+            if let Some(id) = manifest::locate(&document.object, &record.namespace) {
+                let label = manifest::label(&id, &record.namespace);
                 all.entry(id).or_insert(Listed {
                     label,
                     object: document.object,

@@ -7,12 +7,13 @@ use super::lineage::Helm3Revision;
 use super::objects::{self, Listed};
 use crate::base::error::{Advice, failure};
 use crate::base::parallel::Memo;
-use crate::cluster::live::{self, Live};
-use crate::cluster::{Cluster, Resource, object, unless_forbidden};
+use crate::helm::records::marker::{self, Held};
+use crate::helm::records::store::Store;
+use crate::helm::records::{self, Backend, Format, Record};
+use crate::kube::live::{self, Live};
+use crate::kube::{Cluster, Resource, unless_forbidden};
+use crate::manifest::object;
 use crate::protocol::check_namespace;
-use crate::storage::marker::{self, Held};
-use crate::storage::store::Store;
-use crate::storage::{self, Backend, Format, Record};
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
 use std::collections::{BTreeMap, BTreeSet};
@@ -76,7 +77,7 @@ impl<'a> Observer<'a> {
         let mut in_helm3 = Vec::new();
         for (revision, name) in namespace.records.get(&source.name).into_iter().flatten() {
             if let Some(secret) = cluster.get(&Resource::SECRET, home, name)? {
-                let record = storage::decode(Format::Helm3, Backend::Secret, &secret)?;
+                let record = records::decode(Format::Helm3, Backend::Secret, &secret)?;
                 let version = object::text(&secret, "/metadata/resourceVersion");
                 in_helm3.push(Helm3Revision::of(&record, version, &history));
                 if *revision > history.newest.revision {
@@ -140,7 +141,7 @@ impl<'a> Observer<'a> {
         let stored = stored
             .filter(is_same)
             .ok_or_else(|| changed_meanwhile(name))?;
-        storage::decode(Format::Helm2, stub.backend, &stored)
+        records::decode(Format::Helm2, stub.backend, &stored)
             .and_then(|record| {
                 let agrees = record.name == release && record.revision == stub.revision;
                 let disagreement = || anyhow!("the labels of {name} do not match its content");

@@ -5,7 +5,7 @@ use crate::base::error::refusal;
 use crate::base::secret::Secret;
 use anyhow::Result;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -40,10 +40,25 @@ pub struct Common {
     /// Who applies. A destroy with an owner leaves alone what another applied last. Sent by the modules.
     #[schemars(length(min = 1, max = 253))]
     pub owner: Option<String>,
+    /// Which Terraform state declares it. Unlike `owner`, it is known at plan time. Sent by the modules.
+    pub origin: Option<Origin>,
+    /// Make `plan` say what `destroy` would do.
+    pub plan_destroy: bool,
     /// JSON pointers to parts of this request that are secret, such as `/set/pin`. Sent by the modules.
     pub sensitive_fields: Vec<String>,
     /// The oldest tillerman that understands this request. Sent by the modules.
     pub module_version: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Origin {
+    /// The workspace and the root module's folder, in words.
+    #[schemars(length(min = 1, max = 4096))]
+    pub place: String,
+    /// When that state first planned the module. A state that is lost and made again has another.
+    #[schemars(length(max = 64))]
+    pub since: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -11,5 +11,5 @@ mod secrets;
 mod validate;
 
 pub use answer::{Action, Answer, Verb};
-pub use common::{Common, ExecPlugin, IfUnreachable, Kubernetes};
+pub use common::{Common, ExecPlugin, IfUnreachable, Kubernetes, Origin};
 pub use scalars::{Seconds, check_name, check_namespace};

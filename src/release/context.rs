@@ -5,13 +5,12 @@ use crate::base::error::failure;
 use crate::base::parallel::Memo;
 use crate::base::text;
 use crate::chart::{Chart, Charts};
-use crate::cluster::tiller::Installed;
-use crate::cluster::{Cluster, unless_forbidden};
-use crate::tools::helm::Helm;
-use crate::tools::helm::release::{Capabilities, Client};
-use crate::tools::helm::tiller::TillerAccess;
+use crate::helm::Helm;
+use crate::helm::release::Client;
+use crate::helm::tiller::TillerAccess;
+use crate::kube::{Capabilities, Cluster, unless_forbidden};
+use crate::tiller::installed::Installed;
 use anyhow::Result;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub struct Run<'a> {
@@ -23,7 +22,6 @@ pub struct Run<'a> {
     tillers: Memo<String, Option<Option<Arc<Installed>>>>,
     reached: Memo<TillerAccess, ()>,
     namespaces: Memo<String, bool>,
-    validated_kinds: Memo<String, Arc<BTreeSet<String>>>,
 }
 
 impl<'a> Run<'a> {
@@ -37,7 +35,6 @@ impl<'a> Run<'a> {
             tillers: Memo::default(),
             reached: Memo::default(),
             namespaces: Memo::default(),
-            validated_kinds: Memo::default(),
         }
     }
 
@@ -63,17 +60,6 @@ impl<'a> Run<'a> {
     pub fn capabilities(&self) -> Result<Arc<Capabilities>> {
         self.capabilities
             .get((), || self.cluster.capabilities().map(Arc::new))
-    }
-
-    /// Whether the server can check this kind for unknown fields.
-    pub fn server_validates(&self, api_version: &str, kind: &str) -> Result<bool> {
-        let ask = || {
-            Ok(Arc::new(
-                self.cluster.kinds_with_field_validation(api_version),
-            ))
-        };
-        let kinds = self.validated_kinds.get(api_version.to_owned(), ask)?;
-        Ok(kinds.contains(kind))
     }
 
     pub fn ensure_namespace(&self, name: &str) -> Result<()> {

@@ -2,10 +2,10 @@
 
 use crate::base::secret::Secret;
 use crate::chart::ChartFields;
-use crate::cluster::drift::Ignore;
+use crate::drift::Ignore;
+use crate::helm::records::Backend;
+use crate::helm::tiller::ClientTls;
 use crate::protocol::{Common, Seconds};
-use crate::storage::Backend;
-use crate::tools::helm::tiller::ClientTls;
 use crate::values::Map;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -63,6 +63,8 @@ pub struct Fields {
     pub force_update: Option<bool>,
     /// Adopt objects that exist and are not this release's. Helm 3.17 and later.
     pub take_ownership: Option<bool>,
+    /// Do not let Helm check the manifest against the cluster's OpenAPI schema. Helm 2 never does.
+    pub disable_openapi_validation: Option<bool>,
     /// A program that rewrites the rendered manifest, or a list of the program and its arguments. Helm 3 and 4.
     pub post_renderer: Option<Words>,
     /// Stored with each new revision. Changing it is no change.

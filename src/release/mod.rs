@@ -15,9 +15,9 @@ pub use context::Run;
 pub use fields::Request;
 pub use plan::{Assessment, assess, removals, status};
 
-use crate::cluster::session;
+use crate::helm::Helm;
+use crate::kube::session;
 use crate::protocol::{Answer, Verb, change};
-use crate::tools::helm::Helm;
 use anyhow::{Context, Result};
 use spec::{Spec, Target};
 

@@ -5,8 +5,8 @@ use super::decide::{self, Removal, Step};
 use super::explain;
 use super::observe::{self, Observation, Seen};
 use super::spec::{Spec, Target};
+use crate::helm::records::marker;
 use crate::protocol::{Action, Answer, change};
-use crate::storage::marker;
 use anyhow::{Context, Result};
 
 /// A release, what was seen of it, and the step that follows.

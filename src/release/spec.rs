@@ -6,14 +6,14 @@ use crate::base::digest::Digest;
 use crate::base::error::{Advice, refusal};
 use crate::base::limits;
 use crate::chart::Source;
-use crate::cluster::drift::Ignore;
+use crate::drift::Ignore;
+use crate::helm::Helm;
+use crate::helm::features::Feature;
+use crate::helm::records::Backend;
+use crate::helm::release::{Inputs, Options};
+use crate::helm::tiller::TillerAccess;
+use crate::process::Program;
 use crate::protocol::{Seconds, check_name, check_namespace, defaults};
-use crate::storage::Backend;
-use crate::tools::helm::Helm;
-use crate::tools::helm::features::Feature;
-use crate::tools::helm::release::{Inputs, Options};
-use crate::tools::helm::tiller::TillerAccess;
-use crate::tools::process::Program;
 use crate::values::Map;
 use anyhow::Result;
 use std::fmt;
@@ -185,6 +185,8 @@ impl Spec {
                 cleanup_on_fail: on(fields.cleanup_on_fail),
                 force_update: on(fields.force_update),
                 take_ownership: on(fields.take_ownership),
+                disable_openapi_validation: on(fields.disable_openapi_validation)
+                    && !helm.uses_tiller(),
                 max_history: fields.max_history.unwrap_or(10),
                 description: fields.description.clone().filter(|text| !text.is_empty()),
             },

@@ -9,10 +9,10 @@ mod summary;
 
 pub use request::Request;
 
-use crate::cluster::session;
+use crate::helm::Helm;
+use crate::kube::session;
 use crate::protocol::{Answer, Verb};
 use crate::release::{Claim, Run};
-use crate::tools::helm::Helm;
 use anyhow::Result;
 use request::Stack;
 

@@ -2,9 +2,10 @@
 
 use super::request::Stack;
 use crate::base::error::failure;
-use crate::cluster::{Cluster, Resource, object, unless_conflict};
+use crate::helm::records::{Backend, marker, versioned};
+use crate::kube::{Cluster, Resource, unless_conflict};
+use crate::manifest::object;
 use crate::release::spec::Target;
-use crate::storage::{Backend, marker, versioned};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -10,7 +10,7 @@ use super::steps::Step;
 use super::{report, wait};
 use crate::base::error::failure;
 use crate::base::progress;
-use crate::cluster::{Cluster, Patch, Resource, unless_conflict};
+use crate::kube::{Cluster, Patch, Resource, unless_conflict};
 use crate::protocol::{Action, Answer, Common};
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeSet;

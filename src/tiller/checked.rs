@@ -1,10 +1,10 @@
 //! The request once it is known to make sense. Nothing here looks at a cluster.
 
+use super::installed::image;
 use super::spec::{self, Listen, Rbac, Request, Resources, Toleration};
 use crate::base::error::refusal;
 use crate::base::secret::{self, Secret};
-use crate::cluster::Backend;
-use crate::cluster::tiller::image;
+use crate::kube::Backend;
 use crate::protocol::{check_name, check_namespace, defaults};
 use anyhow::Result;
 use semver::Version;

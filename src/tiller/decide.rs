@@ -2,13 +2,13 @@
 
 use super::checked::Choices;
 use super::guards;
+use super::installed::{Account, image};
 use super::objects::{Id, Kind};
 use super::observe::{Observed, Seen};
 use super::spec::Rbac;
 use super::steps::{self, Step};
 use crate::base::text::some_of;
-use crate::cluster::object;
-use crate::cluster::tiller::{Account, image};
+use crate::manifest::object;
 use crate::protocol::Action;
 use anyhow::Result;
 use serde_json::Value;

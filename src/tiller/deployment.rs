@@ -2,12 +2,11 @@
 
 use super::checked::{Choices, Image};
 use super::flags::{flag, set_flag};
+use super::installed::{ACCOUNT_STAMP, NAME, image, is_loopback, launch};
 use super::merge::{fresh, merge, replace};
 use super::spec::Listen;
 use crate::base::error::refusal;
-use crate::cluster::object;
-use crate::cluster::tiller::launch;
-use crate::cluster::tiller::{ACCOUNT_STAMP, NAME, image, is_loopback};
+use crate::manifest::object;
 use anyhow::Result;
 use serde_json::{Value, json};
 

@@ -8,7 +8,7 @@ use super::steps::Step;
 use super::wait;
 use crate::base::error::failure;
 use crate::base::text::{count, some_of};
-use crate::cluster::{Cluster, Resource};
+use crate::kube::{Cluster, Resource};
 use crate::protocol::{Action, Answer};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,8 +1,8 @@
 //! Editing the flags with which a container starts Tiller.
 
+use super::installed::launch::{Flag, Launch};
 use super::merge::replace;
 use crate::base::error::failure;
-use crate::cluster::tiller::launch::{Flag, Launch};
 use anyhow::Result;
 use serde_json::Value;
 

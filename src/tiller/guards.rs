@@ -1,12 +1,12 @@
 //! Changes that are refused, since they could lose releases or put them out of sight.
 
 use super::checked::Choices;
+use super::installed::launch::Launch;
+use super::installed::{Storage, image, pod_is_ready};
 use super::observe::Observed;
 use super::steps::Step;
 use crate::base::error::failure;
 use crate::base::text::{count, some_of};
-use crate::cluster::tiller::launch::Launch;
-use crate::cluster::tiller::{Storage, image, pod_is_ready};
 use anyhow::Result;
 use semver::Version;
 

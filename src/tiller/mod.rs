@@ -7,6 +7,7 @@ mod deployment;
 mod destroy;
 mod flags;
 mod guards;
+pub mod installed;
 mod merge;
 mod objects;
 mod observe;
@@ -21,7 +22,7 @@ mod wanted;
 
 pub use spec::Request;
 
-use crate::cluster::{Cluster, session};
+use crate::kube::{Cluster, session};
 use crate::protocol::{Action, Answer, Common, Verb, change};
 use anyhow::Result;
 use checked::Choices;

@@ -2,9 +2,9 @@
 
 use super::checked::Tls;
 use super::deployment::{self, PORT, TLS_SECRET};
+use super::installed::NAME;
 use super::merge::{fresh, merge};
-use crate::cluster::Resource;
-use crate::cluster::tiller::NAME;
+use crate::kube::Resource;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

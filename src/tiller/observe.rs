@@ -1,6 +1,8 @@
 //! Reading all that a decision rests on. Nothing here writes.
 
 use super::checked::Choices;
+use super::installed::Installed;
+use super::installed::launch::Launch;
 use super::objects::{Id, Kind, MADE_FOR};
 use super::releases::Releases;
 use super::spec::Rbac;
@@ -8,9 +10,8 @@ use super::state::{self, State};
 use super::wanted::Wanted;
 use super::{deployment, rights};
 use crate::base::{error, parallel, secret};
-use crate::cluster::tiller::Installed;
-use crate::cluster::tiller::launch::Launch;
-use crate::cluster::{Cluster, Fault, Query, Resource, object, unless_forbidden};
+use crate::kube::{Cluster, Fault, Query, Resource, unless_forbidden};
+use crate::manifest::object;
 use anyhow::Result;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};

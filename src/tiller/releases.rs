@@ -1,9 +1,9 @@
 //! The releases that still need a Tiller, by where their records are kept.
 
-use crate::cluster::tiller::Storage;
-use crate::cluster::{Cluster, unless_forbidden};
-use crate::storage::store::{Entry, Store};
-use crate::storage::{Backend, Format, Status};
+use super::installed::Storage;
+use crate::helm::records::store::{Entry, Store};
+use crate::helm::records::{Backend, Format, Status};
+use crate::kube::{Cluster, unless_forbidden};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,9 +1,9 @@
 //! From decisions and observations to answers.
 
 use super::decide::Decision;
+use super::installed::Installed;
 use super::observe::Found;
-use crate::cluster::object;
-use crate::cluster::tiller::Installed;
+use crate::manifest::object;
 use crate::protocol::{Answer, Common, change};
 
 pub fn decision(decision: &Decision, common: &Common) -> Answer {

@@ -1,6 +1,6 @@
 //! Whom a RoleBinding or a ClusterRoleBinding names.
 
-use crate::cluster::object;
+use crate::manifest::object;
 use serde_json::Value;
 
 /// The user that a service account is to the API server.

@@ -1,7 +1,7 @@
 //! The request, as it is sent. `checked` turns it into what the rest works from.
 
 use crate::base::secret::Secret;
-use crate::cluster::Backend;
+use crate::kube::Backend;
 use crate::protocol::Common;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};

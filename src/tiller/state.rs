@@ -3,8 +3,8 @@
 
 use super::objects::Id;
 use super::spec::Rbac;
-use crate::cluster::object;
-use crate::storage::versioned;
+use crate::helm::records::versioned;
+use crate::manifest::object;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -1,14 +1,14 @@
 //! The writes that take each object from what it is to what is wanted.
 
 use super::deployment::{self, CERTIFICATE_STAMP, TLS_SECRET, container_mut};
+use super::installed::ACCOUNT_STAMP;
+use super::installed::launch::Launch;
 use super::merge::{merge, prune, replace};
 use super::objects::{self, Id, Kind, MADE_FOR, Object};
 use super::observe::{Observed, Seen};
 use crate::base::digest::Digest;
-use crate::cluster::manifest::Document;
-use crate::cluster::tiller::ACCOUNT_STAMP;
-use crate::cluster::tiller::launch::Launch;
-use crate::cluster::{changes, drift, object};
+use crate::manifest::compare::compare;
+use crate::manifest::{Document, changes, object};
 use serde_json::{Value, json};
 
 pub struct Step {
@@ -106,7 +106,7 @@ fn write(observed: &Observed, object: &Object) -> Option<Step> {
             (None, manifest)
         }
         Seen::Present(live) => {
-            if object.only_if_missing || drift::compare(&manifest, live).is_empty() {
+            if object.only_if_missing || compare(&manifest, live).is_empty() {
                 return None;
             }
             let mut next = live.clone();
@@ -153,7 +153,7 @@ fn certificate_stamp(observed: &Observed) -> Option<String> {
         Seen::Present(live) => live,
     };
     let stored = live["metadata"]["annotations"][CERTIFICATE_STAMP].as_str();
-    let stored = stored.filter(|_| drift::compare(&secret.manifest, live).is_empty());
+    let stored = stored.filter(|_| compare(&secret.manifest, live).is_empty());
     Some(stored.map(str::to_owned).unwrap_or_else(|| {
         let data = &secret.manifest["data"];
         let mut digest = Digest::default();
@@ -189,7 +189,7 @@ fn write_deployment(observed: &Observed, wanted: &Value) -> Option<Step> {
     let mut next = live.clone();
     prune(&mut next, &observed.claimed(), &wanted);
     prune_hand_edits(&mut next, &wanted);
-    if next == *live && drift::compare(&wanted, live).is_empty() {
+    if next == *live && compare(&wanted, live).is_empty() {
         return None;
     }
     merge(&mut next, &wanted);

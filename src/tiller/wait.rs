@@ -1,14 +1,14 @@
 //! Waiting for Tiller to be ready, or to be gone.
 
+use super::installed::{Account, Fault, Installed, SELECTOR, image, pod_is_ready};
 use super::steps::Step;
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::failure;
+use crate::base::phrases;
 use crate::base::text::some_of;
-use crate::cluster::manifest::Document;
-use crate::cluster::object::{self, items, text};
-use crate::cluster::tiller::{Account, Fault, Installed, SELECTOR, image, pod_is_ready};
-use crate::cluster::{Cluster, Query, Resource, readiness, unless_forbidden};
-use crate::tools::signs;
+use crate::kube::{Cluster, Query, Resource, readiness, unless_forbidden};
+use crate::manifest::Document;
+use crate::manifest::object::{self, items, text};
 use anyhow::{Context, Result};
 use serde_json::Value;
 use std::time::Duration;
@@ -137,8 +137,8 @@ fn refused_pods(tiller: &Installed, set: &Value) -> Option<Fault> {
     );
     // The account exists, its token and a quota's first count come soon, and a pod that stops makes room.
     let passing = ["service account", "status unknown for quota"];
-    let passes = signs::any_in(cause, &passing) || tiller.pods.iter().any(object::is_terminating);
-    let refused = signs::any_in(cause, &["forbidden", "denied", "invalid"]);
+    let passes = phrases::any_in(cause, &passing) || tiller.pods.iter().any(object::is_terminating);
+    let refused = phrases::any_in(cause, &["forbidden", "denied", "invalid"]);
     let remedy = match cause.contains("quota") {
         true => "raise the quota, or set `resources` to fit it",
         false => "meet that rule with `resources` or `patch`",

@@ -1,13 +1,13 @@
 //! Everything that should exist for a Tiller: the request, completed by defaults or by inheritance.
 
 use super::checked::Choices;
+use super::installed::{Account, Installed};
 use super::objects::{self, Id, Kind, Object};
 use super::observe::Found;
 use super::spec::{Listen, Rbac};
 use super::state::Inherited;
 use super::{deployment, rights};
 use crate::base::digest::Digest;
-use crate::cluster::tiller::{Account, Installed};
 use anyhow::Result;
 
 pub struct Wanted {

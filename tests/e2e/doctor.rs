@@ -3,7 +3,8 @@
 use crate::support::*;
 use crate::tiller::{grant_name, helm_init, seed_release, tiller, tls_of};
 use std::process::Stdio;
-use tillerman::storage::{self, Backend, Record, Status, marker::Marker, store};
+use tillerman::helm::records::marker::Marker;
+use tillerman::helm::records::{self, Backend, Record, Status, store};
 
 fn doctor(t: &Sandbox) -> Outcome {
     t.assert_no_writes(|| t.tillerman(["doctor", "--namespace", &t.namespace]).run())
@@ -36,7 +37,7 @@ fn seed_revision(t: &Sandbox, name: &str, revision: u32, status: Status, manifes
         last_deployed: Some(jiff::Timestamp::now()),
         ..Record::default()
     };
-    t.create(storage::to_helm3(&record, &Default::default()).unwrap());
+    t.create(records::to_helm3(&record, &Default::default()).unwrap());
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use crate::migrate::seed::{self, Revision};
 use crate::support::*;
 use std::path::Path;
-use tillerman::storage::Status::*;
+use tillerman::helm::records::Status::*;
 
 const CANARY: &str = "import-canary-9041";
 

@@ -2,7 +2,7 @@
 
 use crate::migrate::seed::Revision;
 use crate::support::*;
-use tillerman::storage::Status;
+use tillerman::helm::records::Status;
 
 #[test]
 fn the_road_leads_from_tillers_records_to_helm_4() {

@@ -7,8 +7,8 @@ mod common;
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tillerman::cluster::removed_apis;
-use tillerman::storage::{Backend, Format, decode, to_helm3};
+use tillerman::helm::records::{Backend, Format, decode, to_helm3};
+use tillerman::manifest::removed_apis;
 use tillerman::values::*;
 
 use crate::support::*;

@@ -1,6 +1,6 @@
 #![no_main]
 
-use tillerman::storage::Format;
+use tillerman::helm::records::Format;
 
 libfuzzer_sys::fuzz_target!(|payload: &[u8]| {
     tillerman_fuzz::check_record(Format::Helm2, payload);

@@ -5,15 +5,17 @@
 //! is someone else's. So the manifest is first set straight, and Helm then does the right thing.
 
 use super::{records, tiller_traces};
-use crate::cluster::live::{self, Live};
-use crate::cluster::manifest::{self, Document, ObjectId};
-use crate::cluster::ownership::{self, is_kept};
-use crate::cluster::{Resource, drift, object, removed_apis};
+use crate::helm::records::store::Stored;
+use crate::helm::records::{Edit, Format, Status};
+use crate::kube::Resource;
+use crate::kube::live::{self, Live};
+use crate::manifest;
+use crate::manifest::compare::compare;
+use crate::manifest::ownership::{self, is_kept};
+use crate::manifest::{Document, ObjectId, object, removed_apis};
 use crate::release::context::Run;
 use crate::release::observe::{self, Seen};
 use crate::release::spec::Target;
-use crate::storage::store::Stored;
-use crate::storage::{Edit, Format, Status};
 use crate::values;
 use anyhow::Result;
 use serde_json::Value;
@@ -111,7 +113,7 @@ pub fn set_straight<'a>(
         return Ok(None);
     }
     // A user who cannot change the record gets by if it lists the right objects.
-    let id = |listing: &Listing| live::locate(&listing.document.object, &target.namespace);
+    let id = |listing: &Listing| manifest::locate(&listing.document.object, &target.namespace);
     let listed: BTreeSet<_> = listings.iter().filter(of_base).map(id).collect();
     if seen.store.is_none() && listed == chosen.iter().map(|listing| id(listing)).collect() {
         return Ok(None);
@@ -200,7 +202,7 @@ fn choose<'a>(
         let record = &listing.revision.record;
         match (
             live,
-            live::locate(&listing.document.object, &target.namespace),
+            manifest::locate(&listing.document.object, &target.namespace),
         ) {
             (Live::Found(resource, live), Some(id)) => {
                 let (.., all) = found.entry(id).or_insert((at, resource, live, Vec::new()));
@@ -221,7 +223,7 @@ fn choose<'a>(
         let distance = |listing: &&&Listing| {
             let object = &listing.document.object;
             (
-                drift::compare(object, live).len(),
+                compare(object, live).len(),
                 Reverse(object.to_string().len()),
             )
         };
@@ -242,7 +244,7 @@ fn choose<'a>(
 
 /// Whether the deployed revision lists the same object.
 fn is_deployed(target: &Target, listing: &Listing, listings: &[Listing]) -> bool {
-    let id = |listing: &Listing| live::locate(&listing.document.object, &target.namespace);
+    let id = |listing: &Listing| manifest::locate(&listing.document.object, &target.namespace);
     listings
         .iter()
         .any(|other| other.revision.record.status == Status::Deployed && id(other) == id(listing))
@@ -281,7 +283,7 @@ fn is_tillers_work(listing: &Listing, all: &[&Listing], resource: &Resource, liv
         let description = &listing.revision.record.description;
         tiller_traces::tripped_over(description, resource, object::name(live))
     };
-    let describes = |listing: &&Listing| drift::compare(&listing.document.object, live).is_empty();
+    let describes = |listing: &&Listing| compare(&listing.document.object, live).is_empty();
     // Superseding a revision overwrites the time at which it ended, so later attempts get a say.
     let in_the_way = tripped(listing)
         || (record.status == Status::Superseded && all.iter().any(|other| tripped(other)));

@@ -4,7 +4,9 @@ use super::say;
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::text;
 use crate::chart::Chart;
-use crate::cluster::{Patch, live, object, unless_conflict};
+use crate::kube::{Patch, unless_conflict};
+use crate::manifest;
+use crate::manifest::object;
 use crate::release::context::Run;
 use crate::release::fields::CrdPolicy;
 use crate::release::observe::crds::{self, Crds};
@@ -27,14 +29,14 @@ pub fn apply(run: &Run, spec: &Spec, crds: &Crds) -> Result<()> {
         );
         let created = unless_conflict(run.cluster.create(
             resource,
-            live::namespace_of(crd, &target.namespace),
+            manifest::namespace_of(crd, &target.namespace),
             crd,
         ));
         created.with_context(|| format!("cannot create {}", object::name(crd)))?;
     }
     for (resource, crd) in outdated {
         let (namespace, name) = (
-            live::namespace_of(crd, &target.namespace),
+            manifest::namespace_of(crd, &target.namespace),
             object::name(crd),
         );
         say(target, format!("upgrading {} {name}", resource.kind));

@@ -5,17 +5,17 @@ use super::{belongings, crds, failed_deploy, leftover_hooks, records, say, waiti
 use crate::base::error;
 use crate::base::secret;
 use crate::chart::Chart;
-use crate::cluster::manifest::Document;
+use crate::helm::errors;
+use crate::helm::records::lease::Lease;
+use crate::helm::records::{Edit, Status};
+use crate::helm::release::{Attempt, Client, Mode};
+use crate::manifest::Document;
 use crate::release::context::Run;
 use crate::release::decide::Step;
 use crate::release::fields::CrdPolicy;
-use crate::release::observe::{self, validation};
+use crate::release::observe;
 use crate::release::plan::Assessment;
 use crate::release::spec::Spec;
-use crate::storage::lease::Lease;
-use crate::storage::{Edit, Status};
-use crate::tools::helm::errors;
-use crate::tools::helm::release::{Attempt, Client, Mode};
 use anyhow::{Result, ensure};
 
 /// Returns Helm's warnings.
@@ -72,7 +72,7 @@ pub fn deploy(
     let attempt = Attempt {
         mode,
         skips_crd_hooks: has_crd_hooks(run, mode) && spec.crds == CrdPolicy::Skip,
-        skips_validation: validation::is_left_to_server(run, spec, &chart, mode == Mode::Upgrade),
+        skips_validation: spec.options.disable_openapi_validation,
     };
     // A reinstall on Helm 3 and 4 looks at no earlier revision, so it leaves their objects to us.
     let base = if mode == Mode::Upgrade || run.helm.uses_tiller() {

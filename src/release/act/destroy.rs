@@ -5,16 +5,16 @@ use super::{
 };
 use crate::base::deadline::Poll;
 use crate::base::error;
-use crate::cluster::unless_forbidden;
+use crate::helm::errors;
+use crate::helm::records::lease::Lease;
+use crate::helm::records::{Edit, Status};
+use crate::kube::unless_forbidden;
 use crate::protocol::Answer;
 use crate::release::context::Run;
 use crate::release::decide::{self, Removal};
 use crate::release::explain;
 use crate::release::observe::{self, Seen};
 use crate::release::spec::Target;
-use crate::storage::lease::Lease;
-use crate::storage::{Edit, Status};
-use crate::tools::helm::errors;
 use anyhow::{Context, Result, ensure};
 
 /// With an `owner`, a release that another applied last is left alone.

@@ -3,18 +3,18 @@
 use super::waiting::Making;
 use super::{belongings, destroy, records, say, waiting};
 use crate::base::error;
-use crate::cluster::live::{self, Live};
-use crate::cluster::{object, ownership};
+use crate::helm::errors;
+use crate::helm::records::Status;
+use crate::helm::records::lease::Lease;
+use crate::helm::records::store::Stored;
+use crate::helm::release::Client;
+use crate::kube::live::{self, Live};
+use crate::manifest::{object, ownership};
 use crate::release::context::Run;
 use crate::release::decide::Step;
 use crate::release::observe::{self, Seen};
 use crate::release::plan::Assessment;
 use crate::release::spec::Spec;
-use crate::storage::Status;
-use crate::storage::lease::Lease;
-use crate::storage::store::Stored;
-use crate::tools::helm::errors;
-use crate::tools::helm::release::Client;
 use anyhow::{Context, Result};
 
 /// Adds what was not ready, and rolls back if `atomic` asks for it.

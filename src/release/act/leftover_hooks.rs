@@ -3,14 +3,14 @@
 
 use super::{belongings, say, tiller_traces, waiting};
 use crate::chart::Chart;
-use crate::cluster::live::{self, Live};
-use crate::cluster::manifest::{self, Document};
-use crate::cluster::{Resource, object, ownership, unless_forbidden};
+use crate::helm::records::store::Stored;
+use crate::helm::release::Mode;
+use crate::kube::live::{self, Live};
+use crate::kube::{Resource, unless_forbidden};
+use crate::manifest::{self, Document, object, ownership};
 use crate::release::context::Run;
 use crate::release::observe::{Seen, render};
 use crate::release::spec::{Spec, Target};
-use crate::storage::store::Stored;
-use crate::tools::helm::release::Mode;
 use anyhow::Result;
 use serde_json::Value;
 

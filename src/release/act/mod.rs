@@ -23,11 +23,11 @@ use super::spec::{Spec, Target};
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::failure;
 use crate::base::progress;
-use crate::cluster::{Resource, unless_forbidden};
+use crate::helm::records::Record;
+use crate::helm::records::lease::{Lease, Written};
+use crate::helm::records::marker::{self, Marker};
+use crate::kube::{Resource, unless_forbidden};
 use crate::protocol::Answer;
-use crate::storage::Record;
-use crate::storage::lease::{Lease, Written};
-use crate::storage::marker::{self, Marker};
 use anyhow::{Context, Result};
 
 const UNSTORED: &str = "tillerman may not write its marker beside the records, so the owner and the change token are not stored, and a destroy from Terraform will leave the release alone";

@@ -1,11 +1,11 @@
 //! Changes to release records. Each is one write, so a crash leaves the old record or the new.
 
 use crate::base::error::failure;
-use crate::cluster::{object, removed_apis};
+use crate::helm::records::store::{Entry, Store, Stored};
+use crate::helm::records::{Edit, Status};
+use crate::manifest::{object, removed_apis};
 use crate::release::context::Run;
 use crate::release::observe::Seen;
-use crate::storage::store::{Entry, Store, Stored};
-use crate::storage::{Edit, Status};
 use anyhow::{Context, Result};
 
 /// Starts the description of a revision whose objects were all the release's own.

@@ -2,14 +2,15 @@
 
 use super::{belongings, say};
 use crate::base::error;
-use crate::cluster::live::{self, Live};
-use crate::cluster::manifest::ObjectId;
-use crate::cluster::{Fault, Patch, object, ownership};
+use crate::helm::errors;
+use crate::helm::records::Status;
+use crate::kube::live::{self, Live};
+use crate::kube::{Fault, Patch};
+use crate::manifest;
+use crate::manifest::{ObjectId, object, ownership};
 use crate::release::context::Run;
 use crate::release::observe::{self, Observation};
 use crate::release::spec::Target;
-use crate::storage::Status;
-use crate::tools::helm::errors;
 use anyhow::Result;
 use serde_json::{Map, Value};
 use std::collections::BTreeMap;
@@ -27,7 +28,7 @@ pub fn after_reinstall(
     ) else {
         return Ok(Vec::new());
     };
-    let located = |object: &Value| live::locate(object, &target.namespace);
+    let located = |object: &Value| manifest::locate(object, &target.namespace);
     let wanted: BTreeMap<Option<ObjectId>, &Value> = observation
         .documents
         .iter()

@@ -1,10 +1,11 @@
 //! Tiller marks no object, so what a revision made is told from its times and its description.
 
-use crate::cluster::{Resource, object};
-use crate::storage::store::Stored;
-use crate::storage::{Record, Status};
-use crate::tools::helm::errors;
-use crate::tools::signs;
+use crate::base::phrases;
+use crate::helm::errors;
+use crate::helm::records::store::Stored;
+use crate::helm::records::{Record, Status};
+use crate::kube::Resource;
+use crate::manifest::object;
 use serde_json::Value;
 
 /// Tiller records the first error while other objects of that kind are still being created.
@@ -21,12 +22,12 @@ pub fn was_deployed(record: &Record) -> bool {
     ];
     record.status == Status::Superseded
         && record.deleted.is_none()
-        && !signs::any_in(&record.description, &unfinished)
+        && !phrases::any_in(&record.description, &unfinished)
 }
 
 /// Tiller waits, and runs the hooks that come after, only once every object is in place.
 pub fn placed_every_object(record: &Record) -> bool {
-    signs::any_in(
+    phrases::any_in(
         &record.description,
         &["failed: timed out waiting", "failed post-install"],
     )
@@ -42,7 +43,7 @@ pub fn is_of_its_time(live: &Value, revision: &Stored) -> bool {
 }
 
 pub fn tripped_over_something(description: &str) -> bool {
-    signs::any_in(description, errors::OBJECT_IN_TILLERS_WAY)
+    phrases::any_in(description, errors::OBJECT_IN_TILLERS_WAY)
 }
 
 /// Reads `configmaps "a" already exists`, `deployments.apps "a" already exists`,

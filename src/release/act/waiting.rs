@@ -2,21 +2,20 @@
 
 use crate::base::deadline::{Deadline, Narrator, Poll};
 use crate::base::error::failure;
+use crate::base::phrases;
 use crate::base::text;
-use crate::cluster::live::{self, Live};
-use crate::cluster::manifest::{self, Document};
-use crate::cluster::object;
-use crate::cluster::readiness::{self, Unready};
+use crate::helm::errors;
+use crate::helm::records::lease::Lease;
+use crate::helm::records::marker::ATTEMPT_LABEL;
+use crate::helm::records::{HookEvent, Record};
+use crate::helm::release::labelling;
+use crate::kube::live::{self, Live};
+use crate::kube::readiness::{self, Unready};
+use crate::manifest::{self, Document, object};
+use crate::process::{Command, Output};
 use crate::release::context::Run;
 use crate::release::observe;
 use crate::release::spec::{Spec, Target};
-use crate::storage::lease::Lease;
-use crate::storage::marker::ATTEMPT_LABEL;
-use crate::storage::{HookEvent, Record};
-use crate::tools::helm::errors;
-use crate::tools::helm::release::labelling;
-use crate::tools::process::{Command, Output};
-use crate::tools::signs;
 use anyhow::Result;
 use std::time::Duration;
 
@@ -145,7 +144,7 @@ fn unready(run: &Run, target: &Target, record: &Record, jobs: bool) -> Result<Ve
 
 /// The lines that say what was not ready when this revision failed.
 pub fn explain_failure(run: &Run, spec: &Spec, record: &Record) -> Vec<String> {
-    let waited = signs::any_in(
+    let waited = phrases::any_in(
         &record.description.to_lowercase(),
         &["timed out", "deadline", "hook", "job", "not ready"],
     );

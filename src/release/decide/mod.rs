@@ -4,11 +4,11 @@ use super::fields::{CrdPolicy, DriftPolicy};
 use super::observe::{Elsewhere, Observation, Seen};
 use super::spec::{Spec, Target};
 use crate::base::error::failure;
-use crate::cluster::drift::Drift;
-use crate::cluster::object;
+use crate::drift::Drift;
+use crate::helm::records::{Format, Status};
+use crate::helm::release::Mode;
+use crate::manifest::object;
 use crate::protocol::Action;
-use crate::storage::{Format, Status};
-use crate::tools::helm::release::Mode;
 use anyhow::Result;
 use jiff::Timestamp;
 
@@ -111,7 +111,7 @@ fn crds_are_behind(Observation { crds, inputs, .. }: &Observation) -> bool {
 
 /// An upgrade over a failed install would skip the install hooks, and Helm 2 refuses it.
 fn retry_mode(seen: &Seen) -> Mode {
-    let was_upgrade = |record: &&crate::storage::Record| {
+    let was_upgrade = |record: &&crate::helm::records::Record| {
         record.format == Format::Helm3 && record.first_deployed != record.last_deployed
     };
     if seen.deployed().is_some()

@@ -1,13 +1,13 @@
 use super::*;
 use crate::base::error;
 use crate::chart::Charts;
-use crate::cluster::Resource;
-use crate::cluster::removed_apis;
-use crate::storage::marker::Marker;
-use crate::storage::store::Stored;
-use crate::storage::{Backend, Record};
-use crate::tools::helm::{Generation, Helm};
-use crate::tools::process::Program;
+use crate::helm::records::marker::Marker;
+use crate::helm::records::store::Stored;
+use crate::helm::records::{Backend, Record};
+use crate::helm::{Generation, Helm};
+use crate::kube::Resource;
+use crate::manifest::removed_apis;
+use crate::process::Program;
 use serde_json::{Value, json};
 use std::time::Duration;
 

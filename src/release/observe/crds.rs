@@ -3,9 +3,9 @@
 use super::render;
 use crate::base::text;
 use crate::chart::Chart;
-use crate::cluster::live::{self, Live};
-use crate::cluster::manifest::{self, ObjectId};
-use crate::cluster::{Resource, drift, object};
+use crate::kube::Resource;
+use crate::kube::live::{self, Live};
+use crate::manifest::{self, ObjectId, object};
 use crate::release::context::Run;
 use crate::release::fields::CrdPolicy;
 use crate::release::spec::Spec;
@@ -64,7 +64,9 @@ pub fn compare(run: &Run, spec: &Spec, objects: &[Value]) -> Result<Crds> {
     for (object, live) in objects.iter().zip(found) {
         match live {
             Live::Missing(resource) => crds.missing.push((resource, object.clone())),
-            Live::Found(resource, live) if !drift::compare(object, &live).is_empty() => {
+            Live::Found(resource, live)
+                if !manifest::compare::compare(object, &live).is_empty() =>
+            {
                 crds.outdated.push((resource, object.clone()))
             }
             Live::Found(..) => {}

@@ -2,11 +2,11 @@
 
 use super::{Elsewhere, READERS, Seen};
 use crate::base::parallel;
-use crate::cluster::unless_forbidden;
+use crate::helm::records::store::{Entry, Store};
+use crate::helm::records::{Backend, Format, Status};
+use crate::kube::unless_forbidden;
 use crate::release::context::Run;
 use crate::release::spec::Target;
-use crate::storage::store::{Entry, Store};
-use crate::storage::{Backend, Format, Status};
 use anyhow::Result;
 use std::collections::BTreeMap;
 

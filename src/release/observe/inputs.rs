@@ -4,13 +4,13 @@
 use super::{Seen, render};
 use crate::base::digest::{self, Digest};
 use crate::chart::Chart;
-use crate::cluster::changes::{self, Change};
-use crate::cluster::manifest::Document;
+use crate::helm::records::marker::Applied;
+use crate::helm::records::{Format, Record};
+use crate::manifest::Document;
+use crate::manifest::changes::{self, Change};
 use crate::release::context::Run;
 use crate::release::fields::CrdPolicy;
 use crate::release::spec::Spec;
-use crate::storage::marker::Applied;
-use crate::storage::{Format, Record};
 use crate::values::{self, Difference};
 use anyhow::Result;
 

@@ -6,7 +6,6 @@ mod inputs;
 mod records;
 pub mod render;
 mod through_helm;
-pub mod validation;
 
 pub use inputs::{ADJUSTED, Inputs, applied};
 pub use records::{Elsewhere, Seen, see};
@@ -17,10 +16,10 @@ use super::fields::DriftPolicy;
 use super::spec::{Spec, Target};
 use crate::base::parallel;
 use crate::chart::Chart;
-use crate::cluster::drift::{self, Drift, Subject};
-use crate::cluster::manifest::{self, Document};
-use crate::cluster::removed_apis::{self, Removed};
-use crate::storage::Record;
+use crate::drift::{self, Drift, Subject};
+use crate::helm::records::Record;
+use crate::manifest::removed_apis::{self, Removed};
+use crate::manifest::{self, Document};
 use anyhow::{Context, Result};
 use std::sync::Arc;
 

@@ -3,13 +3,14 @@
 use super::{READERS, elsewhere, through_helm};
 use crate::base::error::failure;
 use crate::base::parallel;
-use crate::cluster::{object, unless_forbidden};
+use crate::helm::records::lease::Slot;
+use crate::helm::records::marker::{self, Held, Marker};
+use crate::helm::records::store::{self, Entry, Store, Stored};
+use crate::helm::records::{Backend, Format, Record, Status};
+use crate::kube::unless_forbidden;
+use crate::manifest::object;
 use crate::release::context::Run;
 use crate::release::spec::Target;
-use crate::storage::lease::Slot;
-use crate::storage::marker::{self, Held, Marker};
-use crate::storage::store::{self, Entry, Store, Stored};
-use crate::storage::{Backend, Format, Record, Status};
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 

@@ -2,14 +2,11 @@
 
 use crate::base::error;
 use crate::chart::Chart;
-use crate::cluster::manifest::{self, Document};
-use crate::cluster::object;
+use crate::helm::errors;
+use crate::manifest::{self, Document, object};
 use crate::release::context::Run;
 use crate::release::spec::Spec;
-use crate::tools::helm::errors;
-use crate::values;
 use anyhow::Result;
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub const HOOK: &str = "helm.sh/hook";
@@ -27,27 +24,6 @@ pub fn objects(run: &Run, spec: &Spec, chart: &Chart, as_upgrade: bool) -> Resul
 /// With the hooks, and with the CRDs of the subcharts that the values leave on.
 pub fn everything(run: &Run, spec: &Spec, chart: &Chart, as_upgrade: bool) -> Result<Rendered> {
     render(run, spec, chart, as_upgrade, true)
-}
-
-/// The API version and kind of each document, a list's own and not its items'. `None` if the chart
-/// does not render.
-pub fn kinds(
-    run: &Run,
-    spec: &Spec,
-    chart: &Chart,
-    as_upgrade: bool,
-) -> Result<Option<BTreeSet<(String, String)>>> {
-    let text = text(run, spec, chart, as_upgrade, false)?.ok();
-    let documents = text
-        .as_deref()
-        .and_then(|text| values::parse_stream(text).ok());
-    Ok(documents.map(|documents| {
-        let objects = documents.iter().filter(|(_, object)| !object.is_null());
-        let field = |object, pointer| object::text(object, pointer).to_owned();
-        objects
-            .map(|(_, object)| (field(object, "/apiVersion"), field(object, "/kind")))
-            .collect()
-    }))
 }
 
 pub fn is_crd_hook(document: &Document) -> bool {

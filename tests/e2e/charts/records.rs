@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tillerman::chart::{Chart, ChartFields, Charts, Source};
-use tillerman::storage::{self, Backend, Format, Record};
-use tillerman::tools::helm::{self, Generation};
-use tillerman::tools::process::Program;
+use tillerman::helm::records::{self, Backend, Format, Record};
+use tillerman::helm::{self, Generation};
+use tillerman::process::Program;
 
 use crate::support::*;
 
@@ -169,10 +169,10 @@ fn install(t: &Sandbox, helm: Helm, name: &str, chart: &Path, set: &str) -> Reco
     );
     let record = if helm == Helm::V2 {
         let object = t.get_in(&t.tiller().namespace, "configmap", &format!("{name}.v1"));
-        storage::decode(Format::Helm2, Backend::ConfigMap, &object)
+        records::decode(Format::Helm2, Backend::ConfigMap, &object)
     } else {
         let object = t.get("secret", &format!("sh.helm.release.v1.{name}.v1"));
-        storage::decode(Format::Helm3, Backend::Secret, &object)
+        records::decode(Format::Helm3, Backend::Secret, &object)
     };
     record.unwrap()
 }
@@ -285,8 +285,8 @@ fn helm2_live_a_chart_agrees_with_what_tiller_stored_and_with_its_migration() {
     let found = after_edit(Helm::V2, &folder, &record, edit);
     assert_eq!(found, ["charts/main/templates/object.yaml"]);
 
-    let migrated = storage::to_helm3(&record, &Default::default()).unwrap();
-    let migrated = storage::decode(Format::Helm3, Backend::Secret, &migrated).unwrap();
+    let migrated = records::to_helm3(&record, &Default::default()).unwrap();
+    let migrated = records::decode(Format::Helm3, Backend::Secret, &migrated).unwrap();
     assert_eq!(differences(Helm::V3, &folder, &migrated), [""; 0]);
 
     t.write(

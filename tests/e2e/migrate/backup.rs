@@ -6,7 +6,7 @@ use super::{MARKED, apply, records};
 use crate::support::*;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use tillerman::storage::Status::*;
+use tillerman::helm::records::Status::*;
 
 const CANARY: &str = "backup-canary-4417";
 

@@ -3,7 +3,7 @@
 use super::seed::{self, Revision};
 use super::{MARKED, apply, plan, records, request};
 use crate::support::*;
-use tillerman::storage::Status::*;
+use tillerman::helm::records::Status::*;
 
 #[test]
 fn blocked_releases_are_loud_and_untouched_while_the_others_go_on() {

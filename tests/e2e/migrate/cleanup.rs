@@ -4,9 +4,9 @@ use super::reruns::upgrade_as_tiller;
 use super::seed::{self, Revision};
 use super::{apply, plan, records, request};
 use crate::support::*;
-use tillerman::storage::Backend;
-use tillerman::storage::Status::*;
-use tillerman::storage::marker::{Applied, Held, Marker};
+use tillerman::helm::records::Backend;
+use tillerman::helm::records::Status::*;
+use tillerman::helm::records::marker::{Applied, Held, Marker};
 
 #[test]
 fn only_the_records_of_verified_copies_are_deleted() {

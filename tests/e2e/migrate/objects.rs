@@ -3,7 +3,7 @@
 use super::seed::{self, Revision};
 use super::{apply, plan};
 use crate::support::*;
-use tillerman::storage::Status::*;
+use tillerman::helm::records::Status::*;
 
 fn config_map(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}})

@@ -3,7 +3,7 @@
 use super::seed::{self, Revision};
 use super::{MARKED, apply, plan, records, request};
 use crate::support::*;
-use tillerman::storage::Status::*;
+use tillerman::helm::records::Status::*;
 
 const THREE: [&str; 3] = ["superseded", "superseded", "deployed"];
 

@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use std::io::{Read, Write};
 use std::path::Path;
-use tillerman::storage::{Format, Status};
+use tillerman::helm::records::{Format, Status};
 
 /// Long ago, so that a pending revision is stale.
 const EPOCH: u64 = 1_600_000_000;
@@ -125,7 +125,7 @@ pub fn create(t: &Sandbox, objects: impl IntoIterator<Item = Value>) {
 
 /// The objects of a manifest.
 pub fn objects(manifest: &str) -> Vec<Value> {
-    let documents = tillerman::cluster::manifest::parse(manifest).unwrap();
+    let documents = tillerman::manifest::parse(manifest).unwrap();
     documents.into_iter().map(|each| each.object).collect()
 }
 

@@ -3,7 +3,7 @@
 use super::*;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use tillerman::storage::{self, Backend, Edit, Format, Status};
+use tillerman::helm::records::{self, Backend, Edit, Format, Status};
 
 /// The ConfigMap `core` and one for each of `parts`, each with `value` and a field for each of `keys`.
 /// With `bad`, the API server rejects one more, after it has taken the others.
@@ -146,14 +146,14 @@ impl App {
     }
 
     pub fn manifest(&self, revision: u32) -> String {
-        storage::decode(Format::Helm3, Backend::Secret, &self.record(revision))
+        records::decode(Format::Helm3, Backend::Secret, &self.record(revision))
             .unwrap()
             .manifest
     }
 
     pub fn edit_record(&self, revision: u32, edit: &Edit) {
         let record = self.record(revision);
-        let edited = storage::edit(Format::Helm3, Backend::Secret, &record, edit).unwrap();
+        let edited = records::edit(Format::Helm3, Backend::Secret, &record, edit).unwrap();
         let replace = self.t.kubectl_call(["replace", "--validate=false", "-f-"]);
         replace.stdin(edited.to_string()).run().succeeds();
     }

@@ -2,7 +2,7 @@
 
 use super::*;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tillerman::storage::Status;
+use tillerman::helm::records::Status;
 
 on_helm_3_and_4!(
     a_signal_leaves_nothing_behind_and_the_next_apply_goes_on,

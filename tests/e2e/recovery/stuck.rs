@@ -1,7 +1,7 @@
 //! The states that someone else's Helm leaves when it is stopped halfway.
 
 use super::*;
-use tillerman::storage::{Edit, Status};
+use tillerman::helm::records::{Edit, Status};
 
 on_helm_3_and_4!(
     a_pending_revision_is_recovered_only_once_it_is_stale,

@@ -57,7 +57,7 @@ fn deleted_and_migrated_releases_do_not_count() {
     let t = Sandbox::new();
     tiller(&t, "apply", &json!({})).ok();
     seed_release(&t, &t.namespace, "revisions");
-    let migrated = format!("{}=true", tillerman::storage::store::MIGRATED_LABEL);
+    let migrated = format!("{}=true", tillerman::helm::records::store::MIGRATED_LABEL);
     t.kubectl(["label", "configmaps", "-l", "OWNER=TILLER", &migrated]);
     seed_release(&t, &t.namespace, "deleted");
 

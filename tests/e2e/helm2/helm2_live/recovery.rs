@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::migrate::seed;
-use tillerman::storage::Status;
+use tillerman::helm::records::Status;
 
 live! {
     fn failed_installs_are_mended_and_keep_their_objects() {

@@ -1,0 +1,219 @@
+//! Finds the drift of many releases, with reads alone.
+
+use super::{Drift, Ignore, RELEASE_NAME, RELEASE_NAMESPACE, Report, Subject};
+use crate::base::digest::Digest;
+use crate::kube::live::{self, Live};
+use crate::kube::{Cluster, Query, Resource, unless_forbidden, unless_missing};
+use crate::manifest;
+use crate::manifest::compare::{Difference, as_stored, differences};
+use crate::manifest::{ObjectId, object, ownership};
+use crate::values::{Step, ValuePath};
+use anyhow::{Context, Result};
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+
+const AUTOSCALER: Resource = Resource::known(
+    "autoscaling/v1",
+    "HorizontalPodAutoscaler",
+    "horizontalpodautoscalers",
+    true,
+);
+
+/// One report for each subject, in order.
+pub fn check(cluster: &Cluster, subjects: &[Subject]) -> Result<Vec<Report>> {
+    let watched: Vec<_> = subjects.iter().map(watched).collect();
+    let wanted: Vec<(&Value, &str)> = subjects
+        .iter()
+        .zip(&watched)
+        .flat_map(|(subject, objects)| objects.iter().map(|(_, _, o)| (*o, subject.namespace)))
+        .collect();
+    let mut seen = live::fetch(cluster, &wanted)?.into_iter();
+    let mut autoscalers = Autoscalers::new(cluster);
+    let mut reports = Vec::new();
+    for (subject, objects) in subjects.iter().zip(watched) {
+        let mut report = Report::default();
+        for ((document, id, object), live) in objects.into_iter().zip(&mut seen) {
+            let label = || manifest::label(&id, subject.namespace);
+            // Helm puts definitions first, so the repair of one brings its API back in time.
+            let mut drifted = report
+                .drifts
+                .iter()
+                .filter_map(|drift| subject.documents.get(drift.document));
+            if matches!(live, Live::Unserved)
+                && !drifted.any(|other| defines(&other.object, object))
+            {
+                report.warnings.push(format!(
+                    "{} is not checked for drift: its API is not served",
+                    label()
+                ));
+                continue;
+            }
+            match examine(subject, object, &live, &mut autoscalers)? {
+                Finding::InStep => {}
+                Finding::Warning(warning) => report.warnings.push(warning),
+                Finding::Drifted(paths, fingerprint) => report.drifts.push(Drift {
+                    document,
+                    label: label(),
+                    paths,
+                    fingerprint,
+                }),
+            }
+        }
+        reports.push(report);
+    }
+    Ok(reports)
+}
+
+/// The objects that can drift, with their positions. Of two documents for one, the later wins.
+fn watched<'a>(subject: &Subject<'a>) -> Vec<(usize, ObjectId, &'a Value)> {
+    let mut names = BTreeSet::new();
+    let objects = subject.documents.iter().map(|document| &document.object);
+    let mut watched: Vec<_> = objects
+        .enumerate()
+        .rev()
+        .filter_map(|(at, object)| Some((at, manifest::locate(object, subject.namespace)?, object)))
+        .filter(|(_, id, object)| {
+            !runs_once(id, object)
+                && !rules(subject, id).any(Ignore::covers_everything)
+                && names.insert(id.clone())
+        })
+        .collect();
+    watched.reverse();
+    watched
+}
+
+/// Making such an object again would do its work again.
+fn runs_once(id: &ObjectId, object: &Value) -> bool {
+    let restart = object["spec"]["restartPolicy"].as_str();
+    match (id.group.as_str(), id.kind.as_str()) {
+        ("batch", "Job") => true,
+        ("", "Pod") => matches!(restart, Some("Never" | "OnFailure")),
+        _ => false,
+    }
+}
+
+fn rules<'a>(subject: &'a Subject, id: &'a ObjectId) -> impl Iterator<Item = &'a Ignore> {
+    let all = subject.ignore.iter();
+    all.filter(|rule| rule.applies_to(&id.kind, &id.name))
+}
+
+pub(super) enum Finding {
+    InStep,
+    Warning(String),
+    /// The paths, of which a deleted object has none, and the fingerprint.
+    Drifted(Vec<ValuePath>, String),
+}
+
+pub(super) fn examine(
+    subject: &Subject,
+    wanted: &Value,
+    live: &Live,
+    autoscalers: &mut Autoscalers,
+) -> Result<Finding> {
+    let id = manifest::locate(wanted, subject.namespace).context("an object has no name")?;
+    let warn = |words: &str| {
+        let label = manifest::label(&id, subject.namespace);
+        Ok(Finding::Warning(format!("{label} {words}")))
+    };
+    let live = match live {
+        Live::Found(_, live) => live,
+        Live::Missing(_) | Live::Unserved => return Ok(drifted(&id, Vec::new())),
+        Live::Forbidden => return warn("is not checked for drift: reading it is forbidden"),
+    };
+    if let Some(owner) = other_owner(subject, live) {
+        return warn(&format!(
+            "now belongs to release {owner}, and is left alone"
+        ));
+    }
+    if object::is_terminating(live) {
+        return warn("is being deleted; an apply makes it again once it is gone");
+    }
+    let wanted = as_stored(wanted);
+    let mut found = differences(&wanted, live);
+    found.retain(|found| !rules(subject, &id).any(|rule| rule.covers(&found.path)));
+    let mut uncertain = false;
+    if found.iter().any(is_replica_count) {
+        let scaled = autoscalers.scale(subject, &id)?;
+        uncertain = scaled.is_none();
+        found.retain(|found| scaled == Some(false) || !is_replica_count(found));
+    }
+    match (found.is_empty(), uncertain) {
+        (false, _) => Ok(drifted(&id, found)),
+        (true, false) => Ok(Finding::InStep),
+        (true, true) => {
+            warn("has another replica count, which is left alone: listing autoscalers is forbidden")
+        }
+    }
+}
+
+fn drifted(id: &ObjectId, differences: Vec<Difference>) -> Finding {
+    let mut digest = Digest::default();
+    digest.add(&id.group).add(id.to_string());
+    for Difference { path, wanted, live } in &differences {
+        digest.add(path.to_string());
+        digest.add(wanted.to_string()).add(live.to_string());
+    }
+    let paths = differences.into_iter().map(|found| found.path);
+    Finding::Drifted(paths.collect(), digest.finish())
+}
+
+pub(super) fn defines(definition: &Value, custom: &Value) -> bool {
+    let spec = &definition["spec"];
+    definition["kind"] == "CustomResourceDefinition"
+        && ObjectId::of(custom)
+            .is_some_and(|id| spec["group"] == id.group && spec["names"]["kind"] == id.kind)
+}
+
+fn other_owner(subject: &Subject, live: &Value) -> Option<String> {
+    if ownership::is_of(live, subject.release, subject.namespace)? {
+        return None;
+    }
+    let namespace = object::annotation(live, RELEASE_NAMESPACE).unwrap_or(subject.namespace);
+    Some(format!(
+        "{namespace}/{}",
+        object::annotation(live, RELEASE_NAME)?
+    ))
+}
+
+fn is_replica_count(difference: &Difference) -> bool {
+    matches!(difference.path.steps(), [Step::Key(spec), Step::Key(replicas)]
+        if spec == "spec" && replicas == "replicas")
+}
+
+/// The autoscalers of each namespace, read when a replica count first differs there.
+pub(super) struct Autoscalers<'a> {
+    cluster: &'a Cluster,
+    /// `None` where they may not be listed.
+    listed: BTreeMap<String, Option<Vec<Value>>>,
+}
+
+impl<'a> Autoscalers<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        let listed = BTreeMap::new();
+        Self { cluster, listed }
+    }
+
+    /// Whether one of them, in the release or not, scales this object. `None` if that is unknown.
+    fn scale(&mut self, subject: &Subject, id: &ObjectId) -> Result<Option<bool>> {
+        let namespace = id.namespace.as_deref().unwrap_or(subject.namespace);
+        let scales = |autoscaler: &Value| {
+            let target = &autoscaler["spec"]["scaleTargetRef"];
+            // KEDA's ScaledObject may leave out the kind.
+            target["kind"].as_str().unwrap_or("Deployment") == id.kind
+                && target["name"] == id.name
+                && manifest::namespace_of(autoscaler, subject.namespace) == namespace
+        };
+        if subject.documents.iter().any(|own| scales(&own.object)) {
+            return Ok(Some(true));
+        }
+        if !self.listed.contains_key(namespace) {
+            let all = self
+                .cluster
+                .list(&AUTOSCALER, Some(namespace), &Query::default());
+            let all = unless_forbidden(unless_missing(all))?.map(Option::unwrap_or_default);
+            self.listed.insert(namespace.to_owned(), all);
+        }
+        let listed = self.listed.get(namespace).and_then(Option::as_ref);
+        Ok(listed.map(|all| all.iter().any(scales)))
+    }
+}

@@ -1,0 +1,262 @@
+//! Takes drifted objects back to the stored manifest. It patches and creates, and never deletes.
+
+use super::check::{Autoscalers, Finding, defines, examine};
+use super::managers::{self, HELM};
+use super::restore::{self, Paths};
+use super::{Drift, RELEASE_NAME, Subject};
+use crate::base::deadline::{self, Deadline, Poll};
+use crate::base::error::{self, failure};
+use crate::base::{phrases, text};
+use crate::kube::live::{self, Live};
+use crate::kube::{ApiError, Cluster, Fault, Patch, Resource, unless_conflict, without_values};
+use crate::manifest;
+use crate::manifest::changes::PATHS_SHOWN;
+use crate::manifest::compare::{as_stored, compare};
+use crate::manifest::{object, ownership};
+use crate::values::{self, ValuePath};
+use anyhow::{Context, Result, anyhow, bail};
+use serde_json::{Map, Value, json};
+
+/// The most fields that are tried one by one, after the server has refused them together.
+const TRIED_SINGLY: usize = 32;
+
+/// How Helm made the release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style {
+    Tiller,
+    ClientSide,
+    ServerSide,
+}
+
+/// Repairs what it can, even if one object fails, and returns warnings.
+pub fn repair(
+    cluster: &Cluster,
+    subject: &Subject,
+    drifts: &[Drift],
+    style: Style,
+) -> Result<Vec<String>> {
+    let deadline = Deadline::after(cluster.timeout());
+    let mut autoscalers = Autoscalers::new(cluster);
+    let mut warnings = Vec::new();
+    let mut first_error = None;
+    for drift in drifts {
+        let document = subject.documents.get(drift.document);
+        let wanted = &document.context("the drift is of another manifest")?.object;
+        let mender = Mender {
+            cluster,
+            subject,
+            style,
+            wanted,
+            namespace: manifest::namespace_of(wanted, subject.namespace),
+            label: &drift.label,
+        };
+        let error = match deadline.poll(|| mender.attempt(&mut autoscalers)) {
+            Ok(Poll::Ready(warning)) => {
+                warnings.extend(warning);
+                continue;
+            }
+            Ok(Poll::Waiting(what)) => anyhow!("gave up waiting for {what}"),
+            Err(error) => without_values(error),
+        };
+        let hopeless = deadline.passed() || Fault::of(&error).is_some_and(Fault::is_network);
+        first_error.get_or_insert(error.context(format!("cannot repair {}", drift.label)));
+        if hopeless || deadline::interrupted() {
+            break;
+        }
+    }
+    first_error.map_or(Ok(warnings), Err)
+}
+
+struct Mender<'a> {
+    cluster: &'a Cluster,
+    subject: &'a Subject<'a>,
+    style: Style,
+    wanted: &'a Value,
+    namespace: &'a str,
+    label: &'a str,
+}
+
+impl Mender<'_> {
+    /// Looks again and writes against what it saw, so that no change made meanwhile is lost.
+    fn attempt(&self, autoscalers: &mut Autoscalers) -> Result<Poll<Option<String>>> {
+        let live = live::fetch(self.cluster, &[(self.wanted, self.namespace)])?.pop();
+        let live = live.context("it was not read")?;
+        let paths = match examine(self.subject, self.wanted, &live, autoscalers)? {
+            Finding::InStep => return Ok(Poll::Ready(None)),
+            Finding::Warning(warning) => return Ok(Poll::Ready(Some(warning))),
+            Finding::Drifted(paths, _) => paths,
+        };
+        let written = match &live {
+            Live::Found(resource, live) => self.mend(resource, live, &paths),
+            Live::Missing(resource) => self.create(resource).map(|()| None),
+            Live::Unserved | Live::Forbidden => return Ok(self.await_definition()),
+        };
+        let error = match written {
+            Ok(warning) => return Ok(Poll::Ready(warning)),
+            Err(error) => error,
+        };
+        match Fault::of(&error) {
+            Some(Fault::Conflict) => {}
+            Some(Fault::NotFound) if matches!(live, Live::Found(..)) => {}
+            Some(Fault::NotFound) if error::cause(&error).starts_with("namespaces ") => {
+                return Err(failure(
+                    format!("the namespace {} is gone", self.namespace),
+                    "create it again; it is not part of this release",
+                ));
+            }
+            Some(Fault::NotFound) if self.is_defined_by_release() => {
+                return Ok(self.await_definition());
+            }
+            _ => return Err(error),
+        }
+        Ok(Poll::Waiting(format!("{} to stop changing", self.label)))
+    }
+
+    fn is_defined_by_release(&self) -> bool {
+        let mut documents = self.subject.documents.iter();
+        documents.any(|document| defines(&document.object, self.wanted))
+    }
+
+    fn await_definition(&self) -> Poll<Option<String>> {
+        self.cluster.forget_discovery();
+        Poll::Waiting(format!("the API of {} to be served", self.label))
+    }
+
+    fn create(&self, resource: &Resource) -> Result<()> {
+        let object = self.marked(self.wanted.clone());
+        if self.style == Style::ServerSide {
+            let (name, how) = (object::name(&object), Patch::Apply(HELM));
+            self.cluster
+                .patch(resource, self.namespace, name, how, &object)?;
+        } else {
+            self.cluster
+                .create_as(HELM, resource, self.namespace, &object)?;
+        }
+        Ok(())
+    }
+
+    /// Returns a warning if the server refuses some of the fields.
+    fn mend(
+        &self,
+        resource: &Resource,
+        live: &Value,
+        paths: &[ValuePath],
+    ) -> Result<Option<String>> {
+        let mut refused = Vec::new();
+        let mut mended = self.restore(resource, live, paths)?;
+        let refusal = mended.as_ref().err().cloned();
+        if refusal.is_some() && !(2..=TRIED_SINGLY).contains(&paths.len()) {
+            refused.extend(paths);
+        } else if refusal.is_some() {
+            // One immutable field must not hold back the others.
+            for path in paths {
+                let current = mended.as_ref().unwrap_or(live);
+                match self.restore(resource, current, std::slice::from_ref(path))? {
+                    Ok(object) => mended = Ok(object),
+                    Err(_) => refused.push(path),
+                }
+            }
+        }
+        if let (Ok(object), Style::ServerSide) = (mended, self.style) {
+            self.book_as_applied(resource, object)?;
+        }
+        Ok(refusal.filter(|_| !refused.is_empty()).map(|why| {
+            format!(
+                "{}: {} cannot be repaired in place ({why}); delete the object, and an apply makes it again",
+                self.label,
+                text::some_of(refused, PATHS_SHOWN),
+            )
+        }))
+    }
+
+    /// The patched object, or why the server holds the result to be invalid.
+    fn restore(
+        &self,
+        resource: &Resource,
+        live: &Value,
+        mend: &[ValuePath],
+    ) -> Result<Result<Value, &'static str>> {
+        let wanted = as_stored(self.wanted);
+        let mend = Paths::from_iter(mend.iter().cloned());
+        let keep = &Paths::from_iter(compare(&wanted, live)) - &mend;
+        let mut patch = restore::patch(&wanted, live, &mend, &keep);
+        // It was made again by hand.
+        if object::annotation(live, RELEASE_NAME).is_none() {
+            patch = self.marked(patch);
+        }
+        match self.patch(resource, live, patch) {
+            Err(error) => refusal(&error).map(Err).ok_or(error),
+            Ok(object) => Ok(Ok(object)),
+        }
+    }
+
+    fn book_as_applied(&self, resource: &Resource, mut object: Value) -> Result<()> {
+        const TRIES: usize = 20;
+        for _ in 0..TRIES {
+            let Some(entries) = managers::booked_as_applied(&object) else {
+                return Ok(());
+            };
+            let patch = json!({"metadata": {"managedFields": entries}});
+            if unless_conflict(self.patch(resource, &object, patch))?.is_some() {
+                return Ok(());
+            }
+            // Its controller has answered the repair with a new status.
+            let again = self
+                .cluster
+                .get(resource, self.namespace, object::name(&object))?;
+            object = again.unwrap_or_default();
+        }
+        bail!("it keeps changing")
+    }
+
+    /// Fails with a conflict unless the object is still as it was `seen`.
+    fn patch(&self, resource: &Resource, seen: &Value, patch: Value) -> Result<Value> {
+        let version = json!({"resourceVersion": seen["metadata"]["resourceVersion"]});
+        let patch = with_metadata(patch, version);
+        let name = object::name(seen);
+        self.cluster
+            .patch_as(HELM, resource, self.namespace, name, Patch::Merge, &patch)
+    }
+
+    /// Helm 3 and 4 add these to all that they write, and leave them out of the manifest.
+    fn marked(&self, object: Value) -> Value {
+        if self.style == Style::Tiller {
+            return object;
+        }
+        let marks = ownership::marks(self.subject.release, self.subject.namespace);
+        with_metadata(object, marks)
+    }
+}
+
+fn with_metadata(object: Value, metadata: Value) -> Value {
+    let Value::Object(mut object) = object else {
+        return object;
+    };
+    values::merge(
+        &mut object,
+        Map::from_iter([("metadata".to_owned(), metadata)]),
+    );
+    object.into()
+}
+
+/// Our own words for a failed validation, since the server's quote the values.
+fn refusal(error: &anyhow::Error) -> Option<&'static str> {
+    const IMMUTABLE: [&str; 5] = [
+        "immutable",
+        "Forbidden:",
+        "may not change",
+        "cannot change",
+        "may not be changed",
+    ];
+    let ApiError { fault, detail, .. } = error::find(error)?;
+    let is_immutable = phrases::any_in(detail, &IMMUTABLE);
+    match fault {
+        Fault::Rejected if detail.contains("\" is invalid: ") && is_immutable => {
+            Some("it is immutable")
+        }
+        Fault::Rejected if detail.contains("\" is invalid: ") => {
+            Some("the API server rejects the stored value")
+        }
+        _ => None,
+    }
+}

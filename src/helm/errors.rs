@@ -1,0 +1,392 @@
+//! Helm's own words, without its chatter and without the objects that it quotes.
+
+use crate::base::phrases::{self, Row};
+use crate::base::secret;
+use crate::process::Output;
+
+/// Terraform repeats only the last 8 KiB of a failed command's output.
+const LONGEST: usize = 3000;
+const OMITTED: &str = "(object left out)";
+const UNKNOWN_ANCHOR: &str = "yaml: unknown anchor";
+
+/// What a failed Helm said. Never empty.
+pub fn words(output: &Output) -> String {
+    let lines = output
+        .stderr
+        .lines()
+        .map(str::trim_end)
+        .filter(|line| !is_chatter(line));
+    let text = lines.collect::<Vec<_>>().join("\n");
+    // Warnings come first, and are not why it failed.
+    let from_error = text
+        .find("Error: ")
+        .and_then(|at| text.get(at + "Error: ".len()..));
+    match clean(from_error.unwrap_or(&text)) {
+        nothing if nothing.is_empty() && output.killed => "Helm was killed".to_owned(),
+        nothing if nothing.is_empty() => "Helm failed and printed no error".to_owned(),
+        words => words,
+    }
+}
+
+/// What to do about an error that is known by its words.
+pub fn remedy(words: &str, through_tiller: bool) -> Option<&'static str> {
+    if met_another_operation(words) {
+        return Some("another Helm is at work on this release; apply again when it has finished");
+    }
+    let of_tiller = if through_tiller { OF_TILLER } else { &[] };
+    [OF_ANY, of_tiller, OF_WAITS]
+        .into_iter()
+        .find_map(|table| phrases::look_up(words, table))
+}
+
+/// What to do about an error on the way to Tiller, before Tiller has had a word.
+pub fn remedy_for_reaching_tiller(words: &str) -> Option<&'static str> {
+    phrases::look_up(words, OF_THE_WAY_TO_TILLER)
+}
+
+/// Before 2.14 it is `no ConfigMap with the name "a" found`.
+pub const OBJECT_IN_TILLERS_WAY: &[&str] = &["already exists", " with the name \""];
+
+const NO_TILLER: Row<&str> = (
+    &["could not find tiller"],
+    "check `tiller_namespace`; `tillerman tiller apply` installs Tiller",
+);
+const NO_READY_TILLER: Row<&str> = (
+    &["could not find a ready tiller"],
+    "`tillerman tiller apply` mends Tiller or says why it cannot",
+);
+const UNKNOWN_EXEC_API: Row<&str> = (
+    &["exec plugin: invalid apiVersion"],
+    "this Helm does not know the exec plugin's API version; every Helm takes client.authentication.k8s.io/v1beta1",
+);
+
+const OF_THE_WAY_TO_TILLER: &[Row<&str>] = &[
+    NO_TILLER,
+    NO_READY_TILLER,
+    UNKNOWN_EXEC_API,
+    (
+        &["is forbidden"],
+        "Helm 2 needs `list` on pods and `create` on pods/portforward in Tiller's namespace; or set `tiller_host`",
+    ),
+];
+
+const OF_ANY: &[Row<&str>] = &[
+    UNKNOWN_EXEC_API,
+    (
+        &["invalid ownership metadata"],
+        "that object is not this release's, and was left alone; `take_ownership` adopts it",
+    ),
+    (
+        &["field is immutable", "updates to statefulset spec"],
+        "Kubernetes cannot change this field; keep its value, or delete the object yourself and apply again",
+    ),
+    (
+        &["ensure CRDs are installed first"],
+        "install the CRD first; `needs` in a stack and `depends_on` in Terraform give the order",
+    ),
+    (
+        &["is larger than the maximum"],
+        "Helm takes at most 5 MiB for a file and 100 MiB for a chart; list what it does not need in .helmignore",
+    ),
+    (
+        &[
+            " 1048576 bytes",
+            " 1048576 characters",
+            "Request entity too large",
+            "message larger than max",
+        ],
+        "an object may hold 1 MiB, and a release's record holds its whole chart and manifest, compressed; list what the chart does not need in .helmignore, or split it",
+    ),
+    (
+        &["failed calling webhook", "failed calling admission webhook"],
+        "the API server could not ask that admission webhook; check that it runs, and apply again",
+    ),
+    (
+        &[
+            "cluster unreachable",
+            "Client.Timeout exceeded",
+            "request did not complete within",
+            // Go puts the quoted URL before the error of a request.
+            "\": context deadline exceeded",
+        ],
+        "Helm got no answer from the API server; check the way there, and apply again",
+    ),
+];
+
+const OF_TILLER: &[Row<&str>] = &[
+    (
+        &["incompatible versions"],
+        "Tiller refuses a newer client; upgrade Tiller (its `version`), or point `helm` at an older client",
+    ),
+    NO_TILLER,
+    NO_READY_TILLER,
+    (
+        &["transport is closing"],
+        "Tiller went away; if it left a pending revision, an apply recovers that after `stale_after`",
+    ),
+    // Tiller's own waits end with "timed out waiting".
+    (
+        &["context deadline exceeded"],
+        "Helm could not connect to Tiller in time; check that it runs, or raise `tiller_connection_timeout`",
+    ),
+    (
+        &["has no deployed releases", "a release named"],
+        "Tiller's records are not the ones that were read; check `tiller_namespace` and Tiller's `storage`",
+    ),
+    (
+        &["no matches for kind"],
+        "the cluster does not serve this API; use a chart for this version of Kubernetes, or install the CRD first",
+    ),
+    (
+        &[
+            "Unauthorized",
+            "asked for the client to provide credentials",
+        ],
+        "Tiller's token is dead, as after its account was deleted; `tillerman tiller apply` restores it",
+    ),
+    (
+        &["User \"system:serviceaccount:"],
+        "Tiller's account lacks this right; see `rbac` and `namespaces` of `tillerman tiller`",
+    ),
+    (
+        OBJECT_IN_TILLERS_WAY,
+        "that object is not this release's, and was left alone; remove or rename it",
+    ),
+];
+
+/// Asked last, since any other timeout has the same words.
+const OF_WAITS: &[Row<&str>] = &[(
+    &[
+        "timed out waiting",
+        "context deadline exceeded",
+        "would exceed context deadline",
+    ],
+    "mend what is not ready, or raise `timeout`; the next apply goes on from here",
+)];
+
+/// Of two operations that start together, the loser finds its revision's record taken.
+fn met_another_operation(words: &str) -> bool {
+    let to_tiller = words
+        .split_once("release: \"")
+        .and_then(|(_, rest)| rest.split_once('"'));
+    to_tiller.is_some_and(|(_record, rest)| rest.starts_with(" already exists"))
+        || phrases::any_in(
+            words,
+            &["release: already exists", "is in progress", "still in use"],
+        )
+}
+
+/// Helm 2 fails so when a CRD of a crd-install hook has outlived an earlier install.
+pub fn is_existing_crd(words: &str) -> bool {
+    words.contains("customresourcedefinitions") && words.contains("already exists")
+}
+
+/// Tiller takes a template that renders only comments for an object that it failed to delete.
+pub fn deleted_all_there_was(words: &str) -> bool {
+    words.split_once(" error(s): ").is_some_and(|(_, errors)| {
+        errors
+            .split("; ")
+            .all(|error| error.ends_with("not found, skipping delete"))
+    })
+}
+
+/// Whether Tiller itself ended the operation, rather than the connection or another operation.
+pub fn tiller_gave_up(words: &str) -> bool {
+    let of_the_connection = [
+        "transport",
+        "deadline",
+        "Unavailable",
+        "EOF",
+        "canceled",
+        "killed",
+    ];
+    !met_another_operation(words) && !phrases::any_in(words, &of_the_connection)
+}
+
+/// The warnings of a Helm that succeeded.
+pub fn warnings(output: &Output) -> Vec<String> {
+    let mut found: Vec<String> = output
+        .stderr
+        .lines()
+        .filter(|line| !is_chatter(line) && line.to_lowercase().contains("warn"))
+        .map(|line| format!("Helm: {}", clean(line)))
+        .collect();
+    found.dedup();
+    found
+}
+
+/// Makes text that came from Helm, such as a failed revision's description, safe to print.
+pub fn clean(text: &str) -> String {
+    // Hidden before it is cut: half a secret would no longer be recognised.
+    let text = secret::hide(without_bodies(text).trim());
+    match text.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{} ...", text.get(..end).unwrap_or_default()),
+        None => text,
+    }
+}
+
+fn is_chatter(line: &str) -> bool {
+    line.trim().is_empty()
+        || line.starts_with("Use --debug flag")
+        || line.contains("Kubernetes configuration file is")
+}
+
+/// Replaces JSON objects, Go maps and structs, and the excerpts in the API server's parse errors.
+fn without_bodies(text: &str) -> String {
+    const OPENERS: [&str; 6] = ["{\"", "{\\\"", "map[", "&{", "{Object:", "{Value:"];
+    let mut kept = String::new();
+    for line in text.lines() {
+        let mut rest = match line.split_once(", error found in #") {
+            Some((before, _excerpt)) => before,
+            None => line,
+        };
+        // A value that starts with `*` is taken for an alias, and quoted without it.
+        if let Some(at) = rest.find(UNKNOWN_ANCHOR) {
+            rest = rest.get(..at + UNKNOWN_ANCHOR.len()).unwrap_or_default();
+        }
+        while let Some(start) = OPENERS.iter().filter_map(|opener| rest.find(opener)).min() {
+            let (before, body) = rest.split_at(start);
+            kept.push_str(before);
+            kept.push_str(OMITTED);
+            rest = after_body(body);
+        }
+        kept.push_str(rest);
+        kept.push('\n');
+    }
+    kept
+}
+
+/// Brackets inside a value may be unbalanced, so a body is taken to run to the line's last closer
+/// that could be its own.
+fn after_body(body: &str) -> &str {
+    let closer = if body.starts_with("map[") { ']' } else { '}' };
+    let after = body.rfind(closer).and_then(|end| body.get(end + 1..));
+    after.unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_wait_that_ran_out_is_blamed_on_what_is_not_ready() {
+        let late = "context deadline exceeded";
+        let get = r#"Get "https://10.0.0.1/version""#;
+        let hook = r#"failed calling webhook "a.example": Post "https://a.b.svc:443/""#;
+        for (before, through_tiller, hint) in [
+            ("UPGRADE FAILED", false, "not ready"),
+            (
+                "client rate limiter Wait returned an error",
+                false,
+                "not ready",
+            ),
+            (get, false, "no answer from the API server"),
+            (
+                "Kubernetes cluster unreachable",
+                false,
+                "no answer from the API server",
+            ),
+            (hook, false, "admission webhook"),
+            (hook, true, "admission webhook"),
+            ("UPGRADE FAILED", true, "`tiller_connection_timeout`"),
+        ] {
+            let given = remedy(&format!("{before}: {late}"), through_tiller).unwrap();
+            assert!(given.contains(hint), "{before}: {given}");
+        }
+    }
+
+    #[test]
+    fn a_lost_race_is_known_in_each_helms_words() {
+        for (words, through_tiller) in [
+            (r#"UPGRADE FAILED: release: "web.v2" already exists"#, true),
+            ("UPGRADE FAILED: release: already exists", false),
+            (
+                "another operation (install/upgrade/rollback) is in progress",
+                false,
+            ),
+            ("cannot reuse a name that is still in use", false),
+        ] {
+            assert!(
+                remedy(words, through_tiller)
+                    .unwrap()
+                    .starts_with("another Helm")
+            );
+            assert!(!tiller_gave_up(words), "{words}");
+        }
+        assert!(tiller_gave_up(
+            r#"UPGRADE FAILED: jobs.batch "hook" already exists"#
+        ));
+    }
+
+    #[test]
+    fn an_object_in_the_way_is_known_in_an_old_tillers_words() {
+        let given = remedy(r#"no ConfigMap with the name "a" found"#, true);
+        assert!(given.unwrap().contains("left alone"));
+    }
+
+    #[test]
+    fn what_is_too_large_is_told_the_limit() {
+        for (words, limit) in [
+            (
+                r#"decompressed chart file "a" is larger than the maximum file size 5242880"#,
+                "5 MiB",
+            ),
+            ("data: Too long: must have at most 1048576 bytes", "1 MiB"),
+            (
+                "data: Too long: may not be more than 1048576 bytes",
+                "1 MiB",
+            ),
+            ("Request entity too large: limit is 3145728", "1 MiB"),
+        ] {
+            assert!(remedy(words, false).unwrap().contains(limit), "{words}");
+        }
+    }
+
+    #[test]
+    fn a_refusal_on_the_way_to_tiller_is_about_the_user() {
+        let words = r#"pods is forbidden: User "system:serviceaccount:ci:a" cannot list resource"#;
+        assert!(
+            remedy_for_reaching_tiller(words)
+                .unwrap()
+                .contains("pods/portforward")
+        );
+        assert_eq!(
+            remedy_for_reaching_tiller("context deadline exceeded"),
+            None
+        );
+    }
+
+    #[test]
+    fn quoted_objects_are_left_out_and_the_cause_is_kept() {
+        let cases = [
+            (
+                r#"cannot patch "s" with kind Secret: "" is invalid: patch: Invalid value: "{\"data\":{\"k\":\"b2xk}\"}}": illegal base64 data"#,
+                r#"cannot patch "s" with kind Secret: "" is invalid: patch: Invalid value: "(object left out)": illegal base64 data"#,
+            ),
+            (
+                "bad: map[data:map[k:b2xk]] is no string",
+                "bad: (object left out) is no string",
+            ),
+            (
+                r#"v1.Secret.Data: decode base64: illegal data, error found in #10 byte of ...|b2xk"|..."#,
+                "v1.Secret.Data: decode base64: illegal data",
+            ),
+            (
+                "yaml: unknown anchor 'b2xk' referenced",
+                "yaml: unknown anchor",
+            ),
+            (
+                ".data.k: expected string, got &value.valueUnstructured{Value:[]interface {}{1234}}",
+                ".data.k: expected string, got &value.valueUnstructured(object left out)",
+            ),
+            (r#"cut short {"data":"b2xk"#, "cut short (object left out)"),
+            (
+                "template: a.yaml:1: unexpected {{end}}",
+                "template: a.yaml:1: unexpected {{end}}",
+            ),
+        ];
+        for (said, shown) in cases {
+            assert_eq!(clean(said), shown);
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Helm 2, 3 and 4 behind one face. What differs between them lives in this module.
+
+mod detect;
+pub mod errors;
+pub mod features;
+pub mod fetch;
+pub mod records;
+pub mod release;
+pub mod repositories;
+pub mod tiller;
+
+use crate::process::{Command, Program};
+use crate::values::YamlRules;
+use anyhow::Result;
+use semver::Version;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Generation {
+    Two,
+    Three,
+    Four,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Helm {
+    pub program: Program,
+    pub version: Version,
+    pub generation: Generation,
+}
+
+impl Helm {
+    /// Finds the program that the request's `helm` gives, and learns its version.
+    pub fn find(given: Option<&str>) -> Result<Self> {
+        detect::identify(Program::find("helm", given)?)
+    }
+
+    /// Whether this Helm is `major.minor` or later.
+    pub fn at_least(&self, major: u64, minor: u64) -> bool {
+        (self.version.major, self.version.minor) >= (major, minor)
+    }
+
+    /// Whether a template that writes to `.Values` also changes the defaults that are stored.
+    pub fn stores_altered_defaults(&self) -> bool {
+        self.generation == Generation::Three && !self.at_least(3, 13)
+    }
+
+    pub fn yaml_rules(&self) -> YamlRules {
+        match self.generation {
+            Generation::Two => YamlRules::HELM2,
+            Generation::Three => YamlRules::HELM3,
+            Generation::Four => YamlRules::HELM4,
+        }
+    }
+
+    pub fn command(&self) -> Command {
+        isolated(&self.program)
+    }
+}
+
+/// A command without the variables that would send Helm to another cluster, namespace or
+/// store than the one we read, or make it print manifests.
+fn isolated(program: &Program) -> Command {
+    program.command().env_without(|name| {
+        ["HELM_KUBE", "HELM_DRIVER", "HELM_TLS_"]
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+            || matches!(
+                name,
+                "HELM_NAMESPACE"
+                    | "HELM_DEBUG"
+                    | "HELM_MAX_HISTORY"
+                    | "HELM_HOST"
+                    | "TILLER_NAMESPACE"
+            )
+    })
+}

@@ -1,0 +1,180 @@
+//! What tillerman keeps about a release, in a small object of its own beside Helm's records.
+//!
+//! A release label would not do, since a revision made by hand inherits it, nor an annotation on
+//! the record, which `helm test` erases. The marker holds no values. Without it tillerman still
+//! works, from the records alone.
+
+use super::store::Stored;
+use super::{Backend, versioned};
+use crate::manifest::object;
+use crate::process::scratch::Presence;
+use anyhow::Result;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub const SELECTOR: &str = "owner=tillerman,kind=release";
+/// Selects the stacks' lists of members, which are labelled as markers are.
+pub const STACK_SELECTOR: &str = "owner=tillerman,kind=stack";
+pub const ATTEMPT_LABEL: &str = "tillerman.io/attempt";
+const FORMAT: u64 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Marker {
+    pub name: String,
+    /// The release's namespace, which for Helm 2 is not the marker's.
+    pub namespace: String,
+    pub owner: Option<String>,
+    pub change: Option<String>,
+    /// With `first_deployed`, tells this release from a later one that someone gave the same name.
+    pub chart: String,
+    /// Unix nanoseconds; unset while an install is under way.
+    pub first_deployed: Option<i64>,
+    pub applied: Option<Applied>,
+    /// Failed revisions from this one on may have left objects or fields behind.
+    pub untidy_since: Option<u32>,
+    /// `run_tests` was asked for, and the tests have not passed since the last deploy.
+    pub untested: bool,
+    /// Fingerprints of drift that something in the cluster insists on.
+    pub tolerated: Vec<String>,
+    pub lease: Option<Holder>,
+    pub announced: Option<Announcement>,
+}
+
+/// The revision that a holder of the lease set Helm to make. If that one is pending when nobody
+/// holds the lease, no Helm is behind it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Announcement {
+    pub revision: u32,
+    /// The record's `ATTEMPT_LABEL`, where Helm can be given one.
+    pub attempt: Option<String>,
+    /// Unix seconds, by the API server's clock, at which that Helm was last known to run.
+    pub running_at: i64,
+}
+
+impl Announcement {
+    /// The number is not enough: if our Helm never got that far, anyone's may have used it since.
+    pub fn is_of(&self, stored: &Stored) -> bool {
+        stored.record.revision == self.revision
+            && match &self.attempt {
+                Some(attempt) => object::label(&stored.object, ATTEMPT_LABEL) == Some(attempt),
+                None => object::created(&stored.object)
+                    .is_some_and(|made| made.as_second() < self.running_at),
+            }
+    }
+}
+
+/// What went into the last revision that tillerman made or adopted, and that its record omits.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Applied {
+    /// Digest of the record's chart and manifest: while it matches, the rest describes the release.
+    pub record: String,
+    /// Digest of the whole chart, subcharts included, if the chart was at hand.
+    pub chart: Option<String>,
+    /// Digest of where the chart came from.
+    pub source: String,
+    pub post_renderer: Option<String>,
+    /// Digest of the long integers from `set`, which the record does not tell from floats.
+    pub long_integers: Option<String>,
+    pub crds_upgraded: bool,
+}
+
+/// The run that is changing the release.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Holder {
+    pub id: String,
+    /// Unix seconds, by the API server's clock.
+    pub renewed: i64,
+    pub presence: Presence,
+}
+
+/// A marker, and the object that holds it.
+#[derive(Clone, Debug)]
+pub struct Held {
+    pub marker: Marker,
+    pub backend: Backend,
+    pub object: Value,
+}
+
+pub fn nanoseconds(time: Option<Timestamp>) -> Option<i64> {
+    i64::try_from(time?.as_nanosecond()).ok()
+}
+
+/// The labels of an object of tillerman's own, of the kind `release` or `stack`.
+pub fn labels(kind: &str, name: &str) -> Value {
+    json!({"owner": "tillerman", "kind": kind, "name": name})
+}
+
+pub fn is_marker(object: &Value) -> bool {
+    object::label(object, "owner") == Some("tillerman")
+        && object::label(object, "kind") == Some("release")
+}
+
+pub fn object_name(release: &str) -> String {
+    format!("tillerman.release.{release}")
+}
+
+impl Held {
+    pub fn decode(backend: Backend, object: Value) -> Result<Self> {
+        let name = object::name(&object);
+        let text = object::text(&object, "/data/marker");
+        let bytes = match backend {
+            Backend::Secret => STANDARD.decode(text).unwrap_or_default(),
+            Backend::ConfigMap => text.into(),
+        };
+        let marker = versioned::decode(&bytes, FORMAT, &format!("the {} {name}", backend.word()))?;
+        Ok(Self {
+            marker,
+            backend,
+            object,
+        })
+    }
+}
+
+impl Marker {
+    /// With `before`, writing the object fails if another run has written since.
+    pub fn encode(&self, backend: Backend, before: Option<&Held>) -> Result<Value> {
+        let text = versioned::encode(self, FORMAT)?;
+        let metadata = json!({
+            "name": object_name(&self.name),
+            "labels": labels("release", &self.name),
+            "resourceVersion": before.map(|held| object::text(&held.object, "/metadata/resourceVersion")),
+        });
+        Ok(match backend {
+            Backend::Secret => json!({
+                "apiVersion": "v1", "kind": "Secret", "metadata": metadata,
+                "type": "tillerman.io/release", "data": {"marker": STANDARD.encode(text)},
+            }),
+            Backend::ConfigMap => {
+                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"marker": text}})
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_marker_round_trips_and_a_newer_format_is_refused() {
+        let marker = Marker {
+            name: "web".into(),
+            owner: Some("a".into()),
+            ..Marker::default()
+        };
+        for backend in Backend::BOTH {
+            let object = marker.encode(backend, None).unwrap();
+            assert!(is_marker(&object));
+            assert_eq!(Held::decode(backend, object).unwrap().marker, marker);
+        }
+        let newer = json!({"data": {"marker": r#"{"format": 2}"#}});
+        let error = Held::decode(Backend::ConfigMap, newer).unwrap_err();
+        assert!(error.to_string().contains("format 2"));
+    }
+}

@@ -1,0 +1,21 @@
+//! Helm's release records, in Helm 2's format and in that of Helm 3 and 4.
+
+mod codec;
+mod convert;
+mod envelope;
+mod helm2;
+mod helm3;
+mod hook;
+pub mod lease;
+pub mod marker;
+mod record;
+mod status;
+pub mod store;
+pub mod versioned;
+mod wire;
+
+pub use crate::kube::Backend;
+pub use codec::{Edit, decode, edit, to_helm3};
+pub use hook::{DeletePolicy, Hook, HookEvent, HookPhase, HookRun};
+pub use record::{Format, Record, StoredChart};
+pub use status::Status;

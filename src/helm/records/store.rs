@@ -1,0 +1,229 @@
+//! Finding and changing release records in the cluster.
+
+use super::{Backend, Edit, Format, Record, Status};
+use crate::kube::{Cluster, Query};
+use crate::manifest::object;
+use anyhow::{Context, Result};
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// On Helm 2 records that have been copied to Helm 3. Tiller never writes it, so a record that
+/// Tiller made or changed after the migration lacks it.
+pub const MIGRATED_LABEL: &str = "tillerman.io/migrated";
+
+/// More names would make a URL that gateways refuse.
+pub const MOST_NAMES_IN_SELECTOR: usize = 100;
+
+/// A place that holds records: a release's namespace for Helm 3 and 4, Tiller's for Helm 2.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Store {
+    pub format: Format,
+    pub backend: Backend,
+    pub namespace: String,
+}
+
+/// One revision, as its labels tell it.
+#[derive(Clone)]
+pub struct Entry {
+    pub release: String,
+    pub revision: u32,
+    pub status: Status,
+    /// The Secret or ConfigMap, or only its metadata.
+    pub object: Value,
+}
+
+/// One revision, decoded.
+#[derive(Clone)]
+pub struct Stored {
+    pub object: Value,
+    pub record: Record,
+}
+
+/// Each release's revisions, oldest first.
+pub type Histories = BTreeMap<String, Vec<Entry>>;
+
+struct Labels {
+    owned: &'static str,
+    name: &'static str,
+    revision: &'static str,
+    status: &'static str,
+}
+
+impl Format {
+    fn labels(self) -> Labels {
+        match self {
+            Self::Helm2 => Labels {
+                owned: "OWNER=TILLER",
+                name: "NAME",
+                revision: "VERSION",
+                status: "STATUS",
+            },
+            Self::Helm3 => Labels {
+                owned: "owner=helm",
+                name: "name",
+                revision: "version",
+                status: "status",
+            },
+        }
+    }
+
+    /// Selects every record of this format.
+    pub fn selector(self) -> &'static str {
+        self.labels().owned
+    }
+
+    /// Selects the records of one release, whose name must be valid.
+    pub fn selector_of(self, release: &str) -> String {
+        format!("{},{}={release}", self.selector(), self.labels().name)
+    }
+}
+
+impl Entry {
+    /// `None` if the object is no record of this format.
+    pub fn of(format: Format, object: Value) -> Option<Self> {
+        let labels = format.labels();
+        let (key, owner) = labels.owned.split_once('=')?;
+        (object::label(&object, key)? == owner).then_some(())?;
+        Some(Self {
+            release: object::label(&object, labels.name)?.to_owned(),
+            revision: object::label(&object, labels.revision)?.parse().ok()?,
+            status: Status::from_label(
+                format,
+                object::label(&object, labels.status).unwrap_or_default(),
+            ),
+            object,
+        })
+    }
+
+    pub fn is_migrated(&self) -> bool {
+        object::label(&self.object, MIGRATED_LABEL).is_some()
+    }
+}
+
+/// Groups the records among `objects` by release.
+pub fn histories(format: Format, objects: impl IntoIterator<Item = Value>) -> Histories {
+    let mut histories = Histories::new();
+    for entry in objects
+        .into_iter()
+        .filter_map(|object| Entry::of(format, object))
+    {
+        histories
+            .entry(entry.release.clone())
+            .or_default()
+            .push(entry);
+    }
+    for history in histories.values_mut() {
+        history.sort_by_key(|entry| entry.revision);
+    }
+    histories
+}
+
+impl Store {
+    /// Every revision of these releases, or of all, without their payloads.
+    pub fn histories(&self, cluster: &Cluster, names: Option<&[&str]>) -> Result<Histories> {
+        let labels = self.format.labels();
+        let objects = self.list(
+            cluster,
+            Query::labelled(labels.owned).metadata_only(),
+            labels.name,
+            names,
+        )?;
+        Ok(histories(self.format, objects))
+    }
+
+    pub fn history(&self, cluster: &Cluster, name: &str) -> Result<Vec<Entry>> {
+        Ok(self
+            .histories(cluster, Some(&[name]))?
+            .remove(name)
+            .unwrap_or_default())
+    }
+
+    /// The whole records of these releases that are not superseded, and tillerman's markers.
+    /// For Helm 3 and 4 that is one request.
+    pub fn current_objects(&self, cluster: &Cluster, names: &[&str]) -> Result<Vec<Value>> {
+        let list = |selector: &str, name_label| {
+            self.list(cluster, Query::labelled(selector), name_label, Some(names))
+        };
+        match self.format {
+            Format::Helm3 => list("owner in (helm,tillerman),status!=superseded", "name"),
+            Format::Helm2 => {
+                let mut objects = list(super::marker::SELECTOR, "name")?;
+                objects.extend(list("OWNER=TILLER,STATUS!=SUPERSEDED", "NAME")?);
+                Ok(objects)
+            }
+        }
+    }
+
+    fn list(
+        &self,
+        cluster: &Cluster,
+        mut query: Query,
+        name_label: &str,
+        names: Option<&[&str]>,
+    ) -> Result<Vec<Value>> {
+        if let Some(names) =
+            names.filter(|names| (1..=MOST_NAMES_IN_SELECTOR).contains(&names.len()))
+        {
+            query.labels = query
+                .labels
+                .map(|selector| format!("{selector},{name_label} in ({})", names.join(",")));
+        }
+        let wanted: Option<BTreeSet<&str>> = names.map(|names| names.iter().copied().collect());
+        let is_wanted = |object: &Value| {
+            let name = object::label(object, name_label).unwrap_or_default();
+            wanted.as_ref().is_none_or(|wanted| wanted.contains(name))
+        };
+        let pick = |object| is_wanted(&object).then(|| without_managed_fields(object));
+        cluster
+            .list_picking(
+                &self.backend.resource(),
+                Some(&self.namespace),
+                &query,
+                pick,
+            )
+            .with_context(|| format!("cannot read the release records in {}", self.namespace))
+    }
+
+    /// Decodes the entry, first fetching its payload if it has none.
+    pub fn open(&self, cluster: &Cluster, entry: Entry) -> Result<Stored> {
+        let name = object::name(&entry.object).to_owned();
+        let object = match entry.object.get("data") {
+            Some(_) => entry.object,
+            None => cluster
+                .get(&self.backend.resource(), &self.namespace, &name)?
+                .with_context(|| {
+                    format!("the release record {name} was deleted while it was being read")
+                })?,
+        };
+        self.decode(object)
+    }
+
+    fn decode(&self, object: Value) -> Result<Stored> {
+        let record = super::decode(self.format, self.backend, &object).with_context(|| {
+            format!(
+                "cannot decode the release record {}/{}",
+                self.namespace,
+                object::name(&object)
+            )
+        })?;
+        Ok(Stored { object, record })
+    }
+
+    /// One write, which fails with a conflict if the record has changed since it was read.
+    pub fn edit(&self, cluster: &Cluster, stored: &Stored, edit: &Edit) -> Result<Stored> {
+        let edited = super::edit(self.format, self.backend, &stored.object, edit)?;
+        let written = cluster
+            .replace(&self.backend.resource(), &self.namespace, &edited)
+            .with_context(|| {
+                format!("cannot update the release record {}", object::name(&edited))
+            })?;
+        self.decode(written)
+    }
+}
+
+fn without_managed_fields(mut object: Value) -> Value {
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.remove("managedFields");
+    }
+    object
+}

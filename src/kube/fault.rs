@@ -1,0 +1,227 @@
+//! The ways in which a request to the API server fails.
+
+use crate::base::error::{self, Advice};
+use crate::base::phrases::{self, Row};
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Nothing listens at the address.
+    Refused,
+    /// No route, no such name, or no answer.
+    NoAnswer,
+    /// The connection broke midway, or a gateway has no server behind it.
+    Dropped,
+    /// 429, or a 5xx of the server itself.
+    Overloaded,
+    BadCertificate,
+    CredentialPlugin,
+    Unauthorized,
+    Forbidden,
+    NotFound,
+    /// A 404 that is about no object: an API that is not served, or a server that is no Kubernetes.
+    NoSuchPath,
+    /// It exists already, or has changed since it was read.
+    Conflict,
+    /// The server no longer has the moment at which a list in pages began.
+    Expired,
+    /// The server will not take this request.
+    Rejected,
+}
+
+#[derive(Debug)]
+pub struct ApiError {
+    pub fault: Fault,
+    server: String,
+    /// The server's or kubectl's own words.
+    pub detail: String,
+}
+
+impl Fault {
+    /// The fault behind `error`, if it came from the API server or the way there.
+    pub fn of(error: &anyhow::Error) -> Option<Self> {
+        error::find::<ApiError>(error).map(|found| found.fault)
+    }
+
+    pub fn is_network(self) -> bool {
+        matches!(self, Self::Refused | Self::NoAnswer | Self::Dropped)
+    }
+
+    /// From an answer that the API server itself gave.
+    pub(super) fn from_status(status: u16) -> Self {
+        match status {
+            401 => Self::Unauthorized,
+            403 => Self::Forbidden,
+            404 => Self::NotFound,
+            409 => Self::Conflict,
+            410 => Self::Expired,
+            429 | 500.. => Self::Overloaded,
+            _ => Self::Rejected,
+        }
+    }
+
+    /// From the words of kubectl, which are those of Go's network library.
+    pub(super) fn from_transport(words: &str) -> Option<Self> {
+        const TABLE: &[Row<Fault>] = &[
+            // First, since the network errors in these are those of an identity provider.
+            (
+                &[
+                    "getting credentials",
+                    "id-token",
+                    "id_token",
+                    "failed to refresh token",
+                    "oidc: ",
+                    "oauth2: ",
+                    "access token command",
+                    "acquiring a token",
+                ],
+                Fault::CredentialPlugin,
+            ),
+            (&["connection refused"], Fault::Refused),
+            (
+                &["x509:", "tls:", "HTTP response to HTTPS client"],
+                Fault::BadCertificate,
+            ),
+            (
+                &[
+                    "dial tcp",
+                    "i/o timeout",
+                    "handshake timeout",
+                    "connection timed out",
+                    "no route to host",
+                    "network is unreachable",
+                ],
+                Fault::NoAnswer,
+            ),
+            (
+                &[
+                    "connection reset",
+                    "EOF",
+                    "broken pipe",
+                    "http2:",
+                    "server closed",
+                    "stream error",
+                    "closed network connection",
+                ],
+                Fault::Dropped,
+            ),
+            (&["Proxy Authentication Required"], Fault::Rejected),
+        ];
+        phrases::look_up(words, TABLE)
+    }
+
+    pub(super) fn error(self, server: &str, detail: impl Into<String>) -> anyhow::Error {
+        let error = anyhow::Error::new(ApiError {
+            fault: self,
+            server: server.to_owned(),
+            detail: detail.into(),
+        });
+        match self {
+            Self::Refused | Self::NoAnswer | Self::Dropped => error.hint(
+                "check the address and that the cluster runs; if it is gone for good, or not made yet, set if_unreachable = \"skip\" or TILLERMAN_IF_UNREACHABLE=skip",
+            ),
+            Self::BadCertificate => error.hint("check the cluster's CA certificate, `tls_server_name` and the client certificate"),
+            Self::CredentialPlugin => error.hint("log in again; an exec plugin, run by hand, must print an ExecCredential without asking anything"),
+            Self::Unauthorized => error.hint("the token or certificate is wrong or has expired; `exec` and `token_env` stay fresh"),
+            Self::Forbidden => error.hint("grant this user that permission; `tillerman doctor` lists what is missing"),
+            Self::NoSuchPath => error.hint("check that this is the address of a Kubernetes API server"),
+            Self::Expired => error.hint("the list took so long that the server gave it up; run it again"),
+            Self::Overloaded | Self::NotFound | Self::Conflict | Self::Rejected => error,
+        }
+    }
+}
+
+impl fmt::Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            fault,
+            server,
+            detail,
+        } = self;
+        match fault {
+            Fault::Refused => write!(
+                f,
+                "the API server at {server} refused the connection: {detail}"
+            ),
+            Fault::NoAnswer => write!(f, "the API server at {server} cannot be reached: {detail}"),
+            Fault::Dropped => write!(
+                f,
+                "the connection to the API server at {server} broke: {detail}"
+            ),
+            Fault::Overloaded | Fault::NoSuchPath => {
+                write!(f, "the API server at {server} failed: {detail}")
+            }
+            Fault::BadCertificate => write!(
+                f,
+                "bad certificate for the API server at {server}: {detail}"
+            ),
+            Fault::CredentialPlugin => write!(f, "the credential plugin failed: {detail}"),
+            Fault::Unauthorized => write!(
+                f,
+                "unauthorized: the API server at {server} does not accept the credentials: {detail}"
+            ),
+            Fault::Forbidden => write!(f, "forbidden: {detail}"),
+            Fault::NotFound | Fault::Conflict | Fault::Expired | Fault::Rejected => {
+                f.write_str(detail)
+            }
+        }
+    }
+}
+
+impl std::error::Error for ApiError {}
+
+/// The server's words up to where it starts to quote what it was sent.
+pub fn without_values(error: anyhow::Error) -> anyhow::Error {
+    const QUOTES: [&str; 6] = [
+        " value:",
+        "{",
+        "cannot be handled",
+        "cannot unmarshal",
+        "expected ",
+        "\n",
+    ];
+    let answer = error::find::<ApiError>(&error).filter(|found| !found.fault.is_network());
+    let Some(ApiError { detail, .. }) = answer else {
+        return error;
+    };
+    let start = QUOTES.iter().filter_map(|sign| detail.find(sign)).min();
+    match start.and_then(|start| detail.get(..start)) {
+        Some(words) => anyhow::anyhow!("{words} ..."),
+        None => error,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_login_that_fails_is_not_a_cluster_that_is_gone() {
+        for (words, fault) in [
+            (
+                "failed to refresh token: dial tcp 10.0.0.9:443: connect: connection refused",
+                Fault::CredentialPlugin,
+            ),
+            (
+                "No valid id-token, and cannot refresh without refresh-token",
+                Fault::CredentialPlugin,
+            ),
+            (
+                "error executing access token command \"gcloud\"",
+                Fault::CredentialPlugin,
+            ),
+            ("Proxy Authentication Required", Fault::Rejected),
+            (
+                "dial tcp 10.0.0.1:443: connect: connection refused",
+                Fault::Refused,
+            ),
+            (
+                "read tcp 10.0.0.2:5->10.0.0.1:443: read: connection timed out",
+                Fault::NoAnswer,
+            ),
+            ("stream error: stream ID 3; INTERNAL_ERROR", Fault::Dropped),
+        ] {
+            assert_eq!(Fault::from_transport(words), Some(fault), "{words}");
+        }
+    }
+}

@@ -1,0 +1,305 @@
+//! One HTTP exchange with the API server, by way of kubectl, retried while the fault may pass.
+
+use super::connection::Connection;
+use super::fault::Fault;
+use super::kubectl::Proxy;
+use crate::base::deadline::{self, Deadline, Narrator};
+use crate::base::parallel::lock;
+use crate::base::{error, limits, phrases, progress};
+use crate::process::Program;
+use anyhow::{Result, bail};
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use std::io::{ErrorKind, Read, Write};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+/// A write that keeps failing, as behind a broken webhook, is reported rather than waited out.
+const WRITE_TRIES: usize = 4;
+/// For a write that the server puts off with `Retry-After`; kubectl and Helm try as often.
+const INVITED_TRIES: usize = 11;
+
+pub struct Call<'a> {
+    pub method: &'static str,
+    /// Path and query, already escaped.
+    pub target: &'a str,
+    pub accept: &'static str,
+    pub body: Option<(&'static str, String)>,
+}
+
+impl<'a> Call<'a> {
+    pub fn get(target: &'a str) -> Self {
+        Self {
+            method: "GET",
+            target,
+            accept: "application/json",
+            body: None,
+        }
+    }
+}
+
+pub struct Transport {
+    pub connection: Connection,
+    pub timeout: Duration,
+    proxy: Proxy,
+    /// How far the server's clock is ahead of ours. Unset until the server has answered.
+    clock_ahead: Mutex<Option<SignedDuration>>,
+    slow_answer: Notice,
+    passing_error: Notice,
+}
+
+/// A wait that many requests share, and that only one of them is to speak of.
+struct Notice {
+    again_after: Duration,
+    said: Mutex<Option<Instant>>,
+}
+
+impl Notice {
+    fn every(again_after: Duration) -> Self {
+        Self {
+            again_after,
+            said: Mutex::new(None),
+        }
+    }
+
+    fn waiting_for(&self, what: &str, deadline: Deadline) {
+        let mut said = lock(&self.said);
+        if said.is_none_or(|at| at.elapsed() >= self.again_after) {
+            *said = Some(Instant::now());
+            Narrator::new(deadline).waiting_for(what);
+        }
+    }
+}
+
+struct Response {
+    status: u16,
+    date: Option<Timestamp>,
+    retry_after: Option<Duration>,
+    body: Vec<u8>,
+}
+
+#[derive(Deserialize)]
+struct Status {
+    message: String,
+    code: u16,
+    #[serde(default)]
+    details: Value,
+}
+
+impl Transport {
+    pub fn open(kubectl: &Program, connection: Connection, timeout: Duration) -> Result<Self> {
+        let proxy = Proxy::start(kubectl, &connection.kubeconfig)?;
+        Ok(Self {
+            connection,
+            timeout,
+            proxy,
+            clock_ahead: Mutex::new(None),
+            slow_answer: Notice::every(Duration::from_secs(30)),
+            passing_error: Notice::every(Duration::from_secs(10)),
+        })
+    }
+
+    pub fn now(&self) -> Timestamp {
+        let now = Timestamp::now();
+        now.checked_add(lock(&self.clock_ahead).unwrap_or_default())
+            .unwrap_or(now)
+    }
+
+    pub fn send<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T> {
+        let deadline = Deadline::after(self.timeout);
+        let mut pause = Duration::from_millis(100);
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let response = self.exchange(call);
+            let retry_after = response.as_ref().ok().and_then(|one| one.retry_after);
+            let error = match response.and_then(|response| self.read(call, &response)) {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            };
+            let may_pass = match Fault::of(&error) {
+                Some(Fault::Dropped | Fault::Overloaded) => true,
+                // A server that has answered in this run is restarting; another is not there.
+                Some(Fault::Refused | Fault::NoAnswer) => lock(&self.clock_ahead).is_some(),
+                _ => false,
+            };
+            let most = retry_after.map_or(WRITE_TRIES, |_| INVITED_TRIES);
+            if !may_pass || deadline.passed() || (call.method != "GET" && tries >= most) {
+                return Err(error);
+            }
+            let what = format!("an error to pass: {}", error::cause(&error));
+            self.passing_error.waiting_for(&what, deadline);
+            deadline.sleep(pause.max(retry_after.unwrap_or_default()))?;
+            pause = (pause * 2).min(Duration::from_secs(3));
+        }
+    }
+
+    pub fn send_once<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T> {
+        self.read(call, &self.exchange(call)?)
+    }
+
+    fn read<T: DeserializeOwned>(&self, call: &Call<'_>, response: &Response) -> Result<T> {
+        if !(200..300).contains(&response.status) {
+            return Err(self.diagnose(call, response));
+        }
+        self.set_clock(response);
+        serde_json::from_slice(&response.body).map_err(|error| {
+            if error.is_eof() {
+                self.fail(Fault::Dropped, "the answer was cut short")
+            } else {
+                self.fail(
+                    Fault::Rejected,
+                    format!(
+                        "the answer to {} is not that of a Kubernetes API server",
+                        call.target
+                    ),
+                )
+            }
+        })
+    }
+
+    fn set_clock(&self, response: &Response) {
+        let ahead = response
+            .date
+            .map(|date| date.duration_since(Timestamp::now()));
+        // The header has whole seconds, so a small difference says nothing.
+        *lock(&self.clock_ahead) = Some(
+            ahead
+                .filter(|ahead| ahead.abs().as_secs() >= 2)
+                .unwrap_or_default(),
+        );
+    }
+
+    fn fail(&self, fault: Fault, detail: impl Into<String>) -> anyhow::Error {
+        fault.error(self.connection.authority_and_prefix().0, detail)
+    }
+
+    fn diagnose(&self, call: &Call<'_>, response: &Response) -> anyhow::Error {
+        let status = serde_json::from_slice::<Status>(&response.body).ok();
+        if let Some(status) = status.filter(|status| status.code == response.status) {
+            self.set_clock(response);
+            // Every cluster serves these, and names the object that it lacks. A gateway that has
+            // lost the cluster does not, and must not make everything look absent.
+            let always_served = ["/api/v1/", "/apis/apps/v1/"]
+                .iter()
+                .any(|api| call.target.starts_with(api));
+            let fault = match Fault::from_status(status.code) {
+                Fault::NotFound if always_served && status.details.get("name").is_none() => {
+                    Fault::NoSuchPath
+                }
+                fault => fault,
+            };
+            return self.fail(fault, status.message);
+        }
+        let mut words: String = String::from_utf8_lossy(&response.body)
+            .trim()
+            .chars()
+            .take(500)
+            .collect();
+        if response.status >= 500 && (words.is_empty() || words.contains("getting credentials")) {
+            words = format!("{words} {}", self.proxy.last_words())
+                .trim()
+                .to_owned();
+        }
+        // No retry helps, and an old kubectl's words quote the token.
+        if words.contains("invalid header field value") {
+            let cause = "the token holds a line break or another control character";
+            return self.fail(Fault::Unauthorized, cause);
+        }
+        // So do those of the gcp provider, which kubectl had until 1.26.
+        if phrases::any_in(&words, &["parsing token-key", "parsing expiry-key"]) {
+            let cause = "its output lacks the token or the expiry";
+            return self.fail(Fault::CredentialPlugin, cause);
+        }
+        match (response.status, Fault::from_transport(&words)) {
+            (500.., Some(fault)) => self.fail(fault, words),
+            (404, _) => self.fail(Fault::NoSuchPath, format!("HTTP 404 {words}")),
+            (502..=504, None) => {
+                self.fail(Fault::Dropped, format!("HTTP {} {words}", response.status))
+            }
+            (status, _) => self.fail(Fault::from_status(status), format!("HTTP {status} {words}")),
+        }
+    }
+
+    /// HTTP/1.0, so that the body is simply all that follows the head.
+    fn exchange(&self, call: &Call<'_>) -> Result<Response> {
+        progress::debug(|| format!("{} {}", call.method, call.target));
+        let (authority, prefix) = self.connection.authority_and_prefix();
+        let (content_type, body) = call
+            .body
+            .as_ref()
+            .map_or(("application/json", ""), |(kind, body)| (kind, body));
+        let request = format!(
+            "{} {prefix}{} HTTP/1.0\r\nHost: {authority}\r\nUser-Agent: tillerman/{}\r\nAccept: {}\r\n\
+             Content-Type: {content_type}\r\nContent-Length: {}\r\n\r\n{body}",
+            call.method,
+            call.target,
+            env!("CARGO_PKG_VERSION"),
+            call.accept,
+            body.len(),
+        );
+        let mut stream = self.proxy.connect()?;
+        let deadline = Deadline::after(
+            self.timeout
+                .clamp(Duration::from_secs(10), Duration::from_secs(70)),
+        );
+        stream.set_write_timeout(Some(deadline.length()))?;
+        stream.set_read_timeout(Some(Duration::from_secs(1)))?;
+        // If this fails, the answer says why: kubectl stops reading when it cannot connect.
+        let _ = stream.write_all(request.as_bytes());
+        let mut bytes = Vec::new();
+        loop {
+            let room = (limits::UNPACKED_BYTES + 1).saturating_sub(bytes.len());
+            match (&mut stream).take(room as u64).read_to_end(&mut bytes) {
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {}
+                _ => break,
+            }
+            deadline::check_interrupt()?;
+            if deadline.passed() {
+                return Err(self.fail(
+                    Fault::NoAnswer,
+                    format!("no answer within {}s", deadline.length().as_secs()),
+                ));
+            }
+            if deadline.elapsed().as_secs() >= 5 {
+                let what = format!("the API server at {authority} to answer");
+                self.slow_answer.waiting_for(&what, deadline);
+            }
+        }
+        if bytes.len() > limits::UNPACKED_BYTES {
+            bail!(
+                "the answer to {} is larger than the limit of {} MiB",
+                call.target,
+                limits::UNPACKED_BYTES / limits::MIB
+            );
+        }
+        parse(bytes).ok_or_else(|| self.fail(Fault::Dropped, "the answer was cut short"))
+    }
+}
+
+fn parse(mut bytes: Vec<u8>) -> Option<Response> {
+    let mut headers = [httparse::EMPTY_HEADER; 128];
+    let mut head = httparse::Response::new(&mut headers);
+    let httparse::Status::Complete(length) = head.parse(&bytes).ok()? else {
+        return None;
+    };
+    let status = head.code?;
+    let header = |name: &str| {
+        let mut headers = head.headers.iter();
+        let found = headers.find(|header| header.name.eq_ignore_ascii_case(name))?;
+        str::from_utf8(found.value).ok()
+    };
+    let parser = jiff::fmt::rfc2822::DateTimeParser::new();
+    let date = header("date").and_then(|text| parser.parse_timestamp(text).ok());
+    let retry_after = header("retry-after").and_then(|text| text.parse().ok());
+    bytes.drain(..length);
+    Some(Response {
+        status,
+        date,
+        retry_after: retry_after.map(Duration::from_secs),
+        body: bytes,
+    })
+}

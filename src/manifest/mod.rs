@@ -1,0 +1,14 @@
+//! Kubernetes objects as data. Nothing here reads or writes anything.
+
+pub mod changes;
+pub mod compare;
+mod document;
+pub mod lists;
+pub mod object;
+pub mod ownership;
+pub mod patch;
+pub mod removed_apis;
+mod scalars;
+pub mod trail;
+
+pub use document::{Document, ObjectId, label, locate, namespace_of, parse};

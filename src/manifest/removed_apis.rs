@@ -1,0 +1,117 @@
+//! Finds and replaces the APIs in a manifest that Kubernetes no longer serves. Helm can neither
+//! upgrade nor uninstall a release whose stored manifest names one.
+
+mod bodies;
+mod table;
+
+use std::fmt;
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use crate::manifest::{self, ObjectId};
+use crate::values::to_yaml;
+
+/// Whether the cluster serves an `apiVersion` and kind.
+pub type Served<'a> = &'a dyn Fn(&str, &str) -> bool;
+
+/// An object whose API the cluster no longer serves.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Removed {
+    /// Its name is empty if the object has only a `generateName`.
+    pub object: ObjectId,
+    pub api_version: &'static str,
+    /// The version of Kubernetes, such as `1.22`.
+    pub removed_in: &'static str,
+    /// The newest that the cluster serves.
+    pub successor: Option<&'static str>,
+}
+
+impl fmt::Display for Removed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} uses {}, which Kubernetes {} removed",
+            self.object, self.api_version, self.removed_in
+        )
+    }
+}
+
+/// Whether some version of Kubernetes has removed this API. A given cluster may still serve it.
+pub fn is_removed(api_version: &str, kind: &str) -> bool {
+    table::find(api_version, kind).is_some()
+}
+
+/// `served` is asked only about the APIs for which [`is_removed`] holds, and their successors.
+pub fn find(manifest: &str, served: Served) -> Result<Vec<Removed>> {
+    let documents = manifest::parse(manifest)?;
+    let removed = documents.iter().filter_map(|d| check(&d.object, served));
+    Ok(removed.collect())
+}
+
+/// Moves each such object to its successor, and drops those whose kind is gone for good.
+/// The other documents stay byte for byte.
+pub fn rewrite(manifest: &str, served: Served) -> Result<String> {
+    let mut rewritten = String::new();
+    for section in super::document::sections(manifest)? {
+        if section.objects.iter().all(|o| check(o, served).is_none()) {
+            rewritten.push_str(section.text);
+            continue;
+        }
+        let mut marker = section.text.starts_with("---");
+        for object in section.objects {
+            let Some(object) = modernize(object, served)? else {
+                continue;
+            };
+            if std::mem::replace(&mut marker, true) {
+                rewritten.push_str("---\n");
+            }
+            if let Some(source) = section.source {
+                rewritten.extend(["# Source: ", source, "\n"]);
+            }
+            rewritten.push_str(&to_yaml(&object));
+        }
+    }
+    Ok(rewritten)
+}
+
+/// What the cluster would make of one object's API, if it no longer serves it.
+pub fn check(object: &Value, served: Served) -> Option<Removed> {
+    let kind = object.get("kind")?.as_str()?;
+    let removal = table::find(object.get("apiVersion")?.as_str()?, kind)?;
+    if served(removal.api_version, kind) {
+        return None;
+    }
+    let nameless = || ObjectId {
+        group: removal.api_version.split('/').next().unwrap_or("").into(),
+        kind: kind.into(),
+        namespace: None,
+        name: String::new(),
+    };
+    let mut successors = removal.successors.iter().copied();
+    Some(Removed {
+        object: ObjectId::of(object).unwrap_or_else(nameless),
+        api_version: removal.api_version,
+        removed_in: removal.removed_in,
+        successor: successors.find(|successor| served(successor, kind)),
+    })
+}
+
+fn modernize(mut object: Value, served: Served) -> Result<Option<Value>> {
+    let Some(removed) = check(&object, served) else {
+        return Ok(Some(object));
+    };
+    let kind = &removed.object.kind;
+    let Some(successor) = removed.successor else {
+        // To drop an object that still exists would take it out of its release.
+        if let Some(current) = table::current(removed.api_version, kind) {
+            bail!("{removed}, and the cluster does not serve {current} either");
+        }
+        return Ok(None);
+    };
+    if let Value::Object(fields) = &mut object {
+        fields.insert("apiVersion".into(), successor.into());
+        bodies::convert(fields, kind, removed.api_version, successor);
+    }
+    Ok(Some(object))
+}

@@ -1,0 +1,3 @@
+//! All that is particular to being called by Terraform.
+
+pub mod handoff;
