@@ -37,6 +37,18 @@ pub fn abridge(text: &str, most: usize) -> String {
     start + mark
 }
 
+/// Escapes control characters, so that someone else's text cannot start a line or move the cursor.
+pub fn one_line(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character.is_control() {
+            true => line.extend(character.escape_default()),
+            false => line.push(character),
+        }
+    }
+    line
+}
+
 /// The known word that is most like `word`, however little that is.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     known

@@ -48,6 +48,21 @@ impl Connection {
         }
     }
 
+    /// Like `prod (https://10.0.0.1:6443)`, without any credentials in the address.
+    pub fn description(&self) -> String {
+        let scheme = self
+            .server
+            .split_once("://")
+            .map_or("https", |(scheme, _)| scheme);
+        let (authority, prefix) = self.authority_and_prefix();
+        match &self.kubeconfig {
+            Kubeconfig::Files { context, .. } => {
+                format!("{context} ({scheme}://{authority}{prefix})")
+            }
+            _ => format!("{scheme}://{authority}{prefix}"),
+        }
+    }
+
     /// The server's host and port, and the path below which its API lies, as behind a gateway.
     pub fn authority_and_prefix(&self) -> (&str, &str) {
         let rest = self

@@ -22,7 +22,9 @@ pub fn run(
         if verb == Verb::Apply {
             wait_until_started(&cluster)?;
         }
-        work(&cluster)
+        let mut answer = work(&cluster)?;
+        answer.cluster = cluster.connection().description();
+        Ok(answer)
     });
     let Err(error) = outcome else { return outcome };
     let unwritten = error::find::<NoKubeconfig>(&error).is_some();

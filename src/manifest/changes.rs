@@ -1,6 +1,7 @@
 //! What one manifest changes in another, for a plan's diff.
 
 use super::compare::is_secret;
+use super::diff::holds_secret;
 use super::trail::Trail;
 use super::{Document, ObjectId, lists};
 use crate::base::{secret, text};
@@ -184,16 +185,6 @@ impl Walk<'_> {
             }),
             path,
         });
-    }
-}
-
-fn holds_secret(value: &Value) -> bool {
-    let is_secret = |text: &str| secret::is_registered(text) || secret::hide(text) != text;
-    match value {
-        Value::String(text) => is_secret(text),
-        Value::Array(items) => items.iter().any(holds_secret),
-        Value::Object(map) => self::is_secret(value) || map.values().any(holds_secret),
-        other => is_secret(&other.to_string()),
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod changes;
 pub mod compare;
+pub mod diff;
 mod document;
 pub mod lists;
 pub mod object;

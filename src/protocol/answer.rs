@@ -1,6 +1,7 @@
 //! The result of a command: one flat JSON object of strings.
 
 use crate::base::secret;
+use crate::manifest::diff::{Change, Diff, Redaction};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
@@ -47,6 +48,13 @@ pub struct Answer {
     pub action: Action,
     pub reason: String,
     pub diff: Vec<String>,
+    /// How many lines at the start of `diff` are never cut.
+    pub uncut: usize,
+    pub changes: Vec<Change>,
+    /// What `release diff` prints.
+    pub hunks: Vec<String>,
+    /// The context's name and the server's address.
+    pub cluster: String,
     pub warnings: Vec<String>,
     pub change: String,
     /// The resource's own keys. They name things, so they are printed as they are.
@@ -59,6 +67,10 @@ impl Answer {
             action,
             reason: reason.into(),
             diff: Vec::new(),
+            uncut: 0,
+            changes: Vec::new(),
+            hunks: Vec::new(),
+            cluster: String::new(),
             warnings: Vec::new(),
             change: String::new(),
             facts: BTreeMap::new(),
@@ -85,14 +97,33 @@ impl Answer {
         self
     }
 
+    /// Adds the objects that a plan touches. Lines that `diff` has already go before the updates.
+    pub fn describe(&mut self, release: &str, diff: &Diff, redaction: &Redaction) {
+        let lines = diff.lines(redaction);
+        let head = [
+            vec![lines.counts],
+            lines.deletions,
+            lines.kept,
+            lines.immutable,
+        ]
+        .concat();
+        let inputs = std::mem::take(&mut self.diff);
+        self.uncut = head.len();
+        self.diff = [head, lines.hooks, lines.creations, inputs, lines.updates].concat();
+        self.warnings.extend(lines.warnings);
+        self.changes = diff.changes(release, redaction);
+    }
+
     /// The object that is printed, with secrets hidden in its free text.
     pub fn to_json(&self) -> Value {
         let mut keys = BTreeMap::from([
             ("changed", self.changed().to_string()),
             ("action", self.action.as_str().to_owned()),
             ("reason", secret::hide(&self.reason).replace('\n', " ")),
-            ("diff", lines(&self.diff)),
-            ("warnings", lines(&self.warnings)),
+            ("diff", lines(&self.diff, self.uncut + MOST_LINES)),
+            ("changes", serde_json::json!(self.changes).to_string()),
+            ("cluster", secret::hide(&self.cluster)),
+            ("warnings", lines(&self.warnings, MOST_LINES)),
             ("change", self.change.clone()),
         ]);
         keys.extend(self.facts.clone());
@@ -100,11 +131,11 @@ impl Answer {
     }
 }
 
-fn lines(all: &[String]) -> String {
-    let shown = all.iter().take(MOST_LINES);
+fn lines(all: &[String], most: usize) -> String {
+    let shown = all.iter().take(most);
     let mut shown: Vec<String> = shown.map(|line| secret::hide(line)).collect();
-    if all.len() > MOST_LINES {
-        shown.push(format!("... and {} more", all.len() - MOST_LINES));
+    if all.len() > most {
+        shown.push(format!("... and {} more", all.len() - most));
     }
     shown.join("\n")
 }

@@ -1,0 +1,309 @@
+use super::*;
+use crate::base::secret;
+use crate::manifest::parse;
+
+/// `head` is `apiVersion kind name`, and `rest` the other fields in flow style.
+fn object(head: &str, rest: &str) -> String {
+    let [version, kind, name] = head.split(' ').collect::<Vec<_>>()[..] else {
+        panic!("{head}");
+    };
+    let metadata = match rest.strip_prefix("labels: ") {
+        Some(labels) => format!("metadata: {{name: {name}, labels: {labels}}}"),
+        None => format!("metadata: {{name: {name}}}, {rest}"),
+    };
+    format!("---\n{{apiVersion: {version}, kind: {kind}, {metadata}}}\n")
+}
+
+fn config(name: &str, data: &str) -> String {
+    object(
+        &format!("v1 ConfigMap {name}"),
+        &format!("data: {{{data}}}"),
+    )
+}
+
+fn deployment(container: &str) -> String {
+    let pod = format!("spec: {{template: {{spec: {{containers: [{{name: app, {container}}}]}}}}}}");
+    object("apps/v1 Deployment web", &pod)
+}
+
+fn flat(lines: Lines) -> Vec<String> {
+    let Lines {
+        deletions,
+        kept,
+        immutable,
+        hooks,
+        creations,
+        updates,
+        ..
+    } = lines;
+    let all = [deletions, kept, immutable, hooks, creations, updates].concat();
+    let short = |line: &String| line.replace("spec.template.spec.containers[0]", "C");
+    all.iter().map(short).collect()
+}
+
+fn lines(old: &str, new: &str, redaction: Redaction) -> Vec<String> {
+    let (old, new) = (parse(old).unwrap(), parse(new).unwrap());
+    flat(Diff::between(&old, &new, "home").lines(&redaction))
+}
+
+/// All three forms, as one text.
+fn everything(old: &str, new: &str, redaction: Redaction) -> String {
+    let (old, new) = (parse(old).unwrap(), parse(new).unwrap());
+    let diff = Diff::between(&old, &new, "home");
+    let (hunks, changes) = (diff.hunks(&redaction), diff.changes("web", &redaction));
+    format!("{:?} {hunks:?} {changes:?}", diff.lines(&redaction))
+}
+
+const PLAIN: Redaction = Redaction {
+    show_values: false,
+    old: Control::NotNeeded,
+    new: Control::NotNeeded,
+};
+const VALUES: Redaction = Redaction {
+    show_values: true,
+    ..PLAIN
+};
+
+#[test]
+fn the_most_dangerous_comes_first() {
+    let select = |app| {
+        object(
+            "apps/v1 Deployment web",
+            &format!("spec: {{selector: {{app: {app}}}}}"),
+        )
+    };
+    let old = select("a") + &config("gone", "") + &object("v1 PersistentVolumeClaim db", "");
+    let new = select("b") + &object("rbac.authorization.k8s.io/v1 ClusterRole new", "");
+    let others = config("kept", "")
+        + "---\n{apiVersion: batch/v1, kind: Job, metadata: {generateName: job-}}";
+    let [old, new, others] = [old, new, others].map(|text| parse(&text).unwrap());
+    let mut diff = Diff::between(&old, &new, "home");
+    diff.run_hook(&others[1].object, "pre-upgrade");
+    diff.keep(&others[0].object, "it says so");
+    let printed = diff.lines(&PLAIN);
+    assert_eq!(
+        printed.counts,
+        "1 to create, 1 to change, 2 to delete (1 WITH DATA), 1 to keep, 1 hook to run"
+    );
+    assert_eq!(printed.warnings.len(), 2);
+    assert_eq!(
+        flat(printed),
+        [
+            "- PersistentVolumeClaim db (DATA LOSS: its volume may be erased)",
+            "- ConfigMap gone",
+            "= ConfigMap kept is kept: it says so",
+            "! Deployment web: spec.selector.app is immutable, so the upgrade will fail unless the object is deleted first",
+            "> Job job-* runs as a pre-upgrade hook",
+            "+ ClusterRole new",
+            "~ Deployment web: spec.selector.app",
+        ]
+    );
+    let changes = serde_json::to_value(diff.changes("web", &PLAIN)).unwrap();
+    assert_eq!(changes[4]["namespace"], "");
+    assert_eq!(
+        changes[5],
+        serde_json::json!({"action": "update", "kind": "Deployment", "namespace": "home", "name": "web", "release": "web", "paths": ["spec.selector.app"]})
+    );
+}
+
+#[test]
+fn only_fields_that_cannot_change_are_called_immutable() {
+    let warns = |head: &str, old: &str, new: &str| {
+        lines(&object(head, old), &object(head, new), PLAIN)[0].starts_with('!')
+    };
+    let (a, b) = ("spec: {selector: {app: a}}", "spec: {selector: {app: b}}");
+    assert!(!warns("v1 Service web", a, b) && !warns("example.io/v1 Job web", a, b));
+    assert!(warns(
+        "v1 ConfigMap web",
+        "immutable: true, data: {a: x}",
+        "immutable: true"
+    ));
+    assert!(!warns(
+        "v1 ConfigMap web",
+        "data: {a: x}",
+        "immutable: true"
+    ));
+    assert!(!warns("v1 Secret web", "", "type: Opaque") && warns("v1 Secret web", "", "type: a/b"));
+}
+
+#[test]
+fn harmless_places_show_by_default_and_free_text_on_request() {
+    let old = deployment("image: 'app:1', args: [-a, -c], env: [{name: B, value: one}]");
+    let new = deployment(
+        "image: 'app:2', args: [-a, -b, -c], env: [{name: A, value: x}, {name: B, value: two}], resources: {}",
+    );
+    assert_eq!(
+        lines(&old, &new, PLAIN),
+        [
+            "~ Deployment web: C.image (app): app:1 -> app:2",
+            "~ Deployment web: C.args[1] added, C.env[0] (A) added, C.env[1].value (B)",
+        ]
+    );
+    assert_eq!(
+        lines(&old, &new, VALUES)[2],
+        "~ Deployment web: C.env[1].value (B): one -> two"
+    );
+    let custom = |replicas| {
+        object(
+            "example.io/v1 Deployment web",
+            &format!("spec: {{replicas: {replicas}}}"),
+        )
+    };
+    assert_eq!(
+        lines(&custom(1), &custom(2), PLAIN),
+        ["~ Deployment web: spec.replicas"]
+    );
+}
+
+#[test]
+fn the_same_change_on_many_objects_is_one_line() {
+    let many = |rest: &str| {
+        String::from_iter((0..50).map(|n| object(&format!("v1 ConfigMap m{n:02}"), rest)))
+    };
+    assert_eq!(
+        lines(
+            &many("labels: {chart: a-1, x: a}"),
+            &many("labels: {chart: a-2, x: b}"),
+            PLAIN
+        ),
+        [
+            "~ 50 ConfigMap objects (m00, m01, m02, m03, m04 and 45 more): metadata.labels.x",
+            "~ 50 objects: metadata.labels.chart: a-1 -> a-2",
+        ]
+    );
+    assert_eq!(lines("", &many(""), PLAIN).len(), 1);
+    assert_eq!(lines(&many(""), "", PLAIN).len(), 50);
+}
+
+#[test]
+fn long_texts_show_where_they_differ_and_names_stay_on_their_line() {
+    let text = |end| config("web", &format!("\"a\\n\\e\": {}{end}", "é".repeat(999)));
+    let [line] = &lines(&text("old"), &text("new"), VALUES)[..] else {
+        panic!("not one line");
+    };
+    assert!(line.contains("éold -> ...é") && line.len() < 400, "{line}");
+    assert!(!line.contains(char::is_control));
+}
+
+#[test]
+fn secret_data_and_known_secrets_never_show() {
+    secret::register("known-canary");
+    let all = |word: &str| {
+        let inner = format!("spec: {{a: [{{kind: Secret, data: {{k: inner-canary-{word}}}}}]}}");
+        config(
+            "web",
+            &format!("a: x-known-canary-{word}, b: 'is data-canary-{word}'"),
+        ) + &object(
+            "v1 Secret web",
+            &format!("stringData: {{a: data-canary-{word}}}"),
+        ) + &object("example.io/v1 Wrapper web", &inner)
+    };
+    for (old, new) in [
+        (all("a"), all("b")),
+        (String::new(), all("a")),
+        (all("a"), String::new()),
+    ] {
+        let printed = everything(&old, &new, VALUES);
+        assert!(!printed.contains("canary"), "{printed}");
+    }
+}
+
+#[test]
+fn what_moves_in_the_control_is_hidden_on_both_sides() {
+    let render = |shape: &str, plain: &str| {
+        config(
+            "web",
+            &format!("a: {shape}, plain: {plain}, key-{shape}: x"),
+        ) + &config(&format!("name-{shape}"), "")
+            + &deployment(&format!("image: {shape}"))
+    };
+    let [old_control, new_control] =
+        ["one", "two"].map(|plain| parse(&render("other", plain)).unwrap());
+    let (old, new) = (render("canary1", "one"), render("canary2", "two"));
+    let redaction = Redaction {
+        show_values: true,
+        old: Control::Rendered(&old_control),
+        new: Control::Rendered(&new_control),
+    };
+    let printed = everything(&old, &new, redaction);
+    assert!(
+        !printed.contains("canary") && printed.contains("data.plain: one -> two"),
+        "{printed}"
+    );
+
+    // The secret has left the request, and the old chart cannot be rendered.
+    let departed = Redaction {
+        old: Control::Missing,
+        ..VALUES
+    };
+    assert_eq!(
+        lines(
+            &config("web", "a: canary, b: canary"),
+            &config("web", "a: plain"),
+            departed
+        ),
+        [
+            "~ ConfigMap web: data.a: (sensitive) -> plain",
+            "~ ConfigMap web: data.b: removed (sensitive)"
+        ]
+    );
+}
+
+#[test]
+fn drift_reads_from_live_to_stored() {
+    let stored =
+        parse(&(object("apps/v1 Deployment web", "spec: {replicas: 2}") + &config("gone", "")))
+            .unwrap();
+    let (path, wanted, live) = ("spec.replicas".parse().unwrap(), 2.into(), 5.into());
+    let mut diff = Diff::new("home");
+    diff.repair(&stored[0].object, [(&path, &wanted, &live)]);
+    diff.repair(&stored[1].object, []);
+    assert_eq!(
+        flat(diff.lines(&PLAIN)),
+        [
+            "+ ConfigMap gone: deleted outside Helm",
+            "~ Deployment web (drift): spec.replicas: 5 -> 2"
+        ]
+    );
+}
+
+#[test]
+fn hunks_are_yaml_under_the_same_rules() {
+    let all = |word: &str, rule: &str| {
+        config("web", &format!(r#"file: "1\n2\n3\n4\n{word}\n5\n""#))
+            + &object("v1 Secret web", &format!("data: {{a: {word}}}"))
+            + &object(
+                "rbac.authorization.k8s.io/v1 Role web",
+                &format!("rules: [{{resources: [pods], verbs: [{rule}]}}]"),
+            )
+    };
+    let [old, new] = [all("old", "get"), all("new", "get, list")].map(|text| parse(&text).unwrap());
+    assert_eq!(
+        Diff::between(&old, &new, "home").hunks(&VALUES).join("\n"),
+        "\
+0 to create, 3 to change, 0 to delete
+
+~ ConfigMap web
+@@ data @@
+    file: |
+      ...
+      3
+      4
+-     old
++     new
+      5
+
+~ Secret web
+@@ data @@
+-   a: (sensitive)
++   a: (sensitive)
+
+~ Role web
+@@ rules @@
+    - resources:
+        - pods
+      verbs:
+        - get
++       - list"
+    );
+}
