@@ -1,5 +1,7 @@
 //! Idempotent Tiller and Helm releases for Terraform. `docs/architecture.md` is the map.
 
+#![deny(unsafe_code)]
+
 pub mod base;
 pub mod chart;
 pub mod cli;

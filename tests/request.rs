@@ -221,13 +221,13 @@ fn values_texts_as_people_save_them_mean_the_same() {
 }
 
 #[test]
-fn only_the_requests_own_fields_withhold_a_variable() {
+fn only_the_requests_own_fields_make_a_variable_secret() {
     let member = json!({"set_from_env": {"a": "OF_MEMBER"}, "values": {"token_env": "OF_CHART"}});
     let defaults = json!({"repository_password_env": "OF_DEFAULTS"});
     let request = json!({"name": "shop", "defaults": defaults, "releases": {"token_env": member}});
     decode::<stack::Request>(request).unwrap();
-    assert!(secret::is_withheld("OF_MEMBER") && secret::is_withheld("OF_DEFAULTS"));
-    assert!(!secret::is_withheld("OF_CHART"));
+    assert!(secret::is_secret_variable("OF_MEMBER") && secret::is_secret_variable("OF_DEFAULTS"));
+    assert!(!secret::is_secret_variable("OF_CHART"));
 }
 
 #[test]

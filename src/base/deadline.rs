@@ -18,6 +18,10 @@ pub fn catch_interrupts() -> Result<()> {
     Ok(())
 }
 
+pub fn interrupt() {
+    INTERRUPTED.store(true, Ordering::Relaxed);
+}
+
 pub fn interrupted() -> bool {
     INTERRUPTED.load(Ordering::Relaxed)
 }

@@ -4,6 +4,7 @@ pub mod deadline;
 pub mod digest;
 pub mod error;
 pub mod folders;
+mod fragments;
 pub mod limits;
 pub mod parallel;
 pub mod phrases;

@@ -2,6 +2,7 @@
 //! Other programs' errors quote their input, so all that is printed passes through [`hide`].
 
 use super::error::refusal;
+use super::fragments::Fragments;
 use super::parallel::lock;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
@@ -41,7 +42,7 @@ impl Secret {
 pub fn from_environment(field: &str, variable: &str) -> anyhow::Result<Secret> {
     match variable_text(variable) {
         Some(value) => {
-            withhold_variable(variable);
+            register_variable(variable);
             Ok(Secret::new(value))
         }
         None => Err(refusal(
@@ -53,12 +54,12 @@ pub fn from_environment(field: &str, variable: &str) -> anyhow::Result<Secret> {
     }
 }
 
-static WITHHELD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+static VARIABLES: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 /// Keeps a variable out of the environment of every child, and its value out of all output.
-pub fn withhold_variable(name: &str) {
+pub fn register_variable(name: &str) {
     // No program runs without these two.
-    if !matches!(name, "PATH" | "HOME") && lock(&WITHHELD).insert(name.to_owned()) {
+    if !matches!(name, "PATH" | "HOME") && lock(&VARIABLES).insert(name.to_owned()) {
         register(&variable_text(name).unwrap_or_default());
     }
 }
@@ -68,8 +69,8 @@ fn variable_text(name: &str) -> Option<String> {
     usable.then(|| std::env::var(name).ok()).flatten()
 }
 
-pub fn is_withheld(variable: &str) -> bool {
-    variable.starts_with("TILLERMAN_REQUEST") || lock(&WITHHELD).contains(variable)
+pub fn is_secret_variable(variable: &str) -> bool {
+    variable.starts_with("TILLERMAN_REQUEST") || lock(&VARIABLES).contains(variable)
 }
 
 impl fmt::Debug for Secret {
@@ -89,12 +90,18 @@ impl<'de> Deserialize<'de> for Secret {
 struct Register {
     secrets: HashSet<u64>,
     pieces_by_length: BTreeMap<usize, HashSet<u64>>,
+    fragments: Fragments,
 }
 
 static REGISTER: LazyLock<Mutex<Register>> = LazyLock::new(Mutex::default);
 
 pub fn register(text: &str) {
     lock(&REGISTER).add(text);
+}
+
+/// For a YAML document, whose keys are no secret: it is not looked for in fragments.
+pub fn register_whole(text: &str) {
+    lock(&REGISTER).add_whole(text);
 }
 
 /// Registers every string and number in `value`. Keys are paths, which are shown.
@@ -115,11 +122,27 @@ pub fn is_registered(text: &str) -> bool {
 
 /// Replaces registered secrets, whether plain, quoted, or inside base64.
 pub fn hide(text: &str) -> String {
-    lock(&REGISTER).hide(text)
+    lock(&REGISTER).hide(text, false)
+}
+
+/// [`hide`], for what Helm or the API server says. They cut a value at a ` #` or a `{{`, and
+/// quote it in ways of their own, so any fragment of a secret is hidden too.
+pub fn hide_fragments(text: &str) -> String {
+    lock(&REGISTER).hide(text, true)
+}
+
+/// Whether a value is a secret, or has one or a fragment of one in it.
+pub fn shows_in(text: &str) -> bool {
+    is_registered(text) || hide_fragments(text) != text
 }
 
 impl Register {
     fn add(&mut self, secret: &str) {
+        self.fragments.add(secret);
+        self.add_whole(secret);
+    }
+
+    fn add_whole(&mut self, secret: &str) {
         if secret.is_empty() || !self.secrets.insert(hash(secret.as_bytes())) {
             return;
         }
@@ -133,8 +156,11 @@ impl Register {
         }
     }
 
-    fn hide(&self, text: &str) -> String {
-        let mut covered = vec![false; text.len()];
+    fn hide(&self, text: &str, with_fragments: bool) -> String {
+        let mut covered = match with_fragments {
+            true => self.fragments.find_in(text),
+            false => vec![false; text.len()],
+        };
         for (&length, pieces) in &self.pieces_by_length {
             for (at, window) in text.as_bytes().windows(length).enumerate() {
                 if pieces.contains(&hash(window)) {
@@ -171,7 +197,8 @@ fn spellings(secret: &str) -> Vec<String> {
     let mut all = vec![secret.to_owned(), quoted.to_owned(), go_quoted];
     // A text from a file ends in a newline, which templates trim.
     all.extend(Some(secret.trim().to_owned()).filter(|text| text.len() >= SHORTEST_HIDDEN));
-    all.push(secret.replace('\'', "''"));
+    all.extend(["''", "\\'"].map(|escaped| secret.replace('\'', escaped)));
+    all.push(quoted.replace("\\\"", "\"").replace('\'', "\\'"));
     all.extend(as_go_float(secret));
     // Templates indent a text of several lines, so each line is looked for alone.
     let lines = secret.lines().map(str::trim).filter(|line| line.len() >= 8);
@@ -209,7 +236,7 @@ mod tests {
     fn hiding(secret: &str, text: &str) -> String {
         let mut register = Register::default();
         register.add(secret);
-        register.hide(text)
+        register.hide(text, false)
     }
 
     #[test]
@@ -231,6 +258,35 @@ mod tests {
         assert_eq!(hiding("12345678", "is 1.2345678e+07"), "is (sensitive)");
         assert_eq!(hiding("s3cret\n", "is s3cret!"), "is (sensitive)!");
         assert_eq!(hiding("it's mine", "'it''s mine'"), "'(sensitive)'");
+    }
+
+    #[test]
+    fn fragments_are_hidden_and_the_words_around_them_stay() {
+        for (secret, said, shown) in [
+            ("hunter #2", r#"value: "hunter": no"#, r#"value: "*": no"#),
+            ("hunter #2", "so hunter is weak", "so * is weak"),
+            (
+                "x{{Zq8k}}y",
+                r#"function "Zq8k" not"#,
+                r#"function "*" not"#,
+            ),
+            ("a{{.qwer}}", "field qwer in type", "field * in type"),
+            ("a#b$c%d #e", "got a#b$c%d, not", "got *, not"),
+            (
+                "Tr0ub&4&dor! #",
+                r"is Tr0ub\u00264\u0026dor! now",
+                "is * now",
+            ),
+            ("Xk29fjw81mz", "!!str `Xk29fjw...`", "!!str `*...`"),
+            ("Xk29fjw81mz", "is XK29FJW81MZ", "is *"),
+            ("not base64", "illegal base64 data", "illegal base64 data"),
+            ("valid!port 9", "invalid support", "invalid support"),
+            ("admin-user", "User cannot use it", "User cannot use it"),
+        ] {
+            let mut register = Register::default();
+            register.add(secret);
+            assert_eq!(register.hide(said, true).replace(HIDDEN, "*"), shown);
+        }
     }
 
     #[test]

@@ -66,6 +66,7 @@ fn serve<R: DeserializeOwned + JsonSchema>(
 ) -> Result<ExitCode> {
     let raw = input.read()?;
     deadline::catch_interrupts()?;
+    crate::process::stop_when_abandoned();
     let answer = handoff::exchange(verb, raw, |raw| run(verb, request::decode(raw)?))?;
     print(format!("{}\n", answer.to_json()))
 }

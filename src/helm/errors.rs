@@ -218,7 +218,7 @@ pub fn warnings(output: &Output) -> Vec<String> {
 /// Makes text that came from Helm, such as a failed revision's description, safe to print.
 pub fn clean(text: &str) -> String {
     // Hidden before it is cut: half a secret would no longer be recognised.
-    let text = secret::hide(without_bodies(text).trim());
+    let text = secret::hide_fragments(without_bodies(text).trim());
     match text.char_indices().nth(LONGEST) {
         Some((end, _)) => format!("{} ...", text.get(..end).unwrap_or_default()),
         None => text,

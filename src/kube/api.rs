@@ -1,11 +1,13 @@
 //! Reading and writing objects. A failed read is an error, never "absent".
 
 use super::connection::Connection;
-use super::fault::Fault;
-use super::resource::{Resource, group_path, segment};
+use super::discovery::Discovery;
+use super::fault::{Fault, unless, unless_forbidden, unless_missing};
+use super::resource::{Resource, segment};
 use super::transport::{Call, Transport};
-use crate::base::parallel::lock;
+use crate::base::parallel::{self, lock};
 use crate::manifest::object;
+use crate::manifest::removed_apis::Served;
 use crate::process::Program;
 use crate::protocol::Common;
 use anyhow::{Context, Result};
@@ -13,8 +15,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 const JSON: &str = "application/json";
@@ -24,8 +25,15 @@ const FIELD_MANAGER: &str = "tillerman";
 
 pub struct Cluster {
     pub(super) transport: Transport,
-    /// What each API version serves; empty if it is not served.
-    discovered: Mutex<HashMap<String, Vec<Resource>>>,
+    discovery: Mutex<Arc<Discovery>>,
+}
+
+/// What a render without a cluster must be told of it.
+#[derive(Debug, Default)]
+pub struct Capabilities {
+    pub kubernetes: String,
+    /// `apps/v1` and `apps/v1/Deployment`.
+    pub api_versions: Vec<String>,
 }
 
 /// Which objects to list. Items of a list have no `apiVersion` or `kind`.
@@ -76,7 +84,7 @@ impl Cluster {
         let kubectl = Program::find("kubectl", common.kubectl.as_deref())?;
         Ok(Self {
             transport: Transport::open(&kubectl, connection, common.timeout())?,
-            discovered: Mutex::default(),
+            discovery: Mutex::default(),
         })
     }
 
@@ -311,67 +319,52 @@ impl Cluster {
         }
     }
 
-    /// How the server serves this kind, if it does. Each API version is asked for once.
+    /// How the server serves this kind, if it does.
     pub fn discover(&self, api_version: &str, kind: &str) -> Result<Option<Resource>> {
-        let mut discovered = lock(&self.discovered);
-        if !discovered.contains_key(api_version) {
-            discovered.insert(api_version.to_owned(), self.served_in(api_version)?);
+        match Resource::always_served(api_version, kind) {
+            None => self.discovery().find(&self.transport, api_version, kind),
+            known => Ok(known),
         }
-        let mut served = discovered.get(api_version).into_iter().flatten();
-        Ok(served.find(|resource| resource.kind == kind).cloned())
+    }
+
+    /// The kind in whichever version of its group is served.
+    pub fn discover_in_group(&self, group: &str, kind: &str) -> Result<Option<Resource>> {
+        let mut versions = self.discovery().versions(&self.transport)?;
+        versions.retain(|version| version.split_once('/').unwrap_or_default().0 == group);
+        let mut found = versions.iter().map(|version| self.discover(version, kind));
+        found.find_map(Result::transpose).transpose()
+    }
+
+    /// What templates see as `.Capabilities`.
+    pub fn capabilities(&self) -> Result<Capabilities> {
+        let (kubernetes, api_versions) = parallel::both(
+            || self.version(),
+            || self.discovery().api_versions(&self.transport),
+        );
+        Ok(Capabilities {
+            kubernetes: kubernetes?,
+            api_versions: api_versions?,
+        })
+    }
+
+    /// Runs a pure function that asks which APIs are served. A failed read is an error, not a "no".
+    pub fn asking_what_is_served<T>(&self, work: impl FnOnce(Served) -> Result<T>) -> Result<T> {
+        let failure = std::cell::RefCell::new(None);
+        let result = work(&|api_version, kind| {
+            let found = self
+                .discover(api_version, kind)
+                .map_err(|error| failure.replace(Some(error)));
+            matches!(found, Ok(Some(_)))
+        });
+        failure.into_inner().map_or(result, Err)
     }
 
     /// After CRDs have changed.
     pub fn forget_discovery(&self) {
-        lock(&self.discovered).clear();
+        *lock(&self.discovery) = Arc::default();
     }
 
-    fn served_in(&self, api_version: &str) -> Result<Vec<Resource>> {
-        #[derive(Deserialize)]
-        struct Group {
-            resources: Option<Vec<Served>>,
-        }
-        #[derive(Deserialize)]
-        struct Served {
-            name: String,
-            kind: String,
-            namespaced: bool,
-        }
-        let answer = unless_missing(self.get_raw::<Group>(&group_path(api_version)));
-        let group = unless(Fault::NoSuchPath, answer)?.flatten();
-        let served = group.and_then(|group| group.resources).unwrap_or_default();
-        let whole_objects = served
-            .into_iter()
-            .filter(|served| !served.name.contains('/'));
-        Ok(whole_objects
-            .map(|served| Resource {
-                api_version: api_version.to_owned().into(),
-                kind: served.kind.into(),
-                plural: served.name.into(),
-                namespaced: served.namespaced,
-            })
-            .collect())
+    fn discovery(&self) -> Arc<Discovery> {
+        Arc::clone(&lock(&self.discovery))
     }
-}
-
-fn unless<T>(fault: Fault, result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error) if Fault::of(&error) == Some(fault) => Ok(None),
-        other => other.map(Some),
-    }
-}
-
-/// `None` for a 404.
-pub fn unless_missing<T>(result: Result<T>) -> Result<Option<T>> {
-    unless(Fault::NotFound, result)
-}
-
-/// `None` for a 403.
-pub fn unless_forbidden<T>(result: Result<T>) -> Result<Option<T>> {
-    unless(Fault::Forbidden, result)
-}
-
-/// `None` for a 409.
-pub fn unless_conflict<T>(result: Result<T>) -> Result<Option<T>> {
-    unless(Fault::Conflict, result)
 }

@@ -1,16 +1,17 @@
 //! Which cluster a request means. kubectl falls back to localhost when it is unsure, so the
 //! choice is made and checked here.
 
+use super::ambient;
+use super::kubeconfig::{self, Files, filled};
 use super::kubectl::Kubeconfig;
-use crate::base::error::{Advice, failure, refusal};
+use crate::base::error::{Advice, refusal};
 use crate::base::secret::{self, Secret};
-use crate::base::{folders, limits, text};
+use crate::base::{folders, text};
 use crate::process::scratch::PrivateFile;
 use crate::protocol::{Common, ExecPlugin, Kubernetes};
 use anyhow::{Context, Result};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -20,6 +21,8 @@ pub struct Connection {
     pub kubeconfig: Kubeconfig,
     /// The API server's URL.
     pub server: String,
+    /// Another program gives the credentials, and can give new ones.
+    pub has_plugin: bool,
 }
 
 /// The kubeconfig does not exist, perhaps only not yet.
@@ -44,7 +47,14 @@ impl Connection {
                 ))
             }
             Some(inline) => Self::inline(inline),
-            None => Self::from_files(common),
+            None if common.kubeconfig.is_some() || common.kube_context.is_some() => {
+                Self::from_files(common)
+            }
+            None => {
+                let default = Self::from_files(common);
+                ambient::check(default.as_ref().ok().map(|found| found.server.as_str()))?;
+                default
+            }
         }
     }
 
@@ -122,14 +132,14 @@ impl Connection {
         Ok(Self {
             kubeconfig: Kubeconfig::Inline(PrivateFile::new(document.to_string())?),
             server,
+            has_plugin: given.exec.is_some(),
         })
     }
 
     fn from_files(common: &Common) -> Result<Self> {
-        let named: Vec<PathBuf> = match (&common.kubeconfig, folders::from_variable("KUBECONFIG")) {
-            (Some(path), _) => vec![folders::expand(path)],
-            (None, Some(list)) => std::env::split_paths(&list).collect(),
-            (None, None) => vec![folders::expand("~/.kube/config")],
+        let named = match &common.kubeconfig {
+            Some(path) => vec![folders::expand(path)],
+            None => kubeconfig::default_paths(),
         };
         let paths: Vec<PathBuf> = named
             .iter()
@@ -147,15 +157,16 @@ impl Connection {
                     .hint("give `kubeconfig` or `kubernetes`, or set KUBECONFIG"),
             };
         }
-        let files: Vec<File> = paths
-            .iter()
-            .map(|path| File::read(path))
-            .collect::<Result<_>>()?;
-        let (context, server) = choose(&files, common.kube_context.as_deref())
+        let chosen = Files::read(&paths)?
+            .choose(common.kube_context.as_deref())
             .with_context(|| format!("cannot use the kubeconfig {listed}"))?;
         Ok(Self {
-            kubeconfig: Kubeconfig::Files { paths, context },
-            server,
+            kubeconfig: Kubeconfig::Files {
+                paths,
+                context: chosen.context,
+            },
+            server: chosen.server,
+            has_plugin: chosen.has_plugin,
         })
     }
 
@@ -175,13 +186,9 @@ impl Connection {
         mounted.then(|| Self {
             kubeconfig: Kubeconfig::InCluster,
             server: format!("https://{host}:{port}"),
+            has_plugin: false,
         })
     }
-}
-
-/// Cluster modules give "" for the credentials that they do not use.
-fn filled(text: &Option<String>) -> Option<&str> {
-    text.as_deref().filter(|text| !text.is_empty())
 }
 
 fn exposed(secret: &Option<Secret>) -> Option<&str> {
@@ -263,101 +270,16 @@ fn exec(plugin: &ExecPlugin) -> Result<Value> {
     }))
 }
 
-/// As much of a kubeconfig as says where the server is. Go writes `null` for what is empty.
-#[derive(Default, Deserialize)]
-struct File {
-    #[serde(rename = "current-context")]
-    current_context: Option<String>,
-    contexts: Option<Vec<Named>>,
-    clusters: Option<Vec<Named>>,
-}
-
-#[derive(Deserialize)]
-struct Named {
-    name: String,
-    #[serde(alias = "context", alias = "cluster")]
-    body: Option<Body>,
-}
-
-#[derive(Deserialize)]
-struct Body {
-    cluster: Option<String>,
-    server: Option<String>,
-}
-
-impl File {
-    fn read(path: &Path) -> Result<Self> {
-        let what = format!("the kubeconfig {}", path.display());
-        let file = std::fs::File::open(path).with_context(|| format!("cannot open {what}"))?;
-        let bytes = limits::read_at_most(file, limits::REQUEST_BYTES, &what)?;
-        let text = text::decode(&bytes).with_context(|| format!("cannot read {what}"))?;
-        // The parser's message may quote a credential, so only the place is passed on.
-        let parsed: Option<Self> = serde_yaml::from_str(&text).map_err(|error| {
-            let line = error.location().map_or(1, |place| place.line());
-            failure(
-                format!("{what} is not valid at line {line}"),
-                "`kubectl config view` says more",
-            )
-        })?;
-        Ok(parsed.unwrap_or_default())
-    }
-}
-
-/// The context and its server. As in kubectl, the first file to set a thing wins.
-fn choose(files: &[File], wanted: Option<&str>) -> Result<(String, String)> {
-    let contexts = || files.iter().flat_map(|file| file.contexts.iter().flatten());
-    let mut clusters = files.iter().flat_map(|file| file.clusters.iter().flatten());
-    let remedy = || match text::some_of(contexts().map(|context| &context.name), 10) {
-        none if none.is_empty() => {
-            "it has no contexts at all; check that it is the right file".to_owned()
-        }
-        names => format!("set `kube_context` to one of: {names}"),
-    };
-    let name = wanted
-        .or_else(|| files.iter().find_map(|file| filled(&file.current_context)))
-        .ok_or_else(|| failure("it has no current context", remedy()))?;
-    let context = contexts()
-        .find(|context| context.name == name)
-        .ok_or_else(|| failure(format!("it has no context {name:?}"), remedy()))?;
-    let cluster = context.body.as_ref().and_then(|body| filled(&body.cluster));
-    let server = clusters
-        .find(|candidate| Some(candidate.name.as_str()) == cluster)
-        .and_then(|cluster| filled(&cluster.body.as_ref()?.server))
-        .with_context(|| format!("its context {name:?} names no server"))?;
-    Ok((name.to_owned(), server.to_owned()))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn file(text: &str) -> File {
-        serde_yaml::from_str(text).unwrap()
-    }
-
-    #[test]
-    fn the_first_file_wins_and_nothing_falls_back_to_localhost() {
-        let first = file(
-            "contexts: [{name: a, context: {cluster: one}}, {name: b, context: {cluster: none}}]\nclusters: null",
-        );
-        let second = file(
-            "current-context: a\ncontexts: [{name: a, context: {cluster: two}}]\nclusters: [{name: one, cluster: {server: 'https://one'}}]",
-        );
-        let files = [first, second];
-        assert_eq!(
-            choose(&files, None).unwrap(),
-            ("a".into(), "https://one".into())
-        );
-        assert!(choose(&files, Some("b")).is_err());
-        assert!(choose(&files, Some("c")).is_err());
-        assert!(choose(&[File::default()], None).is_err());
-    }
 
     #[test]
     fn a_gateways_path_is_kept() {
         let connection = Connection {
             kubeconfig: Kubeconfig::InCluster,
             server: "https://gateway:8443/k8s/c-1/".into(),
+            has_plugin: false,
         };
         assert_eq!(
             connection.authority_and_prefix(),

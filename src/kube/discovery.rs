@@ -1,79 +1,220 @@
-//! Questions about the server's APIs as a whole.
+//! Which kinds the server has. Since Kubernetes 1.27 two requests tell all of them; an older
+//! server is asked for each API version.
 
-use super::resource::group_path;
-use super::transport::Call;
-use super::{Cluster, Resource};
-use crate::base::parallel;
-use crate::manifest::object;
+use super::fault::{Fault, unless, unless_missing};
+use super::resource::{Resource, group_path};
+use super::transport::{AT_ONCE, Call, Transport};
+use crate::base::parallel::{self, lock};
 use anyhow::Result;
-use serde_json::Value;
+use serde::Deserialize;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, OnceLock};
 
-/// What a render without a cluster must be told of it.
-#[derive(Debug, Default)]
-pub struct Capabilities {
-    pub kubernetes: String,
-    /// `apps/v1` and `apps/v1/Deployment`.
-    pub api_versions: Vec<String>,
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+    application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
+
+/// What each API version serves, or `None` where the server has not told.
+type Overview = BTreeMap<String, Option<Vec<Resource>>>;
+/// Is filled once, by the first reader that succeeds.
+type Slot<T> = Arc<Mutex<Option<Arc<T>>>>;
+
+/// What the server has said so far.
+#[derive(Default)]
+pub struct Discovery {
+    overview: Slot<Overview>,
+    /// Each version's own list; empty if it is not served.
+    versions: Mutex<BTreeMap<String, Slot<Vec<Resource>>>>,
+    overview_failed: OnceLock<()>,
 }
 
-impl Cluster {
-    /// What templates see as `.Capabilities`. Like Helm, this passes over an API that is broken.
-    pub fn capabilities(&self) -> Result<Capabilities> {
-        let mut versions = vec!["v1".to_owned()];
-        versions.extend(self.group_versions()?);
-        let kinds = parallel::map(&versions, 4, |version| {
-            let served: Value = self
-                .transport
-                .send_once(&Call::get(&group_path(version)))
-                .unwrap_or_default();
-            let resources = object::items(&served, "/resources").iter();
-            resources
-                .map(|resource| format!("{version}/{}", object::text(resource, "/kind")))
-                .collect::<Vec<_>>()
-        });
-        versions.extend(kinds.into_iter().flatten());
-        versions.sort();
-        versions.dedup();
-        Ok(Capabilities {
-            kubernetes: self.version()?,
-            api_versions: versions,
-        })
-    }
-
-    /// The kind in whichever version of its group is served.
-    pub fn discover_in_group(&self, group: &str, kind: &str) -> Result<Option<Resource>> {
-        for version in self.group_versions()? {
-            if version.split('/').next() == Some(group)
-                && let Some(resource) = self.discover(&version, kind)?
-            {
-                return Ok(Some(resource));
+impl Discovery {
+    /// The overview lags behind a new CRD and may lack a broken API, so only a version's own list
+    /// can say that a kind is not served.
+    pub fn find(&self, via: &Transport, version: &str, kind: &str) -> Result<Option<Resource>> {
+        let pick = |served: &[Resource]| served.iter().find(|one| one.kind == kind).cloned();
+        if self.overview_failed.get().is_none() {
+            match self.overview(via) {
+                Ok(overview) => {
+                    let served = overview.get(version).and_then(Option::as_deref);
+                    if let Some(found) = served.and_then(pick) {
+                        return Ok(Some(found));
+                    }
+                }
+                Err(error) if Fault::of(&error).is_none_or(Fault::is_network) => return Err(error),
+                Err(_) => drop(self.overview_failed.set(())),
             }
         }
-        Ok(None)
+        let slot = Arc::clone(lock(&self.versions).entry(version.into()).or_default());
+        let served = fill(&slot, || {
+            let answer = unless_missing(via.send(&Call::get(&group_path(version))));
+            let list: Option<List> = unless(Fault::NoSuchPath, answer)?.flatten();
+            Ok(list.unwrap_or_default().resources(version))
+        })?;
+        Ok(pick(&served))
     }
 
-    fn group_versions(&self) -> Result<Vec<String>> {
-        let apis: Value = self.get_raw("/apis")?;
-        let versions = object::items(&apis, "/groups")
-            .iter()
-            .flat_map(|group| object::items(group, "/versions"));
-        Ok(versions
-            .map(|version| object::text(version, "/groupVersion").to_owned())
-            .collect())
+    pub fn versions(&self, via: &Transport) -> Result<Vec<String>> {
+        Ok(self.overview(via)?.keys().cloned().collect())
     }
 
-    /// Runs a pure function that asks which APIs are served. A failed read is an error, not a "no".
-    pub fn asking_what_is_served<T>(
-        &self,
-        work: impl FnOnce(crate::manifest::removed_apis::Served) -> Result<T>,
-    ) -> Result<T> {
-        let failure = std::cell::RefCell::new(None);
-        let result = work(&|api_version, kind| {
-            let found = self
-                .discover(api_version, kind)
-                .map_err(|error| failure.replace(Some(error)));
-            matches!(found, Ok(Some(_)))
+    /// `apps/v1` and `apps/v1/Deployment`. Like Helm, this passes over an API that is broken.
+    pub fn api_versions(&self, via: &Transport) -> Result<Vec<String>> {
+        let overview = self.overview(via)?;
+        let versions = Vec::from_iter(overview.iter());
+        let names = parallel::map(&versions, AT_ONCE, |(version, served)| {
+            let served = Option::clone(served).unwrap_or_else(|| {
+                let list = via.send_once::<List>(&Call::get(&group_path(version)));
+                list.unwrap_or_default().resources(version)
+            });
+            let kinds = served.iter().map(|one| format!("{version}/{}", one.kind));
+            Vec::from_iter(kinds.chain([version.to_string()]))
         });
-        failure.into_inner().map_or(result, Err)
+        let names = BTreeSet::from_iter(names.into_iter().flatten());
+        Ok(names.into_iter().collect())
+    }
+
+    fn overview(&self, via: &Transport) -> Result<Arc<Overview>> {
+        fill(&self.overview, || {
+            let roots = parallel::map(&["/api", "/apis"], 2, |path| {
+                via.send::<Root>(&Call {
+                    accept: AGGREGATED,
+                    ..Call::get(path)
+                })
+            });
+            let mut overview = Overview::from([("v1".to_owned(), None)]);
+            for root in roots {
+                root?.add_to(&mut overview);
+            }
+            Ok(overview)
+        })
+    }
+}
+
+fn fill<T>(slot: &Slot<T>, read: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+    let mut slot = lock(slot);
+    Ok(Arc::clone(match &mut *slot {
+        Some(known) => known,
+        empty => empty.insert(Arc::new(read()?)),
+    }))
+}
+
+/// `items` in the aggregated form, `groups` in the older one. Go writes `null` for an empty list.
+#[derive(Deserialize)]
+struct Root {
+    items: Option<Vec<Group>>,
+    groups: Option<Vec<Group>>,
+}
+
+#[derive(Deserialize)]
+struct Group {
+    name: Option<String>,
+    metadata: Option<Metadata>,
+    versions: Option<Vec<Version>>,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    name: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Version {
+    version: String,
+    freshness: Option<String>,
+    resources: Option<Vec<Aggregated>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Aggregated {
+    resource: String,
+    response_kind: Option<Kind>,
+    scope: String,
+}
+
+#[derive(Deserialize)]
+struct Kind {
+    kind: String,
+}
+
+impl Root {
+    fn add_to(self, overview: &mut Overview) {
+        for group in self.items.into_iter().chain(self.groups).flatten() {
+            let name = group.name.or(group.metadata.and_then(|about| about.name));
+            for one in group.versions.unwrap_or_default() {
+                let version = match name.as_deref() {
+                    None | Some("") => one.version,
+                    Some(name) => format!("{name}/{}", one.version),
+                };
+                let resource = |one: Aggregated| {
+                    Some(Resource {
+                        api_version: version.clone().into(),
+                        kind: one.response_kind?.kind.into(),
+                        plural: one.resource.into(),
+                        namespaced: one.scope == "Namespaced",
+                    })
+                };
+                let current = one.freshness.as_deref() == Some("Current");
+                let served = one.resources.filter(|_| current);
+                let served = served.map(|all| all.into_iter().filter_map(resource).collect());
+                overview.insert(version, served);
+            }
+        }
+    }
+}
+
+/// One version's own list.
+#[derive(Default, Deserialize)]
+struct List {
+    resources: Option<Vec<Listed>>,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    name: String,
+    kind: String,
+    namespaced: bool,
+}
+
+impl List {
+    fn resources(self, version: &str) -> Vec<Resource> {
+        let listed = self.resources.into_iter().flatten();
+        let whole_objects = listed.filter(|one| !one.name.contains('/'));
+        let resources = whole_objects.map(|one| Resource {
+            api_version: version.to_owned().into(),
+            kind: one.kind.into(),
+            plural: one.name.into(),
+            namespaced: one.namespaced,
+        });
+        resources.collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn only_a_current_aggregated_version_tells_its_kinds() {
+        let pods =
+            json!([{"resource": "pods", "responseKind": {"kind": "Pod"}, "scope": "Namespaced"}]);
+        let version =
+            |freshness| json!([{"version": "v1", "freshness": freshness, "resources": pods}]);
+        let root = json!({
+            "items": [
+                {"metadata": {}, "versions": version("Current")},
+                {"metadata": {"name": "broken.io"}, "versions": version("Stale")},
+            ],
+            "groups": [{"name": "old.io", "versions": [{"version": "v2"}]}],
+        });
+        let mut overview = Overview::new();
+        Root::deserialize(root).unwrap().add_to(&mut overview);
+        let expected = [
+            ("broken.io/v1".to_owned(), None),
+            ("old.io/v2".to_owned(), None),
+            ("v1".to_owned(), Some(vec![Resource::POD])),
+        ];
+        assert_eq!(overview, expected.into());
     }
 }

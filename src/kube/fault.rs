@@ -2,6 +2,8 @@
 
 use crate::base::error::{self, Advice};
 use crate::base::phrases::{self, Row};
+use crate::base::secret;
+use anyhow::Result;
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,9 +12,9 @@ pub enum Fault {
     Refused,
     /// No route, no such name, or no answer.
     NoAnswer,
-    /// The connection broke midway, or a gateway has no server behind it.
+    /// The connection broke midway.
     Dropped,
-    /// 429, or a 5xx of the server itself.
+    /// 429 or a 5xx, from the server or from a proxy before it. Neither says that the cluster is gone.
     Overloaded,
     BadCertificate,
     CredentialPlugin,
@@ -138,6 +140,7 @@ impl fmt::Display for ApiError {
             server,
             detail,
         } = self;
+        let detail = &secret::hide_fragments(detail);
         match fault {
             Fault::Refused => write!(
                 f,
@@ -170,6 +173,28 @@ impl fmt::Display for ApiError {
 
 impl std::error::Error for ApiError {}
 
+pub(super) fn unless<T>(fault: Fault, result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if Fault::of(&error) == Some(fault) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// `None` for a 404.
+pub fn unless_missing<T>(result: Result<T>) -> Result<Option<T>> {
+    unless(Fault::NotFound, result)
+}
+
+/// `None` for a 403.
+pub fn unless_forbidden<T>(result: Result<T>) -> Result<Option<T>> {
+    unless(Fault::Forbidden, result)
+}
+
+/// `None` for a 409.
+pub fn unless_conflict<T>(result: Result<T>) -> Result<Option<T>> {
+    unless(Fault::Conflict, result)
+}
+
 /// The server's words up to where it starts to quote what it was sent.
 pub fn without_values(error: anyhow::Error) -> anyhow::Error {
     const QUOTES: [&str; 6] = [
@@ -186,7 +211,7 @@ pub fn without_values(error: anyhow::Error) -> anyhow::Error {
     };
     let start = QUOTES.iter().filter_map(|sign| detail.find(sign)).min();
     match start.and_then(|start| detail.get(..start)) {
-        Some(words) => anyhow::anyhow!("{words} ..."),
+        Some(words) => anyhow::anyhow!("{} ...", secret::hide_fragments(words)),
         None => error,
     }
 }

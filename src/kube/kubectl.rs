@@ -8,6 +8,7 @@ use crate::process::{Child, Command, Program};
 use anyhow::{Result, bail};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 use tempfile::TempDir;
 
@@ -27,8 +28,8 @@ pub enum Kubeconfig {
 impl Kubeconfig {
     /// `context_flag` is the program's name for the flag that chooses a context.
     pub fn configure(&self, command: Command, context_flag: &str) -> Result<Command> {
-        let command =
-            command.env_without(|name| matches!(name, "KUBECONFIG" | "KUBERNETES_MASTER"));
+        // KUBECONFIG stays for a credential plugin to read. The flag overrides it.
+        let command = command.env_without(|name| name == "KUBERNETES_MASTER");
         Ok(match self {
             Self::Files { paths, context } => {
                 let command = command.option(context_flag, context);
@@ -47,6 +48,8 @@ impl Kubeconfig {
 pub struct Proxy {
     child: Child,
     folder: TempDir,
+    /// How much had been printed when the server last answered.
+    settled: AtomicUsize,
 }
 
 impl Proxy {
@@ -57,9 +60,14 @@ impl Proxy {
             // The default would reject `namespaces/pods/secrets/executor` as an exec into a pod.
             .args(["proxy", "--accept-hosts=.*", "--reject-paths=^$"])
             .option("--unix-socket", folder.path().join("api"))
-            .env("KUBERC", "off");
+            .env("KUBERC", "off")
+            .dying_with_this_thread();
         let child = kubeconfig.configure(command, "--context")?.start()?;
-        Ok(Self { child, folder })
+        Ok(Self {
+            child,
+            folder,
+            settled: AtomicUsize::new(0),
+        })
     }
 
     /// A new connection. The first waits until kubectl listens.
@@ -74,10 +82,10 @@ impl Proxy {
                     "" => "it printed no error",
                     words => words,
                 };
-                return Err(failure(
+                return Err(scratch::blame_if_full(failure(
                     format!("kubectl stopped: {words}"),
                     "check the connection settings, and that `kubectl` names a real kubectl",
-                ));
+                )));
             }
             if deadline.passed() {
                 bail!(
@@ -94,16 +102,38 @@ impl Proxy {
     /// there why a request failed.
     pub fn last_words(&self) -> String {
         let log = self.child.stderr_so_far().unwrap_or_default();
-        let mut lines: Vec<&str> = log.lines().rev().take(3).map(without_log_prefix).collect();
-        lines.reverse();
-        lines.dedup();
-        lines.join("; ")
+        let newest = log.lines().next_back();
+        let is_wanted = |line: &&str| without_log_prefix(line) == *line || Some(*line) == newest;
+        last_lines(log.lines().filter(is_wanted).map(without_log_prefix))
     }
+
+    /// What a credential plugin has printed since the server last answered.
+    pub fn prompt(&self) -> Option<String> {
+        let log = self.child.stderr_so_far().ok()?;
+        let lines = log.get(self.settled.load(Ordering::Relaxed)..)?.lines();
+        let words = last_lines(lines.filter(|line| without_log_prefix(line) == *line));
+        Some(words).filter(|words| !words.is_empty())
+    }
+
+    pub fn forget_prompt(&self) {
+        let printed = self.child.stderr_so_far().map_or(0, |log| log.len());
+        self.settled.store(printed, Ordering::Relaxed);
+    }
+}
+
+fn last_lines<'a>(lines: impl DoubleEndedIterator<Item = &'a str>) -> String {
+    let mut last = Vec::new();
+    for line in lines.rev().map(str::trim).take(100) {
+        if !line.is_empty() && !last.contains(&line) && last.len() < 8 {
+            last.insert(0, line);
+        }
+    }
+    last.join("; ")
 }
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        self.child.signal(libc::SIGKILL);
+        self.child.kill();
     }
 }
 

@@ -1,15 +1,14 @@
 //! The live objects that a manifest names, read side by side and at a cost that follows their number.
 
-use super::{Cluster, Fault, Page, Query, Resource, unless_forbidden, unless_missing};
+use super::{AT_ONCE, Cluster, Fault, Page, Query, Resource, unless_forbidden, unless_missing};
 use crate::base::parallel;
 use crate::manifest;
 use crate::manifest::{Document, object};
 use anyhow::{Context, Result};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-const THREADS: usize = 8;
 /// With fewer objects of one kind and namespace, single reads cost less than a list.
 const WORTH_A_LIST: usize = 6;
 /// A list is given up after this many items for each wanted one.
@@ -29,45 +28,38 @@ pub enum Live {
 
 /// Reads each of a manifest's objects, given with its default namespace. The order is kept.
 pub fn fetch(cluster: &Cluster, wanted: &[(&Value, &str)]) -> Result<Vec<Live>> {
+    let served = discover(cluster, wanted)?;
     let mut answers = Vec::with_capacity(wanted.len());
     let mut shelves: BTreeMap<Shelf, Vec<(usize, &str)>> = BTreeMap::new();
     for (at, (object, namespace)) in wanted.iter().enumerate() {
         let name = object::name(object);
-        answers.push(match unless_forbidden(resource_of(cluster, object))? {
+        answers.push(match served.get(&kind_of(object)) {
             None => Live::Forbidden,
             Some(None) => Live::Unserved,
-            Some(Some(resource)) if name.is_empty() => Live::Missing(resource),
             Some(Some(resource)) => {
-                let shelf = Shelf::new(&resource, manifest::namespace_of(object, namespace));
-                shelves.entry(shelf).or_default().push((at, name));
-                Live::Missing(resource)
+                if !name.is_empty() {
+                    let shelf = Shelf::new(resource, manifest::namespace_of(object, namespace));
+                    shelves.entry(shelf).or_default().push((at, name));
+                }
+                Live::Missing(resource.clone())
             }
         });
     }
-    let mut record = |at: usize, live| {
-        if let Some(answer) = answers.get_mut(at) {
-            *answer = live;
-        }
-    };
-
-    let shelves = Vec::from_iter(shelves);
-    let listed = parallel::map(&shelves, THREADS, |(shelf, names)| {
-        shelf.list(cluster, names.iter().map(|(_, name)| *name).collect())
+    // Lists and single reads go out together, so that a distant server is waited for once.
+    let batches = shelves.iter().flat_map(|(shelf, names)| {
+        let listed = names.len() >= WORTH_A_LIST;
+        let size = if listed { names.len() } else { 1 };
+        names.chunks(size).map(move |batch| (shelf, batch))
     });
-    // Absence from a list proves nothing, since the list is filtered and may be cut short.
-    let mut rest = Vec::new();
-    for ((shelf, names), listed) in shelves.iter().zip(listed) {
-        let mut listed = listed?;
-        for (at, name) in names {
-            match listed.remove(*name) {
-                Some(object) => record(*at, Live::Found(shelf.resource.clone(), object)),
-                None => rest.push((*at, shelf, *name)),
+    let read = parallel::map(&Vec::from_iter(batches), AT_ONCE, |(shelf, batch)| {
+        shelf.read(cluster, batch)
+    });
+    for batch in read {
+        for (at, live) in batch? {
+            if let Some(answer) = answers.get_mut(at) {
+                *answer = live;
             }
         }
-    }
-    let single = parallel::map(&rest, THREADS, |(_, shelf, name)| shelf.get(cluster, name));
-    for ((at, ..), live) in rest.iter().zip(single) {
-        record(*at, live?);
     }
     Ok(answers)
 }
@@ -95,25 +87,29 @@ pub fn of_documents(
     )
 }
 
-fn resource_of(cluster: &Cluster, object: &Value) -> Result<Option<Resource>> {
-    const ALWAYS_SERVED: [Resource; 9] = [
-        Resource::CLUSTER_ROLE,
-        Resource::CLUSTER_ROLE_BINDING,
-        Resource::CONFIG_MAP,
-        Resource::DEPLOYMENT,
-        Resource::ROLE,
-        Resource::ROLE_BINDING,
-        Resource::SECRET,
-        Resource::SERVICE,
-        Resource::SERVICE_ACCOUNT,
-    ];
-    let version = object::text(object, "/apiVersion");
-    let kind = object::text(object, "/kind");
-    let mut known = ALWAYS_SERVED.into_iter();
-    match known.find(|known| known.api_version == version && known.kind == kind) {
-        None if !version.is_empty() => cluster.discover(version, kind),
-        known => Ok(known),
-    }
+type Kind<'a> = (&'a str, &'a str);
+
+fn kind_of(object: &Value) -> Kind<'_> {
+    (
+        object::text(object, "/apiVersion"),
+        object::text(object, "/kind"),
+    )
+}
+
+/// Leaves out the kinds that the user may not ask about.
+fn discover<'a>(
+    cluster: &Cluster,
+    wanted: &[(&'a Value, &str)],
+) -> Result<BTreeMap<Kind<'a>, Option<Resource>>> {
+    let kinds = BTreeSet::from_iter(wanted.iter().map(|(object, _)| kind_of(object)));
+    let found = parallel::map(&Vec::from_iter(kinds), AT_ONCE, |&(version, kind)| {
+        let resource = match version {
+            "" => Some(None),
+            _ => unless_forbidden(cluster.discover(version, kind))?,
+        };
+        Ok(resource.map(|resource| ((version, kind), resource)))
+    });
+    found.into_iter().filter_map(Result::transpose).collect()
 }
 
 /// The objects of one kind in one namespace.
@@ -129,6 +125,22 @@ impl<'a> Shelf<'a> {
             resource: resource.clone(),
             namespace: if resource.namespaced { namespace } else { "" },
         }
+    }
+
+    fn read(&self, cluster: &Cluster, names: &[(usize, &str)]) -> Result<Vec<(usize, Live)>> {
+        let mut listed = self.list(cluster, names.iter().map(|(_, name)| *name).collect())?;
+        let (mut read, mut rest) = (Vec::new(), Vec::new());
+        for (at, name) in names {
+            match listed.remove(*name) {
+                Some(object) => read.push(Ok((*at, Live::Found(self.resource.clone(), object)))),
+                None => rest.push((*at, *name)),
+            }
+        }
+        // Absence from a list proves nothing, since the list is filtered and may be cut short.
+        read.extend(parallel::map(&rest, AT_ONCE, |(at, name)| {
+            Ok((*at, self.get(cluster, name)?))
+        }));
+        read.into_iter().collect()
     }
 
     fn get(&self, cluster: &Cluster, name: &str) -> Result<Live> {

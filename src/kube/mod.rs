@@ -1,10 +1,12 @@
 //! The API server: how to reach it, read from it and write to it.
 
+mod ambient;
 mod api;
 mod backend;
 pub mod connection;
 mod discovery;
 mod fault;
+mod kubeconfig;
 pub mod kubectl;
 pub mod live;
 pub mod readiness;
@@ -12,8 +14,10 @@ mod resource;
 pub mod session;
 mod transport;
 
-pub use api::{Cluster, Page, Patch, Query, unless_conflict, unless_forbidden, unless_missing};
+pub use api::{Capabilities, Cluster, Page, Patch, Query};
 pub use backend::Backend;
-pub use discovery::Capabilities;
-pub use fault::{ApiError, Fault, without_values};
+pub use fault::{
+    ApiError, Fault, unless_conflict, unless_forbidden, unless_missing, without_values,
+};
 pub use resource::Resource;
+pub use transport::AT_ONCE;

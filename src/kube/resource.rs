@@ -35,6 +35,34 @@ impl Resource {
     pub const SERVICE: Self = Self::known("v1", "Service", "services", true);
     pub const SERVICE_ACCOUNT: Self = Self::known("v1", "ServiceAccount", "serviceaccounts", true);
 
+    /// One of the usual kinds, if every supported Kubernetes serves it.
+    pub(super) fn always_served(api_version: &str, kind: &str) -> Option<Self> {
+        static KINDS: [Resource; 15] = [
+            Resource::CLUSTER_ROLE,
+            Resource::CLUSTER_ROLE_BINDING,
+            Resource::CONFIG_MAP,
+            Resource::DEPLOYMENT,
+            Resource::NAMESPACE,
+            Resource::POD,
+            Resource::ROLE,
+            Resource::ROLE_BINDING,
+            Resource::SECRET,
+            Resource::SERVICE,
+            Resource::SERVICE_ACCOUNT,
+            Resource::known(
+                "v1",
+                "PersistentVolumeClaim",
+                "persistentvolumeclaims",
+                true,
+            ),
+            Resource::known("apps/v1", "DaemonSet", "daemonsets", true),
+            Resource::known("apps/v1", "StatefulSet", "statefulsets", true),
+            Resource::known("batch/v1", "Job", "jobs", true),
+        ];
+        let is_it = |one: &&Self| one.api_version == api_version && one.kind == kind;
+        KINDS.iter().find(is_it).cloned()
+    }
+
     /// A kind that every supported Kubernetes serves, and that needs no discovery.
     pub const fn known(
         api_version: &'static str,

@@ -4,7 +4,7 @@ use super::connection::Connection;
 use super::fault::Fault;
 use super::kubectl::Proxy;
 use crate::base::deadline::{self, Deadline, Narrator};
-use crate::base::parallel::lock;
+use crate::base::parallel::{Limit, lock};
 use crate::base::{error, limits, phrases, progress};
 use crate::process::Program;
 use anyhow::{Result, bail};
@@ -16,6 +16,11 @@ use std::io::{ErrorKind, Read, Write};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+/// Requests that are under way at one time. They share one connection, on which an API server
+/// takes at least a hundred.
+pub const AT_ONCE: usize = 64;
+/// By then kubectl has given up on a server that it cannot reach, and has said so.
+const DIAL_AND_HANDSHAKE: Duration = Duration::from_secs(45);
 /// A write that keeps failing, as behind a broken webhook, is reported rather than waited out.
 const WRITE_TRIES: usize = 4;
 /// For a write that the server puts off with `Retry-After`; kubectl and Helm try as often.
@@ -44,9 +49,11 @@ pub struct Transport {
     pub connection: Connection,
     pub timeout: Duration,
     proxy: Proxy,
+    under_way: Limit,
     /// How far the server's clock is ahead of ours. Unset until the server has answered.
     clock_ahead: Mutex<Option<SignedDuration>>,
     slow_answer: Notice,
+    login: Notice,
     passing_error: Notice,
 }
 
@@ -95,8 +102,10 @@ impl Transport {
             connection,
             timeout,
             proxy,
+            under_way: Limit::of(AT_ONCE),
             clock_ahead: Mutex::new(None),
             slow_answer: Notice::every(Duration::from_secs(30)),
+            login: Notice::every(Duration::from_secs(10)),
             passing_error: Notice::every(Duration::from_secs(10)),
         })
     }
@@ -113,7 +122,7 @@ impl Transport {
         let mut tries = 0;
         loop {
             tries += 1;
-            let response = self.exchange(call);
+            let response = self.authenticated(call);
             let retry_after = response.as_ref().ok().and_then(|one| one.retry_after);
             let error = match response.and_then(|response| self.read(call, &response)) {
                 Ok(answer) => return Ok(answer),
@@ -137,14 +146,22 @@ impl Transport {
     }
 
     pub fn send_once<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T> {
-        self.read(call, &self.exchange(call)?)
+        self.read(call, &self.authenticated(call)?)
+    }
+
+    /// After a 401, kubectl asks the plugin for new credentials, but does not send again.
+    fn authenticated(&self, call: &Call<'_>) -> Result<Response> {
+        self.under_way.within(|| match self.exchange(call)? {
+            refused if refused.status == 401 && self.connection.has_plugin => self.exchange(call),
+            response => Ok(response),
+        })
     }
 
     fn read<T: DeserializeOwned>(&self, call: &Call<'_>, response: &Response) -> Result<T> {
         if !(200..300).contains(&response.status) {
             return Err(self.diagnose(call, response));
         }
-        self.set_clock(response);
+        self.note_answer(response);
         serde_json::from_slice(&response.body).map_err(|error| {
             if error.is_eof() {
                 self.fail(Fault::Dropped, "the answer was cut short")
@@ -160,7 +177,8 @@ impl Transport {
         })
     }
 
-    fn set_clock(&self, response: &Response) {
+    fn note_answer(&self, response: &Response) {
+        self.proxy.forget_prompt();
         let ahead = response
             .date
             .map(|date| date.duration_since(Timestamp::now()));
@@ -179,7 +197,7 @@ impl Transport {
     fn diagnose(&self, call: &Call<'_>, response: &Response) -> anyhow::Error {
         let status = serde_json::from_slice::<Status>(&response.body).ok();
         if let Some(status) = status.filter(|status| status.code == response.status) {
-            self.set_clock(response);
+            self.note_answer(response);
             // Every cluster serves these, and names the object that it lacks. A gateway that has
             // lost the cluster does not, and must not make everything look absent.
             let always_served = ["/api/v1/", "/apis/apps/v1/"]
@@ -198,7 +216,9 @@ impl Transport {
             .chars()
             .take(500)
             .collect();
-        if response.status >= 500 && (words.is_empty() || words.contains("getting credentials")) {
+        // kubectl reports its own failure as a 500, and an old one as a 502 with no words.
+        let of_kubectl = response.status == 500 || (response.status == 502 && words.is_empty());
+        if of_kubectl && (words.is_empty() || words.contains("getting credentials")) {
             words = format!("{words} {}", self.proxy.last_words())
                 .trim()
                 .to_owned();
@@ -214,11 +234,12 @@ impl Transport {
             return self.fail(Fault::CredentialPlugin, cause);
         }
         match (response.status, Fault::from_transport(&words)) {
-            (500.., Some(fault)) => self.fail(fault, words),
+            (_, Some(fault)) if of_kubectl => self.fail(fault, words),
             (404, _) => self.fail(Fault::NoSuchPath, format!("HTTP 404 {words}")),
-            (502..=504, None) => {
-                self.fail(Fault::Dropped, format!("HTTP {} {words}", response.status))
-            }
+            (status @ 502..=504, _) => self.fail(
+                Fault::Overloaded,
+                format!("a proxy on the way to it answered HTTP {status} {words}"),
+            ),
             (status, _) => self.fail(Fault::from_status(status), format!("HTTP {status} {words}")),
         }
     }
@@ -258,16 +279,7 @@ impl Transport {
                 _ => break,
             }
             deadline::check_interrupt()?;
-            if deadline.passed() {
-                return Err(self.fail(
-                    Fault::NoAnswer,
-                    format!("no answer within {}s", deadline.length().as_secs()),
-                ));
-            }
-            if deadline.elapsed().as_secs() >= 5 {
-                let what = format!("the API server at {authority} to answer");
-                self.slow_answer.waiting_for(&what, deadline);
-            }
+            self.bear_silence(deadline, bytes.is_empty())?;
         }
         if bytes.len() > limits::UNPACKED_BYTES {
             bail!(
@@ -277,6 +289,41 @@ impl Transport {
             );
         }
         parse(bytes).ok_or_else(|| self.fail(Fault::Dropped, "the answer was cut short"))
+    }
+
+    /// Says what is awaited, and fails when it is too late. Until the first byte, that may be a
+    /// plugin that waits for a login, which says nothing about the cluster.
+    fn bear_silence(&self, deadline: Deadline, before_first_byte: bool) -> Result<()> {
+        let waited = deadline.elapsed().as_secs();
+        let may_be_plugin = before_first_byte && self.connection.has_plugin;
+        if let Some(prompt) = self.proxy.prompt().filter(|_| may_be_plugin) {
+            if deadline.passed() {
+                let cause = format!("it gave no credentials within {waited}s, and said: {prompt}");
+                return Err(self.fail(Fault::CredentialPlugin, cause));
+            }
+            let what = format!("the credential plugin, which says: {prompt}");
+            self.login.waiting_for(&what, deadline);
+            return Ok(());
+        }
+        let suspects_plugin = may_be_plugin && lock(&self.clock_ahead).is_none();
+        if deadline.passed() && !suspects_plugin {
+            return Err(self.fail(Fault::NoAnswer, format!("no answer within {waited}s")));
+        }
+        if deadline.passed() && deadline.elapsed() >= DIAL_AND_HANDSHAKE {
+            let cause = format!("kubectl got no further in {waited}s; it may wait for a login");
+            return Err(self.fail(Fault::CredentialPlugin, cause));
+        }
+        if waited >= 5 {
+            let (server, _) = self.connection.authority_and_prefix();
+            let or = if suspects_plugin {
+                "the credential plugin or "
+            } else {
+                ""
+            };
+            let what = format!("{or}the API server at {server} to answer");
+            self.slow_answer.waiting_for(&what, deadline);
+        }
+        Ok(())
     }
 }
 

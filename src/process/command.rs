@@ -6,6 +6,8 @@ use crate::base::deadline::{self, Deadline};
 use crate::base::error::failure;
 use crate::base::{folders, limits, progress, secret};
 use anyhow::{Context, Result, bail};
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{Pid, Signal, kill_process_group};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -60,8 +62,8 @@ impl Program {
     }
 
     pub fn command(&self) -> Command {
-        let inherited =
-            std::env::vars_os().filter(|(name, _)| !secret::is_withheld(&name.to_string_lossy()));
+        let inherited = std::env::vars_os()
+            .filter(|(name, _)| !secret::is_secret_variable(&name.to_string_lossy()));
         // kubectl and Helm live for a moment, and by default spend a quarter of it collecting garbage.
         let collector = ("GOGC".into(), "400".into());
         Command {
@@ -71,6 +73,7 @@ impl Program {
             input: Vec::new(),
             shared: Vec::new(),
             may_finish: false,
+            dies_with_thread: false,
         }
     }
 }
@@ -89,6 +92,7 @@ pub struct Command {
     input: Vec<u8>,
     shared: Vec<PrivateFile>,
     may_finish: bool,
+    dies_with_thread: bool,
 }
 
 impl Command {
@@ -148,6 +152,13 @@ impl Command {
         self
     }
 
+    /// For a server, which would never end by itself if the guard were killed along with us.
+    /// Only Linux can do this.
+    pub fn dying_with_this_thread(mut self) -> Self {
+        self.dies_with_thread = true;
+        self
+    }
+
     /// Runs to the end. An exit code other than 0 is no error here: see `Output::success`.
     pub fn run(self, timeout: Duration) -> Result<Output> {
         self.run_watching(timeout, || Ok(()))
@@ -188,12 +199,8 @@ impl Command {
                 words.collect::<Vec<_>>().join(" ")
             )
         });
-        let (pipe, may_finish) = (guard::get()?.pipe(), self.may_finish);
-        let descriptors: Vec<_> = self
-            .shared
-            .iter()
-            .filter_map(PrivateFile::descriptor)
-            .collect();
+        let (guard, shared) = (guard::get()?, self.shared.clone());
+        let (may_finish, dies_with_thread) = (self.may_finish, self.dies_with_thread);
         // Files, not pipes: if we are killed, a pipe would kill Helm with SIGPIPE as it reports
         // that it was cancelled, before it has marked its revision failed.
         let (stdout, stderr) = (scratch::unnamed(b"")?, scratch::unnamed(b"")?);
@@ -204,17 +211,23 @@ impl Command {
             .stderr_file(stderr.try_clone()?)
             .unchecked()
             .before_spawn(move |command| {
-                let descriptors = descriptors.clone();
+                let shared = shared.clone();
                 let prepare = move || {
-                    guard::announce_self(pipe, may_finish);
-                    for descriptor in &descriptors {
-                        // SAFETY: clears close-on-exec on a descriptor that the parent holds open.
-                        unsafe { libc::fcntl(*descriptor, libc::F_SETFD, 0) };
+                    guard.announce_self(may_finish);
+                    if dies_with_thread {
+                        #[cfg(target_os = "linux")]
+                        rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+                    }
+                    for descriptor in shared.iter().filter_map(PrivateFile::descriptor) {
+                        fcntl_setfd(descriptor, FdFlags::empty())?;
                     }
                     Ok(())
                 };
-                // SAFETY: `prepare` makes only async-signal-safe calls.
-                unsafe { command.process_group(0).pre_exec(prepare) };
+                // SAFETY: `prepare` makes only async-signal-safe calls, and allocates nothing.
+                #[expect(unsafe_code, reason = "nothing safe runs between fork and exec")]
+                unsafe {
+                    command.process_group(0).pre_exec(prepare)
+                };
                 Ok(())
             });
         let handle = expression
@@ -257,15 +270,14 @@ impl Child {
         contents(&self.stderr)
     }
 
-    pub fn signal(&self, signal: i32) {
-        for group in self
-            .handle
-            .pids()
-            .into_iter()
-            .filter_map(|pid| i32::try_from(pid).ok())
-        {
-            // SAFETY: a plain system call on the group that this child leads.
-            unsafe { libc::killpg(group, signal) };
+    pub fn kill(&self) {
+        self.signal(Signal::KILL);
+    }
+
+    fn signal(&self, signal: Signal) {
+        let ids = self.handle.pids().into_iter();
+        for group in ids.filter_map(|id| Pid::from_raw(id.try_into().ok()?)) {
+            let _ = kill_process_group(group, signal);
         }
     }
 
@@ -282,9 +294,9 @@ impl Drop for Child {
             Duration::ZERO
         };
         if !self.ends_within(patience) {
-            self.signal(libc::SIGTERM);
+            self.signal(Signal::TERM);
             if !self.ends_within(GRACE) {
-                self.signal(libc::SIGKILL);
+                self.kill();
                 self.ends_within(GRACE);
             }
         }

@@ -2,9 +2,9 @@
 //! process holds a pipe from us; when the pipe closes, it ends our children and removes our
 //! temporary folder.
 
+use crate::base::error::failure;
 use anyhow::{Context, Result, anyhow};
 use std::io::{PipeWriter, Write};
-use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -12,6 +12,7 @@ use std::sync::OnceLock;
 
 /// Reads `+GROUP` (stop it), `~GROUP` (let it finish) and `-GROUP` (it has ended).
 /// Helm needs a moment after TERM to mark its revision failed, so KILL comes ten seconds later.
+/// BusyBox's `kill` takes no `--`, and without that dash takes a group only after `-SIGNAL`.
 const SCRIPT: &str = r#"
 trap '' INT TERM HUP
 live=
@@ -21,14 +22,16 @@ while read -r news; do
   *) live="$live $news" ;;
   esac
 done
-for one in $live; do case $one in +*) kill -s TERM -- "-${one#?}" ;; esac; done
+for one in $live; do case $one in +*) kill -TERM "-${one#?}" ;; esac; done
 tries=0
 for one in $live; do
-  while kill -s 0 -- "-${one#?}" && [ $((tries += 1)) -le 100 ]; do sleep 0.1; done
-  [ "$tries" -le 100 ] || kill -s KILL -- "-${one#?}"
+  while kill -0 "-${one#?}" && [ $((tries += 1)) -le 100 ]; do sleep 0.1; done
+  [ "$tries" -le 100 ] || kill -KILL "-${one#?}"
 done
 rm -rf -- "$1"
 "#;
+
+pub const NEEDS_ROOM: &str = "set TMPDIR to a folder that can be written to and has room";
 
 /// A Unix socket's path must fit in about a hundred bytes.
 const LONGEST_TEMP_PATH: usize = 60;
@@ -42,7 +45,7 @@ static GUARD: OnceLock<Result<Guard, String>> = OnceLock::new();
 
 pub fn get() -> Result<&'static Guard> {
     let guard = GUARD.get_or_init(|| start().map_err(|error| format!("{error:#}")));
-    guard.as_ref().map_err(|cause| anyhow!("{cause}"))
+    guard.as_ref().map_err(|cause| failure(cause, NEEDS_ROOM))
 }
 
 /// Removes the temporary folder now, so that it is gone when we are.
@@ -92,8 +95,14 @@ impl Guard {
         &self.folder
     }
 
-    pub fn pipe(&self) -> RawFd {
-        self.pipe.as_raw_fd()
+    /// Called by a child between fork and exec, so that no kill can come before it is known.
+    /// Only async-signal-safe calls are allowed there: nothing here allocates.
+    pub fn announce_self(&self, may_finish: bool) {
+        let mut line = std::io::Cursor::new([0_u8; 16]);
+        let mark = if may_finish { '~' } else { '+' };
+        let _ = writeln!(line, "{mark}{}", std::process::id());
+        let written = line.get_ref().get(..line.position() as usize);
+        let _ = (&self.pipe).write_all(written.unwrap_or_default());
     }
 
     pub fn forget(&self, group: u32) {
@@ -101,18 +110,34 @@ impl Guard {
     }
 }
 
-/// Called by a child between fork and exec, so that no kill can come before it is known.
-/// Only async-signal-safe calls are allowed there: nothing here allocates.
-pub fn announce_self(pipe: RawFd, may_finish: bool) {
-    let mut line = std::io::Cursor::new([0_u8; 16]);
-    let mark = if may_finish { '~' } else { '+' };
-    let _ = writeln!(line, "{mark}{}", std::process::id());
-    // SAFETY: the position is within the buffer, and `pipe` stays open until exec.
-    unsafe {
-        libc::write(
-            pipe,
-            line.get_ref().as_ptr().cast(),
-            line.position() as usize,
-        )
-    };
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::{Command, Stdio};
+
+    fn stops_a_group_and_removes_the_folder(shell: &[&str]) {
+        let folder = tempfile::tempdir().unwrap();
+        let mut sleep = Command::new("sleep");
+        let mut child = sleep.arg("20").process_group(0).spawn().unwrap();
+        let mut guard = Command::new(shell[0]);
+        guard.args(&shell[1..]).args(["-c", SCRIPT, "guard"]);
+        let guard = guard.arg(folder.path()).stderr(Stdio::null());
+        let mut guard = guard.stdin(Stdio::piped()).spawn().unwrap();
+        writeln!(guard.stdin.take().unwrap(), "+{}", child.id()).unwrap();
+        assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
+        assert!(guard.wait().unwrap().success() && !folder.path().exists());
+    }
+
+    #[test]
+    fn the_script_works_in_sh_and_bash() {
+        stops_a_group_and_removes_the_folder(&["/bin/sh"]);
+        stops_a_group_and_removes_the_folder(&["bash", "--posix"]);
+    }
+
+    #[test]
+    #[ignore = "needs `busybox` on PATH"]
+    fn the_script_works_in_busybox() {
+        stops_a_group_and_removes_the_folder(&["busybox", "sh"]);
+    }
 }

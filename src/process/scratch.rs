@@ -2,11 +2,13 @@
 
 use super::guard;
 use crate::base::digest::Digest;
+use crate::base::error::{self, failure};
+use crate::base::phrases;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::{Seek, Write};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +16,26 @@ use tempfile::{TempDir, TempPath};
 
 /// A new private folder, removed when dropped and in any case at the end of the run.
 pub fn dir() -> Result<TempDir> {
-    tempfile::tempdir_in(guard::get()?.folder()).context("cannot make a temporary folder")
+    let made = tempfile::tempdir_in(guard::get()?.folder());
+    made.context("cannot make a temporary folder")
+        .map_err(blame_if_full)
+}
+
+/// Names the temporary folder in an error, ours or a child's, that came of writing to it.
+pub fn blame_if_full(error: anyhow::Error) -> anyhow::Error {
+    let said = error::cause(&error).to_lowercase();
+    let is_full = phrases::any_in(&said, &["no space left on device", "quota exceeded"]);
+    match guard::get().ok().and_then(|guard| guard.folder().parent()) {
+        Some(parent) if is_full && !error::hints(&error).contains(&guard::NEEDS_ROOM) => failure(
+            format!(
+                "the temporary folder {} is full: {}",
+                parent.display(),
+                error::cause(&error)
+            ),
+            guard::NEEDS_ROOM,
+        ),
+        _ => error,
+    }
 }
 
 /// A file with no name, holding `content`, positioned at its start.
@@ -34,12 +55,10 @@ pub fn unnamed(content: &[u8]) -> Result<File> {
 
 #[cfg(target_os = "linux")]
 fn in_memory() -> Option<File> {
-    use std::os::fd::FromRawFd;
-    // SAFETY: the name is a valid C string, and a descriptor that is returned has no other owner.
-    unsafe {
-        let descriptor = libc::memfd_create(c"tillerman".as_ptr(), libc::MFD_CLOEXEC);
-        (descriptor >= 0).then(|| File::from_raw_fd(descriptor))
-    }
+    let flags = rustix::fs::MemfdFlags::CLOEXEC;
+    rustix::fs::memfd_create("tillerman", flags)
+        .ok()
+        .map(File::from)
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -77,9 +96,9 @@ impl PrivateFile {
         }
     }
 
-    pub(super) fn descriptor(&self) -> Option<RawFd> {
+    pub(super) fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         match &*self.0 {
-            Place::Unnamed(file) => Some(file.as_raw_fd()),
+            Place::Unnamed(file) => Some(file.as_fd()),
             Place::Named(_) => None,
         }
     }

@@ -43,7 +43,7 @@ fn protect(fields: &Value) {
         .chain(entries(fields, "set_from_env"))
         .filter_map(Value::as_str)
     {
-        secret::withhold_variable(name);
+        secret::register_variable(name);
     }
     if let Some(layers) = fields.get("sensitive_values") {
         register_layers(layers);

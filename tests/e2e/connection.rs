@@ -197,6 +197,158 @@ fn the_chosen_context_is_reached_and_never_the_ambient_one() {
 }
 
 #[test]
+fn a_variable_of_helms_or_the_providers_that_leads_elsewhere_is_refused() {
+    let t = Sandbox::new();
+    let server = t.cluster().server();
+    let elsewhere = format!("https://127.0.0.1:{}", free_port());
+    let own = t.kubeconfig_text(t.administrator().as_user());
+    let staging = own.replace(&server, &elsewhere);
+    let staging = t.write("staging", staging.replace("\"test\"", "\"staging\""));
+    let both = std::env::join_paths([&t.kubeconfig(), &staging]).unwrap();
+    let (staging, own) = (staging.to_str().unwrap(), t.write("own", own + "\n---\n"));
+    let call = |verb, fields| release(&t, verb, fields).env("KUBECONFIG", &both);
+    let sent = t.requests_during(|| {
+        for (variable, value, field) in [
+            ("KUBE_CTX", "staging", "`kube_context`"),
+            ("KUBE_CTX", "unknown", "`kube_context`"),
+            ("KUBE_CTX_CLUSTER", "staging", "`kube_context`"),
+            ("HELM_KUBECONTEXT", "staging", "`kube_context`"),
+            ("KUBE_CONFIG_PATH", staging, "`kubeconfig`"),
+            ("KUBE_CONFIG_PATHS", staging, "`kubeconfig`"),
+            ("KUBE_HOST", &elsewhere, "`kubernetes.host`"),
+            ("HELM_KUBEAPISERVER", &elsewhere, "`kubernetes.host`"),
+        ] {
+            let apply = call("apply", json!({})).env(variable, value);
+            apply.run().refused().says(variable).says(field);
+        }
+    });
+    assert!(sent.is_empty(), "{sent:?}");
+    let without_default = call("destroy", json!({"if_unreachable": "skip"}))
+        .env("KUBECONFIG", t.path("missing"))
+        .env("KUBE_CONFIG_PATH", &own);
+    without_default.run().refused().says("KUBE_CONFIG_PATH");
+
+    let same = call("status", json!({})).env("KUBE_CONFIG_PATH", &own);
+    assert_reaches(same.env("KUBE_CTX", "test").env("HELM_KUBECONTEXT", ""));
+    assert_reaches(call("status", json!({"kubeconfig": own})).env("KUBE_CTX", "staging"));
+}
+
+#[test]
+fn a_plugin_keeps_the_users_kubeconfig_and_is_asked_again_after_a_401() {
+    let t = Sandbox::new();
+    let mut exec = plugin(&t);
+    t.write("token", "expired");
+    t.write("next", t.admin_account("deployer").token);
+    let script = "#!/bin/sh\necho \"$KUBECONFIG\" >>seen\n./login\ncp next token\n";
+    exec["command"] = json!(t.script("renewing", script));
+    let fields = json!({"kubernetes": t.inline_with(json!({"exec": exec}))});
+    let apply = release(&t, "apply", fields).env("KUBECONFIG", "users-own");
+    apply.run().ok().has("status", "deployed");
+    let seen = std::fs::read_to_string(t.path("seen")).unwrap();
+    assert!(seen.lines().count() >= 3, "{seen}");
+    assert!(seen.lines().all(|line| line == "users-own"), "{seen}");
+}
+
+#[test]
+fn a_plugin_that_waits_for_a_login_is_quoted_and_never_skipped() {
+    let t = Sandbox::new();
+    let script = "#!/bin/sh\necho 'To sign in, enter the code AB-12' >&2\nsleep 100\n";
+    let exec = json!({"command": t.script("login", script)});
+    let connection = t.inline_with(json!({"exec": exec}));
+    let fields = json!({"kubernetes": connection, "timeout": 1, "if_unreachable": "skip"});
+    let failed = release(&t, "destroy", fields).run().fails();
+    failed
+        .says("waiting for the credential plugin, which says: To sign in")
+        .says("the credential plugin failed")
+        .says("and said: To sign in, enter the code AB-12")
+        .does_not_say("cannot be reached");
+}
+
+#[test]
+fn a_proxy_without_a_server_behind_it_is_never_skipped() {
+    let t = Sandbox::new();
+    for (code, text) in [
+        (503, "upstream: connection refused"),
+        (502, ""),
+        (504, "<html>"),
+    ] {
+        let gateway = scripted(move |_| Some(json!({"code": code, "text": text})));
+        let fields = merged(gateway, json!({"timeout": 1, "if_unreachable": "skip"}));
+        let failed = release(&t, "destroy", fields).run().fails();
+        failed.says(&format!("a proxy on the way to it answered HTTP {code}"));
+    }
+}
+
+#[test]
+fn a_killed_terraform_takes_the_run_and_its_kubectl_along() {
+    let t = Sandbox::new();
+    // It never answers, so that the run would last.
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = format!("http://{}", server.local_addr().unwrap());
+    let request = json!({"kubernetes": json!({"host": host}).to_string()});
+    for hcl in [
+        format!(
+            "data \"external\" \"plan\" {{\n program = [\"tillerman\", \"tiller\", \"plan\"]\n query = {request}\n}}"
+        ),
+        format!(
+            "resource \"terraform_data\" \"apply\" {{\n provisioner \"local-exec\" {{\n  command = \"tillerman tiller apply --from-env; true\"\n  environment = {{TILLERMAN_REQUEST = jsonencode({request})}}\n }}\n}}"
+        ),
+    ] {
+        let terraform = t.terraform(Flavour::Terraform);
+        let mut apply = terraform
+            .write(hcl)
+            .call(["apply", "-auto-approve"])
+            .spawn();
+        let (mut kubectl, _) = server.accept().unwrap();
+        apply.signal(libc::SIGKILL);
+        kubectl
+            .set_read_timeout(Some(Duration::from_secs(60)))
+            .unwrap();
+        copy(&mut kubectl, &mut std::io::sink()).expect("kubectl is still there");
+        eventually("the temporary folder to go", || {
+            let mut left = t.tmp().read_dir().unwrap().flatten();
+            !left.any(|entry| entry.file_name().to_string_lossy().starts_with("tillerman"))
+        });
+        // The provider is left, in the group of the Terraform that is gone.
+        // SAFETY: `kill` takes no pointers, and the unreaped leader keeps the id from reuse.
+        unsafe { libc::kill(-apply.pid(), libc::SIGKILL) };
+        server.set_nonblocking(true).unwrap();
+        server.incoming().map_while(Result::ok).for_each(drop);
+        server.set_nonblocking(false).unwrap();
+    }
+}
+
+#[test]
+fn one_round_of_discovery_serves_every_kind() {
+    const KINDS: &str = "\
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: web}
+---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata: {name: web}
+---
+apiVersion: v1
+kind: LimitRange
+metadata: {name: web}
+";
+    let t = Sandbox::new();
+    let fields =
+        json!({"chart": t.chart("kinds", &[("templates/all.yaml", KINDS)]), "debug": true});
+    release(&t, "apply", fields.clone()).run().ok();
+    let plan = release(&t, "plan", fields).run().ok().has("action", "none");
+    let paths = plan
+        .outcome
+        .stderr
+        .lines()
+        .filter_map(|line| line.strip_prefix("debug: GET "));
+    let mut discovery = Vec::from_iter(paths.filter(|path| path.matches('/').count() <= 3));
+    discovery.sort_unstable();
+    assert_eq!(discovery, ["/api", "/apis"]);
+}
+
+#[test]
 fn an_empty_or_unusable_setting_starts_no_kubectl() {
     let t = Sandbox::new();
     let stand_in = t.script("stand-in", "#!/bin/sh\ntouch started\n");

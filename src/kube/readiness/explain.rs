@@ -146,5 +146,5 @@ fn reason(report: &Value) -> String {
 
 /// Hides first, since half a secret would not be recognised.
 fn abridged(line: &str) -> String {
-    text::abridge(&secret::hide(line).replace('\n', " "), CHARACTERS)
+    text::abridge(&secret::hide_fragments(line).replace('\n', " "), CHARACTERS)
 }

@@ -75,7 +75,7 @@ impl ShownEdit {
 
 /// Whether a known secret is in the value, or the value holds a Secret.
 pub fn holds_secret(value: &Value) -> bool {
-    let is_secret = |text: &str| secret::is_registered(text) || secret::hide(text) != text;
+    let is_secret = secret::shows_in;
     match value {
         Value::Null => false,
         Value::String(text) => is_secret(text),

@@ -4,11 +4,10 @@ use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::refusal;
 use crate::base::folders;
 use anyhow::{Context, Result, bail};
-use std::ffi::CString;
+use rustix::fs::{AtFlags, CWD, linkat};
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::{ErrorKind, Seek};
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -104,13 +103,8 @@ impl Place {
 
 /// Names a file that has no name. Only Linux can, and not on every file system.
 fn link(file: &File, name: &Path) -> bool {
-    let from = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()));
-    let (Ok(from), Ok(to)) = (from, CString::new(name.as_os_str().as_bytes())) else {
-        return false;
-    };
-    let (here, follow) = (libc::AT_FDCWD, libc::AT_SYMLINK_FOLLOW);
-    // SAFETY: both are valid C strings that outlive the call.
-    unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), follow) == 0 }
+    let from = format!("/proc/self/fd/{}", file.as_raw_fd());
+    linkat(CWD, from, CWD, name, AtFlags::SYMLINK_FOLLOW).is_ok()
 }
 
 fn copy(draft: &mut File, name: &Path) -> std::io::Result<()> {

@@ -1,0 +1,112 @@
+//! Variables that choose the cluster for hashicorp/helm or for Helm, and not for kubectl.
+//! Whoever has set one expects it to count, so the current context must not be used in its place.
+
+use super::kubeconfig::{self, Files};
+use crate::base::error::refusal;
+use crate::base::folders;
+use anyhow::Result;
+use std::path::PathBuf;
+
+/// A variable, and the field that does its job.
+type Variable = (&'static str, &'static str);
+
+/// One program's variables. Of two that do the same, the first wins.
+struct Convention {
+    paths: &'static [Variable],
+    context: &'static [Variable],
+    cluster: &'static [Variable],
+    server: &'static [Variable],
+}
+
+const CONVENTIONS: [Convention; 2] = [
+    Convention {
+        paths: &[
+            ("KUBE_CONFIG_PATHS", "kubeconfig"),
+            ("KUBE_CONFIG_PATH", "kubeconfig"),
+        ],
+        context: &[("KUBE_CTX", "kube_context")],
+        cluster: &[("KUBE_CTX_CLUSTER", "kube_context")],
+        server: &[("KUBE_HOST", "kubernetes.host")],
+    },
+    Convention {
+        paths: &[],
+        context: &[("HELM_KUBECONTEXT", "kube_context")],
+        cluster: &[],
+        server: &[("HELM_KUBEAPISERVER", "kubernetes.host")],
+    },
+];
+
+/// For a request that names no cluster. `default` is the server that kubectl would use, if any.
+pub fn check(default: Option<&str>) -> Result<()> {
+    for convention in &CONVENTIONS {
+        let Convention {
+            paths,
+            context,
+            cluster,
+            server,
+        } = convention;
+        let all = [paths, context, cluster, server]
+            .into_iter()
+            .copied()
+            .flatten();
+        let set = all.filter(|(name, _)| value(name).is_some());
+        let (names, mut fields): (Vec<&str>, Vec<&str>) = set.copied().unzip();
+        if names.is_empty() {
+            continue;
+        }
+        let theirs = convention.server();
+        if theirs
+            .as_deref()
+            .zip(default)
+            .is_some_and(|(a, b)| plain(a) == plain(b))
+        {
+            continue;
+        }
+        fields.dedup();
+        let (names, fields) = (names.join(" and "), fields.join("` and `"));
+        let theirs = theirs.map_or("a cluster that cannot be found".into(), |one| plain(&one));
+        let ours = default.map_or("none".into(), plain);
+        return Err(refusal(
+            format!(
+                "the environment's {names} would lead to {theirs}, but tillerman goes by the request, \
+                 which names no cluster, and then by kubectl's current context, which is {ours}"
+            ),
+            format!("name the cluster in `{fields}`, or unset {names}"),
+        ));
+    }
+    Ok(())
+}
+
+impl Convention {
+    fn server(&self) -> Option<String> {
+        let first = |variables: &[Variable]| variables.iter().find_map(|(name, _)| value(name));
+        if let Some(server) = first(self.server) {
+            return Some(server);
+        }
+        let mut paths: Vec<PathBuf> = match first(self.paths) {
+            Some(list) => list.split(':').map(folders::expand).collect(),
+            None => kubeconfig::default_paths(),
+        };
+        paths.retain(|path| path.exists());
+        let files = Files::read(&paths).ok()?;
+        match first(self.cluster) {
+            Some(cluster) => files.server_of(&cluster).map(str::to_owned),
+            None => Some(files.choose(first(self.context).as_deref()).ok()?.server),
+        }
+    }
+}
+
+fn value(name: &str) -> Option<String> {
+    Some(folders::from_variable(name)?.to_string_lossy().into_owned())
+}
+
+/// One spelling for each server, without a login.
+fn plain(server: &str) -> String {
+    let rest = server.split_once("://").map_or(server, |(_, rest)| rest);
+    let rest = rest
+        .rsplit('@')
+        .next()
+        .unwrap_or(rest)
+        .trim_end_matches('/');
+    rest.strip_suffix(":443").unwrap_or(rest).to_owned()
+}
