@@ -324,6 +324,12 @@ fn variables(module: &str) -> Vec<Variable> {
         "The tillerman program. Default: `tillerman` on PATH.",
     ));
     all.push(own("enabled", "bool", "true", disabled));
+    all.push(own(
+        "after",
+        "any",
+        "null",
+        "Resources or modules to apply before this one, and to destroy after it. Unlike `depends_on`, it keeps the plan readable.",
+    ));
     all
 }
 

@@ -1,17 +1,17 @@
 # Makes a tillerman command behave like a resource. docs/terraform.md describes the whole.
 #
 # The addresses here, the owner's keys and what the owner holds are in users' states. A change to an
-# address or a key uninstalls their releases. src/cli/handoff reads the keys that begin with "module_".
+# address or a key uninstalls their releases. src/terraform/handoff reads the keys that begin with "module_".
 #
 # nonsensitive(sensitive(x)) is x without its mark, on every version. The program does the hiding instead.
 
 locals {
-  module_version = "0.2.0"
+  module_version = "0.3.0"
 
   enabled  = nonsensitive(sensitive(var.enabled))
   identity = nonsensitive(sensitive(var.identity))
   binary   = nonsensitive(sensitive(var.binary))
-  request  = nonsensitive(sensitive(jsonencode(merge(var.request, { sensitive_fields = local.sensitive_fields }))))
+  request  = nonsensitive(sensitive(jsonencode(merge(var.request, { origin = local.origin, sensitive_fields = local.sensitive_fields }))))
 
   run = ["sh", "${path.module}/run.sh", local.binary]
   # A data source cannot be skipped on a condition that may be unknown, but it can be given nothing to do.
@@ -20,21 +20,25 @@ locals {
   # A migration is never undone, and its plan is its status.
   removable = var.resource != "migrate"
   # If keep_on_destroy is set along with enabled = false, the owner must stay to learn of it.
-  owned = local.enabled ? local.removable : nonsensitive(sensitive(try(tobool(var.request.keep_on_destroy), false) == true))
+  owned = local.enabled ? local.removable : local.keeps_some
 
-  plan    = data.external.plan.result
+  owner = one([for owner in terraform_data.owner : owner.id])
+
+  answer  = data.external.plan.result
+  plan    = local.enabled ? local.answer : {}
   changed = lookup(local.plan, "changed", "false") == "true"
   quiet   = lookup(local.plan, "warnings", "") == ""
 }
 
-# Its `change` stays the same until there is something to do.
+# Its `change` stays the same until there is something to do. When the module is not enabled, it says what a
+# destroy would do. A condition or a depends_on here would put it off until the apply.
 data "external" "plan" {
-  # When it is not enabled, there is no request, and at most fresh credentials to hand to the destroy.
-  program = (local.enabled ? true : local.connection != "") ? concat(local.run, [var.resource, "plan"]) : local.idle
+  program = local.enabled || local.removable ? concat(local.run, [var.resource, "plan"]) : local.idle
 
   query = {
     module_version = local.module_version
     module_request = sensitive(local.enabled ? local.request : null)
+    module_stored  = sensitive(local.enabled ? null : jsonencode(merge(local.stored, { withheld = jsondecode(local.withheld) })))
     module_handoff = sensitive(local.withheld)
     module_errors  = "in_result"
   }
@@ -46,13 +50,9 @@ resource "terraform_data" "owner" {
   for_each = toset(local.owned ? [local.identity] : []) # name, namespace and enabled must be known at plan time
 
   # Updated in place, and printed: Terraform copies it to `output` without sensitive marks.
-  input = {
-    format     = 1
-    binary     = local.binary
-    resource   = var.resource
-    settings   = local.settings
-    connection = local.connection
-  }
+  input = merge(local.stored, {
+    NOTE = "Destroying this removes the ${var.resource} from the cluster. But if its module block was deleted (\"not in configuration\"), the ${var.resource} stays there: to remove it, apply enabled = false first."
+  })
 
   # Never printed, and never updated.
   triggers_replace = sensitive(local.withheld)
@@ -72,6 +72,24 @@ resource "terraform_data" "owner" {
       })))
     }
   }
+
+  depends_on = [var.after]
+}
+
+# Does the owner's work for a disabled stack that keeps only some members, since that owner stays.
+resource "terraform_data" "disable" {
+  count = local.enabled ? 0 : local.keeps_some && !local.keeps_all ? 1 : 0
+
+  provisioner "local-exec" {
+    interpreter = concat(local.run, [var.resource, "destroy"])
+    command     = "--from-env"
+
+    environment = {
+      TILLERMAN_REQUEST = nonsensitive(sensitive(jsonencode({
+        module_stored = merge(local.stored, { owner = terraform_data.owner[local.identity].id, withheld = jsondecode(local.withheld) })
+      })))
+    }
+  }
 }
 
 # Replaced, and so run, whenever there is something to do.
@@ -80,7 +98,7 @@ resource "terraform_data" "sync" {
   count = local.enabled ? 1 : 0
 
   input            = "${local.plan.action}: ${local.plan.reason}"
-  triggers_replace = { change = local.plan.change, owner = local.removable ? terraform_data.owner[local.identity].id : null }
+  triggers_replace = merge(local.declared, { change = local.plan.change, owner = local.owner })
 
   lifecycle {
     ignore_changes = [input]
@@ -99,23 +117,32 @@ resource "terraform_data" "sync" {
 
     # A provisioner has no stdin, and Linux caps each variable at 128 KiB.
     environment = one([
-      for packed in [base64gzip(jsonencode(merge(self.triggers_replace, { module_version = local.module_version, module_request = local.request })))] :
+      for packed in [base64gzip(jsonencode({ change = local.plan.change, owner = local.owner, module_version = local.module_version, module_request = local.request }))] :
       merge(
         { TILLERMAN_REQUEST = "gzip:${ceil(length(packed) / 100000)}" },
         { for index, start in range(0, length(packed), 100000) : "TILLERMAN_REQUEST_${index + 1}" => substr(packed, start, 100000) },
       )
     ])
   }
+
+  depends_on = [var.after]
 }
 
-# The outputs after a change. Terraform prints its query exactly when there is one, and with no former
-# value beside it, so the plan's words go here.
+# The outputs after a change. Terraform prints its query exactly when `sync` is created or destroyed, and with no
+# former value beside it, so the plan's words go here.
 data "external" "outcome" {
   program = local.changed ? [local.binary, var.resource, local.removable ? "status" : "plan"] : local.idle
 
-  query = !local.changed ? {} : {
-    module_request = sensitive(local.request)
-    plan           = join("\n", compact(["${local.plan.action} ${local.identity}: ${local.plan.reason}", local.plan.diff]))
+  query = !(local.changed || !local.enabled && local.removable) ? {} : {
+    module_request = sensitive(local.enabled ? local.request : null)
+    plan = join("\n", compact([
+      "${local.answer.action} ${local.identity}: ${local.answer.reason}",
+      local.answer.cluster == "" ? "" : "cluster: ${local.answer.cluster}",
+      local.answer.diff,
+      local.enabled ? "" : lookup(local.answer, "error", local.answer.warnings),
+    ]))
+    # It holds no secret. The mark keeps it to `terraform show -json`.
+    changes = sensitive(local.answer.changes)
   }
 
   depends_on = [terraform_data.sync]

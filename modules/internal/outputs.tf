@@ -1,7 +1,7 @@
 # Outputs that must wait depend on this one. Depending on the whole module is a cycle when the thing is
 # renamed and something downstream has create_before_destroy.
 output "result" {
-  description = "What the program says of the thing once it is in step. Empty if it is not enabled."
+  description = "What the program says of the thing once it is in sync. Empty if it is not enabled."
   value       = local.changed ? data.external.outcome.result : local.plan
 }
 

@@ -36,6 +36,31 @@ locals {
     ])
   }))
 
+  # A stack that is being disabled may have been told only now what to keep.
+  member_settings = jsondecode(local.enabled ? "{}" : nonsensitive(sensitive(jsonencode({
+    for name, fields in local.sections : name => {
+      for field, given in fields : field => given if contains(["driver", "keep_on_destroy", "namespace", "tiller_namespace"], field)
+    } if !strcontains(name, " ")
+  }))))
+  keep_on_destroy = {
+    for name, fields in local.sections : name => nonsensitive(sensitive(merge({ keep_on_destroy = null }, fields).keep_on_destroy))
+  }
+  keeps_by_default = anytrue([for name, keep in local.keep_on_destroy : try(tobool(keep) == true, false) if strcontains(name, " ")])
+  members_kept = [
+    for name, keep in local.keep_on_destroy : try(coalesce(tobool(keep)), local.keeps_by_default) if !strcontains(name, " ")
+  ]
+  keeps_some = local.keeps_by_default || anytrue(local.members_kept)
+  keeps_all  = alltrue(local.members_kept)
+
+  stored = {
+    format     = 1
+    binary     = local.binary
+    resource   = var.resource
+    connection = local.connection
+    origin     = local.origin
+    settings   = merge(local.settings, { for key in ["releases"] : key => local.member_settings if length(local.member_settings) > 0 })
+  }
+
   withheld = jsonencode({
     connection = local.connection
     holder     = "${var.resource} ${local.identity}"

@@ -22,3 +22,8 @@ variable "enabled" {
   description = "Whether the thing should exist."
   type        = bool
 }
+
+variable "after" {
+  description = "What the apply waits for."
+  type        = any
+}

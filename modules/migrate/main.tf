@@ -10,4 +10,5 @@ module "migrate" {
   request  = local.request
   binary   = var.binary
   enabled  = var.enabled
+  after    = var.after
 }

@@ -104,6 +104,12 @@ variable "enabled" {
   nullable    = false
 }
 
+variable "after" {
+  description = "Resources or modules to apply before this one, and to destroy after it. Unlike `depends_on`, it keeps the plan readable."
+  type        = any
+  default     = null
+}
+
 locals {
   request = {
     backup           = var.backup

@@ -10,4 +10,5 @@ module "release" {
   request  = local.request
   binary   = var.binary
   enabled  = var.enabled
+  after    = var.after
 }

@@ -1,13 +1,33 @@
 locals {
   namespace = var.namespace == null ? "default" : var.namespace
+
+  name     = nonsensitive(sensitive(var.name))
+  home     = concat([for home in terraform_data.home : home.input], [local.namespace])[0]
+  defaults = [var.defaults, try(merge(var.defaults, { namespace = coalesce(try(var.defaults.namespace, null), local.namespace) }), var.defaults)]
+}
+
+# The stack's first namespace, where its list of members stays. If the list moved, the stack would be another one,
+# and even the members that name their own namespace would be uninstalled.
+resource "terraform_data" "home" {
+  for_each = toset([local.name]) # name must be known at plan time
+
+  input = nonsensitive(sensitive(local.namespace))
+
+  lifecycle {
+    ignore_changes = [input]
+  }
 }
 
 module "stack" {
   source = "../internal"
 
   resource = "stack"
-  identity = "${local.namespace}/${var.name}"
-  request  = local.request
-  binary   = var.binary
-  enabled  = var.enabled
+  identity = "${local.home}/${var.name}"
+  request = merge(local.request, {
+    namespace = local.home
+    defaults  = local.defaults[local.home == nonsensitive(sensitive(local.namespace)) ? 0 : 1]
+  })
+  binary  = var.binary
+  enabled = var.enabled
+  after   = var.after
 }

@@ -5,8 +5,8 @@
 //! | `module_request` | The request as JSON text, so that Terraform can hide it as one value |
 //! | `module_handoff` | With a plan: the credentials of today, for a destroy that may follow |
 //! | `module_errors` | With a plan: the module raises a failure itself, from the result's `error` |
-//! | `module_stored` | With a destroy: what the module kept in Terraform's state |
-//! | `plan` | Words that are there only for Terraform to print |
+//! | `module_stored` | What the module keeps in Terraform's state: for a destroy, or for the plan of one |
+//! | `plan`, `changes` | There only for Terraform to show |
 
 mod notes;
 mod stored;
@@ -54,7 +54,7 @@ fn open(verb: Verb, mut input: Value, run: impl Fn(Value) -> Result<Answer>) -> 
         return run(input);
     };
     // hashicorp/external 2.3.1 sends a null as "", where other versions leave the key out.
-    envelope.retain(|key, value| key != "module_request" || value != "");
+    envelope.retain(|key, value| !key.starts_with("module_") || value != "");
     if verb == Verb::Destroy
         && let Some(stored) = envelope.remove("module_stored")
     {
@@ -64,6 +64,10 @@ fn open(verb: Verb, mut input: Value, run: impl Fn(Value) -> Result<Answer>) -> 
         && let Some(Value::String(text)) = envelope.remove("module_handoff")
     {
         hand_over(&text)?;
+        if let Some(Value::String(text)) = envelope.remove("module_stored") {
+            return run(Stored::read(request::parse_json(&text)?)?.plan_request());
+        }
+        // A disabled module of 0.2 asks for nothing but the handoff.
         if !envelope.contains_key("module_request") {
             return Ok(Answer::new(Action::None, "not enabled"));
         }
@@ -74,7 +78,7 @@ fn open(verb: Verb, mut input: Value, run: impl Fn(Value) -> Result<Answer>) -> 
     if verb == Verb::Plan {
         check_size(&text)?;
     }
-    envelope.remove("plan");
+    envelope.retain(|key, _| key != "plan" && key != "changes");
     let mut request = request::parse_json(&text)?;
     if let Some(fields) = request.as_object_mut() {
         fields.append(envelope);

@@ -9,6 +9,7 @@ use super::wait;
 use crate::base::error::failure;
 use crate::base::text::{count, some_of};
 use crate::kube::{Cluster, Resource};
+use crate::manifest::diff::{Diff, Redaction};
 use crate::protocol::{Action, Answer};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
@@ -40,6 +41,27 @@ pub fn destroy(cluster: &Cluster, home: &str, owner: Option<&str>, force: bool) 
     if let Some(note) = &found.note {
         cluster.delete(&Resource::CONFIG_MAP, note)?;
     }
+    Ok(answer)
+}
+
+/// Its releases are not looked at: the same apply may uninstall them first.
+pub fn plan(cluster: &Cluster, home: &str) -> Result<Answer> {
+    let found = Found::read(cluster, home)?;
+    let objects = observe::belongings(cluster, home, &found, BTreeSet::new())?;
+    let steps = removals(home, &found, &objects)?;
+    let mut diff = Diff::new("");
+    steps
+        .iter()
+        .flat_map(|step| &step.live)
+        .for_each(|live| diff.delete(live));
+    if diff.is_empty() {
+        return Ok(Answer::new(
+            Action::None,
+            format!("there is no Tiller in {home}"),
+        ));
+    }
+    let mut answer = Answer::new(Action::Uninstall, "Tiller is removed; release records stay");
+    answer.describe("", &diff, &Redaction::default());
     Ok(answer)
 }
 

@@ -31,6 +31,9 @@ use observe::{Found, Observed};
 pub fn run(verb: Verb, request: Request) -> Result<Answer> {
     let (common, home) = (&request.common, &checked::namespace(&request)?);
     let answer = match verb {
+        Verb::Plan if common.plan_destroy => {
+            session::run(verb, common, |cluster| destroy::plan(cluster, home))
+        }
         Verb::Plan => {
             let choices = Choices::check(&request)?;
             session::run(verb, common, |cluster| plan(cluster, &choices, common))

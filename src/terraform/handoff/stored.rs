@@ -13,7 +13,9 @@ type Fields = Map<String, Value>;
 #[derive(Deserialize)]
 pub struct Stored {
     resource: String,
-    owner: String,
+    /// A plan cannot know it.
+    owner: Option<String>,
+    origin: Option<Value>,
     /// As of the last apply.
     settings: Fields,
     /// The digest of the last apply's connection. Empty if it withheld nothing.
@@ -77,6 +79,13 @@ impl Stored {
         candidates
     }
 
+    /// Asks what the destroy would do.
+    pub fn plan_request(&self) -> Value {
+        let mut request = self.request(&self.withheld);
+        request["plan_destroy"] = true.into();
+        request
+    }
+
     pub fn request(&self, withheld: &Withheld) -> Value {
         let mut request = Fields::new();
         let mut defaults = Fields::new();
@@ -88,10 +97,15 @@ impl Stored {
         }
         if self.resource == "stack" {
             // Its members are listed in the cluster.
-            request.insert("releases".into(), json!({}));
+            request.entry("releases").or_insert(json!({}));
             request.insert("defaults".into(), defaults.into());
         }
-        request.insert("owner".into(), self.owner.clone().into());
+        request.extend(
+            self.owner
+                .clone()
+                .map(|owner| ("owner".into(), owner.into())),
+        );
+        request.extend(self.origin.clone().map(|origin| ("origin".into(), origin)));
         request.insert(
             "sensitive_fields".into(),
             withheld.sensitive_fields.clone().into(),

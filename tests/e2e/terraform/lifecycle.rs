@@ -253,7 +253,7 @@ fn a_release_and_its_chart_that_are_both_gone_can_be_destroyed() {
     let destroy = terraform
         .call(["destroy", "-auto-approve", "-refresh=false"])
         .run();
-    destroy.succeeds().says("2 destroyed");
+    destroy.succeeds().says("3 destroyed");
 }
 
 #[test]
