@@ -1,6 +1,8 @@
 //! What other tests take on trust from `support`.
 
 use crate::support::*;
+use std::io::Write;
+use std::net::TcpStream;
 
 #[test]
 fn the_audit_log_shows_this_tests_writes_and_no_others() {
@@ -217,4 +219,38 @@ fn helm2_live_tiller_stores_a_release() {
 
     assert!(t.exists("secret", "web.v1"));
     assert_eq!(t.statuses(Helm::V2, "web"), ["deployed"]);
+}
+
+#[test]
+fn the_node_runs_tillers_pod_and_carries_a_port_forward_to_it() {
+    const ECHO: &str = r#"
+import os, socket, sys
+port = int([word for word in sys.argv if "listen=" in word][-1].rpartition(":")[2])
+server = socket.create_server(("127.0.0.1", port))
+while True:
+    with server.accept()[0] as client:
+        if asked := client.recv(100):
+            client.sendall(os.environ[asked.decode()].encode())
+"#;
+    let t = Sandbox::new();
+    let program = t.script("echo", &format!("#!{}{ECHO}", tool("python3").display()));
+    let _node = t.node_running(&program, &[&t.namespace]);
+    t.run("tiller", "apply", json!({"namespace": t.namespace}))
+        .ok();
+    t.crash_tiller();
+    eventually("the restart", || {
+        let status = &t.list("pods", "")[0]["status"]["containerStatuses"][0];
+        status["restartCount"] == 1 && status["ready"] == true
+    });
+
+    let port = free_port();
+    let ports = format!("{port}:44134");
+    let _forward = t
+        .kubectl_call(["port-forward", "deployment/tiller-deploy", &ports])
+        .spawn();
+    let address = ("127.0.0.1", port);
+    eventually("kubectl to listen", || TcpStream::connect(address).is_ok());
+    let mut stream = TcpStream::connect(address).unwrap();
+    stream.write_all(b"TILLER_NAMESPACE").unwrap();
+    assert_eq!(std::io::read_to_string(stream).unwrap(), t.namespace);
 }

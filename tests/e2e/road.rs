@@ -29,7 +29,7 @@ fn helm2_live_road_leads_to_helm_3_and_4() {
         let t = Sandbox::new();
         let terraform = example(&t, flavour, helm);
         terraform.var("old_helm", Helm::V2.path());
-        terraform.var("tiller_host", &t.tiller().host);
+        let _node = t.node(&[&t.namespace]);
         terraform.apply().succeeds();
         terraform.assert_empty_plan();
         assert_eq!(t.statuses(Helm::V2, "shop"), ["deployed"]);

@@ -168,7 +168,7 @@ fn install(t: &Sandbox, helm: Helm, name: &str, chart: &Path, set: &str) -> Reco
         ],
     );
     let record = if helm == Helm::V2 {
-        let object = t.get_in(&t.tiller().namespace, "configmap", &format!("{name}.v1"));
+        let object = t.get("configmap", &format!("{name}.v1"));
         records::decode(Format::Helm2, Backend::ConfigMap, &object)
     } else {
         let object = t.get("secret", &format!("sh.helm.release.v1.{name}.v1"));

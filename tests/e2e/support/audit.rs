@@ -30,10 +30,11 @@ pub struct ApiRequest {
 }
 
 impl ApiRequest {
-    /// Dry runs and refused attempts count. Asking about one's rights does not.
+    /// Dry runs and refused attempts count. Asking about one's rights does not, nor does a port-forward.
     pub fn is_write(&self) -> bool {
         !["get", "list", "watch", "head"].contains(&self.verb.as_str())
             && !self.resource.ends_with("reviews")
+            && self.subresource != "portforward"
     }
 
     fn from_event(event: &Value) -> Self {

@@ -30,7 +30,8 @@ impl Sandbox {
     /// unless `args` name another. Helm 2 talks to `tiller()`, and its install needs `--namespace`.
     pub fn helm_call<'a>(&self, helm: Helm, args: impl IntoIterator<Item = &'a str>) -> Call {
         if helm == Helm::V2 {
-            return self.tiller().helm_call(args);
+            self.tiller();
+            return self.helm2_call(&self.namespace).args(args);
         }
         let call = self.by_hand(self.call(helm.path()));
         call.env("HELM_NAMESPACE", &self.namespace).args(args)

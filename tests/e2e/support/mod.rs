@@ -49,6 +49,6 @@ pub use registry::Registry;
 pub use sandbox::{Sandbox, files_under};
 pub use server::{HttpRequest, Server};
 pub use terraform::{Flavour, Terraform};
-pub use tiller::{Tiller, TillerOptions};
+pub use tiller::{Node, Tiller, TillerOptions};
 pub use tools::{Helm, Kubernetes, binary, project_path, tool};
 pub use wait::{eventually, free_port};

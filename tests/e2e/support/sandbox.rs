@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Call, ControlPlane, Helm, Kubernetes, Outcome, Tiller, binary};
+use super::{Call, ControlPlane, Helm, Kubernetes, Node, Outcome, binary};
 
 /// Programs started through it have a cleared environment, private folders, and a KUBECONFIG
 /// that makes them an administrator whom no other test shares. Their PATH holds `tillerman`,
@@ -19,7 +19,7 @@ use super::{Call, ControlPlane, Helm, Kubernetes, Outcome, Tiller, binary};
 pub struct Sandbox {
     /// Exists from the start. Also the administrator's user name, and the start of every `name`.
     pub namespace: String,
-    pub(super) default_tiller: OnceLock<Tiller>,
+    pub(super) tiller_node: OnceLock<Node>,
     cluster: Option<Arc<ControlPlane>>,
     folder: TempDir,
     counter: AtomicU32,
@@ -49,7 +49,7 @@ impl Sandbox {
     fn with(cluster: Option<Arc<ControlPlane>>) -> Self {
         let sandbox = Self {
             namespace: format!("t{:08x}", getrandom::u32().unwrap()),
-            default_tiller: OnceLock::new(),
+            tiller_node: OnceLock::new(),
             cluster,
             folder: TempDir::with_prefix("tillerman-test-").unwrap(),
             counter: AtomicU32::new(1),
@@ -174,12 +174,14 @@ impl Sandbox {
     }
 
     /// `fields`, over those that aim a release at this namespace with that Helm.
-    /// For Helm 2 they name `tiller()`.
+    /// Helm 2 gets `tiller()`, unless `fields` have a `tiller_host`.
     pub fn request(&self, helm: Helm, fields: Value) -> Value {
         let mut request = json!({"helm": helm.path(), "namespace": self.namespace});
         if helm == Helm::V2 {
-            request["tiller_host"] = json!(self.tiller().host);
-            request["tiller_namespace"] = json!(self.tiller().namespace);
+            if fields["tiller_host"].is_null() {
+                self.tiller();
+            }
+            request["tiller_namespace"] = json!(self.namespace);
         }
         for (key, value) in fields.as_object().expect("fields are an object") {
             request[key] = value.clone();

@@ -1,11 +1,18 @@
 //! A real Tiller, as a process on loopback. Only for `helm2_live` tests.
+//!
+//! `tiller()` is reached as users reach theirs, by a port-forward to its pod. `start_tiller` has
+//! no pod, and is reached by `tiller_host`.
 
 use std::net::TcpStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
 
 use super::tether::Tethered;
 use super::tools::helm2_tool;
-use super::{Call, Certificates, Helm, Outcome, Sandbox, eventually, free_port};
+use super::{
+    Call, Certificates, Helm, Outcome, Sandbox, eventually, free_port, project_path, tool,
+};
 
 #[derive(Clone, Default)]
 pub struct TillerOptions {
@@ -23,16 +30,54 @@ pub struct TillerOptions {
 pub struct Tiller {
     /// `127.0.0.1:PORT`, for `tiller_host`.
     pub host: String,
-    pub namespace: String,
     helm: Call,
     _process: Tethered,
 }
 
+/// It runs the Tiller pods of its namespaces, until it is dropped.
+pub struct Node {
+    _process: Tethered,
+}
+
 impl Sandbox {
-    /// A Tiller with the default options, started on first use.
-    pub fn tiller(&self) -> &Tiller {
-        self.default_tiller
-            .get_or_init(|| self.start_tiller(TillerOptions::default()))
+    /// From now on, each Tiller pod in `namespaces` is a run of `program`.
+    pub fn node_running(&self, program: &Path, namespaces: &[&str]) -> Node {
+        let node = self.call(tool("python3")).arg(project_path("scripts/node"));
+        let node = node.arg(self.cluster().file("")).arg("--tiller");
+        let mut process = Tethered::start(&mut node.arg(program).args(namespaces).to_command());
+        process.read_line();
+        Node { _process: process }
+    }
+
+    /// From now on, each Tiller pod in `namespaces` is a real Tiller.
+    pub fn node(&self, namespaces: &[&str]) -> Node {
+        self.node_running(&helm2_tool("tiller"), namespaces)
+    }
+
+    /// Installs a Tiller with the defaults in the sandbox's namespace, on first use.
+    pub fn tiller(&self) {
+        self.tiller_node.get_or_init(|| {
+            let node = self.node(&[&self.namespace]);
+            let apply = self.command("tiller", "apply", json!({"namespace": self.namespace}));
+            self.by_hand(apply).run().ok();
+            node
+        });
+    }
+
+    /// Prepares Helm 2 for the Tiller pod in `namespace`.
+    pub fn helm2_call(&self, namespace: &str) -> Call {
+        self.by_hand(self.call(Helm::V2.path()))
+            .env("HELM_HOME", self.root().join("own/helm2"))
+            .env("TILLER_NAMESPACE", namespace)
+    }
+
+    /// Kills the process of the Tiller pod in the sandbox's namespace. The node starts it again.
+    pub fn crash_tiller(&self) {
+        let pods = self.list("pods", "app=helm,name=tiller");
+        let id = pods[0]["status"]["containerStatuses"][0]["containerID"].as_str();
+        let process = id.unwrap().strip_prefix("process://").unwrap();
+        let kill = self.call("sh").args(["-c", r#"kill -KILL "$0""#, process]);
+        kill.run().succeeds();
     }
 
     pub fn start_tiller(&self, options: TillerOptions) -> Tiller {
@@ -64,11 +109,7 @@ impl Sandbox {
                 "KUBECONFIG",
                 options.kubeconfig.unwrap_or_else(|| self.kubeconfig()),
             );
-        let mut helm = self
-            .by_hand(self.call(Helm::V2.path()))
-            .env("HELM_HOME", folder.join("helm"))
-            .env("HELM_HOST", &host)
-            .env("TILLER_NAMESPACE", &namespace);
+        let mut helm = self.helm2_call(&namespace).env("HELM_HOST", &host);
         if let Some(Certificates { ca, server, client }) = &options.tls {
             tiller = tiller.args(["-tls", "-tls-verify"]);
             tiller = tiller.arg("-tls-ca-cert").arg(&ca.certificate_file);
@@ -84,7 +125,6 @@ impl Sandbox {
         eventually("Tiller to listen", || TcpStream::connect(&host).is_ok());
         Tiller {
             host,
-            namespace,
             helm,
             _process: process,
         }

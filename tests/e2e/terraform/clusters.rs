@@ -10,7 +10,6 @@ use crate::support::*;
 const FROM_NOTHING: &str = r#"
 variable "kubernetes" {}
 variable "helm" {}
-variable "tiller_host" { default = null }
 
 resource "terraform_data" "cluster" {}
 
@@ -32,7 +31,6 @@ module "web" {
   namespace        = local.namespace
   chart            = local.chart
   tiller_namespace = module.tiller.namespace
-  tiller_host      = var.tiller_host
 }
 "#;
 
@@ -45,9 +43,7 @@ fn from_nothing_and_back(version: Kubernetes, helm: Helm) {
         .env("KUBECONFIG", "/nonexistent")
         .var("kubernetes", t.inline())
         .var("helm", helm.path());
-    if helm == Helm::V2 {
-        terraform.var("tiller_host", &t.tiller().host);
-    }
+    let _node = (helm == Helm::V2).then(|| t.node(&[&t.namespace]));
     let tiller = |event: &str| format!("owner[\"{}\"]: {event}", t.namespace);
     let web = |event: &str| format!("owner[\"{}/web\"]: {event}", t.namespace);
 

@@ -11,9 +11,8 @@ fn client_tls(ca: &Certificates, client: &Certificates) -> Value {
 live! {
     fn plan_and_status_need_no_tiller() {
         let t = Sandbox::new();
-        let web = Web::of(&t, t.cm_chart());
         let tiller = t.start_tiller(TillerOptions::default());
-        let web = web.with(json!({"tiller_host": tiller.host}));
+        let web = Web::at(&t, Some(&tiller), t.cm_chart());
         web.apply().ok();
         drop(tiller);
         let web = web.with(json!({"tiller_connection_timeout": 1}));
@@ -29,7 +28,8 @@ live! {
 
     fn a_wrong_tiller_namespace_is_not_taken_for_a_missing_release() {
         let t = Sandbox::new();
-        let web = Web::of(&t, t.cm_chart());
+        let tiller = t.start_tiller(TillerOptions::default());
+        let web = Web::at(&t, Some(&tiller), t.cm_chart());
         let empty = t.name("empty");
         t.create_namespace(&empty);
         let astray = web.with(json!({"tiller_namespace": empty}));

@@ -9,10 +9,11 @@ live! {
         let requirements = "dependencies: [{name: cm, version: 1.0.0, repository: 'file://../cm'}]";
         t.chart("outer", &[("requirements.yaml", requirements)]);
         t.write("helm-home/repository/repositories.yaml", "apiVersion: v1\nrepositories: []\n");
+        let tiller = t.start_tiller(TillerOptions::default());
         let before = files_under(&t.path(""));
         let base = json!({
             "helm": Helm::V2.path(), "name": "web", "namespace": t.namespace, "debug": true, "timeout": "60",
-            "home": t.path("helm-home"), "host": t.tiller().host, "kubeconfig": t.kubeconfig(), "kube_context": "test",
+            "home": t.path("helm-home"), "host": tiller.host, "kubeconfig": t.kubeconfig(), "kube_context": "test",
             "tiller_namespace": t.namespace, "tiller_connection_timeout": "30",
             "chart_source_type": "filesystem", "chart_source": t.path("charts"),
             "chart_name": "outer", "chart_version": "1.0.0", "overrides": "cm: {a: 7}",

@@ -45,7 +45,7 @@ live! {
         web.apply().ok();
         web.values(json!({"image": "crash"})).apply().fails();
         assert_eq!(web.statuses(), ["deployed", "failed"]);
-        web.values(json!({"image": "mended"})).converges_by("recover");
+        web.values(json!({"image": "fixed"})).converges_by("recover");
         web.values(json!({"image": "newer"})).converges_by("upgrade");
     }
 

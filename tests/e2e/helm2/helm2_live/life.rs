@@ -4,23 +4,24 @@ use super::*;
 
 fn whole_life(version: Kubernetes, secret_storage: bool) {
     let t = Sandbox::on(version);
-    let tiller = t.start_tiller(TillerOptions {
-        secret_storage,
-        ..TillerOptions::default()
+    let _node = t.node(&[&t.namespace]);
+    let storage = if secret_storage {
+        "secret"
+    } else {
+        "configmap"
+    };
+    let tiller = json!({"namespace": t.namespace, "rbac": "namespaced", "storage": storage});
+    t.run("tiller", "apply", tiller).ok();
+    let base = json!({
+        "helm": Helm::V2.path(), "name": "web", "chart": t.cm_chart(),
+        "namespace": t.namespace, "tiller_namespace": t.namespace,
     });
-    let web = Web::of(&t, t.cm_chart()).with(json!({"tiller_host": tiller.host}));
+    let web = Web { t: &t, base };
     web.plan()
         .has("action", "install")
         .mentions("diff", "+ ConfigMap web");
     web.converges_by("install").has("revision", "1");
-    assert!(t.exists(
-        if secret_storage {
-            "secret"
-        } else {
-            "configmap"
-        },
-        "web.v1"
-    ));
+    assert!(t.exists(storage, "web.v1"));
     let uid = t.uid("configmap", "web");
 
     let changed = web.values(json!({"a": 2}));
@@ -41,7 +42,10 @@ fn whole_life(version: Kubernetes, secret_storage: bool) {
         .has("action", "uninstall")
         .has("status", "absent");
     assert!(!t.exists("configmap", "web") && web.statuses().is_empty());
-    assert!(t.list("configmaps,secrets", "owner=tillerman").is_empty());
+    assert!(
+        t.list("configmaps,secrets", "owner=tillerman,kind!=tiller")
+            .is_empty()
+    );
     web.destroy().ok().has("changed", "false");
     assert!(!t.home().join(".helm").exists());
 }
@@ -135,10 +139,11 @@ live! {
 
     fn a_stack_is_applied_pruned_and_destroyed() {
         let t = Sandbox::new();
+        t.tiller();
         let chart = t.cm_chart();
         let mut request = json!({
             "name": "all", "namespace": t.namespace, "helm": Helm::V2.path(), "timeout": 60,
-            "defaults": {"chart": chart, "tiller_host": t.tiller().host, "tiller_namespace": t.namespace, "tiller_connection_timeout": 30},
+            "defaults": {"chart": chart, "tiller_namespace": t.namespace, "tiller_connection_timeout": 30},
             "releases": {"db": {}, "web": {"needs": ["db"]}},
         });
         t.run("stack", "apply", &request).ok().has("changed", "true");

@@ -8,11 +8,12 @@ macro_rules! live {
 }
 
 mod access;
-mod belongings;
+
 mod fields;
 mod hooks;
 mod life;
 mod recovery;
+mod resources;
 
 use crate::support::*;
 use std::path::PathBuf;
@@ -50,8 +51,15 @@ struct Web<'a> {
 
 impl<'a> Web<'a> {
     fn of(t: &'a Sandbox, chart: PathBuf) -> Self {
-        let fields =
-            json!({"name": "web", "chart": chart, "timeout": 60, "tiller_connection_timeout": 30});
+        Self::at(t, None, chart)
+    }
+
+    /// With `None`, it goes through the sandbox's own Tiller.
+    fn at(t: &'a Sandbox, tiller: Option<&Tiller>, chart: PathBuf) -> Self {
+        let fields = json!({
+            "name": "web", "chart": chart, "timeout": 60,
+            "tiller_connection_timeout": 30, "tiller_host": tiller.map(|it| &it.host),
+        });
         let base = t.request(Helm::V2, fields);
         Self { t, base }
     }

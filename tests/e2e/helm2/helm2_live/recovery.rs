@@ -5,7 +5,7 @@ use crate::migrate::seed;
 use tillerman::helm::records::Status;
 
 live! {
-    fn failed_installs_are_mended_and_keep_their_objects() {
+    fn failed_installs_are_fixed_and_keep_their_objects() {
         for version in Kubernetes::ALL {
             let t = Sandbox::on(version);
             let web = Web::of_maps(&t, &[]);
@@ -22,7 +22,7 @@ live! {
         }
     }
 
-    fn an_install_that_timed_out_is_explained_and_mended_after_an_edit_by_hand() {
+    fn an_install_that_timed_out_is_explained_and_fixed_after_an_edit_by_hand() {
         let t = Sandbox::new();
         let web = Web::of(&t, t.dep_chart());
         web.with(json!({"timeout": 3})).apply().fails().says("Deployment web");
@@ -52,7 +52,7 @@ live! {
         }
     }
 
-    fn a_failed_rollback_leaves_nothing_deployed_and_is_mended() {
+    fn a_failed_rollback_leaves_nothing_deployed_and_is_fixed() {
         let t = Sandbox::new();
         let web = Web::of_maps(&t, &[]);
         web.values(json!({"maps": {"one": 1}})).apply().ok();

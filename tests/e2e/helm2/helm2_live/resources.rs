@@ -42,7 +42,7 @@ live! {
         let t = Sandbox::new();
         let theirs = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "theirs"}});
         t.create(theirs.clone());
-        let user = t.account("user", &[rule(&["*"], &["configmaps", "secrets"])]);
+        let user = t.account("user", &[rule(&["*"], &["configmaps", "secrets"]), rule(&["list", "create"], &["pods", "pods/portforward"])]);
         let web = Web::of_maps(&t, &[("templates/account.yaml", &theirs.to_string())]);
         let web = web.with(json!({"kubeconfig": user.kubeconfig}));
         web.apply().fails().says("already exists");
