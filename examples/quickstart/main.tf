@@ -1,4 +1,4 @@
-# Tiller and a release, each in step after one apply. The release uses whichever Helm is on PATH:
+# Tiller and a release, each in sync after one apply. The release uses whichever Helm is on PATH:
 # Helm 2 goes through this Tiller, and Helm 3 and 4 need none.
 
 terraform {

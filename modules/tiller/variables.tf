@@ -168,6 +168,12 @@ variable "tolerations" {
   default     = null
 }
 
+variable "users" {
+  description = "The users, groups and accounts who get just the rights to reach Tiller and read its records. A plain text is a user's name. Attributes: `name`, `kind`, `namespace`."
+  type        = any
+  default     = null
+}
+
 variable "wait" {
   description = "Waits until Tiller is ready. Default: true."
   type        = bool
@@ -224,6 +230,7 @@ locals {
     timeout            = var.timeout
     tls                = var.tls
     tolerations        = var.tolerations
+    users              = var.users
     wait               = var.wait
   }
 }

@@ -8,6 +8,7 @@ use crate::base::error::refusal;
 use crate::base::{folders, secret};
 use crate::helm::fetch::Verify;
 use crate::helm::repositories::{self, Access, Login};
+use crate::protocol::either;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
@@ -25,19 +26,6 @@ impl Source {
         };
         check_fit(&source)?;
         Ok(source)
-    }
-}
-
-/// The value of a field that has two names.
-fn either<T: PartialEq>(
-    [(name, first), (alias, second)]: [(&str, Option<T>); 2],
-) -> Result<Option<T>> {
-    match (first, second) {
-        (Some(first), Some(second)) if first != second => Err(refusal(
-            format!("`{name}` and `{alias}` are two names for one field, and they differ"),
-            format!("keep only `{name}`"),
-        )),
-        (first, second) => Ok(first.or(second)),
     }
 }
 

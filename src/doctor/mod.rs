@@ -40,7 +40,7 @@ pub fn run(mut request: Request) -> Result<Report> {
     let kubectl_works = tools::kubectl(&request.common, &mut report);
     let helm = tools::helm(&request.common, &mut report);
     if !kubectl_works {
-        let remedy = "mend kubectl, and run doctor again";
+        let remedy = "fix kubectl, and run doctor again";
         report.add(Topic::Connection, Finding::warning("not checked", remedy));
         return Ok(report);
     }

@@ -6,8 +6,8 @@ use crate::base::text::count;
 use crate::helm::{Generation, Helm};
 use crate::kube::{Backend, Query, Resource};
 use crate::manifest::object;
-use crate::tiller::installed::image::{self, LAST_VERSION};
-use crate::tiller::installed::{Installed, NAME, SELECTOR, Storage};
+use crate::tiller::diagnosis::apply_with;
+use crate::tiller::installed::{Installed, NAME, SELECTOR};
 use anyhow::Result;
 use std::collections::BTreeMap;
 
@@ -36,9 +36,10 @@ pub fn examine(scope: &Scope, helm: Option<&Helm>, report: &mut Report) -> Resul
     for deployment in deployments.into_values() {
         let tiller = Installed::examine(scope.cluster, deployment)?;
         let findings = [summary(&tiller)].into_iter().chain(faults(&tiller, helm));
+        let risks = tiller.risks().into_iter();
         for finding in findings
             .chain(rights(scope, &tiller)?)
-            .chain(risks(&tiller))
+            .chain(risks.map(|it| Finding::warning(it.cause, it.remedy)))
         {
             report.add(Topic::Tillers, finding);
         }
@@ -60,21 +61,10 @@ fn summary(tiller: &Installed) -> Finding {
 }
 
 fn faults(tiller: &Installed, helm: Option<&Helm>) -> Vec<Finding> {
-    let faults = tiller.diagnose().into_iter();
-    let mut found = Vec::from_iter(faults.map(|it| Finding::broken(it.cause, it.remedy)));
-    if let Some(helm) = helm.filter(|helm| helm.generation == Generation::Two)
-        && let Some(version) = tiller
-            .version
-            .as_ref()
-            .filter(|it| it.minor < helm.version.minor)
-    {
-        let (home, client) = (&tiller.namespace, &helm.version);
-        found.push(Finding::broken(
-            format!("Tiller {version} in {home} refuses this Helm {client}, which is newer"),
-            apply_with(&format!("`version` {client}")),
-        ));
-    }
-    found
+    let helm2 = helm.filter(|helm| helm.generation == Generation::Two);
+    let refusal = helm2.and_then(|helm| tiller.refusal_of(&helm.version));
+    let faults = tiller.diagnose().into_iter().chain(refusal);
+    Vec::from_iter(faults.map(|it| Finding::broken(it.cause, it.remedy)))
 }
 
 fn rights(scope: &Scope, tiller: &Installed) -> Result<Option<Finding>> {
@@ -95,65 +85,4 @@ fn rights(scope: &Scope, tiller: &Installed) -> Result<Option<Finding>> {
             "that takes a user who may create subjectaccessreviews",
         )),
     })
-}
-
-fn risks(tiller: &Installed) -> Vec<Finding> {
-    let home = &tiller.namespace;
-    let mut found = Vec::new();
-    let mut warn = |text: String, remedy: String| found.push(Finding::warning(text, remedy));
-    if let Some(who) = tiller.open_to() {
-        let without = if tiller.tls {
-            "a client certificate"
-        } else {
-            "TLS"
-        };
-        warn(
-            format!("{who} can reach Tiller in {home} without {without}, and use its rights"),
-            apply_with(
-                "`listen` localhost and no `host_network`, or with `tls` and a `ca_certificate`",
-            ),
-        );
-    }
-    if tiller.service_account == "default" {
-        warn(
-            format!(
-                "Tiller in {home} runs as `default`, as does every pod there that names no account"
-            ),
-            apply_with("`service_account` and `rbac`"),
-        );
-    }
-    if image::is_gone(&tiller.image) && tiller.ready {
-        warn(
-            format!(
-                "{} can no longer be pulled, so Tiller in {home} will not start on another node",
-                tiller.image
-            ),
-            image::moved_hint(&tiller.image),
-        );
-    }
-    if let Some(version) = tiller.version.as_ref().filter(|it| **it < LAST_VERSION) {
-        warn(
-            format!("Tiller {version} in {home} is older than the last release, {LAST_VERSION}"),
-            apply_with(&format!("`version` {LAST_VERSION}")),
-        );
-    }
-    if tiller.storage == Storage::Memory {
-        warn(
-            format!(
-                "Tiller in {home} keeps its releases in memory, and forgets them when it restarts"
-            ),
-            "install them again under a Tiller with configmap or secret storage".to_owned(),
-        );
-    }
-    if tiller.ready && !tiller.is_rolled_out() {
-        warn(
-            format!("the last change to Tiller in {home} has not rolled out"),
-            "`tillerman tiller apply` waits for it, and says what holds it up".to_owned(),
-        );
-    }
-    found
-}
-
-fn apply_with(fields: &str) -> String {
-    format!("run `tillerman tiller apply` for that namespace with {fields}")
 }

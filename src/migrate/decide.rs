@@ -263,9 +263,13 @@ fn left_behind(request: &Request, observed: &Observed) -> Option<String> {
     let fate = match (&request.backup, request.cleanup) {
         (Some(_), _) => "the backup has all of them",
         (None, true) => "with no `backup`, cleanup deletes them for good",
+        (None, false) if history.elsewhere > 0 => "set `backup` to keep them",
         (None, false) => "raise `max_history`, or set `backup`, to keep them",
     };
-    let count = text::count(older, "old revision");
+    let mut count = text::count(older, "old revision");
+    if history.elsewhere > 0 {
+        count += &format!(", {} of them in another namespace", history.elsewhere);
+    }
     (older > 0).then(|| format!("the copy leaves out {count}; {fate}"))
 }
 

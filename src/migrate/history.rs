@@ -23,6 +23,8 @@ pub struct History {
     pub copies: Vec<Record>,
     /// Of every revision, copied or not.
     pub origins: BTreeMap<u32, Origin>,
+    /// How many revisions were in another namespace, and so cannot be copied.
+    pub elsewhere: usize,
     /// The APIs that were replaced in the last revision and in the deployed one.
     pub removed: Vec<Removed>,
     /// Revisions whose manifests stay as they are since they cannot be mapped, and why.
@@ -48,6 +50,7 @@ impl Selection {
         self.decided |= matches!(record.status, Status::Deployed | Status::Uninstalled);
         // Helm 2 lets a deleted name be used again in another namespace.
         let is_at_home = record.namespace == history.newest.namespace;
+        history.elsewhere += usize::from(!is_at_home);
         if is_at_home && (is_live || history.copies.len() < self.most) {
             history.copies.push(settled(record.as_helm3(), is_live));
         }

@@ -12,4 +12,4 @@ mod validate;
 
 pub use answer::{Action, Answer, Verb};
 pub use common::{Common, ExecPlugin, IfUnreachable, Kubernetes, Origin};
-pub use scalars::{Seconds, check_name, check_namespace};
+pub use scalars::{Seconds, check_name, check_namespace, either};

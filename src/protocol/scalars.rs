@@ -117,6 +117,19 @@ fn is_label(text: &str) -> bool {
     !text.is_empty() && text.chars().all(allowed) && !text.starts_with('-') && !text.ends_with('-')
 }
 
+/// The value of a field that has two names.
+pub fn either<T: PartialEq>(
+    [(name, first), (alias, second)]: [(&str, Option<T>); 2],
+) -> Result<Option<T>> {
+    match (first, second) {
+        (Some(first), Some(second)) if first != second => Err(refusal(
+            format!("`{name}` and `{alias}` are two names for one field, and they differ"),
+            format!("keep only `{name}`"),
+        )),
+        (first, second) => Ok(first.or(second)),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -23,6 +23,9 @@ pub fn apply(cluster: &Cluster, choices: &Choices, common: &Common) -> Result<An
     let mut decision = decide(choices, &observed)?;
     refuse_obstacles(&observed)?;
     let mut answer = report::decision(&decision, common);
+    for widening in &decision.widenings {
+        progress::say(format!("warning: {widening}"));
+    }
     let only_waits = decision.steps.is_empty() && observed.found.state.is_some();
 
     // Each object is written once, so that a webhook which undoes the write cannot keep us here.
@@ -36,10 +39,11 @@ pub fn apply(cluster: &Cluster, choices: &Choices, common: &Common) -> Result<An
         observed = Observed::read(cluster, choices)?;
         decision = decide(choices, &observed)?;
     }
-    answer.warnings.extend(decision.steps.iter().map(|step| {
-        let line = step.line(false);
-        format!("the cluster did not keep this change, so plans will show it again: {line}")
-    }));
+    answer
+        .warnings
+        .extend(decision.steps.iter().map(|Step { id, .. }| {
+            format!("the cluster did not keep the change to {id}, so plans will show it again")
+        }));
 
     if choices.wait {
         observed.found.tiller = Some(wait::until_ready(cluster, &choices.namespace)?);
@@ -51,7 +55,7 @@ pub fn apply(cluster: &Cluster, choices: &Choices, common: &Common) -> Result<An
     let mut state = claim(&observed, &decision, common);
     state.objects = observed.wanted.ids().cloned().collect();
     state.deployment = decision.deployment;
-    state.digest = Some(observed.wanted.digest());
+    state.digest = Some(observed.wanted.digest.clone());
     state.finished_once = true;
     state.change = common.change.clone().or(state.change);
     store(cluster, &observed, &state)?;
@@ -66,6 +70,12 @@ fn refuse_obstacles(observed: &Observed) -> Result<()> {
         return Err(failure(
             format!("cannot manage {id}: {cause}"),
             "grant this user that permission, or choose an `rbac` that it may give",
+        ));
+    }
+    if let Some(id) = decide::lost_secret(observed) {
+        return Err(failure(
+            format!("{id} is missing, and this request has no `tls` to make it from"),
+            "apply the Terraform configuration that owns this Tiller, or give `tls`",
         ));
     }
     if let Some(id) = decide::vanishing(observed).next() {
@@ -111,16 +121,21 @@ fn round(
     Ok(stored || !namespaces.is_empty() || !steps.is_empty())
 }
 
-/// The stored state, widened by all that this apply may write.
+/// The stored state, with all that this apply may write. Once nothing is left to write, no more.
 fn claim(observed: &Observed, decision: &Decision, common: &Common) -> State {
     let mut state = observed.found.state.clone().unwrap_or_default();
+    state.deployment = observed.claimed();
+    if decision.steps.is_empty() {
+        state.objects.clear();
+        state.deployment.take();
+    }
+    state.users.clone_from(&observed.wanted.users);
     state.owner = common.owner.clone().or(state.owner);
     state.inherited.clone_from(&observed.wanted.inherited);
     state.objects.extend(observed.wanted.ids().cloned());
     state
         .digest
-        .take_if(|digest| *digest != observed.wanted.digest());
-    state.deployment = observed.claimed();
+        .take_if(|digest| *digest != observed.wanted.digest);
     merge(&mut state.deployment, &decision.deployment);
     state
 }

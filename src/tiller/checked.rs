@@ -2,10 +2,11 @@
 
 use super::installed::image;
 use super::spec::{self, Listen, Rbac, Request, Resources, Toleration};
+use super::users::Subject;
 use crate::base::error::refusal;
 use crate::base::secret::{self, Secret};
 use crate::kube::Backend;
-use crate::protocol::{check_name, check_namespace, defaults};
+use crate::protocol::{check_name, check_namespace, defaults, either};
 use anyhow::Result;
 use semver::Version;
 use serde_json::Value;
@@ -15,11 +16,14 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Debug, Default)]
 pub struct Choices {
     pub namespace: String,
+    /// Whether it is an owner's. A module's plan is, although it cannot name the owner yet.
+    pub has_owner: bool,
     pub service_account: Option<String>,
     pub image: Option<Image>,
     pub allow_downgrade: bool,
     pub rbac: Option<Rbac>,
     pub namespaces: BTreeSet<String>,
+    pub users: Option<BTreeSet<Subject>>,
     pub listen: Option<Listen>,
     pub storage: Option<Backend>,
     pub max_history: Option<u32>,
@@ -74,8 +78,15 @@ impl Choices {
                 "set `rbac` to `namespaced`, or leave `namespaces` out",
             ));
         }
+        let (common, namespace) = (&request.common, namespace(request)?);
+        let users = request.users.as_ref().map(|users| {
+            let subjects = users.iter().map(|user| Subject::check(user, &namespace));
+            subjects.collect::<Result<_>>()
+        });
         Ok(Self {
-            namespace: namespace(request)?,
+            namespace,
+            has_owner: common.owner.is_some() || common.module_version.is_some(),
+            users: users.transpose()?,
             service_account: request.service_account.clone(),
             image: chosen_image(request)?,
             allow_downgrade: request.allow_downgrade,
@@ -96,21 +107,17 @@ impl Choices {
     }
 }
 
-/// A field that has two names.
-fn either<'a>(name: &str, given: [&'a Option<String>; 2]) -> Result<Option<&'a str>> {
-    match given {
-        [Some(one), Some(other)] if one != other => Err(refusal(
-            format!("`{name}` and `tiller_{name}` are one field, and they differ"),
-            "give only one of them",
-        )),
-        [one, other] => Ok(one.as_deref().or(other.as_deref())),
-    }
-}
-
 fn chosen_image(request: &Request) -> Result<Option<Image>> {
-    let version = either("version", [&request.version, &request.tiller_version])?;
+    let version = either([
+        ("version", request.version.as_deref()),
+        ("tiller_version", request.tiller_version.as_deref()),
+    ])?;
     let version = version.map(tiller_version).transpose()?;
-    let Some(reference) = either("image", [&request.image, &request.tiller_image])? else {
+    let reference = either([
+        ("image", request.image.as_deref()),
+        ("tiller_image", request.tiller_image.as_deref()),
+    ])?;
+    let Some(reference) = reference else {
         return Ok(version.map(Image::OfVersion));
     };
     if reference.is_empty() || reference.contains(char::is_whitespace) {

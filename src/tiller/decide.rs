@@ -1,12 +1,12 @@
 //! From what was observed to what must be done. Pure, and shared by plan and apply.
 
 use super::checked::Choices;
-use super::guards;
 use super::installed::{Account, image};
 use super::objects::{Id, Kind};
 use super::observe::{Observed, Seen};
 use super::spec::Rbac;
-use super::steps::{self, Step};
+use super::steps::{self, Kept, Step};
+use super::{exposure, guards};
 use crate::base::text::some_of;
 use crate::manifest::object;
 use crate::protocol::Action;
@@ -17,6 +17,9 @@ pub struct Decision {
     pub action: Action,
     pub reason: String,
     pub steps: Vec<Step>,
+    pub kept: Vec<Kept>,
+    /// How it gives Tiller more rights, or lets more people use them.
+    pub widenings: Vec<String>,
     /// The fields that the Deployment is to have.
     pub deployment: Value,
     pub warnings: Vec<String>,
@@ -29,6 +32,8 @@ pub fn decide(choices: &Choices, observed: &Observed) -> Result<Decision> {
     Ok(Decision {
         action,
         reason,
+        kept: steps::left_behind(observed, &steps),
+        widenings: exposure::widenings(observed, &steps),
         steps,
         deployment,
         warnings: warnings(choices, observed),
@@ -46,7 +51,7 @@ fn classify(choices: &Choices, observed: &Observed, steps: &[Step]) -> (Action, 
             format!("the Tiller in {home} is taken over"),
         ),
         Some(_) if steps.is_empty() && tiller.is_rolled_out() => {
-            return (Action::None, format!("Tiller in {home} is in step"));
+            return (Action::None, format!("Tiller in {home} is in sync"));
         }
         Some(_) if steps.is_empty() => {
             let action = if choices.wait {
@@ -56,14 +61,14 @@ fn classify(choices: &Choices, observed: &Observed, steps: &[Step]) -> (Action, 
             };
             return (
                 action,
-                format!("Tiller in {home} is in step, but not ready"),
+                format!("Tiller in {home} is in sync, but not ready"),
             );
         }
         Some(state) if state.digest.is_none() => (
             Action::Upgrade,
             "an earlier apply did not finish".to_owned(),
         ),
-        Some(state) if state.digest != Some(observed.wanted.digest()) => {
+        Some(state) if state.digest.as_ref() != Some(&observed.wanted.digest) => {
             (Action::Upgrade, "Tiller's settings change".to_owned())
         }
         Some(_) => (Action::Repair, damage(steps)),
@@ -108,6 +113,12 @@ pub fn hidden(observed: &Observed) -> impl Iterator<Item = (&Id, &str)> {
     })
 }
 
+/// The TLS Secret, if it is gone and the request has no key to make it from.
+pub fn lost_secret(observed: &Observed) -> Option<&Id> {
+    let kept = observed.wanted.kept_secret.as_ref();
+    kept.filter(|id| matches!(observed.seen(id), Seen::Absent))
+}
+
 /// The wanted objects that have been deleted, and are not gone yet.
 pub fn vanishing(observed: &Observed) -> impl Iterator<Item = &Id> {
     observed.objects.iter().filter_map(|(id, seen)| {
@@ -121,8 +132,14 @@ fn warnings(choices: &Choices, observed: &Observed) -> Vec<String> {
     let (home, account) = (&wanted.namespace, &wanted.service_account);
     let unchecked = hidden(observed).map(|(id, cause)| format!("{id} is not checked: {cause}"));
     let mut warnings: Vec<String> = unchecked.collect();
+    warnings.extend(lost_secret(observed).map(|id| format!("{id} is missing")));
     warnings.extend(vanishing(observed).map(|id| format!("{id} is being deleted")));
     warnings.extend(guards::storage_warning(observed));
+    if observed.wanted.digest_by_itself.is_some() {
+        warnings.push(format!(
+            "Tiller in {home} has an owner and this request has none, so the fields that it leaves out stay as the owner set them. The owner's next apply undoes any other change"
+        ));
+    }
     if image::is_gone(&wanted.image) {
         let remedy = image::moved_hint(&wanted.image);
         warnings.push(format!(

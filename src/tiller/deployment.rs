@@ -70,13 +70,29 @@ pub fn inherited_spec(live: &Value) -> Value {
     spec
 }
 
-pub fn render(choices: &Choices, base: &Value) -> Result<Value> {
-    let mut deployment = json!({
+pub fn with_spec(namespace: &str, spec: &Value) -> Value {
+    json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
-        "metadata": {"name": NAME, "namespace": choices.namespace, "labels": labels()},
-        "spec": base,
-    });
+        "metadata": {"name": NAME, "namespace": namespace, "labels": labels()},
+        "spec": spec,
+    })
+}
+
+/// What an apply stored, without the stamps, which every apply works out anew.
+pub fn unstamped(stored: &Value) -> Value {
+    let mut deployment = stored.clone();
+    if let Some(metadata) = deployment.pointer_mut("/spec/template/metadata") {
+        let mut annotations = metadata["annotations"].clone();
+        let stamps = json!({ACCOUNT_STAMP: null, CERTIFICATE_STAMP: null});
+        merge(&mut annotations, &stamps);
+        replace(metadata, "annotations", annotations);
+    }
+    deployment
+}
+
+pub fn render(choices: &Choices, base: &Value) -> Result<Value> {
+    let mut deployment = base.clone();
     merge(
         &mut deployment,
         &json!({"spec": {"template": {"metadata": {"labels": labels()}}}}),

@@ -4,65 +4,106 @@ use super::act::perform;
 use super::objects::{self, Id, Kind};
 use super::observe::{self, Found, Seen};
 use super::releases::Releases;
-use super::steps::Step;
-use super::wait;
-use crate::base::error::failure;
+use super::spec::Request;
+use super::steps::{Kept, Step};
+use super::{report, state, wait};
+use crate::base::error::{self, failure};
 use crate::base::text::{count, some_of};
-use crate::kube::{Cluster, Resource};
-use crate::manifest::diff::{Diff, Redaction};
-use crate::protocol::{Action, Answer};
+use crate::kube::Cluster;
+use crate::protocol::{Action, Answer, change};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 
-pub fn destroy(cluster: &Cluster, home: &str, owner: Option<&str>, force: bool) -> Result<Answer> {
-    let found = Found::read(cluster, home)?;
-    if let Some(whose) = owner.and_then(|owner| other_owner(&found, owner)) {
-        let words = format!("Tiller in {home} is left alone, since it has {whose}");
-        return Ok(Answer::new(Action::None, &words).warn(words));
-    }
-    let objects = observe::belongings(cluster, home, &found, BTreeSet::new())?;
-    let steps = removals(home, &found, &objects)?;
-    if steps.is_empty() && found.note.is_none() {
-        let reason = format!("there is no Tiller in {home}");
-        return Ok(Answer::new(Action::None, reason));
-    }
-    let mut answer = Answer::new(Action::Uninstall, format!("Tiller in {home} is removed"));
-    if force {
-        answer.reason.push_str("; any release records stay");
-    } else {
-        refuse_while_releases_remain(home, &found, &Releases::read(cluster, home)?)?;
-    }
-    for step in &steps {
-        perform(cluster, step)?;
-        answer.diff.push(step.line(false));
-    }
-    wait::until_gone(cluster, &steps)?;
-    // Last, so that a destroy which stops halfway still knows its owner and its objects.
-    if let Some(note) = &found.note {
-        cluster.delete(&Resource::CONFIG_MAP, note)?;
-    }
-    Ok(answer)
+/// What a destroy is to do.
+struct Removal {
+    answer: Answer,
+    found: Found,
+    steps: Vec<Step>,
+    /// Last of all, so that a destroy which stops halfway still knows its owner and its objects.
+    note: Option<Step>,
+    /// Why it may not go ahead yet.
+    obstacle: Option<anyhow::Error>,
 }
 
-/// Its releases are not looked at: the same apply may uninstall them first.
-pub fn plan(cluster: &Cluster, home: &str) -> Result<Answer> {
-    let found = Found::read(cluster, home)?;
-    let objects = observe::belongings(cluster, home, &found, BTreeSet::new())?;
-    let steps = removals(home, &found, &objects)?;
-    let mut diff = Diff::new("");
-    steps
-        .iter()
-        .flat_map(|step| &step.live)
-        .for_each(|live| diff.delete(live));
-    if diff.is_empty() {
-        return Ok(Answer::new(
-            Action::None,
-            format!("there is no Tiller in {home}"),
-        ));
+/// Releases that remain are only a warning, since the same run of Terraform may remove them first.
+pub fn plan(cluster: &Cluster, home: &str, request: &Request) -> Result<Answer> {
+    let removal = Removal::read(cluster, home, request)?;
+    let mut answer = removal.answer;
+    answer
+        .warnings
+        .extend(removal.obstacle.iter().map(error::cause));
+    answer.change = match answer.changed() {
+        true => change::fresh()?,
+        false => report::token(&removal.found),
+    };
+    Ok(report::with_facts(answer, removal.found.tiller.as_ref()))
+}
+
+pub fn destroy(cluster: &Cluster, home: &str, request: &Request) -> Result<Answer> {
+    let removal = Removal::read(cluster, home, request)?;
+    if let Some(obstacle) = removal.obstacle {
+        return Err(obstacle);
     }
-    let mut answer = Answer::new(Action::Uninstall, "Tiller is removed; release records stay");
-    answer.describe("", &diff, &Redaction::default());
-    Ok(answer)
+    let remove = |steps: &[Step]| {
+        steps.iter().try_for_each(|step| perform(cluster, step))?;
+        wait::until_gone(cluster, steps)
+    };
+    remove(&removal.steps)?;
+    if let Some(tiller) = removal.found.tiller.filter(|_| removal.answer.changed()) {
+        wait::until_stopped(cluster, &tiller)?;
+    }
+    remove(removal.note.as_slice())?;
+    Ok(removal.answer)
+}
+
+impl Removal {
+    fn read(cluster: &Cluster, home: &str, request: &Request) -> Result<Self> {
+        let found = Found::read(cluster, home)?;
+        let owner = request.common.owner.as_deref();
+        if let Some(whose) = owner.and_then(|owner| other_owner(&found, owner)) {
+            let words = format!("Tiller in {home} is left alone, since it has {whose}");
+            let answer = Answer::new(Action::None, &words).warn(words);
+            return Ok(Self::nothing(answer, found));
+        }
+        let objects = observe::resources(cluster, home, &found, BTreeSet::new())?;
+        let mut steps = removals(home, &found, &objects)?;
+        if steps.is_empty() && found.note.is_none() {
+            let answer = Answer::new(Action::None, format!("there is no Tiller in {home}"));
+            return Ok(Self::nothing(answer, found));
+        }
+        let releases = Releases::read(cluster, home)?;
+        let mut kept = Kept::among(objects.iter(), &steps);
+        kept.extend(releases.newest_records().iter().map(|record| Kept {
+            object: record.clone(),
+            why: "the release stays, with all its records",
+        }));
+        let note = Id::new(Kind::ConfigMap, Some(home), state::NAME);
+        steps.extend(found.note.iter().map(|live| Step::delete(&note, live)));
+
+        let mut answer = Answer::new(Action::Uninstall, format!("Tiller in {home} is removed"));
+        if request.force_destroy {
+            answer.reason.push_str("; any release records stay");
+        }
+        report::describe(&mut answer, &steps, &kept, &request.common);
+        let obstacle = refuse_while_releases_remain(home, &found, &releases).err();
+        Ok(Self {
+            answer,
+            note: steps.pop_if(|step| step.id == note),
+            steps,
+            found,
+            obstacle: obstacle.filter(|_| !request.force_destroy),
+        })
+    }
+
+    fn nothing(answer: Answer, found: Found) -> Self {
+        Self {
+            answer,
+            found,
+            steps: Vec::new(),
+            note: None,
+            obstacle: None,
+        }
+    }
 }
 
 /// With neither a Tiller nor a note, what is left over is nobody's.
@@ -110,7 +151,7 @@ fn refuse_while_releases_remain(home: &str, found: &Found, releases: &Releases) 
         }
     };
     Err(failure(
-        format!("Tiller in {home} is not removed, since {cause}"),
+        format!("Tiller in {home} cannot be removed while {cause}"),
         "destroy or migrate them first, or set `force_destroy`, which leaves their records and objects",
     ))
 }

@@ -1,10 +1,13 @@
 //! Tiller, with its account, rights, certificate and Service.
 
 mod act;
+mod baseline;
 mod checked;
 mod decide;
 mod deployment;
 mod destroy;
+pub mod diagnosis;
+mod exposure;
 mod flags;
 mod guards;
 pub mod installed;
@@ -17,6 +20,7 @@ pub mod rights;
 mod spec;
 pub mod state;
 mod steps;
+mod users;
 mod wait;
 mod wanted;
 
@@ -31,9 +35,9 @@ use observe::{Found, Observed};
 pub fn run(verb: Verb, request: Request) -> Result<Answer> {
     let (common, home) = (&request.common, &checked::namespace(&request)?);
     let answer = match verb {
-        Verb::Plan if common.plan_destroy => {
-            session::run(verb, common, |cluster| destroy::plan(cluster, home))
-        }
+        Verb::Plan if common.plan_destroy => session::run(verb, common, |cluster| {
+            destroy::plan(cluster, home, &request)
+        }),
         Verb::Plan => {
             let choices = Choices::check(&request)?;
             session::run(verb, common, |cluster| plan(cluster, &choices, common))
@@ -46,12 +50,7 @@ pub fn run(verb: Verb, request: Request) -> Result<Answer> {
         }
         Verb::Status => session::run(verb, common, |cluster| status(cluster, home)),
         Verb::Destroy => session::run(verb, common, |cluster| {
-            destroy::destroy(
-                cluster,
-                home,
-                common.owner.as_deref(),
-                request.force_destroy,
-            )
+            destroy::destroy(cluster, home, &request)
         }),
     };
     Ok(report::complete(answer?, home))
@@ -61,9 +60,12 @@ pub fn run(verb: Verb, request: Request) -> Result<Answer> {
 fn plan(cluster: &Cluster, choices: &Choices, common: &Common) -> Result<Answer> {
     let observed = Observed::read(cluster, choices)?;
     let mut answer = report::decision(&decide::decide(choices, &observed)?, common);
-    answer.change = match answer.changed() {
-        true => change::fresh()?,
-        false => report::token(&observed.found),
+    let stored = report::token(&observed.found);
+    answer.change = match &observed.wanted.digest_by_itself {
+        _ if answer.changed() => change::fresh()?,
+        // A `null_resource` plans without its owner, and must be triggered when it drops a field.
+        Some(digest) => change::derived([&stored, digest]),
+        None => stored,
     };
     let ready = observed.found.tiller.iter().any(|it| it.is_rolled_out());
     Ok(report::with_facts(answer, Some(&observed.wanted.tiller)).with("ready", ready))

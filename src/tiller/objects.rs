@@ -2,12 +2,14 @@
 
 use super::checked::Tls;
 use super::deployment::{self, PORT, TLS_SECRET};
-use super::installed::NAME;
+use super::installed::{Installed, NAME};
 use super::merge::{fresh, merge};
+use super::users::{self, Subject};
 use crate::kube::Resource;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::fmt;
 
 /// Marks what tillerman created, and so may delete. Its value is Tiller's namespace.
@@ -18,6 +20,7 @@ const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Kind {
     Namespace,
+    ConfigMap,
     ServiceAccount,
     Role,
     RoleBinding,
@@ -31,6 +34,7 @@ impl Kind {
     pub fn resource(self) -> Resource {
         match self {
             Self::Namespace => Resource::NAMESPACE,
+            Self::ConfigMap => Resource::CONFIG_MAP,
             Self::ServiceAccount => Resource::SERVICE_ACCOUNT,
             Self::Role => Resource::ROLE,
             Self::RoleBinding => Resource::ROLE_BINDING,
@@ -88,6 +92,11 @@ impl Id {
         Self::new(Kind::Secret, Some(tiller), TLS_SECRET)
     }
 
+    /// The Role or the RoleBinding of `users`.
+    pub fn of_users(kind: Kind, tiller: &str) -> Self {
+        Self::new(kind, Some(tiller), "tillerman-users")
+    }
+
     /// A role or a binding. Its name holds Tiller's namespace, so that several Tillers can have one.
     pub fn grant(kind: Kind, namespace: Option<&str>, tiller: &str) -> Self {
         Self::new(kind, namespace, &format!("tillerman-tiller-{tiller}"))
@@ -137,26 +146,42 @@ pub fn account(tiller: &str, name: &str) -> Object {
 
 pub fn cluster_admin(tiller: &str, account: &str) -> Object {
     let id = Id::grant(Kind::ClusterRoleBinding, None, tiller);
-    binding(id, ("ClusterRole", "cluster-admin"), tiller, account)
+    let role = ("ClusterRole", "cluster-admin");
+    binding(id, role, tiller, only_account(tiller, account))
 }
 
 /// Every right within one namespace.
 pub fn namespace_admin(namespace: &str, tiller: &str, account: &str) -> [Object; 2] {
-    let [role_id, binding_id] =
-        [Kind::Role, Kind::RoleBinding].map(|kind| Id::grant(kind, Some(namespace), tiller));
-    let binding = binding(binding_id, ("Role", &role_id.name), tiller, account);
-    let role = json!({
-        "metadata": {"labels": {MADE_FOR: tiller}},
-        "rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}],
-    });
-    [Object::new(role_id, role), binding]
+    let id = Id::grant(Kind::Role, Some(namespace), tiller);
+    let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+    bound_role(id, tiller, rules, only_account(tiller, account))
 }
 
-fn binding(id: Id, (kind, role): (&str, &str), tiller: &str, account: &str) -> Object {
+pub fn access(tiller: &Installed, subjects: &BTreeSet<Subject>) -> [Object; 2] {
+    let (home, subjects) = (&tiller.namespace, subjects.iter().map(Subject::to_json));
+    let id = Id::of_users(Kind::Role, home);
+    bound_role(id, home, users::rules(tiller), subjects.collect())
+}
+
+fn only_account(tiller: &str, account: &str) -> Value {
+    json!([{"kind": "ServiceAccount", "namespace": tiller, "name": account}])
+}
+
+fn bound_role(id: Id, tiller: &str, rules: Value, subjects: Value) -> [Object; 2] {
+    let binding_id = Id {
+        kind: Kind::RoleBinding,
+        ..id.clone()
+    };
+    let binding = binding(binding_id, ("Role", &id.name), tiller, subjects);
+    let role = json!({"metadata": {"labels": {MADE_FOR: tiller}}, "rules": rules});
+    [Object::new(id, role), binding]
+}
+
+fn binding(id: Id, (kind, role): (&str, &str), tiller: &str, subjects: Value) -> Object {
     let manifest = json!({
         "metadata": {"labels": {MADE_FOR: tiller}},
         "roleRef": {"apiGroup": RBAC_GROUP, "kind": kind, "name": role},
-        "subjects": [{"kind": "ServiceAccount", "namespace": tiller, "name": account}],
+        "subjects": subjects,
     });
     Object::new(id, manifest)
 }

@@ -83,18 +83,18 @@ impl Observed {
         let home = &choices.namespace;
         let mut found = Found::read(cluster, home)?;
         let takes_over = found.state.is_none() && found.tiller.is_some();
-        let inherits = takes_over || found.state.iter().any(|it| it.inherited.is_some());
         if takes_over {
             found.has_service = look(cluster, &Id::service(home))?.present().is_some();
         }
-        if inherits || choices.rbac == Some(Rbac::Namespaced) {
+        if found.tiller.is_some() || found.state.is_some() || choices.rbac == Some(Rbac::Namespaced)
+        {
             let all = cluster.list(&Resource::CLUSTER_ROLE_BINDING, None, &Query::default());
             found.admin_bindings = unless_forbidden(all)?.unwrap_or_default();
             found.admin_bindings.retain(rights::is_to_cluster_admin);
         }
         let wanted = Wanted::resolve(choices, &found)?;
         hide_database_password(&wanted.tiller);
-        let objects = belongings(cluster, home, &found, wanted.ids().cloned().collect())?;
+        let objects = resources(cluster, home, &found, wanted.ids().cloned().collect())?;
         let mut running = found.tiller.iter();
         let same_storage = running.any(|it| it.storage == wanted.tiller.storage);
         Ok(Self {
@@ -122,7 +122,7 @@ impl Observed {
 
 /// The objects in `ids`, and all others that may be this Tiller's. The stored list serves a user
 /// who may not search the cluster; the search serves when that list has been lost.
-pub fn belongings(
+pub fn resources(
     cluster: &Cluster,
     home: &str,
     found: &Found,

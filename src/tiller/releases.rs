@@ -5,10 +5,15 @@ use crate::helm::records::store::{Entry, Store};
 use crate::helm::records::{Backend, Format, Status};
 use crate::kube::{Cluster, unless_forbidden};
 use anyhow::Result;
+use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// A storage that cannot be read has no entry.
-pub struct Releases(BTreeMap<Backend, BTreeSet<String>>);
+pub struct Releases {
+    /// A storage that cannot be read has no entry.
+    names: BTreeMap<Backend, BTreeSet<String>>,
+    /// The newest record of each, without its content.
+    newest: Vec<Value>,
+}
 
 /// Whether a release with this newest revision is neither deleted nor migrated.
 fn needs_tiller(newest: &Entry) -> bool {
@@ -17,7 +22,7 @@ fn needs_tiller(newest: &Entry) -> bool {
 
 impl Releases {
     pub fn read(cluster: &Cluster, home: &str) -> Result<Self> {
-        let mut kept = BTreeMap::new();
+        let (mut names, mut newest) = (BTreeMap::new(), Vec::new());
         for backend in Backend::BOTH {
             let store = Store {
                 format: Format::Helm2,
@@ -26,26 +31,35 @@ impl Releases {
             };
             if let Some(mut histories) = unless_forbidden(store.histories(cluster, None))? {
                 histories.retain(|_, history| history.last().is_some_and(needs_tiller));
-                kept.insert(backend, histories.into_keys().collect());
+                let resource = backend.resource();
+                newest.extend(histories.values().filter_map(|it| it.last()).map(|entry| {
+                    let metadata = &entry.object["metadata"];
+                    json!({"apiVersion": "v1", "kind": resource.kind, "metadata": metadata})
+                }));
+                names.insert(backend, histories.into_keys().collect());
             }
         }
-        Ok(Self(kept))
+        Ok(Self { names, newest })
     }
 
     pub fn kept_in(&self, storage: &Storage) -> Option<&BTreeSet<String>> {
-        self.0.get(&storage.backend()?)
+        self.names.get(&storage.backend()?)
     }
 
     /// Another storage that has releases, and their names.
     pub fn elsewhere_than(&self, storage: &Storage) -> Option<(Storage, &BTreeSet<String>)> {
         let mut all = self
-            .0
+            .names
             .iter()
             .map(|(other, names)| (Storage::Objects(*other), names));
         all.find(|(other, names)| other != storage && !names.is_empty())
     }
 
+    pub fn newest_records(&self) -> &[Value] {
+        &self.newest
+    }
+
     pub fn all(&self) -> BTreeSet<&String> {
-        self.0.values().flatten().collect()
+        self.names.values().flatten().collect()
     }
 }

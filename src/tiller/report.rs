@@ -3,15 +3,43 @@
 use super::decide::Decision;
 use super::installed::Installed;
 use super::observe::Found;
+use super::steps::{Kept, Step};
+use crate::manifest::diff::{Diff, Redaction};
 use crate::manifest::object;
 use crate::protocol::{Answer, Common, change};
 
 pub fn decision(decision: &Decision, common: &Common) -> Answer {
-    let mut answer = Answer::new(decision.action, &decision.reason);
-    let steps = decision.steps.iter();
-    answer.diff = steps.map(|step| step.line(common.show_values)).collect();
-    answer.warnings.clone_from(&decision.warnings);
+    let reasons = [
+        &decision.widenings[..],
+        std::slice::from_ref(&decision.reason),
+    ];
+    let mut answer = Answer::new(decision.action, reasons.concat().join("; "));
+    answer.warnings = [&decision.widenings[..], &decision.warnings].concat();
+    describe(&mut answer, &decision.steps, &decision.kept, common);
     answer
+}
+
+/// Lists each object that is written, deleted or kept.
+pub fn describe(answer: &mut Answer, steps: &[Step], kept: &[Kept], common: &Common) {
+    let mut diff = Diff::new("");
+    for step in steps {
+        match (&step.live, &step.next) {
+            (None, Some(next)) => diff.create(next),
+            (Some(live), Some(next)) => diff.update(live, next),
+            (Some(live), None) => diff.delete(live),
+            (None, None) => {}
+        }
+    }
+    for Kept { object, why } in kept {
+        diff.keep(object, *why);
+    }
+    let redaction = Redaction {
+        show_values: common.show_values,
+        ..Redaction::default()
+    };
+    if !diff.is_empty() {
+        answer.describe("", &diff, &redaction);
+    }
 }
 
 /// The token for when there is nothing to do.

@@ -36,6 +36,8 @@ pub struct Request {
     /// With `rbac = "namespaced"`, where Tiller may work besides its own namespace. Created if missing.
     #[serde(default)]
     pub namespaces: Vec<String>,
+    /// The users, groups and accounts who get just the rights to reach Tiller and read its records. A plain text is a user's name.
+    pub users: Option<Vec<User>>,
     /// `localhost` has no Service, and is reached only by port-forward. Default: `localhost`.
     pub listen: Option<Listen>,
     /// Where Tiller keeps its records. A switch that would hide releases is refused. Default: `configmap`.
@@ -76,6 +78,33 @@ pub enum Rbac {
 pub enum Listen {
     Localhost,
     Cluster,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum User {
+    Name(String),
+    Subject(SubjectFields),
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct SubjectFields {
+    /// Default: `User`.
+    pub kind: Option<SubjectKind>,
+    /// The name, as the API server knows it.
+    pub name: String,
+    /// The namespace of a `ServiceAccount`. Default: Tiller's.
+    pub namespace: Option<String>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub enum SubjectKind {
+    User,
+    Group,
+    ServiceAccount,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -3,6 +3,7 @@
 
 use super::objects::Id;
 use super::spec::Rbac;
+use super::users::Subject;
 use crate::helm::records::versioned;
 use crate::manifest::object;
 use anyhow::Result;
@@ -29,6 +30,9 @@ pub struct State {
     /// Whether any apply has finished.
     #[serde(default)]
     pub finished_once: bool,
+    /// The last apply's `users`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub users: BTreeSet<Subject>,
 }
 
 /// What a Tiller had when it was taken over.

@@ -8,7 +8,7 @@ use super::objects::{self, Id, Kind, MADE_FOR, Object};
 use super::observe::{Observed, Seen};
 use crate::base::digest::Digest;
 use crate::manifest::compare::compare;
-use crate::manifest::{Document, changes, object};
+use crate::manifest::object;
 use serde_json::{Value, json};
 
 pub struct Step {
@@ -17,6 +17,31 @@ pub struct Step {
     pub live: Option<Value>,
     /// `None` to delete it.
     pub next: Option<Value>,
+}
+
+/// An object that stays, although Tiller no longer uses it.
+pub struct Kept {
+    pub object: Value,
+    pub why: &'static str,
+}
+
+impl Kept {
+    /// Those of `objects` that are there, and that no step touches.
+    pub fn among<'a>(
+        objects: impl Iterator<Item = (&'a Id, &'a Seen)>,
+        steps: &[Step],
+    ) -> Vec<Self> {
+        let untouched = objects.filter(|(id, _)| steps.iter().all(|step| step.id != **id));
+        Vec::from_iter(untouched.filter_map(|(id, seen)| {
+            let object = seen.present()?.clone();
+            let why = match id.kind {
+                Kind::Namespace => "a namespace is never deleted",
+                _ if object::label(&object, MADE_FOR).is_some() => "it is still in use",
+                _ => "tillerman did not make it",
+            };
+            Some(Self { object, why })
+        }))
+    }
 }
 
 impl Step {
@@ -28,19 +53,6 @@ impl Step {
         }
     }
 
-    /// A line of the diff.
-    pub fn line(&self, show_values: bool) -> String {
-        let document = |object: &Option<Value>| {
-            Vec::from_iter(object.clone().map(|object| Document {
-                source: None,
-                object,
-            }))
-        };
-        let found = changes::between(&document(&self.live), &document(&self.next), "");
-        let line = found.first().map(|change| change.line(show_values));
-        line.unwrap_or_else(|| format!("~ {}", self.id))
-    }
-
     /// Whether it starts new pods in the place of running ones.
     pub fn restarts(&self) -> bool {
         let template = |object: &Value| object["spec"]["template"].clone();
@@ -49,6 +61,14 @@ impl Step {
             _ => false,
         }
     }
+}
+
+/// The objects that an apply has made use of, that these steps leave behind, and why.
+pub fn left_behind(observed: &Observed, steps: &[Step]) -> Vec<Kept> {
+    let used = observed.found.state.iter().flat_map(|state| &state.objects);
+    let unwanted = used.filter(|id| observed.wanted.ids().all(|other| other != *id));
+    let seen = unwanted.map(|id| (id, observed.seen(id)));
+    Kept::among(seen, steps)
 }
 
 /// Writes in the order of need, and then removals. Also the Deployment as it is to be.
@@ -106,7 +126,10 @@ fn write(observed: &Observed, object: &Object) -> Option<Step> {
             (None, manifest)
         }
         Seen::Present(live) => {
-            if object.only_if_missing || compare(&manifest, live).is_empty() {
+            // Whoever or whatever is added to a grant gains by it.
+            let is_exact =
+                ["rules", "subjects"].map(|list| live[list] == manifest[list]) == [true; 2];
+            if object.only_if_missing || (is_exact && compare(&manifest, live).is_empty()) {
                 return None;
             }
             let mut next = live.clone();
@@ -139,12 +162,19 @@ fn stamps(observed: &Observed) -> Option<Value> {
 }
 
 fn live_stamp<'a>(observed: &'a Observed, name: &str) -> Option<&'a str> {
-    let live = &observed.found.tiller.as_ref()?.deployment;
-    live["spec"]["template"]["metadata"]["annotations"][name].as_str()
+    stamp_of(&observed.found.tiller.as_ref()?.deployment, name)
+}
+
+fn stamp_of<'a>(deployment: &'a Value, name: &str) -> Option<&'a str> {
+    object::annotation(&deployment["spec"]["template"], name)
 }
 
 /// New with every write of the Secret, also one that undoes an edit which a pod may have loaded.
 fn certificate_stamp(observed: &Observed) -> Option<String> {
+    if observed.wanted.kept_secret.is_some() {
+        let stored = &observed.found.state.as_ref()?.deployment;
+        return stamp_of(stored, CERTIFICATE_STAMP).map(str::to_owned);
+    }
     let mut objects = observed.wanted.objects.iter();
     let secret = objects.find(|object| object.id.kind == Kind::Secret)?;
     let live = match observed.seen(&secret.id) {
@@ -177,6 +207,10 @@ fn write_deployment(observed: &Observed, wanted: &Value) -> Option<Step> {
             next: Some(wanted.clone()),
         });
     };
+    // The server keeps this older spelling of the account's name, and would fill a removed name from it.
+    let alias = json!({"spec": {"serviceAccount": null}});
+    let live = &mut live.clone();
+    merge(live, &json!({"spec": {"template": alias}}));
     // A selector cannot be changed, so the pods must go on matching it.
     let mut wanted = wanted.clone();
     let selector = &live["spec"]["selector"];
@@ -193,9 +227,6 @@ fn write_deployment(observed: &Observed, wanted: &Value) -> Option<Step> {
         return None;
     }
     merge(&mut next, &wanted);
-    // The server would fill an account's name that is removed from this older spelling of it.
-    let alias = json!({"spec": {"serviceAccount": null}});
-    merge(&mut next, &json!({"spec": {"template": alias}}));
     if wanted["spec"]["strategy"]["type"] == "Recreate" {
         merge(
             &mut next,

@@ -1,6 +1,7 @@
 //! Waiting for Tiller to be ready, or to be gone.
 
-use super::installed::{Account, Fault, Installed, SELECTOR, image, pod_is_ready};
+use super::diagnosis::Fault;
+use super::installed::{Account, Installed, NAME, SELECTOR, image, pod_is_ready};
 use super::steps::Step;
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::failure;
@@ -13,7 +14,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use std::time::Duration;
 
-/// A cause must last this long, since the status may be from before someone mended it.
+/// A cause must last this long, since the status may be from before someone fixed it.
 const GRACE: Duration = Duration::from_secs(5);
 
 pub fn until_ready(cluster: &Cluster, home: &str) -> Result<Installed> {
@@ -52,7 +53,7 @@ pub fn until_ready(cluster: &Cluster, home: &str) -> Result<Installed> {
     lines.extend(readiness::explain(cluster, &unready));
     Err(failure(
         lines.join("\n"),
-        "mend the cause, or raise `timeout`",
+        "fix the cause, or raise `timeout`",
     ))
 }
 
@@ -96,7 +97,7 @@ fn is_owned_by(object: &Value, owner: &Value) -> bool {
     owners.any(|each| each["uid"] == object::uid(owner))
 }
 
-/// What will not mend itself.
+/// What will not fix itself.
 fn dead_end(tiller: &Installed, set: &Value) -> Option<Fault> {
     if tiller.account == Account::Missing || tiller.deployment["spec"]["replicas"] == 0 {
         return tiller.diagnose().into_iter().next();
@@ -167,14 +168,36 @@ pub fn until_gone(cluster: &Cluster, deleted: &[Step]) -> Result<()> {
         }
         Ok(Poll::Ready(()))
     })?;
-    match outcome {
-        Poll::Ready(()) => Ok(()),
-        Poll::Waiting(what) => Err(failure(
-            format!(
-                "gave up after {}s waiting for {what}",
-                deadline.length().as_secs()
-            ),
-            "see to the controller that owns that finalizer, and destroy again",
-        )),
-    }
+    let remedy = "see to the controller that owns that finalizer, and destroy again";
+    give_up_unless_ready(outcome, &deadline, remedy)
+}
+
+/// The pods of a deleted Deployment serve until the cluster has collected them.
+pub fn until_stopped(cluster: &Cluster, tiller: &Installed) -> Result<()> {
+    let deadline = Deadline::after(cluster.timeout());
+    let outcome = deadline.poll(|| {
+        for pod in &tiller.pods {
+            let mut owners = items(pod, "/metadata/ownerReferences").iter();
+            if !owners.any(|owner| text(owner, "/name").starts_with(NAME)) {
+                continue;
+            }
+            let name = object::name(pod);
+            let now = unless_forbidden(cluster.get(&Resource::POD, &tiller.namespace, name))?;
+            if now.flatten().is_some_and(|it| !object::is_terminating(&it)) {
+                return Ok(Poll::Waiting(format!("Tiller's pod {name} to stop")));
+            }
+        }
+        Ok(Poll::Ready(()))
+    })?;
+    let remedy = "find out what keeps the cluster from deleting it, or delete it yourself";
+    give_up_unless_ready(outcome, &deadline, remedy)
+}
+
+fn give_up_unless_ready(outcome: Poll<()>, deadline: &Deadline, remedy: &str) -> Result<()> {
+    let Poll::Waiting(what) = outcome else {
+        return Ok(());
+    };
+    let seconds = deadline.length().as_secs();
+    let cause = format!("gave up after {seconds}s waiting for {what}");
+    Err(failure(cause, remedy))
 }

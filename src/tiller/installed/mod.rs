@@ -53,13 +53,6 @@ pub enum Account {
     },
 }
 
-/// Something that keeps Tiller from working.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fault {
-    pub cause: String,
-    pub remedy: String,
-}
-
 impl Installed {
     /// Fails if the Deployment may not be read. Its account and pods are optional.
     pub fn find(cluster: &Cluster, namespace: &str) -> Result<Option<Self>> {
@@ -149,63 +142,6 @@ impl Installed {
             (false, false) => Some("any pod"),
             (false, true) => on_host.then_some("any pod on its node's network"),
         }
-    }
-
-    /// What keeps it from working, each in one line.
-    pub fn faults(&self) -> Vec<String> {
-        self.diagnose().into_iter().map(|f| f.cause).collect()
-    }
-
-    /// The same, with remedies.
-    pub fn diagnose(&self) -> Vec<Fault> {
-        let (namespace, account) = (&self.namespace, &self.service_account);
-        let apply =
-            |effect| format!("`tillerman tiller apply` for the namespace {namespace} {effect}");
-        let mut faults = Vec::new();
-        let mut add = |cause, remedy| faults.push(Fault { cause, remedy });
-        match self.account {
-            Account::Missing => add(
-                format!(
-                    "Tiller's service account {namespace}/{account} is missing, so Helm says Unauthorized"
-                ),
-                apply("restores it and restarts Tiller"),
-            ),
-            Account::Recreated => add(
-                format!(
-                    "Tiller's service account {namespace}/{account} is newer than its pod, whose token died with the old one, so Helm says Unauthorized"
-                ),
-                apply("restarts Tiller"),
-            ),
-            Account::Unknown | Account::Sound { .. } => {}
-        }
-        if !self.token_mounted {
-            add(
-                format!(
-                    "Tiller in {namespace} has no token mounted, so it cannot reach the API server"
-                ),
-                apply("mounts it"),
-            );
-        }
-        if self.deployment["spec"]["replicas"] == 0 {
-            add(
-                format!("Tiller in {namespace} is scaled to 0"),
-                apply("scales it up"),
-            );
-        } else if !self.ready && image::is_gone(&self.image) {
-            add(
-                format!(
-                    "Tiller in {namespace} is not ready, and its image {} can no longer be pulled",
-                    self.image
-                ),
-                image::moved_hint(&self.image),
-            );
-        } else if !self.ready {
-            add(
-                format!("Tiller in {namespace} has no ready pod"),
-                format!("see why with `kubectl -n {namespace} describe pods -l {SELECTOR}`"),
-            );
-        }
-        faults
     }
 }
 

@@ -14,7 +14,7 @@ fn seed_three(t: &Sandbox, name: &str) {
 }
 
 #[test]
-fn a_kill_at_any_step_is_mended_by_a_rerun_and_a_third_run_writes_nothing() {
+fn a_kill_at_any_step_is_fixed_by_a_rerun_and_a_third_run_writes_nothing() {
     let t = Sandbox::new();
     let proxy = t.proxy();
     let steps = [

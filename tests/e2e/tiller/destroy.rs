@@ -74,8 +74,32 @@ fn what_others_made_for_a_tiller_stays() {
     let request = json!({"service_account": "tiller", "tls": tls_of(&t.certificates())});
     converge(&t, &request, "upgrade");
 
-    tiller(&t, "destroy", &request).ok();
+    seed_release(&t, &t.namespace, "deployed");
 
+    let plan = json!({"plan_destroy": true});
+    let plan = t.assert_no_writes(|| tiller(&t, "plan", &plan).ok());
+    let destroyed = tiller(&t, "destroy", &json!({"force_destroy": true})).ok();
+
+    plan.has("action", "uninstall")
+        .mentions("warnings", "1 release");
+    assert_eq!(plan["changes"], destroyed["changes"]);
+    let changes = plan.json("changes");
+    let changes = changes.as_array().unwrap().iter();
+    let mut fates = Vec::from_iter(
+        changes.map(|it| format!("{} {}", it["action"], it["kind"]).replace('"', "")),
+    );
+    fates.sort();
+    let expected = [
+        "delete ConfigMap",
+        "delete Deployment",
+        "delete Service",
+        "keep ConfigMap",
+        "keep Namespace",
+        "keep Secret",
+        "keep ServiceAccount",
+    ];
+    assert_eq!(fates, expected);
+    assert_eq!(pod_names(&t), [] as [Value; 0]);
     assert!(!t.exists("deployment", DEPLOYMENT) && !t.exists("service", DEPLOYMENT));
     assert!(t.exists("serviceaccount", "tiller") && t.exists("secret", "tiller-secret"));
 }

@@ -34,7 +34,7 @@ fn tiller_alone_gets_its_namespace_account_and_binding_first() {
         let command = json!(["/tiller", "--listen=localhost:44134"]);
         assert_eq!(pod["containers"][0]["command"], command);
         assert!(t.find_in(&home, "service", DEPLOYMENT).is_none());
-        assert_in_step(&t, &request);
+        assert_in_sync(&t, &request);
         t.assert_no_writes(|| tiller(&t, "status", &request).ok())
             .has("namespace", &home)
             .has("service_account", "tiller")
@@ -109,7 +109,7 @@ fn edits_by_hand_are_repaired_and_harmless_additions_stay() {
         DEPLOYMENT,
         json!({"spec": {"template": {"metadata": restarted}}}),
     );
-    assert_in_step(&t, &request);
+    assert_in_sync(&t, &request);
 
     let open = json!({"name": "tiller", "args": ["--listen=:44134"]});
     let edit = json!({"spec": {"replicas": 0, "template": {"spec": {"containers": [open]}}}});
@@ -189,7 +189,7 @@ fn a_tiller_can_demand_client_certificates_and_a_new_one_restarts_it() {
                         .stdout,
                 );
             }
-            assert_in_step(&t, &request);
+            assert_in_sync(&t, &request);
             assert_eq!(stored("tls.key"), certificates.server.key);
             assert_eq!(stored("ca.crt"), certificates.ca.certificate);
             assert_ne!(pod_names(&t), pods);
@@ -257,7 +257,7 @@ fn the_change_token_is_new_only_when_there_is_work() {
     let sent = json!({"max_history": 3, "change": planned, "owner": "module"});
     tiller(&t, "apply", &sent).ok().has("change", &planned);
     assert_eq!(token(&json!({"max_history": 3})), planned);
-    assert_in_step(&t, &sent);
+    assert_in_sync(&t, &sent);
 }
 
 #[test]

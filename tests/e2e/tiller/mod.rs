@@ -2,6 +2,7 @@
 
 mod destroy;
 mod install;
+mod owner;
 mod rights;
 mod take_over;
 mod wait;
@@ -26,12 +27,12 @@ fn converge(t: &Sandbox, fields: &Value, action: &str) -> Reply {
     plan.has("action", action).has("changed", "true");
     let applied = tiller(t, "apply", fields).ok();
     applied.has("action", action).has("ready", "true");
-    assert_in_step(t, fields);
+    assert_in_sync(t, fields);
     plan
 }
 
 #[track_caller]
-fn assert_in_step(t: &Sandbox, fields: &Value) {
+fn assert_in_sync(t: &Sandbox, fields: &Value) {
     let again = t.assert_no_writes(|| tiller(t, "apply", fields).ok());
     again.has("action", "none").has("changed", "false");
 }

@@ -151,6 +151,7 @@ fn helm2_live_tiller_installs_with_a_namespaced_grant_and_only_there() {
     let t = Sandbox::new();
     let (apps, foreign) = (t.name("apps"), t.name("foreign"));
     t.create_namespace(&foreign);
+    let _node = t.node(&[&t.namespace]);
     tiller(
         &t,
         "apply",
@@ -160,17 +161,50 @@ fn helm2_live_tiller_installs_with_a_namespaced_grant_and_only_there() {
     eventually("the grants to hold", || {
         may_work_in(&t, "tiller", &apps) && may_work_in(&t, "tiller", &t.namespace)
     });
-    let token = t.token(&t.namespace, "tiller");
-    let real = t.start_tiller(TillerOptions {
-        kubeconfig: Some(t.kubeconfig_for(json!({"token": token}))),
-        ..TillerOptions::default()
-    });
     let install = |name, namespace| {
-        let call = real.helm_call(["install", "--name", name, "--namespace", namespace]);
+        let call =
+            t.helm2_call(&t.namespace)
+                .args(["install", "--name", name, "--namespace", namespace]);
         call.arg(t.cm_chart()).run()
     };
 
     install("ours", &apps).succeeds();
     install("theirs", &foreign).fails().says("forbidden");
     tiller(&t, "destroy", &json!({})).fails().says("ours");
+}
+
+#[test]
+fn users_get_just_the_rights_to_reach_tiller_and_read_its_records() {
+    let t = Sandbox::new();
+    let users = json!([
+        "alice",
+        {"kind": "Group", "name": "ci"},
+        {"kind": "ServiceAccount", "name": "runner"},
+    ]);
+    let request = json!({"users": users});
+    converge(&t, &request, "install");
+    let runner = format!("system:serviceaccount:{}:runner", t.namespace);
+    let may = |user: &str, verb, resource, subresource| {
+        let what = json!({"namespace": t.namespace, "verb": verb, "resource": resource, "subresource": subresource});
+        t.allows(user, &what)
+    };
+    eventually("the grant to hold", || may("alice", "list", "pods", ""));
+    assert!(
+        may(&runner, "create", "pods", "portforward") && may(&runner, "list", "configmaps", "")
+    );
+    assert!(!may("alice", "create", "pods", "") && !may("alice", "get", "secrets", ""));
+    assert!(!may("alice", "update", "configmaps", "") && !may("bob", "list", "pods", ""));
+
+    t.kubectl([
+        "set",
+        "subject",
+        "rolebinding",
+        "tillerman-users",
+        "--user=bob",
+    ]);
+    converge(&t, &request, "repair");
+    eventually("the edit to be undone", || !may("bob", "list", "pods", ""));
+
+    let astray = json!({"users": [{"name": "alice", "namespace": "team"}]});
+    tiller(&t, "plan", &astray).refused().says("ServiceAccount");
 }

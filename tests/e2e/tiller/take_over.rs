@@ -17,7 +17,7 @@ fn bind_to_cluster_admin(t: &Sandbox, account: &str) -> String {
 }
 
 #[test]
-fn one_apply_mends_what_helm_init_made_in_place() {
+fn one_apply_fixes_what_helm_init_made_in_place() {
     for version in Kubernetes::ALL {
         for recording in ["default", "default-v2.16.12", "no-automount"] {
             let t = Sandbox::on(version);
@@ -30,7 +30,11 @@ fn one_apply_mends_what_helm_init_made_in_place() {
             let request =
                 json!({"service_account": "tiller", "rbac": "cluster-admin", "version": "2.17.0"});
 
-            converge(&t, &request, "upgrade").mentions("reason", "taken over");
+            let plan = converge(&t, &request, "upgrade").mentions("reason", "taken over");
+
+            let mut changes = plan.json("changes").as_array().unwrap().clone().into_iter();
+            let paths = &changes.find(|it| it["kind"] == "Deployment").unwrap()["paths"];
+            assert!(!paths.to_string().contains("serviceAccount\""), "{paths}");
 
             let pod = pod_spec(&t);
             assert_eq!(pod["serviceAccountName"], "tiller");

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-fn the_wait_ends_early_on_what_will_not_mend_itself() {
+fn the_wait_ends_early_on_what_will_not_fix_itself() {
     for (version, image, cause) in [
         (Kubernetes::V1_18, "tiller:pull-error", "ImagePullBackOff"),
         (Kubernetes::Current, "Tiller::bad", "InvalidImageName"),
