@@ -3,6 +3,7 @@
 use super::input::Input;
 use crate::protocol::Verb;
 use clap::{Parser, Subcommand, ValueEnum};
+use std::path::PathBuf;
 
 const PROTOCOL: &str = "\
 A request is one JSON object on stdin, or comes from --file or --from-env. The result is one flat
@@ -37,6 +38,18 @@ pub enum Command {
     Stack(Lifecycle),
     /// Print a module block for a release that exists; only reads
     Import(super::import::Import),
+    /// Report what a saved Terraform plan does to releases; needs no cluster
+    Review(super::review::Review),
+    /// Write the Terraform modules of this version into a folder
+    #[command(after_help = "\
+It is safe to run again, and after an upgrade. It replaces only files that it wrote itself.
+
+Example:
+  tillerman modules modules/tillerman")]
+    Modules {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
     /// Print the JSON Schema of a request
     #[command(after_help = "Example:\n  tillerman schema release")]
     Schema { kind: RequestKind },
@@ -54,25 +67,40 @@ pub enum RequestKind {
     Stack,
 }
 
+#[derive(clap::Args)]
+pub struct Call {
+    #[command(flatten)]
+    pub input: Input,
+    /// What to print [default: json, and also text on stderr if that is a terminal]
+    #[arg(long, value_enum)]
+    pub format: Option<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Json,
+    Text,
+}
+
 #[derive(Subcommand)]
 pub enum Lifecycle {
     /// Say what apply would change; only reads
-    Plan(Input),
+    Plan(Call),
     /// Bring the cluster into the declared state
-    Apply(Input),
+    Apply(Call),
     /// Say what is there now; only reads
-    Status(Input),
+    Status(Call),
     /// Remove it; what is already gone is no error
-    Destroy(Input),
+    Destroy(Call),
 }
 
 impl Lifecycle {
-    pub fn parts(&self) -> (Verb, &Input) {
+    pub fn parts(&self) -> (Verb, &Call) {
         match self {
-            Self::Plan(input) => (Verb::Plan, input),
-            Self::Apply(input) => (Verb::Apply, input),
-            Self::Status(input) => (Verb::Status, input),
-            Self::Destroy(input) => (Verb::Destroy, input),
+            Self::Plan(call) => (Verb::Plan, call),
+            Self::Apply(call) => (Verb::Apply, call),
+            Self::Status(call) => (Verb::Status, call),
+            Self::Destroy(call) => (Verb::Destroy, call),
         }
     }
 }
@@ -80,16 +108,16 @@ impl Lifecycle {
 #[derive(Subcommand)]
 pub enum Migration {
     /// Say what apply would copy, and what would bite later; only reads
-    Plan(Input),
+    Plan(Call),
     /// Copy each release's history, and mark its objects as Helm's
-    Apply(Input),
+    Apply(Call),
 }
 
 impl Migration {
-    pub fn parts(&self) -> (Verb, &Input) {
+    pub fn parts(&self) -> (Verb, &Call) {
         match self {
-            Self::Plan(input) => (Verb::Plan, input),
-            Self::Apply(input) => (Verb::Apply, input),
+            Self::Plan(call) => (Verb::Plan, call),
+            Self::Apply(call) => (Verb::Apply, call),
         }
     }
 }

@@ -4,17 +4,19 @@ mod args;
 mod doctor;
 mod import;
 mod input;
+mod review;
+mod words;
 
 use crate::base::{deadline, error, progress};
 use crate::protocol::{Answer, Verb, request};
-use crate::terraform::handoff;
+use crate::terraform::{handoff, modules};
 use anyhow::{Context, Result};
-use args::{Arguments, Command, RequestKind};
+use args::{Arguments, Call, Command, Format, RequestKind};
 use clap::{CommandFactory, FromArgMatches};
-use input::Input;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 pub fn main() -> ExitCode {
@@ -40,6 +42,8 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Release(verb) => serve(verb.parts(), crate::release::run),
         Command::Stack(verb) => serve(verb.parts(), crate::stack::run),
         Command::Import(import) => import.run(),
+        Command::Review(review) => review.run(),
+        Command::Modules { folder } => write_modules(&folder),
         Command::Schema { kind } => print(format!("{:#}\n", schema(kind))),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -61,14 +65,45 @@ fn schema(kind: RequestKind) -> serde_json::Value {
 
 /// Reads the request, runs the verb, and prints the answer.
 fn serve<R: DeserializeOwned + JsonSchema>(
-    (verb, input): (Verb, &Input),
+    (verb, call): (Verb, &Call),
     run: fn(Verb, R) -> Result<Answer>,
 ) -> Result<ExitCode> {
-    let raw = input.read()?;
+    let raw = call.input.read()?;
     deadline::catch_interrupts()?;
     crate::process::stop_when_abandoned();
     let answer = handoff::exchange(verb, raw, |raw| run(verb, request::decode(raw)?))?;
-    print(format!("{}\n", answer.to_json()))
+    if call.format == Some(Format::Text) {
+        return print_in_colour(&words::of(verb, &answer));
+    }
+    print(format!("{}\n", answer.to_json()))?;
+    if call.format.is_none() && std::io::stderr().is_terminal() {
+        // The result is out, so a terminal that has gone away is no failure.
+        let _ = write!(anstream::stderr(), "\n{}", words::of(verb, &answer));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write_modules(folder: &Path) -> Result<ExitCode> {
+    let state = match modules::write(folder)? {
+        0 => "were already",
+        _ => "are now",
+    };
+    // Terraform copies an absolute source, and `//` tells it to copy the neighbouring modules too.
+    let path = folder.components().as_path().display();
+    let source = match folder {
+        _ if folder.is_absolute() => format!("{path}//release"),
+        _ if folder.starts_with(".") || folder.starts_with("..") => format!("{path}/release"),
+        _ => format!("./{path}/release"),
+    };
+    let version = env!("CARGO_PKG_VERSION");
+    print(format!(
+        "The modules of tillerman {version} {state} in {path}. Use them like this:\n  source = {source:?}\n"
+    ))
+}
+
+fn print_in_colour(text: &str) -> Result<ExitCode> {
+    write!(anstream::stdout(), "{text}").context("cannot print the result")?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn print(text: impl AsRef<[u8]>) -> Result<ExitCode> {

@@ -1,3 +1,6 @@
-//! All that is particular to being called by Terraform.
+//! The Terraform modules: their files, their envelope, the credentials that they hand to a destroy,
+//! and the review of their plans.
 
 pub mod handoff;
+pub mod modules;
+pub mod review;

@@ -68,7 +68,11 @@ fn moving_the_checkout_the_modules_the_binary_and_the_kubeconfig_uninstalls_noth
         std::os::unix::fs::symlink(binary(), &binary_link).unwrap();
         (binary_link, kubeconfig)
     };
-    let before = configure(&t, Flavour::Terraform, PLACED);
+    let written = t.path("before/modules");
+    let modules = t.tillerman(["modules"]).arg(&written).run().succeeds();
+    let source = modules.stdout.split('"').nth(1).unwrap();
+    let hcl = PLACED.replace("../../modules/release", source);
+    let before = configure(&t, Flavour::Terraform, &hcl);
     let (binary, kubeconfig) = place("before");
     before
         .var("binary", binary)

@@ -74,3 +74,52 @@ fn members_of_any_shape_are_applied_and_a_dropped_one_is_named_first() {
     assert!(installed(&t).is_empty());
     assert!(t.history_in(Helm::V4, &t.name("apart"), "apart").is_empty());
 }
+
+const MOVING: &str = r#"
+variable "namespace" {}
+variable "enabled" { default = true }
+variable "keep" { default = {} }
+
+module "stack" {
+  source    = "../../modules/stack"
+  enabled   = var.enabled
+  name      = "all"
+  namespace = var.namespace
+  defaults  = { chart = local.chart, keep_on_destroy = lookup(var.keep, "defaults", null) }
+  releases = {
+    pinned   = { namespace = local.namespace }
+    other    = { namespace = local.namespace, keep_on_destroy = lookup(var.keep, "other", null) }
+    follower = {}
+  }
+}
+"#;
+
+#[test]
+fn a_new_namespace_and_a_late_keep_on_destroy_spare_the_members_they_should() {
+    let t = Sandbox::new();
+    let terraform = configure(&t, Flavour::Terraform, MOVING);
+    terraform.var("namespace", &t.namespace).apply().succeeds();
+    let uid = t.uid("configmap", "pinned");
+
+    terraform
+        .var("namespace", t.name("moved"))
+        .apply()
+        .succeeds();
+    assert_eq!(installed(&t), ["other", "pinned"]);
+    assert_eq!(
+        t.history_in(Helm::V3, &t.name("moved"), "follower").len(),
+        1
+    );
+
+    terraform
+        .var("enabled", false)
+        .var("keep", json!({"defaults": true, "other": false}));
+    terraform.apply().succeeds();
+    assert_eq!(installed(&t), ["pinned"]);
+    terraform.destroy().succeeds();
+    assert_eq!(t.uid("configmap", "pinned"), uid);
+    assert_eq!(
+        t.history_in(Helm::V3, &t.name("moved"), "follower").len(),
+        1
+    );
+}

@@ -1,0 +1,73 @@
+//! `tillerman review`, which reads a Terraform plan and needs no cluster.
+
+use super::print;
+use crate::base::error::{Advice, refusal};
+use crate::base::{limits, progress, text};
+use crate::terraform::review::{self, Concern};
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+const HOW: &str = "terraform show -json PLAN | tillerman review";
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Exit codes: 0 done, 1 the plan has something that --fail-on names, 2 the input is no plan.
+
+Example:
+  terraform plan -out=tfplan
+  terraform show -json tfplan | tillerman review --fail-on uninstall,abandon")]
+pub struct Review {
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    /// Exit 1 if the plan has any of these, given with commas between them
+    #[arg(long, value_enum, value_delimiter = ',', value_name = "WHAT")]
+    fail_on: Vec<Concern>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    /// For a pull request's comment
+    Markdown,
+}
+
+impl Review {
+    pub fn run(self) -> Result<ExitCode> {
+        let review = review::read(&read_plan().bad_request()?)?;
+        print(match self.format {
+            Format::Text => review::text(&review),
+            Format::Markdown => review::markdown(&review),
+        })?;
+        let mut failed = false;
+        for concern in self.fail_on {
+            let subjects = text::some_of(review.subjects_with(concern), 10);
+            if let Some(flag) = concern.to_possible_value().filter(|_| !subjects.is_empty()) {
+                progress::say(text::one_line(&format!(
+                    "error: --fail-on {}: {subjects}",
+                    flag.get_name()
+                )));
+                failed = true;
+            }
+        }
+        Ok(ExitCode::from(u8::from(failed)))
+    }
+}
+
+fn read_plan() -> Result<String> {
+    let stdin = std::io::stdin().lock();
+    if stdin.is_terminal() {
+        return Err(refusal("stdin is a terminal, and no plan was given", HOW));
+    }
+    let bytes = limits::read_at_most(stdin, limits::UNPACKED_BYTES, "the plan")?;
+    if bytes.starts_with(b"PK") {
+        return Err(refusal(
+            "this is the plan file itself, and not its JSON",
+            HOW,
+        ));
+    }
+    text::decode(&bytes)
+        .context("cannot read the plan")
+        .hint(HOW)
+}

@@ -1,0 +1,97 @@
+//! A review as plain text, or as Markdown for a pull request.
+
+use super::findings::{Fate, Finding, Review};
+use crate::base::text::{count, one_line};
+
+/// GitHub takes a comment of 65,536 characters.
+const LONGEST_COMMENT: usize = 60_000;
+
+pub fn text(review: &Review) -> String {
+    let mut parts = vec![summary(review)];
+    for finding in &review.findings {
+        let heading = one_line(&format!(
+            "{} {} ({})",
+            finding.fate.word(),
+            finding.subject,
+            finding.module
+        ));
+        let body = body(finding)
+            .into_iter()
+            .map(|line| format!("\n    {line}"));
+        parts.push(heading + &String::from_iter(body));
+    }
+    parts.extend(footnote(review));
+    parts.join("\n\n") + "\n"
+}
+
+pub fn markdown(review: &Review) -> String {
+    let whole = markdown_with(review, |_| true);
+    if whole.len() <= LONGEST_COMMENT {
+        return whole;
+    }
+    markdown_with(review, |line| line.starts_with(['-', '!']))
+        + "\nThe report is too long for a comment, so it lists only deletions. `--format text` has all of it.\n"
+}
+
+/// Whatever came from the plan is inside code, where it is neither markup nor a mention.
+fn markdown_with(review: &Review, wanted: fn(&str) -> bool) -> String {
+    let span = |text: &str| {
+        let ticks = ticks_around(text, 1);
+        format!("{ticks} {} {ticks}", one_line(text))
+    };
+    let mut parts = vec![format!("### {}", summary(review))];
+    for finding in &review.findings {
+        parts.push(format!(
+            "**{}** {} in {}",
+            finding.fate.word(),
+            span(&finding.subject),
+            span(&finding.module)
+        ));
+        let lines = body(finding).into_iter().enumerate();
+        let lines = lines.filter(|(at, line)| *at == 0 || wanted(line));
+        let body = Vec::from_iter(lines.map(|(_, line)| line)).join("\n");
+        let fence = ticks_around(&body, 3);
+        parts.push(format!("{fence}diff\n{body}\n{fence}"));
+    }
+    parts.extend(footnote(review));
+    parts.join("\n\n") + "\n"
+}
+
+fn ticks_around(text: &str, fewest: usize) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max();
+    "`".repeat(fewest.max(longest.unwrap_or_default() + 1))
+}
+
+fn body(finding: &Finding) -> Vec<String> {
+    let names_cluster = !finding.cluster.is_empty() && finding.fate != Fate::Unchanged;
+    let cluster = names_cluster.then(|| format!("cluster: {}", finding.cluster));
+    let lines = [&finding.reason]
+        .into_iter()
+        .chain(&cluster)
+        .chain(&finding.lines);
+    lines.map(|line| one_line(line)).collect()
+}
+
+fn summary(review: &Review) -> String {
+    let groups = review.findings.chunk_by(|a, b| a.fate == b.fate);
+    let counts = Vec::from_iter(groups.filter_map(|group| match group.first()?.fate {
+        Fate::Unchanged => None,
+        Fate::Unknown => Some(format!("{} not known until the apply", group.len())),
+        fate => Some(format!("{} to {}", group.len(), fate.word())),
+    }));
+    match (review.modules, counts.is_empty()) {
+        (0, _) => "This plan has none of tillerman's modules.".to_owned(),
+        (_, true) => "No release changes.".to_owned(),
+        (_, false) => format!("Releases: {}.", counts.join(", ")),
+    }
+}
+
+fn footnote(review: &Review) -> Option<String> {
+    (review.replaced > 0).then(|| {
+        format!(
+            "Terraform counts {} as \"{} to destroy\". That destroys nothing: replacing `terraform_data.sync` is how a module runs tillerman.",
+            count(review.replaced, "replacement"),
+            review.replaced
+        )
+    })
+}
