@@ -1,4 +1,4 @@
-# Makes a tillerman command behave like a resource. docs/terraform.md describes the whole.
+# Makes a tillerman command behave like a resource. docs/concepts/terraform.md describes the whole.
 #
 # The addresses here, the owner's keys and what the owner holds are in users' states. A change to an
 # address or a key uninstalls their releases. src/terraform/handoff reads the keys that begin with "module_".
