@@ -14,7 +14,14 @@ use std::time::Duration;
 
 const SUPPORTED: &str = "use Helm 2.11 to 2.17, Helm 3.9 or later, or Helm 4";
 
-pub fn identify(program: Program) -> Result<Helm> {
+impl Helm {
+    /// Finds the program that the request's `helm` gives, and learns its version.
+    pub fn find(given: Option<&str>) -> Result<Self> {
+        identify(Program::find("helm", given)?)
+    }
+}
+
+fn identify(program: Program) -> Result<Helm> {
     let note = note_path(program.path());
     let remembered = note
         .as_ref()

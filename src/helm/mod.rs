@@ -11,7 +11,6 @@ pub mod tiller;
 
 use crate::process::{Command, Program};
 use crate::values::YamlRules;
-use anyhow::Result;
 use semver::Version;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,11 +28,6 @@ pub struct Helm {
 }
 
 impl Helm {
-    /// Finds the program that the request's `helm` gives, and learns its version.
-    pub fn find(given: Option<&str>) -> Result<Self> {
-        detect::identify(Program::find("helm", given)?)
-    }
-
     /// Whether this Helm is `major.minor` or later.
     pub fn at_least(&self, major: u64, minor: u64) -> bool {
         (self.version.major, self.version.minor) >= (major, minor)

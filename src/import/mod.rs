@@ -3,23 +3,14 @@
 mod block;
 mod find;
 mod hcl;
+mod request;
+
+pub use request::Request;
 
 use crate::base::limits;
-use crate::helm::records::Backend;
 use crate::kube::Cluster;
-use crate::protocol::{Common, check_name, check_namespace};
+use crate::protocol::{check_name, check_namespace};
 use anyhow::Result;
-
-pub struct Request {
-    pub name: String,
-    /// The release's own namespace.
-    pub namespace: Option<String>,
-    /// Means a release of the Tiller there, or what it was migrated to.
-    pub tiller_namespace: Option<String>,
-    /// Without `tiller_namespace`, means a release of Helm 3 or 4.
-    pub driver: Option<Backend>,
-    pub common: Common,
-}
 
 /// The block, as `terraform fmt` would write it.
 pub fn run(request: &Request) -> Result<String> {

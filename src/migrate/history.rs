@@ -1,6 +1,6 @@
 //! From Tiller's revisions of one release to the history that Helm 3 and 4 get. Pure.
 
-use super::lineage::Origin;
+use super::origin::Origin;
 use crate::base::error;
 use crate::helm::records::{Record, Status};
 use crate::manifest::removed_apis::{self, Removed, Served};

@@ -1,28 +1,9 @@
 //! Whether the Helm 3 release of the same name is a copy of the Helm 2 one. Pure.
 
 use super::history::History;
-use crate::base::digest::Digest;
-use crate::helm::records::{Record, Status, marker};
+use super::origin::Origin;
+use crate::helm::records::{Record, Status};
 use jiff::Timestamp;
-use serde_json::json;
-
-/// A digest of the parts of a revision that no Helm, and no other migration tool, ever changes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Origin(String);
-
-impl Origin {
-    pub fn of(record: &Record) -> Self {
-        let chart = &record.chart;
-        let time = marker::nanoseconds(record.last_deployed);
-        let facts = json!([time, chart.name, chart.version, record.values]);
-        let mut digest = Digest::default();
-        digest.add(facts.to_string());
-        for (path, template) in &chart.templates {
-            digest.add(path).add(template);
-        }
-        Self(digest.finish())
-    }
-}
 
 /// A revision that Helm 3 or 4 has.
 #[derive(Clone, Debug)]

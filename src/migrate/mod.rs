@@ -13,6 +13,7 @@ mod ledger;
 mod lineage;
 mod objects;
 mod observe;
+mod origin;
 mod report;
 mod spec;
 

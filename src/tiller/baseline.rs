@@ -1,8 +1,8 @@
 //! What the fields that a request leaves out stand for.
 
+use super::found::Found;
 use super::installed::{Account, Installed};
 use super::objects::{Id, Kind};
-use super::observe::Found;
 use super::spec::Rbac;
 use super::state::{Inherited, State};
 use super::users::Subject;

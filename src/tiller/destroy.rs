@@ -1,8 +1,9 @@
 //! Destroy: the Deployment, the Service and what tillerman created. Never a record or a namespace.
 
 use super::act::perform;
+use super::found::Found;
 use super::objects::{self, Id, Kind};
-use super::observe::{self, Found, Seen};
+use super::observe::{self, Seen};
 use super::releases::Releases;
 use super::spec::Request;
 use super::steps::{Kept, Step};

@@ -9,6 +9,7 @@ mod destroy;
 pub mod diagnosis;
 mod exposure;
 mod flags;
+mod found;
 mod guards;
 pub mod installed;
 mod merge;
@@ -30,7 +31,8 @@ use crate::kube::{Cluster, session};
 use crate::protocol::{Action, Answer, Common, Verb, change};
 use anyhow::Result;
 use checked::Choices;
-use observe::{Found, Observed};
+use found::Found;
+use observe::Observed;
 
 pub fn run(verb: Verb, request: Request) -> Result<Answer> {
     let (common, home) = (&request.common, &checked::namespace(&request)?);

@@ -1,15 +1,13 @@
 //! Reading all that a decision rests on. Nothing here writes.
 
 use super::checked::Choices;
-use super::installed::Installed;
-use super::installed::launch::Launch;
+use super::found::{Found, hide_database_password};
 use super::objects::{Id, Kind, MADE_FOR};
 use super::releases::Releases;
+use super::rights;
 use super::spec::Rbac;
-use super::state::{self, State};
 use super::wanted::Wanted;
-use super::{deployment, rights};
-use crate::base::{error, parallel, secret};
+use crate::base::{error, parallel};
 use crate::kube::{Cluster, Fault, Query, Resource, unless_forbidden};
 use crate::manifest::object;
 use anyhow::Result;
@@ -29,43 +27,6 @@ impl Seen {
             Self::Present(live) => Some(live),
             Self::Absent | Self::Hidden(_) => None,
         }
-    }
-}
-
-/// What is needed to know what is wanted.
-pub struct Found {
-    pub tiller: Option<Installed>,
-    pub state: Option<State>,
-    /// The ConfigMap that holds `state`.
-    pub note: Option<Value>,
-    /// Read only for a Tiller that is taken over.
-    pub has_service: bool,
-    /// The ClusterRoleBindings to `cluster-admin`, where they matter and may be read.
-    pub admin_bindings: Vec<Value>,
-}
-
-impl Found {
-    pub fn read(cluster: &Cluster, home: &str) -> Result<Self> {
-        let tiller = Installed::find(cluster, home)?;
-        tiller.iter().for_each(hide_database_password);
-        let note = cluster.get(&Resource::CONFIG_MAP, home, state::NAME)?;
-        Ok(Self {
-            tiller,
-            state: note.as_ref().map(State::read).transpose()?,
-            note,
-            has_service: false,
-            admin_bindings: Vec::new(),
-        })
-    }
-
-    /// The names of others' bindings that make this account a cluster-admin.
-    pub fn foreign_admin_bindings(&self, home: &str, account: &str) -> impl Iterator<Item = &str> {
-        let own = Id::grant(Kind::ClusterRoleBinding, None, home).name;
-        let bindings = self.admin_bindings.iter();
-        bindings
-            .filter(move |binding| rights::covers_account(binding, home, account))
-            .map(object::name)
-            .filter(move |name| *name != own)
     }
 }
 
@@ -149,13 +110,6 @@ pub fn resources(
     let seen = parallel::map(&ids, 4, |id| look(cluster, id));
     let pairs = ids.into_iter().zip(seen);
     pairs.map(|(id, seen)| Ok((id, seen?))).collect()
-}
-
-fn hide_database_password(tiller: &Installed) {
-    let launch = Launch::of(deployment::pod(&tiller.deployment));
-    if let Some(address) = launch.flag("sql-connection-string") {
-        secret::register(address);
-    }
 }
 
 fn look(cluster: &Cluster, id: &Id) -> Result<Seen> {

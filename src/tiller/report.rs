@@ -1,8 +1,8 @@
 //! From decisions and observations to answers.
 
 use super::decide::Decision;
+use super::found::Found;
 use super::installed::Installed;
-use super::observe::Found;
 use super::steps::{Kept, Step};
 use crate::manifest::diff::{Diff, Redaction};
 use crate::manifest::object;

@@ -3,9 +3,9 @@
 use super::baseline::Baseline;
 use super::checked::Choices;
 use super::deployment;
+use super::found::Found;
 use super::installed::Installed;
 use super::objects::{self, Id, Kind, Object};
-use super::observe::Found;
 use super::spec::{Listen, Rbac};
 use super::state::Inherited;
 use super::users::Subject;

@@ -5,29 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{Backend, Format, Record, Status, envelope, helm2, helm3};
+use super::{Backend, Edit, Format, Record, envelope, helm2, helm3};
 use crate::values::{self, Step, ValuePath};
-
-/// The changes to make to a stored record. What is `None` stays as it is.
-#[derive(Clone, Default)]
-pub struct Edit {
-    pub status: Option<Status>,
-    pub description: Option<String>,
-    pub manifest: Option<String>,
-    /// One for each of the record's hooks, in their order.
-    pub hook_manifests: Option<Vec<String>>,
-}
-
-impl Edit {
-    pub(super) fn manifests_for(&self, hooks: usize) -> Result<Option<&[String]>> {
-        let manifests = self.hook_manifests.as_deref();
-        ensure!(
-            manifests.is_none_or(|manifests| manifests.len() == hooks),
-            "the number of hook manifests differs from the number of its hooks"
-        );
-        Ok(manifests)
-    }
-}
 
 pub fn decode(format: Format, backend: Backend, object: &Value) -> Result<Record> {
     let read = || {

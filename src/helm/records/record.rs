@@ -6,16 +6,8 @@ use std::fmt;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Hook, Status};
+use super::{Format, Hook, Status};
 use crate::values::Map;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Format {
-    Helm2,
-    /// Helm 4 shares it.
-    #[default]
-    Helm3,
-}
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Record {

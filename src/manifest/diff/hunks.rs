@@ -1,6 +1,6 @@
 //! A diff in full: for each object, the YAML that goes and the YAML that comes.
 
-use super::Effect;
+use super::effects::Effect;
 use super::lines::{self, flow};
 use super::redaction::{Shown, ShownEdit};
 use crate::base::text;

@@ -1,7 +1,8 @@
 //! A diff in few lines, the most dangerous first.
 
+use super::effects::{ChangeAction, Effect};
+use super::kinds;
 use super::redaction::{NOT_SHOWN, Shown, ShownEdit};
-use super::{ChangeAction, Effect, kinds};
 use crate::base::secret::HIDDEN;
 use crate::base::text;
 use crate::values;

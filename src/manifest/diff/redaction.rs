@@ -4,7 +4,8 @@
 //! that a field does not depend on one is a control: the same render with other sensitive values.
 
 use super::edits::Edit;
-use super::{Diff, Effect, Entry, by_identity, kinds};
+use super::effects::{Diff, Effect, Entry, by_identity};
+use super::kinds;
 use crate::base::secret::{self, HIDDEN};
 use crate::manifest::{self, Document, ObjectId, compare};
 use crate::values::{Step, ValuePath};

@@ -1,0 +1,9 @@
+//! The two layouts of a release record.
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Format {
+    Helm2,
+    /// Helm 4 shares it.
+    #[default]
+    Helm3,
+}

@@ -1,0 +1,23 @@
+//! What a revision is known by in either format. Pure.
+
+use crate::base::digest::Digest;
+use crate::helm::records::{Record, marker};
+use serde_json::json;
+
+/// A digest of the parts of a revision that no Helm, and no other migration tool, ever changes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin(String);
+
+impl Origin {
+    pub fn of(record: &Record) -> Self {
+        let chart = &record.chart;
+        let time = marker::nanoseconds(record.last_deployed);
+        let facts = json!([time, chart.name, chart.version, record.values]);
+        let mut digest = Digest::default();
+        digest.add(facts.to_string());
+        for (path, template) in &chart.templates {
+            digest.add(path).add(template);
+        }
+        Self(digest.finish())
+    }
+}

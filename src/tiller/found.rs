@@ -1,0 +1,56 @@
+//! The Tiller that is there, and tillerman's note about it.
+
+use super::installed::Installed;
+use super::installed::launch::Launch;
+use super::objects::{Id, Kind};
+use super::state::{self, State};
+use super::{deployment, rights};
+use crate::base::secret;
+use crate::kube::{Cluster, Resource};
+use crate::manifest::object;
+use anyhow::Result;
+use serde_json::Value;
+
+/// What is needed to know what is wanted.
+pub struct Found {
+    pub tiller: Option<Installed>,
+    pub state: Option<State>,
+    /// The ConfigMap that holds `state`.
+    pub note: Option<Value>,
+    /// Read only for a Tiller that is taken over.
+    pub has_service: bool,
+    /// The ClusterRoleBindings to `cluster-admin`, where they matter and may be read.
+    pub admin_bindings: Vec<Value>,
+}
+
+impl Found {
+    pub fn read(cluster: &Cluster, home: &str) -> Result<Self> {
+        let tiller = Installed::find(cluster, home)?;
+        tiller.iter().for_each(hide_database_password);
+        let note = cluster.get(&Resource::CONFIG_MAP, home, state::NAME)?;
+        Ok(Self {
+            tiller,
+            state: note.as_ref().map(State::read).transpose()?,
+            note,
+            has_service: false,
+            admin_bindings: Vec::new(),
+        })
+    }
+
+    /// The names of others' bindings that make this account a cluster-admin.
+    pub fn foreign_admin_bindings(&self, home: &str, account: &str) -> impl Iterator<Item = &str> {
+        let own = Id::grant(Kind::ClusterRoleBinding, None, home).name;
+        let bindings = self.admin_bindings.iter();
+        bindings
+            .filter(move |binding| rights::covers_account(binding, home, account))
+            .map(object::name)
+            .filter(move |name| *name != own)
+    }
+}
+
+pub fn hide_database_password(tiller: &Installed) {
+    let launch = Launch::of(deployment::pod(&tiller.deployment));
+    if let Some(address) = launch.flag("sql-connection-string") {
+        secret::register(address);
+    }
+}
