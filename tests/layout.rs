@@ -14,6 +14,10 @@ struct Source {
     module: String,
     /// Without comment lines and white space, so that line breaks hide nothing.
     code: String,
+    /// The paths in its code, in full, from `crate` on. Tests are left out.
+    uses: Vec<Vec<String>>,
+    /// What it hands on with `pub use`: each name, and where that comes from.
+    exports: BTreeMap<String, Vec<String>>,
 }
 
 fn sources() -> Vec<Source> {
@@ -23,7 +27,10 @@ fn sources() -> Vec<Source> {
         let path = file.strip_prefix(&src).unwrap().to_str().unwrap();
         let text = fs::read_to_string(file).unwrap();
         let lines = text.lines().filter(|line| !line.trim().starts_with("//"));
+        let (uses, exports) = paths_in(&text, &module_path(path));
         Source {
+            uses,
+            exports,
             path: format!("src/{path}"),
             module: path.split('/').next().unwrap().to_owned(),
             code: lines.flat_map(str::split_whitespace).collect(),
@@ -31,6 +38,135 @@ fn sources() -> Vec<Source> {
     };
     let files = glob::glob(&pattern).unwrap();
     files.map(|file| read(&file.unwrap())).collect()
+}
+
+/// `helm/records/mod.rs` is `helm::records`.
+fn module_path(file: &str) -> Vec<String> {
+    let file = file.trim_start_matches("src/").trim_end_matches(".rs");
+    let parts = file.trim_end_matches("/mod").split('/');
+    parts.map(str::to_owned).collect()
+}
+
+type Exports = BTreeMap<String, Vec<String>>;
+
+fn paths_in(text: &str, own: &[String]) -> (Vec<Vec<String>>, Exports) {
+    let code = text.split("mod tests {").next().unwrap();
+    let lines = code.lines().filter(|line| !line.trim().starts_with("//"));
+    let code = Vec::from_iter(lines).join("\n");
+    let is_path = |c: char| c.is_alphanumeric() || "_:".contains(c);
+    let (mut uses, mut exports) = (Vec::new(), Exports::new());
+    for statement in code.split(';') {
+        // `a::{b, c::{d}}` is `a::b` and `a::c::d`.
+        let mut prefixes = vec![String::new()];
+        for piece in statement.split_inclusive(|c| !is_path(c)) {
+            let word = piece.trim_end_matches(|c| !is_path(c));
+            let path = format!("{}{word}", prefixes.last().unwrap());
+            if piece.ends_with("::{") {
+                prefixes.push(path);
+                continue;
+            }
+            if piece.ends_with('}') && prefixes.len() > 1 {
+                prefixes.pop();
+            }
+            if word.is_empty() || !path.contains("::") {
+                continue;
+            }
+            let mut full = own.to_vec();
+            for step in path.split("::") {
+                match step {
+                    "crate" => full.clear(),
+                    "super" => drop(full.pop()),
+                    "self" => {}
+                    name => full.push(name.to_owned()),
+                }
+            }
+            let statement = statement.trim_start();
+            if statement.starts_with("pub") && statement.split(' ').nth(1) == Some("use") {
+                exports.insert(full.last().unwrap().clone(), full);
+            } else {
+                uses.push(full);
+            }
+        }
+    }
+    (uses, exports)
+}
+
+/// From each file or folder to those beside it that it uses. A folder's own file counts as one
+/// of them, with the folder's name, and a name that it only hands on counts as its origin's.
+fn neighbours(sources: &[Source]) -> BTreeMap<String, BTreeSet<String>> {
+    let files = BTreeMap::from_iter(sources.iter().map(|one| (module_path(&one.path), one)));
+    let file_of = |mut path: Vec<String>| loop {
+        let length = (1..=path.len()).rfind(|length| files.contains_key(&path[..*length]))?;
+        let origin = path
+            .get(length)
+            .and_then(|name| files[&path[..length]].exports.get(name));
+        match origin {
+            Some(origin) if origin[..origin.len() - 1] != path[..length] => path = origin.clone(),
+            _ => return Some(path[..length].to_vec()),
+        }
+    };
+    let mut edges = BTreeMap::<String, BTreeSet<String>>::new();
+    for (from, source) in files
+        .iter()
+        .filter(|(from, _)| from.last().unwrap() != "tests")
+    {
+        for to in source.uses.iter().cloned().filter_map(file_of) {
+            let shared = from.iter().zip(&to).take_while(|(a, b)| a == b).count();
+            let name = |path: &[String]| match path.get(..=shared) {
+                Some(inside) => inside.join("/"),
+                None => format!("{}/mod", path.join("/")),
+            };
+            if *from != to {
+                edges.entry(name(from)).or_default().insert(name(&to));
+            }
+        }
+    }
+    edges
+}
+
+/// The uses that are part of a cycle.
+fn cycles(edges: &BTreeMap<String, BTreeSet<String>>) -> Vec<String> {
+    let reaches = |start: &String, goal: &String| {
+        let (mut seen, mut open) = (BTreeSet::new(), vec![start]);
+        while let Some(next) = open.pop() {
+            open.extend(
+                edges
+                    .get(next)
+                    .into_iter()
+                    .flatten()
+                    .filter(|one| seen.insert(*one)),
+            );
+        }
+        seen.contains(goal)
+    };
+    let all = edges
+        .iter()
+        .flat_map(|(from, all)| all.iter().map(move |to| (from, to)));
+    let closing = all.filter(|(from, to)| reaches(to, from));
+    closing
+        .map(|(from, to)| format!("{from} -> {to}"))
+        .collect()
+}
+
+#[test]
+fn the_files_of_a_folder_form_no_cycle() {
+    let mut edges = neighbours(&sources());
+    let redesigned = [
+        "release/",
+        "stack/",
+        "helm/tiller",
+        "helm/records/marker",
+        "cli/",
+    ];
+    edges.retain(|from, _| !redesigned.iter().any(|one| from.starts_with(one)));
+    assert_eq!(cycles(&edges), [""; 0]);
+
+    // `kube/live` names `Cluster` by way of `kube/mod`, so this shows that such a use is seen.
+    edges
+        .entry("kube/api".into())
+        .or_default()
+        .insert("kube/live".into());
+    assert!(cycles(&edges).contains(&"kube/live -> kube/api".to_owned()));
 }
 
 /// The row of each module in the table under "Layout".
@@ -53,7 +189,10 @@ fn a_module_uses_only_those_above_it() {
     let modules = BTreeSet::from_iter(sources.iter().map(|source| &source.module));
     assert_eq!(modules, rows.keys().collect());
 
-    for Source { path, module, code } in &sources {
+    for Source {
+        path, module, code, ..
+    } in &sources
+    {
         for rest in code.split("crate::").skip(1) {
             let used = rest.split(|c: char| !c.is_alphanumeric()).next().unwrap();
             let Some(row) = rows.get(used) else {

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tillerman::base::{error, secret, text};
 use tillerman::protocol::request::{decode, parse_json, parse_json_or_yaml, schema};
 use tillerman::release::fields::Layer;
+use tillerman::release::settings::Settings;
 use tillerman::values::{YamlRules, parse_values};
 use tillerman::{doctor, migrate, release, stack, tiller};
 
@@ -45,7 +46,8 @@ fn fields_mean_the_same_natively_and_as_strings() {
         let release::Request { fields, common, .. } = release(request);
         assert_eq!((fields.wait, fields.max_history), (Some(false), Some(3)));
         assert_eq!(common.timeout().as_secs(), 90);
-        assert_eq!(json!(fields.set), json!({"c": null, "d": "2"}));
+        let set = json!({"c": null, "d": "2"});
+        assert!(matches!(&fields.set, Some(Settings::Map(map)) if json!(map) == set));
         assert_eq!(json!(fields.set_string), json!({"e": "3"}));
         assert_eq!(fields.drift_ignore.unwrap().len(), 1);
         assert!(matches!(
@@ -137,7 +139,7 @@ fn only_a_near_name_is_offered_as_the_one_that_was_meant() {
             "{slip}"
         );
     }
-    for stranger in ["banana", "lint", "dependency_update"] {
+    for stranger in ["banana", "lint"] {
         assert!(
             said(stranger).contains("no field is much like it; the nearest is `"),
             "{stranger}"

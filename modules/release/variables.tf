@@ -72,6 +72,12 @@ variable "debug" {
   default     = null
 }
 
+variable "dependency_update" {
+  description = "If a folder lacks a dependency, take the newest allowed version of each, whatever its lock file says."
+  type        = bool
+  default     = null
+}
+
 variable "description" {
   description = "Stored with each new revision. Changing it is no change."
   type        = string
@@ -210,6 +216,12 @@ variable "overrides" {
   default     = null
 }
 
+variable "pass_credentials" {
+  description = "Send the login also to other hosts that the repository's index names for an archive."
+  type        = bool
+  default     = null
+}
+
 variable "plain_http" {
   description = "Reach an OCI registry without TLS."
   type        = bool
@@ -279,7 +291,7 @@ variable "sensitive_values" {
 }
 
 variable "set" {
-  description = "From a Helm path to a value. `true`, `3` and `null` are typed as by `--set`; commas, braces and backslashes are plain text."
+  description = "hashicorp/helm's list of `{name, value, type}`, or a map from a Helm path to a value. In the map, `true`, `3` and `null` are typed as by `--set`; commas, braces and backslashes are plain text. Attributes: `name`, `type`, `value`."
   type        = any
   default     = null
 }
@@ -290,9 +302,15 @@ variable "set_from_env" {
   default     = null
 }
 
+variable "set_list" {
+  description = "hashicorp/helm's list of `{name, value}`, in which each value is a list. Applied after `set_string`. Attributes: `name`, `value`."
+  type        = any
+  default     = null
+}
+
 variable "set_sensitive" {
-  description = "From a Helm path to a string that is never shown. Applied after `set_string`."
-  type        = map(string)
+  description = "A list as for `set`, or a map from a Helm path to a string. It is never shown. Applied after `set_list`. Attributes: `name`, `type`, `value`."
+  type        = any
   default     = null
   sensitive   = true
 }
@@ -409,6 +427,7 @@ locals {
     crds                       = var.crds
     create_namespace           = var.create_namespace
     debug                      = var.debug
+    dependency_update          = var.dependency_update
     description                = var.description
     devel                      = var.devel
     disable_openapi_validation = var.disable_openapi_validation
@@ -432,6 +451,7 @@ locals {
     namespace                  = var.namespace
     no_hooks                   = var.no_hooks
     overrides                  = var.overrides
+    pass_credentials           = var.pass_credentials
     plain_http                 = var.plain_http
     post_renderer              = var.post_renderer
     repository                 = var.repository
@@ -445,6 +465,7 @@ locals {
     sensitive_values           = var.sensitive_values
     set                        = var.set
     set_from_env               = var.set_from_env
+    set_list                   = var.set_list
     set_sensitive              = var.set_sensitive
     set_string                 = var.set_string
     show_values                = var.show_values

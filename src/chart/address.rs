@@ -68,6 +68,18 @@ impl Address {
         }
     }
 
+    /// The part of the query that chooses among contents, such as a git `?ref=`. The rest may be
+    /// a signature, which changes while the content stays.
+    pub fn selector(&self) -> String {
+        let query = self
+            .query
+            .iter()
+            .flat_map(|query| query.expose().split('&'));
+        let selectors =
+            query.filter(|pair| matches!(split(pair, '=').0, "ref" | "at" | "branch" | "tag"));
+        selectors.map(|pair| format!("?{pair}")).collect()
+    }
+
     /// The address above this one, and the last part of the path.
     pub fn split_last(&self) -> Option<(Self, &str)> {
         let (path, last) = self.path.rsplit_once('/')?;

@@ -1,16 +1,17 @@
 //! Chart archives. They are read in memory, and nothing of one is ever unpacked to disk.
 
 use super::budget::Budget;
-use super::contents::{Contents, Files, without_mark};
 use anyhow::{Context, Result, bail, ensure};
-use flate2::Compression;
 use flate2::read::MultiGzDecoder;
-use flate2::write::GzEncoder;
-use std::io::{Read, Write};
+use std::collections::BTreeMap;
+use std::io::Read;
 use tar::EntryType;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const DAMAGED: &str = "the archive is damaged";
+
+/// By path in the chart.
+pub type Files = BTreeMap<String, Vec<u8>>;
 
 pub fn read(bytes: &[u8], budget: &mut Budget) -> Result<Files> {
     ensure!(
@@ -60,34 +61,4 @@ fn path_in_chart(name: &str) -> Result<String> {
         "{name:?} in the archive is outside the chart's folder"
     );
     Ok(parts.join("/"))
-}
-
-/// An archive without compression, which Helm loads with one read and no `.helmignore`.
-pub fn write(contents: &Contents, out: impl Write) -> Result<()> {
-    let mut builder = tar::Builder::new(GzEncoder::new(out, Compression::none()));
-    append(&mut builder, "chart", contents)?;
-    builder.into_inner()?.finish()?.flush()?;
-    Ok(())
-}
-
-fn append(builder: &mut tar::Builder<impl Write>, folder: &str, chart: &Contents) -> Result<()> {
-    for (path, data) in &chart.files {
-        // Helm 2 would render a template's byte-order mark into the name of its first key.
-        let is_template = path.starts_with("templates/");
-        let data = if is_template {
-            without_mark(data)
-        } else {
-            data
-        };
-        let mut header = tar::Header::new_gnu();
-        header.set_size(data.len() as u64);
-        header.set_mode(0o644);
-        builder.append_data(&mut header, format!("{folder}/{path}"), data)?;
-    }
-    for (number, subchart) in (1..).zip(&chart.subcharts) {
-        // Two subcharts may have the same name.
-        let folder = format!("{folder}/charts/{number}-{}", subchart.metadata.name);
-        append(builder, &folder, subchart)?;
-    }
-    Ok(())
 }

@@ -1,6 +1,6 @@
 //! A chart in memory: its own files, and its subcharts in whatever form they came.
 
-use super::archive;
+use super::archive::{self, Files};
 use super::budget::{Budget, check_depth};
 use super::metadata::{Dependency, Metadata, parse_yaml};
 use crate::base::digest::Digest;
@@ -15,9 +15,6 @@ pub const CHART: &str = "Chart.yaml";
 pub const REQUIREMENTS: &str = "requirements.yaml";
 pub const VALUES: &str = "values.yaml";
 pub const LOCKS: [&str; 2] = ["Chart.lock", "requirements.lock"];
-
-/// By path in the chart.
-pub type Files = BTreeMap<String, Vec<u8>>;
 
 #[derive(Clone)]
 pub struct Contents {

@@ -11,10 +11,13 @@ use crate::base::digest::sha256;
 use crate::base::error::{Advice, failure};
 use crate::base::parallel::Memo;
 use crate::base::{progress, text};
-use crate::helm::fetch::{Fetcher, Pull};
+use crate::helm::fetch::{Fetcher, Pull, Verify, raw_words};
 use crate::helm::repositories::{self, Access};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::sync::Arc;
+
+/// The one chart in an index that is made up for a single call of Helm.
+const STAND_IN: &str = "chart";
 
 #[derive(Default)]
 pub struct Downloads {
@@ -47,22 +50,43 @@ impl Download<'_> {
 
     /// Never cached, since nothing says that a URL keeps its content.
     fn at_url(&self, address: &Address) -> Result<Vec<u8>> {
-        const NAME: &str = "archive";
+        self.announce();
         let access = self.access_to(address);
         let url = repositories::url_for(&address.with_query(), &access);
-        let index = Index::of_archive(NAME, url);
-        let pull = Pull {
-            constraint: None,
-            ..self.pull()
-        };
-        self.announce();
-        self.fetcher.pull(
+        self.file(
             &address.public(),
             &access,
-            &index.listing(NAME)?.text,
-            NAME,
-            &pull,
+            &url,
+            self.source.verify.as_ref(),
         )
+    }
+
+    /// Has Helm fetch any file, with the settings of `repository`. It does not look inside.
+    fn file(
+        &self,
+        repository: &str,
+        access: &Access,
+        url: &str,
+        verify: Option<&Verify>,
+    ) -> Result<Vec<u8>> {
+        let index = Index::of_archive(STAND_IN, "0.0.0", url);
+        let listing = index.listing(STAND_IN, None)?;
+        let pull = Pull {
+            constraint: None,
+            verify,
+        };
+        self.fetcher
+            .pull(repository, access, &listing.text, STAND_IN, &pull)
+    }
+
+    /// `helm repo update` parses all of an index, at twenty times its size. So it is only for one
+    /// that we cannot read, or whose server will not give it to a client that asks for an archive.
+    fn index(&self, url: &str, access: &Access) -> Result<Index> {
+        let read = match self.file(url, access, "index.yaml", None) {
+            Err(error) if raw_words(&error).contains(" : 406") => None,
+            fetched => Index::parse(&fetched?),
+        };
+        read.map_or_else(|| self.fetcher.index(url, access).map(Index::Whole), Ok)
     }
 
     fn in_registry(&self, address: &Address, digest: Option<&str>) -> Result<Vec<u8>> {
@@ -75,8 +99,18 @@ impl Download<'_> {
         self.fetcher.check_registry_support(&reference, &access)?;
         let fetch = || {
             self.announce();
+            let mut pull = self.pull();
+            // For a range Helm lists the tags, which takes a right that a pull does not.
+            if let Version::Locked { range, version } = &self.source.version {
+                let index = Index::of_archive(STAND_IN, version, STAND_IN);
+                let within = self
+                    .fetcher
+                    .has_version(&index.listing(STAND_IN, None)?.text, range)?;
+                ensure!(within, "the locked version {version} is not within {range}");
+                pull.constraint = Some(version.clone());
+            }
             self.fetcher
-                .pull_from_registry(&address.host, &reference, &access, &self.pull())
+                .pull_from_registry(&address.host, &reference, &access, &pull)
         };
         let key = |version: &str| Key::new(&[&reference, version]);
         if digest.is_some() || !self.source.version.floats() {
@@ -93,10 +127,8 @@ impl Download<'_> {
                 .indexes
                 .get((address.clone(), access.clone()), || {
                     progress::say(format!("reading the index of {}", address.public()));
-                    let bytes = self.fetcher.index(&url, &access);
-                    let bytes = bytes
-                        .with_context(|| format!("cannot get the index of {}", address.public()))?;
-                    Ok(Arc::new(Index::parse(bytes)))
+                    let index = self.index(&url, &access).map(Arc::new);
+                    index.with_context(|| format!("cannot get the index of {}", address.public()))
                 })
         };
         let fetch = |listing: &Listing| {
@@ -108,11 +140,13 @@ impl Download<'_> {
         };
         let key = |version: &str| Key::new(&[&url, name, version]);
         if !self.source.version.floats() {
-            return self.cached(&key(&self.constraint()), || fetch(&index()?.listing(name)?));
+            return self.cached(&key(&self.constraint()), || {
+                fetch(&index()?.listing(name, self.source.version.settled())?)
+            });
         }
         // While a chart's versions and their digests stay the same, so does what a range means.
         let index = index()?;
-        let listing = index.listing(name)?;
+        let listing = index.listing(name, None)?;
         let as_listed = Key::new(&[&url, name, &self.constraint(), &sha256(&listing.text)]);
         self.keep_under_its_version(self.cached(&as_listed, || fetch(&listing))?, key)
     }

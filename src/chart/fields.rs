@@ -25,6 +25,10 @@ pub struct ChartFields {
     pub repository_cert_file: Option<PathBuf>,
     /// A file with the key of that certificate.
     pub repository_key_file: Option<PathBuf>,
+    /// Send the login also to other hosts that the repository's index names for an archive.
+    pub pass_credentials: Option<bool>,
+    /// If a folder lacks a dependency, take the newest allowed version of each, whatever its lock file says.
+    pub dependency_update: Option<bool>,
     /// Reach an OCI registry without TLS.
     pub plain_http: Option<bool>,
     /// Check the chart's signature.

@@ -1,7 +1,7 @@
 //! The files that Helm would take from a chart's folder.
 
+use super::archive::Files;
 use super::budget::Budget;
-use super::contents::Files;
 use super::ignore::Ignore;
 use crate::base::error::{Advice, failure};
 use crate::base::limits::{UNPACKED_BYTES, read_at_most};

@@ -1,11 +1,13 @@
 //! A repository's index. Helm takes seconds to parse a large one, and would do so for each
-//! chart. So each pull is handed only the entries of its own chart.
+//! chart. So each pull is handed only the entries of its own chart. The index is never held as
+//! a tree, which would take ten times its size.
 
-use crate::base::error::failure;
+use super::version;
+use crate::base::error::{failure, refusal};
 use crate::base::text;
-use crate::values;
+use crate::values::{self, Step};
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -21,7 +23,7 @@ struct File {
     entries: Option<BTreeMap<String, Option<Vec<Option<Entry>>>>>,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Default, Deserialize)]
 pub struct Entry {
     version: Option<String>,
     urls: Option<Vec<String>>,
@@ -36,33 +38,62 @@ pub struct Listing<'a> {
 }
 
 impl Index {
-    pub fn parse(bytes: Vec<u8>) -> Self {
-        let file =
-            serde_json::from_slice::<File>(&bytes).or_else(|_| serde_yaml::from_slice(&bytes));
-        let Ok(File {
-            entries: Some(charts),
-        }) = file
-        else {
-            return Self::Whole(bytes);
+    /// `None` if it is no index, or one that only Helm can read.
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let Ok(File { entries }) = serde_json::from_slice(bytes) else {
+            return Self::scan(str::from_utf8(bytes).ok()?.trim_start_matches('\u{feff}'));
         };
         let present = |entries: Option<Vec<_>>| entries.into_iter().flatten().flatten().collect();
-        let charts = charts
+        let charts = entries?
             .into_iter()
             .map(|(name, entries)| (name, present(entries)));
-        Self::Read(charts.collect())
+        Some(Self::Read(charts.collect()))
+    }
+
+    fn scan(yaml: &str) -> Option<Self> {
+        let mut charts = BTreeMap::<String, BTreeMap<usize, Entry>>::new();
+        let mut has_api_version = false;
+        values::each_scalar(yaml, |path, text| match path {
+            [Step::Key(key)] if key == "apiVersion" => has_api_version = true,
+            [
+                Step::Key(key),
+                Step::Key(name),
+                Step::Index(at),
+                Step::Key(field),
+                rest @ ..,
+            ] if key == "entries" && ["version", "digest", "urls"].contains(&field.as_str()) => {
+                let entry = charts
+                    .entry(name.clone())
+                    .or_default()
+                    .entry(*at)
+                    .or_default();
+                match (field.as_str(), rest) {
+                    ("version", []) => entry.version = Some(text.into()),
+                    ("digest", []) => entry.digest = Some(text.into()),
+                    ("urls", [_]) => entry.urls.get_or_insert_default().push(text.into()),
+                    _ => {}
+                }
+            }
+            _ => {}
+        })?;
+        let charts = charts
+            .into_iter()
+            .map(|(name, entries)| (name, entries.into_values().collect()));
+        has_api_version.then(|| Self::Read(charts.collect()))
     }
 
     /// An index of one archive, which lets a plain URL be pulled with a login.
-    pub fn of_archive(name: &str, url: String) -> Self {
+    pub fn of_archive(name: &str, version: &str, url: &str) -> Self {
         let entry = Entry {
-            version: Some("0.0.0".into()),
-            urls: Some(vec![url]),
+            version: Some(version.into()),
+            urls: Some(vec![url.into()]),
             digest: None,
         };
         Self::Read(BTreeMap::from([(name.to_owned(), vec![entry])]))
     }
 
-    pub fn listing(&self, name: &str) -> Result<Listing<'_>> {
+    /// With `exact`, other builds of that version are left out, which Helm would take for it.
+    pub fn listing(&self, name: &str, exact: Option<&str>) -> Result<Listing<'_>> {
         let charts = match self {
             Self::Read(charts) => charts,
             Self::Whole(bytes) => {
@@ -79,7 +110,19 @@ impl Index {
             };
             failure(format!("the repository has no chart named {name}"), remedy)
         })?;
-        let listed = entries.iter().map(|entry| {
+        let versions = Vec::from_iter(entries.iter().filter_map(|entry| entry.version.as_deref()));
+        let build = exact.filter(|exact| exact.contains('+'));
+        let fits = |found: &str| build.is_none_or(|build| version::satisfies(found, build));
+        if let Some(build) = build.filter(|_| !versions.iter().any(|found| fits(found))) {
+            return Err(refusal(
+                format!("the repository has no version {build} of {name}"),
+                format!("the repository has {}", text::some_of(versions, 8)),
+            ));
+        }
+        let fitting = entries
+            .iter()
+            .filter(|entry| entry.version.as_deref().is_none_or(fits));
+        let listed = fitting.map(|entry| {
             json!({
                 "name": name,
                 "version": entry.version,
@@ -91,10 +134,7 @@ impl Index {
         let index = json!({"apiVersion": "v1", "entries": {name: listed.collect::<Vec<_>>()}});
         Ok(Listing {
             text: values::to_yaml(&index).into_bytes().into(),
-            versions: entries
-                .iter()
-                .filter_map(|entry| entry.version.as_deref())
-                .collect(),
+            versions,
         })
     }
 }
@@ -103,25 +143,43 @@ impl Index {
 mod tests {
     use super::*;
 
-    fn listed(index: &str, name: &str) -> String {
-        let index = Index::parse(index.into());
-        String::from_utf8(index.listing(name).unwrap().text.into()).unwrap()
+    fn listed(index: &str, exact: Option<&str>) -> Result<String> {
+        let index = Index::parse(index.as_bytes()).unwrap();
+        Ok(String::from_utf8(index.listing("a", exact)?.text.into())?)
     }
 
     #[test]
     fn a_listing_changes_only_with_its_own_chart() {
-        let yaml = "entries:\n  a:\n  - {version: 1.0.0, urls: [a.tgz], digest: x1}\n  -\n  b:\n";
+        let yaml = "apiVersion: v1\nentries:\n  a:\n  - {version: 1.0.0, urls: [a.tgz], digest: x1, dependencies: [{version: 2}]}\n  -\n  b:\n";
         let json =
             r#"{"entries": {"a": [{"version": "1.0.0", "urls": ["a.tgz"], "digest": "x1"}]}}"#;
-        assert_eq!(listed(yaml, "a"), listed(json, "a"));
-        assert_ne!(listed(yaml, "a"), listed(&yaml.replace("x1", "x2"), "a"));
+        let listed = |index: &str| listed(index, None).unwrap();
+        assert_eq!(listed(yaml), listed(json));
+        assert_eq!(
+            listed(&format!("\u{feff}{}", yaml.replace('\n', "\r\n"))),
+            listed(json)
+        );
+        assert_ne!(listed(yaml), listed(&yaml.replace("x1", "x2")));
     }
 
     #[test]
-    fn an_index_that_only_helm_can_read_is_passed_on_whole() {
-        assert_eq!(
-            listed("a-1.0.0: {url: a.tgz}", "a"),
-            "a-1.0.0: {url: a.tgz}"
-        );
+    fn a_build_is_only_itself() {
+        let yaml = "apiVersion: v1\nentries: {a: [{version: 1.0.0+aaa}, {version: 1.0.0+bbb}]}";
+        assert!(listed(yaml, Some("1.0.0")).unwrap().contains("aaa"));
+        assert!(!listed(yaml, Some("v1.0.0+bbb")).unwrap().contains("aaa"));
+        assert!(listed(yaml, Some("1.0.0+zzz")).is_err());
+    }
+
+    #[test]
+    fn what_is_no_plain_index_is_left_to_helm() {
+        for text in [
+            "a-1.0.0: {url: a.tgz}",
+            "<html>",
+            "",
+            "{}",
+            "apiVersion: &v v1\nentries: *v",
+        ] {
+            assert!(Index::parse(text.as_bytes()).is_none(), "{text}");
+        }
     }
 }

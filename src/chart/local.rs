@@ -4,7 +4,7 @@ use super::address::Address;
 use super::budget::{Budget, check_depth};
 use super::contents::{Contents, REQUIREMENTS};
 use super::metadata::Dependency;
-use super::source::{Place, Remote, Source};
+use super::source::{Place, Remote, Source, Update};
 use super::version::{self, Version};
 use super::{folder, remedies};
 use crate::base::error::{Advice, failure};
@@ -48,7 +48,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn read(&mut self, path: &Path, update_dependencies: bool) -> Result<Contents> {
+    pub fn read(&mut self, path: &Path, update: Update) -> Result<Contents> {
         if !path.try_exists()? {
             return Err(failure(
                 "there is no such folder or file",
@@ -60,7 +60,7 @@ impl<'a> Reader<'a> {
                 self.source.verify.is_none(),
                 "a folder has no signature to `verify`"
             );
-            return self.folder(path, update_dependencies);
+            return self.folder(path, update);
         }
         let archive = folder::read_file(path)?;
         if let Some(verify) = &self.source.verify {
@@ -74,7 +74,7 @@ impl<'a> Reader<'a> {
         Contents::from_archive(&archive)
     }
 
-    fn folder(&mut self, path: &Path, update: bool) -> Result<Contents> {
+    fn folder(&mut self, path: &Path, update: Update) -> Result<Contents> {
         let real = path
             .canonicalize()
             .with_context(|| format!("cannot read {}", path.display()))?;
@@ -88,9 +88,15 @@ impl<'a> Reader<'a> {
         Ok(chart)
     }
 
-    fn complete(&mut self, chart: &mut Contents, path: &Path, update: bool) -> Result<()> {
+    fn complete(&mut self, chart: &mut Contents, path: &Path, update: Update) -> Result<()> {
         let mut wanted = declared(chart, self.fetcher.helm.generation).to_vec();
         wanted.retain(|one| !one.repository.is_empty());
+        let is_missing = |one: &Dependency| chart.subcharts_named(&one.name).next().is_none();
+        let update = match update {
+            Update::Never => false,
+            Update::IfOneIsMissing => wanted.iter().any(is_missing),
+            Update::Always => true,
+        };
         if update {
             let is_wanted = |name: &str| wanted.iter().any(|one| one.name == name);
             chart
@@ -125,7 +131,7 @@ impl<'a> Reader<'a> {
 
     fn subchart(&mut self, wanted: &Dependency, origin: &Origin) -> Result<Arc<Contents>> {
         let subchart = match origin {
-            Origin::Folder(path) => Arc::new(self.folder(path, false)?),
+            Origin::Folder(path) => Arc::new(self.folder(path, Update::Never)?),
             Origin::Remote(remote, version) => {
                 let subchart = self.remote(remote, version)?;
                 self.budget.spend(subchart.size())?;

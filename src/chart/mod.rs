@@ -17,6 +17,7 @@ mod local;
 mod metadata;
 mod remedies;
 mod request;
+mod snapshot;
 mod source;
 mod templates;
 mod version;
@@ -74,8 +75,10 @@ impl Chart {
         const NAME: &str = "chart.tgz";
         let folder = self.snapshot.get((), || {
             let folder = scratch::dir()?;
-            let file = BufWriter::new(File::create(folder.path().join(NAME))?);
-            archive::write(&self.contents, file).context("cannot write a copy of the chart")?;
+            let file = File::create(folder.path().join(NAME)).map_err(Into::into);
+            file.and_then(|file| snapshot::write(&self.contents, BufWriter::new(file)))
+                .context("cannot write a copy of the chart")
+                .map_err(scratch::blame_if_full)?;
             Ok(Arc::new(folder))
         })?;
         Ok(folder.path().join(NAME))

@@ -1,12 +1,15 @@
 //! Remedies for the ways in which a download fails, known by Helm's words.
 
-use crate::base::error::{self, Advice};
+use crate::base::error::Advice;
 use crate::base::phrases::{self, Row};
 use crate::base::text;
+use crate::helm::fetch::raw_words;
 use crate::helm::repositories::STABLE;
 use anyhow::Error;
 
 const INCUBATOR: &str = "https://charts.helm.sh/incubator";
+
+const PRERELEASES: &str = "a pre-release counts only with `devel` in place of `chart_version`, or with a range that ends in -0, such as ^1.2.0-0";
 
 /// Hosts that were shut down, and where their charts are now.
 const MOVED: [(&str, &str); 4] = [
@@ -44,7 +47,7 @@ const REMEDIES: &[Row<&str>] = &[
             "authorization failed",
             "access denied",
         ],
-        "check `repository_username` and its password, and that the account may read this chart",
+        "check `repository_username` and its password, and that the account may read this chart; archives on another host need `pass_credentials`",
     ),
     (
         &["provenance"],
@@ -63,6 +66,7 @@ const REMEDIES: &[Row<&str>] = &[
         ],
         "`repository` must be the address of the folder that holds index.yaml",
     ),
+    (&["could not locate a version matching"], PRERELEASES),
     (
         &["improper constraint"],
         "give a version such as 1.2.0 or a range such as ^1.2; for the newest, leave it out",
@@ -74,7 +78,7 @@ const REMEDIES: &[Row<&str>] = &[
 ];
 
 pub fn for_download(error: Error) -> Error {
-    let said = error::cause(&error).to_lowercase();
+    let said = raw_words(&error);
     if let Some((_, now)) = MOVED.iter().find(|(host, _)| said.contains(host)) {
         return error.hint(format!(
             "that repository was shut down; its charts are at {now}"
@@ -87,10 +91,16 @@ pub fn for_download(error: Error) -> Error {
 }
 
 pub fn for_version(error: Error, versions: &[&str]) -> Error {
-    let said = error::cause(&error).to_lowercase();
+    let said = raw_words(&error);
     if versions.is_empty() || !said.contains("no chart version found") {
         return error;
     }
+    let is_prerelease = |version: &&str| version.split('+').next().is_some_and(|v| v.contains('-'));
+    let error = if versions.iter().any(is_prerelease) {
+        error.hint(PRERELEASES)
+    } else {
+        error
+    };
     error.hint(format!("the repository has {}", text::some_of(versions, 8)))
 }
 
@@ -106,6 +116,7 @@ pub fn for_alias(alias: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::error;
 
     #[test]
     fn a_dead_repository_is_given_its_new_address() {

@@ -2,7 +2,7 @@
 
 use super::address::{Address, split};
 use super::fields::{ChartFields, SourceType, given, given_path};
-use super::source::{Place, Remote, Source};
+use super::source::{Place, Remote, Source, Update};
 use super::version::Version;
 use crate::base::error::refusal;
 use crate::base::{folders, secret};
@@ -17,6 +17,14 @@ impl Source {
         let homes = [("helm_home", &fields.helm_home), ("home", &fields.home)];
         let helm_home = either(homes.map(|(name, field)| (name, given_path(field))))?.map(expanded);
         let mut place = place(fields, helm_home.as_deref())?;
+        if let Place::Local {
+            update: update @ Update::Never,
+            ..
+        } = &mut place
+            && fields.dependency_update == Some(true)
+        {
+            *update = Update::IfOneIsMissing;
+        }
         let source = Self {
             version: version(fields, &mut place)?,
             access: access(fields)?,
@@ -71,7 +79,7 @@ fn place(fields: &ChartFields, home: Option<&Path>) -> Result<Place> {
 
 fn standalone(chart: &str, home: Option<&Path>) -> Result<Place> {
     if let Some(path) = chart.strip_prefix("file://") {
-        return Ok(local(path.into(), false));
+        return Ok(local(path.into(), Update::Never));
     }
     let remote = match (Address::parse(chart)?, chart.split_once('/')) {
         (Some(address), _) if address.is_registry() => Remote::Registry {
@@ -85,7 +93,7 @@ fn standalone(chart: &str, home: Option<&Path>) -> Result<Place> {
                 name: name.into(),
             }
         }
-        _ => return Ok(local(folders::expand(chart), false)),
+        _ => return Ok(local(folders::expand(chart), Update::Never)),
     };
     Ok(Place::Remote(remote))
 }
@@ -119,7 +127,12 @@ fn in_repository(
                 "`chart_source` is neither the URL nor the alias of a repository",
                 "for a folder of charts, set `chart_source_type` to filesystem",
             )?;
-            return Ok(local(folders::expand(folder).join(chart), is_filesystem));
+            let update = if is_filesystem {
+                Update::Always
+            } else {
+                Update::Never
+            };
+            return Ok(local(folders::expand(folder).join(chart), update));
         }
     };
     require(
@@ -135,11 +148,8 @@ fn in_repository(
     Ok(Place::Remote(remote))
 }
 
-fn local(path: PathBuf, update_dependencies: bool) -> Place {
-    Place::Local {
-        path,
-        update_dependencies,
-    }
+fn local(path: PathBuf, update: Update) -> Place {
+    Place::Local { path, update }
 }
 
 fn is_written_as_path(text: &str) -> bool {
@@ -157,7 +167,7 @@ fn is_name(text: &str) -> bool {
 fn means_alias(word: &str, path: &str, home: Option<&Path>) -> bool {
     !is_written_as_path(word)
         && !word.contains('/')
-        && (!Path::new(path).exists() || repositories::is_added(word, home))
+        && (!Path::new(path).exists() || repositories::url_of(word, home).is_some())
 }
 
 /// Also moves a tag and a digest out of a registry's address.
@@ -218,7 +228,8 @@ fn access(fields: &ChartFields) -> Result<Access> {
         ca_file: file(&fields.repository_ca_file),
         client_certificate: certificate.zip(key),
         plain_http: fields.plain_http == Some(true),
-        ..Access::default()
+        pass_credentials: fields.pass_credentials == Some(true),
+        insecure: false,
     })
 }
 

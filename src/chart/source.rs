@@ -3,7 +3,7 @@
 use super::address::Address;
 use super::version::{self, Version};
 use crate::helm::fetch::Verify;
-use crate::helm::repositories::Access;
+use crate::helm::repositories::{self, Access};
 use std::path::PathBuf;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -21,9 +21,17 @@ pub(super) enum Place {
     /// A folder or an archive.
     Local {
         path: PathBuf,
-        update_dependencies: bool,
+        update: Update,
     },
     Remote(Remote),
+}
+
+/// When to pass over a folder's lock and its copies of dependencies, as `helm dependency update` does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Update {
+    Never,
+    IfOneIsMissing,
+    Always,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -67,6 +75,14 @@ impl Source {
                 Some((folder, _)) => format!("{}/", folder.public()),
                 None => address.public(),
             },
+            Place::Remote(remote @ Remote::Repository { address, .. }) => {
+                remote.describe() + &address.selector()
+            }
+            Place::Remote(remote @ Remote::Alias { alias, .. }) => {
+                let url = repositories::url_of(alias, self.helm_home.as_deref());
+                let address = url.and_then(|url| Address::parse(&url).ok()?);
+                remote.describe() + &address.as_ref().map(Address::selector).unwrap_or_default()
+            }
             Place::Remote(remote) => remote.describe(),
         }
     }

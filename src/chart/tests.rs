@@ -87,7 +87,7 @@ fn the_digest_is_the_same_in_every_form_and_every_release() {
         ("x/./Chart.yaml", respelt.as_bytes()),
     ]);
     let mut snapshot = Vec::new();
-    archive::write(&unpacked, &mut snapshot).unwrap();
+    super::snapshot::write(&unpacked, &mut snapshot).unwrap();
 
     let stored_in_clusters = "7fe2bfc80ab63037cf9212f99c3f70eefc43f5c2c143a6403999895e4479c54c";
     assert_eq!(unpacked.digest(), stored_in_clusters);
@@ -299,7 +299,7 @@ fn helmcmds_filesystem_is_a_folder_of_charts() {
         json!({"chart_name": "web", "chart_source": "all", "chart_source_type": "filesystem"});
     let expected = Place::Local {
         path: "all/web".into(),
-        update_dependencies: true,
+        update: super::source::Update::Always,
     };
     assert_eq!(source(fields).unwrap().place, expected);
 }

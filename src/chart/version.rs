@@ -32,6 +32,14 @@ impl Version {
         }
     }
 
+    /// The one version that is meant, whether by the request or by a lock.
+    pub fn settled(&self) -> Option<&str> {
+        match self {
+            Self::Exact(version) | Self::Locked { version, .. } => Some(version),
+            _ => None,
+        }
+    }
+
     pub fn floats(&self) -> bool {
         matches!(self, Self::Newest | Self::Range(_))
     }

@@ -6,17 +6,17 @@
 use super::repositories::{self, Access, Login};
 use super::{Generation, Helm, errors};
 use crate::base::deadline::Deadline;
-use crate::base::error::{Advice, failure};
+use crate::base::error::{self, Advice, failure};
 use crate::base::limits::{UNPACKED_BYTES, read_at_most};
 use crate::process::scratch::{self, PrivateFile};
 use crate::process::{Command, Output};
 use crate::values;
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::{fmt, fs};
 use tempfile::TempDir;
 
 /// The alias of the one repository that a call knows. Helm's errors show it.
@@ -39,6 +39,32 @@ pub struct Fetcher<'a> {
     pub deadline: Deadline,
 }
 
+/// A failed call. What it says has its secrets hidden, so it is known by [`raw_words`].
+struct Failed {
+    shown: String,
+    raw: String,
+}
+
+impl fmt::Display for Failed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.shown)
+    }
+}
+
+impl fmt::Debug for Failed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Failed {}
+
+/// All that Helm printed, in lower case: to tell one failure from another, and never to print.
+pub fn raw_words(error: &anyhow::Error) -> String {
+    let raw = error::find::<Failed>(error).map(|failed| failed.raw.as_str());
+    (error::cause(error) + raw.unwrap_or_default()).to_lowercase()
+}
+
 /// Which version to pull, and whether to check its signature.
 pub struct Pull<'a> {
     pub constraint: Option<String>,
@@ -52,7 +78,7 @@ impl Fetcher<'_> {
         let update = home.command_with(url, access)?.args(["repo", "update"]);
         let output = self.run(update)?;
         // Before Helm 4 a failure exits 0, unless given a flag that not every Helm has.
-        if !home.index().exists() {
+        if !home.index().exists() || output.stdout.contains("Unable to get an update") {
             return Err(update_failure(&output));
         }
         read_at_most(fs::File::open(home.index())?, UNPACKED_BYTES, "the index")
@@ -72,6 +98,18 @@ impl Fetcher<'_> {
         let command = link_private(home.command_with(url, access)?, index, &home.index())?;
         self.succeed(self.pull_command(&home, command, &format!("{ALIAS}/{name}"), pull))?;
         home.archive()
+    }
+
+    /// Whether `index` has a version in `range`, by the grammar of Helm 3 or 4. Nothing is fetched.
+    pub fn has_version(&self, index: &[u8], range: &str) -> Result<bool> {
+        let home = PrivateHome::new(self)?;
+        let command = home.command_with("unused", &Access::default())?;
+        let search = link_private(command, index, &home.index())?
+            .args(["search", "repo", "--output=json"])
+            .option("--version", range);
+        let output = self.run(search)?;
+        ensure!(output.success, errors::words(&output));
+        Ok(output.stdout.contains('{'))
     }
 
     /// With no login in `access`, the user's own logins and credential helpers apply.
@@ -101,7 +139,7 @@ impl Fetcher<'_> {
             .option_if("--key-file", certificate.map(|(_, file)| file));
         match self.succeed(command) {
             Err(error)
-                if access.plain_http && !has_flag && error.to_string().contains("https://") =>
+                if access.plain_http && !has_flag && raw_words(&error).contains("https://") =>
             {
                 Err(error.hint("before Helm 3.13, `plain_http` works only for localhost"))
             }
@@ -176,8 +214,14 @@ impl Fetcher<'_> {
             return Ok(());
         }
         // The index is fresh, and updating the user's would change nothing.
-        let words = errors::words(&output).replace(" (try 'helm repo update')", "");
-        Err(anyhow!(words))
+        let shown = errors::words(&output).replace(" (try 'helm repo update')", "");
+        let raw = output
+            .stderr
+            .split_once("Error: ")
+            .unwrap_or_default()
+            .1
+            .to_owned();
+        Err(Failed { shown, raw }.into())
     }
 }
 
@@ -240,7 +284,7 @@ impl<'a> PrivateHome<'a> {
             .map(|entry| entry.path());
         // The other file, if there is one, has this name and then `.prov`.
         let path = saved.min().context("Helm succeeded, but saved no chart")?;
-        read_at_most(fs::File::open(path)?, UNPACKED_BYTES, "the chart's archive")
+        read_at_most(fs::File::open(path)?, UNPACKED_BYTES, "the download")
     }
 }
 
@@ -268,7 +312,9 @@ fn link_private(command: Command, content: &[u8], path: &Path) -> Result<Command
 fn update_failure(output: &Output) -> anyhow::Error {
     let after = output.stdout.split_once("):\n\t").map(|(_, after)| after);
     let cause = after.and_then(|after| after.split("\nUpdate Complete").next());
-    anyhow!(cause.map_or_else(|| errors::words(output), errors::clean))
+    let shown = cause.map_or_else(|| errors::words(output), errors::clean);
+    let raw = cause.unwrap_or(&output.stderr).to_owned();
+    Failed { shown, raw }.into()
 }
 
 fn registry_config(host: &str, login: &Login) -> Value {

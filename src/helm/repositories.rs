@@ -90,11 +90,11 @@ pub fn added(generation: Generation, home: Option<&Path>) -> Result<Vec<Added>> 
     Ok(listed(generation, home)?.unwrap_or_else(|| Vec::from_iter(stable)))
 }
 
-/// Whether the user has added `alias` to any Helm.
-pub fn is_added(alias: &str, home: Option<&Path>) -> bool {
-    let generations = [Generation::Two, Generation::Three].into_iter();
+/// The address that the user has added as `alias` to any Helm.
+pub fn url_of(alias: &str, home: Option<&Path>) -> Option<String> {
+    let generations = [Generation::Three, Generation::Two].into_iter();
     let lists = generations.filter_map(|generation| listed(generation, home).ok()?);
-    lists.flatten().any(|one| one.alias == alias)
+    Some(lists.flatten().find(|one| one.alias == alias)?.url)
 }
 
 fn listed(generation: Generation, home: Option<&Path>) -> Result<Option<Vec<Added>>> {

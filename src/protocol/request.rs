@@ -101,6 +101,7 @@ pub fn decode<T: DeserializeOwned + JsonSchema>(mut request: Value) -> Result<T>
     }
     secrets::register(&request);
     validate(&request, &schema)?;
+    secrets::mark_settings(&mut request);
     if request.get("debug") == Some(&Value::Bool(true)) {
         progress::enable_debug();
     }

@@ -84,6 +84,19 @@ impl JsonSchema for Seconds {
     }
 }
 
+/// The value of a field that has two names.
+pub fn either<T: PartialEq>(
+    [(name, first), (alias, second)]: [(&str, Option<T>); 2],
+) -> Result<Option<T>> {
+    match (first, second) {
+        (Some(first), Some(second)) if first != second => Err(refusal(
+            format!("`{name}` and `{alias}` are two names for one field, and they differ"),
+            format!("keep only `{name}`"),
+        )),
+        (first, second) => Ok(first.or(second)),
+    }
+}
+
 /// Checks the name of an object or a release: DNS labels joined by dots.
 pub fn check_name(field: &str, name: &str, longest: usize) -> Result<()> {
     check(
@@ -115,19 +128,6 @@ fn check(field: &str, name: &str, valid: bool, longest: usize, marks: &str) -> R
 fn is_label(text: &str) -> bool {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     !text.is_empty() && text.chars().all(allowed) && !text.starts_with('-') && !text.ends_with('-')
-}
-
-/// The value of a field that has two names.
-pub fn either<T: PartialEq>(
-    [(name, first), (alias, second)]: [(&str, Option<T>); 2],
-) -> Result<Option<T>> {
-    match (first, second) {
-        (Some(first), Some(second)) if first != second => Err(refusal(
-            format!("`{name}` and `{alias}` are two names for one field, and they differ"),
-            format!("keep only `{name}`"),
-        )),
-        (first, second) => Ok(first.or(second)),
-    }
 }
 
 #[cfg(test)]

@@ -3,27 +3,88 @@
 use crate::base::secret;
 use crate::values::{self, YamlRules};
 use serde_json::Value;
+use std::collections::BTreeSet;
+
+const LAYERS: [&str; 3] = ["values", "overrides", "sensitive_values"];
+const SETTINGS: [&str; 3] = ["set", "set_list", "set_sensitive"];
 
 pub fn register(request: &Value) {
-    let pointers = request.get("sensitive_fields").and_then(Value::as_array);
-    for pointer in pointers.into_iter().flatten().filter_map(Value::as_str) {
+    let pointers = pointers(request);
+    for pointer in &pointers {
         if let Some(part) = request.pointer(pointer) {
-            register_sensitive(part);
+            register_sensitive(part, &mut Vec::from_iter(pointer.split('/').skip(1)));
         }
     }
     let own = [request].into_iter().chain(request.get("defaults"));
     own.chain(entries(request, "releases")).for_each(protect);
 }
 
-/// A text may be a YAML document, any one of whose values is the secret.
-fn register_sensitive(part: &Value) {
-    match part {
-        Value::Array(items) => items.iter().for_each(register_sensitive),
-        Value::Object(fields) => fields.values().for_each(register_sensitive),
-        Value::String(text) => {
-            secret::register(text);
-            register_document(text);
+/// Lists, beside each `set` and `set_list`, those of its entries that `sensitive_fields` covers.
+/// What is sensitive goes by its place in the request, and never by looking like a secret.
+pub fn mark_settings(request: &mut Value) {
+    let pointers = pointers(request);
+    let members = request.get("releases").and_then(Value::as_object);
+    let members = members.into_iter().flat_map(|all| all.keys());
+    let members = members.map(|name| format!("/releases/{}", escape(name)));
+    for parent in Vec::from_iter(members.chain([String::new(), "/defaults".to_owned()])) {
+        let Some(Value::Object(fields)) = request.pointer_mut(&parent) else {
+            continue;
+        };
+        for field in ["set", "set_list"] {
+            let mut keys: Vec<String> = match fields.get(field) {
+                Some(Value::Object(map)) => map.keys().cloned().collect(),
+                Some(Value::Array(list)) => (0..list.len()).map(|at| at.to_string()).collect(),
+                _ => continue,
+            };
+            keys.retain(|key| overlaps(&pointers, &format!("{parent}/{field}/{}", escape(key))));
+            fields.insert(format!("sensitive_in_{field}"), keys.into());
         }
+    }
+}
+
+fn pointers(request: &Value) -> BTreeSet<String> {
+    let pointers = request.get("sensitive_fields").and_then(Value::as_array);
+    let pointers = pointers.into_iter().flatten().filter_map(Value::as_str);
+    pointers.map(str::to_owned).collect()
+}
+
+fn escape(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
+
+/// Whether one of `pointers` leads to `place`, to something around it or to something in it.
+fn overlaps(pointers: &BTreeSet<String>, place: &str) -> bool {
+    let inside = format!("{place}/");
+    let mut around = inside
+        .match_indices('/')
+        .filter_map(|(at, _)| inside.get(..at));
+    let next = pointers.range(inside.clone()..).next();
+    around.any(|one| pointers.contains(one)) || next.is_some_and(|one| one.starts_with(&inside))
+}
+
+/// `path` is where `part` lies in the request, with any text for an index.
+fn register_sensitive<'a>(part: &'a Value, path: &mut Vec<&'a str>) {
+    let in_release = match path.as_slice() {
+        ["releases", _, rest @ ..] | ["defaults", rest @ ..] => rest,
+        all => all,
+    };
+    let is_layer = matches!(in_release, [field] | [field, _] if LAYERS.contains(field));
+    let is_entry = matches!(in_release, [field, at] if SETTINGS.contains(field) && at.parse::<usize>().is_ok());
+    let mut descend = |step, inner| {
+        path.push(step);
+        register_sensitive(inner, path);
+        path.pop();
+    };
+    match part {
+        Value::Array(items) => items.iter().for_each(|item| descend("0", item)),
+        Value::Object(fields) => {
+            let secrets = fields
+                .iter()
+                .filter(|(key, _)| !is_entry || *key == "value");
+            secrets.for_each(|(key, value)| descend(key, value));
+        }
+        // A text may be a YAML document, any one of whose values is the secret.
+        Value::String(text) if register_document(text) && is_layer => secret::register_whole(text),
         other => secret::register_leaves(other),
     }
 }
@@ -48,23 +109,31 @@ fn protect(fields: &Value) {
     if let Some(layers) = fields.get("sensitive_values") {
         register_layers(layers);
     }
+    match fields.get("set_sensitive") {
+        Some(Value::Array(list)) => list
+            .iter()
+            .filter_map(|entry| entry.get("value"))
+            .for_each(secret::register_leaves),
+        map => map.into_iter().for_each(secret::register_leaves),
+    }
 }
 
 fn register_layers(layers: &Value) {
     match layers {
         Value::Array(items) => items.iter().for_each(register_layers),
-        Value::String(text) => register_document(text),
+        Value::String(text) => drop(register_document(text)),
         other => secret::register_leaves(other),
     }
 }
 
 /// Which Helm will read it is not known yet, and they take different values from several documents.
-fn register_document(text: &str) {
-    for rules in [YamlRules::HELM3, YamlRules::HELM4] {
-        if let Ok(document) = values::parse_values(text, rules) {
-            document.values().for_each(secret::register_leaves);
-        }
-    }
+/// False if it holds no values.
+fn register_document(text: &str) -> bool {
+    let rules = [YamlRules::HELM3, YamlRules::HELM4].into_iter();
+    let layers = rules.flat_map(|rules| values::parse_layers(text, rules).unwrap_or_default());
+    let found = Vec::from_iter(layers.flat_map(|layer| layer.into_values()));
+    found.iter().for_each(secret::register_leaves);
+    !found.is_empty()
 }
 
 fn entries<'a>(fields: &'a Value, map: &str) -> impl Iterator<Item = &'a Value> {

@@ -19,6 +19,13 @@ pub fn validate(request: &Value, schema: &Value) -> Result<()> {
 
 /// Says what is wrong without the value, which may be a secret.
 fn explain(error: &ValidationError<'_>, schema: &Value) -> anyhow::Error {
+    // Of several shapes, the one that the value has can say which of its parts is wrong.
+    if let Fault::AnyOf { context } = error.kind() {
+        let is_inside = |inner: &&ValidationError| deepest(inner) > depth(error);
+        if let Some(inner) = context.iter().flatten().find(is_inside) {
+            return explain(inner, schema);
+        }
+    }
     let field = error
         .instance_path()
         .as_str()
@@ -60,6 +67,17 @@ fn explain(error: &ValidationError<'_>, schema: &Value) -> anyhow::Error {
         cause,
         remedy.unwrap_or("`tillerman schema` describes every field"),
     )
+}
+
+fn depth(error: &ValidationError<'_>) -> usize {
+    error.instance_path().as_str().len()
+}
+
+fn deepest(error: &ValidationError<'_>) -> usize {
+    match error.kind() {
+        Fault::AnyOf { context } => context.iter().flatten().map(deepest).max().unwrap_or(0),
+        _ => depth(error),
+    }
 }
 
 fn expectation(rule: &Value) -> String {

@@ -1,6 +1,6 @@
 //! A release as a request spells it.
 
-use crate::base::secret::Secret;
+use super::settings::{ListEntry, Settings, Text};
 use crate::chart::ChartFields;
 use crate::drift::Ignore;
 use crate::helm::records::Backend;
@@ -10,7 +10,7 @@ use crate::values::Map;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// One Helm release. Every field may also be given as a string, as Terraform sends it.
 #[derive(Deserialize, JsonSchema)]
@@ -39,12 +39,23 @@ pub struct Fields {
     /// Like `values`, and after them, but never shown.
     #[schemars(extend("writeOnly" = true))]
     pub sensitive_values: Option<Layers>,
-    /// From a Helm path to a value. `true`, `3` and `null` are typed as by `--set`; commas, braces and backslashes are plain text.
-    pub set: Option<BTreeMap<String, Value>>,
+    /// hashicorp/helm's list of `{name, value, type}`, or a map from a Helm path to a value. In the map, `true`, `3` and `null` are typed as by `--set`; commas, braces and backslashes are plain text.
+    pub set: Option<Settings<Value>>,
     /// From a Helm path to a string. Applied after `set`.
     pub set_string: Option<BTreeMap<String, String>>,
-    /// From a Helm path to a string that is never shown. Applied after `set_string`.
-    pub set_sensitive: Option<BTreeMap<String, Secret>>,
+    /// hashicorp/helm's list of `{name, value}`, in which each value is a list. Applied after `set_string`.
+    pub set_list: Option<Vec<ListEntry>>,
+    /// A list as for `set`, or a map from a Helm path to a string. It is never shown. Applied after `set_list`.
+    #[schemars(extend("writeOnly" = true))]
+    pub set_sensitive: Option<Settings<Text>>,
+    /// The keys or indexes of `set` that `sensitive_fields` covers. Decoding fills this in.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub sensitive_in_set: BTreeSet<String>,
+    /// The same for `set_list`.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub sensitive_in_set_list: BTreeSet<String>,
     /// From a Helm path to the name of an environment variable, whose value stays out of Terraform's state. Applied last.
     pub set_from_env: Option<BTreeMap<String, String>>,
     /// Wait until the objects are ready, and on destroy until they are gone. Default: true.

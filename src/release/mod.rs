@@ -7,6 +7,7 @@ mod explain;
 pub mod fields;
 mod observe;
 mod plan;
+pub mod settings;
 pub mod spec;
 mod wanted_values;
 

@@ -197,7 +197,7 @@ impl Spec {
             crds: fields.crds.unwrap_or_default(),
             drift: fields.drift.unwrap_or_default(),
             drift_ignore: fields.drift_ignore.clone().unwrap_or_default(),
-            warnings: unused.into_iter().collect(),
+            warnings: unused.into_iter().chain(values.warnings).collect(),
             target,
         })
     }

@@ -1,5 +1,6 @@
 //! Values as Helm understands them: its YAML, its `--set` paths, and comparison by meaning.
 
+mod assign;
 mod compare;
 mod path;
 mod read;
@@ -10,10 +11,14 @@ mod write;
 
 use serde_json::Value;
 
+pub use assign::Assigner;
 pub use compare::{Difference, DifferenceKind, differences, normalize, normalize_map};
 pub use path::{Step, ValuePath, check_list_sizes, get, set, typed};
-pub use read::{YamlRules, parse_documents, parse_request, parse_stream, parse_values};
+pub use read::{
+    YamlRules, parse_documents, parse_layers, parse_request, parse_stream, parse_values,
+};
 pub use scalar::float_key;
+pub use syntax::{each_scalar, pasting_fault};
 pub use write::{to_helm_text, to_yaml};
 
 pub type Map = serde_json::Map<String, Value>;

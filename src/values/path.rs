@@ -11,8 +11,8 @@ use serde_json::Value;
 use super::Map;
 use crate::base::limits::{NESTING, YAML_NODES};
 
-const HELM_MAX_INDEX: usize = 65536;
-const HELM_MAX_DOTS: usize = 30;
+pub(super) const HELM_MAX_INDEX: usize = 65536;
+pub(super) const HELM_MAX_DOTS: usize = 30;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Step {

@@ -47,6 +47,10 @@ impl YamlRules {
 
 /// What Helm reads from a file given with `-f`, normalized.
 pub fn parse_values(text: &str, rules: YamlRules) -> Result<Map> {
+    read_values(text, rules).map_err(|error| syntax::with_pasting_hint(error, text, 0))
+}
+
+fn read_values(text: &str, rules: YamlRules) -> Result<Map> {
     let mut budget = Budget::default();
     let mut values = Map::new();
     if rules.merges_documents {
@@ -58,6 +62,27 @@ pub fn parse_values(text: &str, rules: YamlRules) -> Result<Map> {
         values = map_of(syntax::parse(text, 0, Extent::FirstDocument, &mut budget)?.first)?;
     }
     rules.deliver(normalize_map(values))
+}
+
+/// [`parse_values`] for a text in a request. That may also be the JSON of a text or of a list of
+/// layers, as when Terragrunt has passed it through a variable without a type.
+pub fn parse_layers(text: &str, rules: YamlRules) -> Result<Vec<Map>> {
+    let json = Some(text).filter(|text| text.trim_start().starts_with(['"', '[']));
+    let items = match json.and_then(|json| serde_json::from_str(json).ok()) {
+        Some(Value::Array(items)) => items,
+        Some(text) => vec![text],
+        None => return Ok(vec![parse_values(text, rules)?]),
+    };
+    let mut layers = Vec::new();
+    for item in items {
+        match item {
+            Value::String(text) => layers.extend(parse_layers(&text, rules)?),
+            Value::Object(map) => layers.push(map),
+            Value::Null => {}
+            _ => bail!("values must be a map, not a list"),
+        }
+    }
+    Ok(layers)
 }
 
 /// The documents of a stream as Kubernetes reads them, without the empty ones.

@@ -46,6 +46,8 @@ pub enum Place {
     /// `set` and its like.
     Settings,
     Setting,
+    /// A `{name, value, type}` in the list form of these.
+    Entry,
     /// One of [`TEXT_FIELDS`], or an item of one.
     Text,
     /// Anywhere else in a request, where values are typed as Helm would type them.
@@ -57,10 +59,11 @@ impl Place {
         match (self, key) {
             (Self::Data, _) => Self::Data,
             (Self::Fields, _) if TEXT_FIELDS.contains(&key) => Self::Text,
-            (Self::Fields, "set" | "set_string" | "set_sensitive") => Self::Settings,
+            (Self::Fields, "set" | "set_list" | "set_string" | "set_sensitive") => Self::Settings,
             (Self::Fields, "releases") => Self::Members,
             (Self::Fields, "defaults" | "kubernetes") | (Self::Members, _) => Self::Fields,
             (Self::Settings, _) => Self::Setting,
+            (Self::Entry, _) => Self::Text,
             _ => Self::RequestData,
         }
     }
@@ -86,6 +89,7 @@ pub fn value_of(node: &Node, place: Place) -> Result<Value> {
             let inner = match place {
                 Place::Data => Place::Data,
                 Place::Text | Place::Members => Place::Text,
+                Place::Settings => Place::Entry,
                 _ => Place::RequestData,
             };
             items.iter().map(|item| value_of(item, inner)).collect()

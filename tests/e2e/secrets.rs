@@ -257,6 +257,102 @@ fn a_release_keeps_its_secrets_on_helm_4() {
     a_release_keeps_its_secrets(Helm::V4);
 }
 
+/// Each way for `.Values.secret` to make a release fail.
+const FAILURES: [&str; 12] = [
+    "{{ fail (printf \"%s or %q\" $s $s) }}",
+    "{{ fail (toJson $s) }}",
+    "{{ fail (toYaml $s) }}",
+    "{{ fail (printf \"%v\" (fromYaml (print \"a: \" $s)).a) }}",
+    "{{ tpl (print \"{{\" $s) . }}",
+    "{{ tpl $s . }}{{ fail \"no template\" }}",
+    "{{ semver $s }}",
+    "  labels:\n    a: {{ $s }}\n    b/b/b: c",
+    "  labels:\n    a: {{ $s | quote }}\n    b/b/b: c",
+    "  annotations: {{ $s }}",
+    "immutable: {{ $s }}",
+    "  finalizers: [{{ $s }}]",
+];
+
+/// No word of Helm's or ours has a run of these letters.
+fn random_secret(random: &mut impl FnMut(usize) -> usize) -> String {
+    const LETTERS: &[u8] = b"qzxjvwQZXJVW";
+    const BREAKS: [&str; 20] = [
+        " #", "'", "\"", "{{", "}}", "{{.", ": ", ",", "\\", "\n", " ", "&", "<", "%", "*", "[",
+        "!", "é", "\t", "$",
+    ];
+    let mut secret = String::new();
+    for part in 0..3 + random(2) {
+        if part > 0 || random(4) == 0 {
+            secret += BREAKS[random(BREAKS.len())];
+        }
+        secret.extend((0..4 + random(6)).map(|_| char::from(LETTERS[random(LETTERS.len())])));
+    }
+    secret
+}
+
+/// `TILLERMAN_TEST_SECRETS` sets the number of secrets.
+#[test]
+fn no_run_of_a_random_secret_shows_however_a_release_fails() {
+    let t = Sandbox::new();
+    let count = std::env::var("TILLERMAN_TEST_SECRETS").map_or(28, |count| count.parse().unwrap());
+    let mut state = 7_u64;
+    let mut random = |below: usize| {
+        state = state
+            .wrapping_mul(6364136223846793005)
+            .wrapping_add(1442695040888963407);
+        (state >> 33) as usize % below
+    };
+    let schemas = [
+        json!({"pattern": "^a$"}),
+        json!({"format": "ipv4", "maxLength": 1}),
+    ];
+    for round in 0..count {
+        let (secret, way) = (
+            random_secret(&mut random),
+            round % (FAILURES.len() + schemas.len()),
+        );
+        let start = "{{ $s := .Values.secret }}\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Release.Name }}\n";
+        let template = format!("{start}{}\n", FAILURES.get(way).unwrap_or(&""));
+        let rule = way
+            .checked_sub(FAILURES.len())
+            .map_or(json!({}), |at| schemas[at].clone());
+        let schema = json!({"properties": {"secret": rule}}).to_string();
+        let files = [
+            ("templates/a.yaml", &*template),
+            ("values.schema.json", &*schema),
+        ];
+        let escaped = secret.replace('\\', "\\\\").replace(',', "\\,");
+        let mut fields = match random(5) {
+            0 => json!({"set_sensitive": {"secret": secret}}),
+            1 => json!({"set_sensitive": [{"name": "secret", "value": escaped}]}),
+            2 => json!({"sensitive_values": json!({"secret": secret}).to_string()}),
+            3 => {
+                json!({"values": json!({"secret": secret}).to_string(), "sensitive_fields": ["/values"]})
+            }
+            _ => json!({"set_from_env": {"secret": "SECRET"}}),
+        };
+        fields["name"] = json!(format!("r{round}"));
+        fields["chart"] = json!(t.chart("failing", &files));
+        fields["show_values"] = json!(true);
+        let request = t.request(Helm::MODERN[random(3)], fields);
+        let run = |verb| {
+            t.command("release", verb, &request)
+                .env("SECRET", &secret)
+                .run()
+        };
+        let (plan, apply) = (run("plan"), run("apply"));
+        assert_ne!(apply.code, Some(0), "{template}{apply}");
+        let characters = Vec::from_iter(secret.chars());
+        for run in characters.windows(4).map(String::from_iter) {
+            let printed = plan.output() + &apply.output();
+            assert!(
+                !printed.contains(&run),
+                "{run:?} of {secret:?} shows with {template}{printed}"
+            );
+        }
+    }
+}
+
 #[test]
 fn a_stack_keeps_its_secrets_and_those_of_its_repository() {
     let mut w = Watched::new(Helm::V3);

@@ -148,6 +148,124 @@ fn paths_and_their_values_mean_the_same_to_helm() {
     }
 }
 
+/// Names and values for `--set`, well formed or not. Few keys, so that they meet.
+fn settings(count: usize) -> Vec<(String, String)> {
+    const STEPS: &[&str] = &[
+        ".a", ".b", ".a", "[0]", "[1]", "[0]", "\\.c", ".", "[+2]", "[x",
+    ];
+    const PIECES: &[&str] = &[
+        "x", "y", "7", "0", "true", "NULL", "12345678", "1.5", "{p,3}", "{}", "{", "}", ",", "\\,",
+        "\\", "=", ",z=", " ", "é", "\"",
+    ];
+    let pairs = samples(count, (0..count / 3, joined(STEPS, 3), joined(PIECES, 3)));
+    let pair = |(at, (key, steps, value)): (usize, (usize, String, String))| {
+        let value = if at % 8 == 0 { String::new() } else { value };
+        (format!("k{key}{steps}"), value)
+    };
+    pairs.into_iter().enumerate().map(pair).collect()
+}
+
+/// Applies the assignment if all of it can be applied.
+fn try_assign(values: &mut Map, text: &str, scalar: &dyn Fn(&str) -> Value) -> bool {
+    let mut changed = values.clone();
+    let done = Assigner::default().assign(&mut changed, text, scalar);
+    done.map(|_| *values = changed).is_ok()
+}
+
+#[test]
+fn the_whole_syntax_of_set_means_the_same_to_helm() {
+    // Only Helm 2's parser, which the provider has, keeps a new list item with an empty value.
+    let texts = settings(900)
+        .into_iter()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(name, value)| format!("{name}={value}"));
+    let mut values = Map::new();
+    let (taken, refused): (Vec<_>, Vec<_>) =
+        texts.partition(|text| try_assign(&mut values, text, &typed));
+    assert!(taken.len() > 300, "{}", taken.len());
+    assert_same(Helm::V3, &values, &seen_by(Helm::V3, "", &taken));
+
+    let t = Sandbox::offline();
+    let refused = refused
+        .iter()
+        .filter(|text| !try_assign(&mut Map::new(), text, &typed));
+    for text in refused.take(15) {
+        let template = t.call(Helm::V3.path()).arg("template").arg(t.cm_chart());
+        template
+            .args(["--set", text])
+            .run()
+            .fails()
+            .says("failed parsing --set");
+    }
+}
+
+#[test]
+#[ignore = "needs hashicorp/helm: run `scripts/tools bench`"]
+fn a_helm_release_with_generated_settings_moves_here_without_a_revision() {
+    let t = Sandbox::new();
+    let mut fields = json!({"set": [], "set_list": [], "set_sensitive": []});
+    let mut values = Map::new();
+    for (at, (name, value)) in settings(1500).into_iter().enumerate() {
+        let field = ["set", "set_list", "set_sensitive"][at / 500];
+        // A long secret number reaches a chart as text here, to stay out of Helm's arguments.
+        let value = if at >= 1000 {
+            value.replace("12345678", "w")
+        } else {
+            value
+        };
+        let mut entry = json!({"name": name, "value": value});
+        let is_valid = match (field, at % 4) {
+            ("set_list", _) => {
+                entry["value"] = json!(["1", value]);
+                try_assign(&mut values, &format!("{name}={{1,{value}}}"), &typed)
+            }
+            (_, 0) => {
+                entry["type"] = json!("string");
+                try_assign(&mut values, &format!("{name}={value}"), &|text| text.into())
+            }
+            (_, 1) => {
+                entry =
+                    json!({"name": format!("literal{name}"), "value": value, "type": "literal"});
+                parse_values(&format!("literal{name}: {value}"), YamlRules::HELM3).is_ok()
+            }
+            _ => try_assign(&mut values, &format!("{name}={value}"), &typed),
+        };
+        fields[field]
+            .as_array_mut()
+            .unwrap()
+            .extend(is_valid.then_some(entry));
+    }
+    let body = format!(
+        "name = \"web\"\nnamespace = {:?}\nchart = {:?}\nset = local.all.set\nset_list = local.all.set_list\nset_sensitive = local.all.set_sensitive\n",
+        t.namespace,
+        t.cm_chart()
+    );
+    let locals = "locals {\n all = jsondecode(file(\"fields.json\"))\n}\n";
+    let [provider, module] = [(); 2].map(|()| t.terraform(Flavour::Terraform));
+    provider.write(format!(
+        "{locals}resource \"helm_release\" \"web\" {{\n{body}}}\n"
+    ));
+    provider.env("KUBE_CONFIG_PATH", t.kubeconfig().to_str().unwrap());
+    provider
+        .write_file("fields.json", fields.to_string())
+        .apply()
+        .succeeds();
+    module.write(format!(
+        "{locals}module \"web\" {{\nsource = \"../../modules/release\"\n{body}}}\n"
+    ));
+    module
+        .write_file("fields.json", fields.to_string())
+        .apply()
+        .succeeds();
+    assert!(t.cm_values("web").as_object().unwrap().len() > 300);
+    let status = t.run(
+        "release",
+        "status",
+        t.request(Helm::V3, json!({"name": "web"})),
+    );
+    status.ok().has("revision", "1");
+}
+
 #[test]
 fn the_api_server_accepts_a_rewritten_manifest() {
     let t = Sandbox::new();

@@ -1,6 +1,7 @@
 //! YAML text to untyped trees, within the limits. Only this module knows the parser.
 
 mod respell;
+mod scan;
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -9,7 +10,8 @@ use anyhow::{Result, anyhow};
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, Span};
 
 use self::respell::Respelling;
-use crate::base::error::Advice;
+pub use self::scan::each_scalar;
+use crate::base::error::{self, Advice};
 use crate::base::limits::{MIB, NESTING, REQUEST_BYTES, YAML_NODES};
 
 /// How much text may be read again after respellings, each of which costs a whole document.
@@ -121,20 +123,46 @@ pub fn parse(
     }
 }
 
-/// Text copied from a page brings Markdown's fences, and no-break spaces, which look right and
-/// which YAML takes for letters.
-fn with_pasting_hint(error: anyhow::Error, text: &str, lines_before: usize) -> anyhow::Error {
-    if text.trim_start().starts_with("```") {
-        return error.hint("remove the ``` lines around the text");
+pub fn with_pasting_hint(error: anyhow::Error, text: &str, lines_before: usize) -> anyhow::Error {
+    match pasting_fault(text, lines_before) {
+        Some(remedy) if error::hints(&error).is_empty() => error.hint(remedy),
+        _ => error,
     }
-    let is_misplaced = |line: &str| line.contains(":\u{a0}") || line.starts_with('\u{a0}');
-    match text.lines().position(is_misplaced) {
-        Some(at) => error.hint(format!(
-            "line {} has a no-break space (U+00A0); type a plain space there",
-            lines_before + at + 1
-        )),
-        None => error,
+}
+
+/// Text copied from a page brings Markdown's fences, tabs, and no-break spaces, which look right
+/// and which YAML takes for letters. This names the first of them, outside comments and blocks.
+pub fn pasting_fault(text: &str, lines_before: usize) -> Option<String> {
+    let mut block_parent = None;
+    for (line, number) in text.lines().zip(lines_before + 1..) {
+        let content = line.trim_start();
+        let margin = line.strip_suffix(content).unwrap_or_default();
+        let indent = margin.len() - margin.trim_start_matches(' ').len();
+        if block_parent.is_some_and(|parent| indent > parent) || content.starts_with('#') {
+            continue;
+        }
+        let code = content.split(" #").next().unwrap_or_default();
+        let fault = if code.starts_with("```") {
+            "a Markdown fence; remove the ``` lines around the text"
+        } else if margin.contains('\u{a0}')
+            || code.contains(":\u{a0}")
+            || code.starts_with("-\u{a0}")
+        {
+            "a no-break space (U+00A0); type a plain space there"
+        } else if content.is_empty() {
+            continue;
+        } else if margin.contains('\t') {
+            "a tab; indent with spaces"
+        } else {
+            let opener = code
+                .trim_end()
+                .trim_end_matches(|c: char| "+-".contains(c) || c.is_ascii_digit());
+            block_parent = opener.ends_with(['|', '>']).then_some(indent);
+            continue;
+        };
+        return Some(format!("line {number} has {fault}"));
     }
+    None
 }
 
 /// Applies YAML 1.1's view of characters, which is Helm's.

@@ -38,6 +38,9 @@ fn a_lock_holds_a_dependency_within_its_range(helm: Helm) {
     plan(&t, helm, &chart)
         .fails()
         .says("lock file is out of date");
+    plan(&t, helm, &with(&chart, json!({"dependency_update": true})))
+        .ok()
+        .mentions("warnings", "it is now 1.1.0");
 }
 
 #[test]
@@ -94,4 +97,32 @@ fn a_dependency_that_cannot_be_had_is_named() {
             .says(&format!("dependency {name}"))
             .says(words);
     }
+}
+
+#[test]
+fn a_pasted_values_file_is_named_with_its_line() {
+    let t = Sandbox::new();
+    let with_values = |text| {
+        let files = [
+            ("charts/db/Chart.yaml", "name: db\nversion: 1.0.0"),
+            ("charts/db/values.yaml", text),
+        ];
+        plan(&t, Helm::V3, &json!({"chart": t.chart("app", &files)}))
+    };
+    for (text, words) in [
+        ("a: |\n  \tfine\nb:\n\tc: 1\n", "line 4 has a tab"),
+        ("# one\na:\u{a0}1\n", "line 2 has a no-break space"),
+        ("# one\n```yaml\na: 1\n```\n", "line 2 has a Markdown fence"),
+        ("a: 1\n```\n", "line 2 has a Markdown fence"),
+    ] {
+        with_values(text)
+            .fails()
+            .says("charts/db/values.yaml")
+            .says(words);
+    }
+    let warned = with_values("a:\n\u{a0}\u{a0}b: 1\n").ok();
+    warned.mentions(
+        "warnings",
+        "charts/db/values.yaml, line 2 has a no-break space",
+    );
 }

@@ -88,3 +88,33 @@ fn a_private_ca_works_with_any_login(helm: Helm) {
         assert_eq!(files_under(&t.home()), before);
     }
 }
+
+on_helms!(a_locked_dependency_needs_no_list_of_tags: helm_3_9 V3_9, helm_4 V4);
+fn a_locked_dependency_needs_no_list_of_tags(helm: Helm) {
+    let t = Sandbox::new();
+    let registry = t.registry(None);
+    registry.publish(&t.cm_chart(), "1.2.0");
+    let wanting = |version| json!({"dependencies": [{"name": "cm", "version": version, "repository": registry.url}]});
+    let planned = |range| {
+        let [wanted, lock] = [range, "1.2.0"].map(|version| wanting(version).to_string());
+        let files = [
+            ("requirements.yaml", &*wanted),
+            ("requirements.lock", &*lock),
+        ];
+        plan(
+            &t,
+            helm,
+            &json!({"chart": t.chart("app", &files), "plain_http": true}),
+        )
+    };
+    let asked = paths(registry.requests_during(|| planned("1.x.x").ok()));
+    assert!(asked.iter().any(|path| path.ends_with("/manifests/1.2.0")));
+    assert!(
+        !asked.iter().any(|path| path.contains("/tags")),
+        "{asked:?}"
+    );
+    planned("2.x.x")
+        .fails()
+        .says("1.2.0 is not within 2.x.x")
+        .says("lock file is out of date");
+}

@@ -108,7 +108,7 @@ fn helm_gets_secrets_only_by_an_unnamed_file(helm: Helm) {
         .ok();
 
     let seen = std::fs::read(log).unwrap();
-    assert!(String::from_utf8_lossy(&seen).contains("repo update"));
+    assert!(String::from_utf8_lossy(&seen).contains("--destination"));
     assert_hidden("the-canary", seen);
     files_under(&t.cache())
         .values()
@@ -252,4 +252,66 @@ fn a_downloader_plugin_is_used(helm: Helm) {
         ),
         "1.0.0"
     );
+}
+
+#[test]
+fn another_git_ref_is_another_chart_at_the_same_version() {
+    let t = Sandbox::new();
+    for name in ["one", "two"] {
+        let entry =
+            json!({"version": "1.0.0", "urls": [format!("git+https://host/cm.tgz?ref={name}")]});
+        let index = json!({"apiVersion": "v1", "entries": {"cm": [entry]}});
+        t.write(format!("{name}/index.yaml"), index.to_string());
+        t.write(t.cm_chart().join("ref.txt"), name);
+        std::fs::copy(
+            t.package(&t.path("charts/cm"), "1.0.0"),
+            t.path(name).join("cm.tgz"),
+        )
+        .unwrap();
+    }
+    let downloader = json!({"command": "get", "protocols": ["git+https"]});
+    let manifest = json!({"name": "git", "version": "1.0.0", "downloaders": [downloader]});
+    t.write("plugins/git/plugin.yaml", manifest.to_string());
+    t.script(
+        "plugins/git/get",
+        "#!/bin/sh\nfile=${4##*/}\ncat \"${4##*=}/${file%\\?*}\"\n",
+    );
+    let run = |verb, name| {
+        let repository = format!("git+https://host/org/charts@stable?ref={name}");
+        let fields = json!({"chart": "cm", "chart_version": "1.0.0", "repository": repository});
+        let call = t.command("release", verb, request(&t, Helm::V3, &fields));
+        call.env("HELM_PLUGINS", t.path("plugins")).run().ok()
+    };
+    run("apply", "one");
+    run("plan", "one").has("action", "none");
+    run("plan", "two").has("action", "upgrade");
+}
+
+#[test]
+fn builds_pre_releases_and_archives_on_another_host() {
+    let t = Sandbox::new();
+    let (repository, store) = (t.repository(None), t.repository(None));
+    let urls = [store.publish(&t.cm_chart(), "1.0.0+aaa")];
+    let entries = json!({
+        "cm": [{"version": "1.0.0+aaa", "urls": urls}],
+        "early": [{"version": "1.0.0-rc.1", "urls": urls}],
+    });
+    t.write(
+        repository.folder.join("index.yaml"),
+        json!({"entries": entries}).to_string(),
+    );
+    store.require_login("reader", PASSWORD);
+    let chart = with(
+        &login(),
+        json!({"chart": "cm", "repository": repository.url}),
+    );
+    let asking = |fields| plan(&t, Helm::V3, &with(&chart, fields));
+
+    asking(json!({"chart_version": "1.0.0+zzz"}))
+        .refused()
+        .says("has 1.0.0+aaa");
+    asking(json!({"chart": "early"})).fails().says("`devel`");
+    asking(json!({})).fails().says("`pass_credentials`");
+    let passing = asking(json!({"chart_version": "1.0.0+aaa", "pass_credentials": true}));
+    passing.ok().has("chart_version", "1.0.0+aaa");
 }

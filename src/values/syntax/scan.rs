@@ -1,0 +1,56 @@
+//! Reads a YAML text that is too large to hold as a tree.
+
+use granit_parser::{Event, Parser, ScalarStyle};
+
+use crate::values::path::Step;
+
+enum Open {
+    List { next: usize },
+    Map { at_key: bool },
+}
+
+/// Gives `visit` the path and the text of each value in the first document, but for nulls.
+/// `None` if the text is not valid, or has an alias or a key that is no scalar.
+pub fn each_scalar(text: &str, mut visit: impl FnMut(&[Step], &str)) -> Option<()> {
+    let (mut open, mut path) = (Vec::new(), Vec::new());
+    for event in Parser::new_from_str(text) {
+        let (event, _) = event.ok()?;
+        match (&event, open.last_mut()) {
+            (Event::DocumentEnd { .. }, _) => break,
+            (Event::Alias { .. }, _) => return None,
+            (Event::SequenceEnd { .. } | Event::MappingEnd { .. }, _) => {
+                open.pop();
+                path.pop();
+                continue;
+            }
+            _ if !event.is_node() => continue,
+            (_, Some(Open::Map { at_key })) if *at_key => {
+                *at_key = false;
+                path.push(Step::Key(event.scalar()?.0.to_owned()));
+                continue;
+            }
+            (_, Some(Open::Map { at_key })) => *at_key = true,
+            (_, Some(Open::List { next })) => {
+                path.push(Step::Index(*next));
+                *next += 1;
+            }
+            (_, None) => {}
+        }
+        match event.scalar() {
+            Some((value, style)) => {
+                if !matches!(
+                    (value, style),
+                    ("" | "~" | "null", ScalarStyle::Plain { .. })
+                ) {
+                    visit(&path, value);
+                }
+                path.pop();
+            }
+            None if matches!(event, Event::MappingStart { .. }) => {
+                open.push(Open::Map { at_key: true });
+            }
+            None => open.push(Open::List { next: 0 }),
+        }
+    }
+    Some(())
+}
