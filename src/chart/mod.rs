@@ -19,6 +19,7 @@ mod remedies;
 mod request;
 mod snapshot;
 mod source;
+mod stored;
 mod templates;
 mod version;
 
@@ -68,6 +69,12 @@ impl Chart {
             snapshot: Memo::default(),
             expected: OnceLock::new(),
         }
+    }
+
+    /// For rendering an old revision again, and never for installing.
+    pub fn from_record(stored: &StoredChart, successor: Option<&Self>, helm: &Helm) -> Self {
+        let contents = stored::contents(stored, successor.map(|chart| &*chart.contents));
+        Self::new(Arc::new(contents), helm, Vec::new())
     }
 
     /// A private archive of what was digested, for Helm to install. It lasts as long as `self`.

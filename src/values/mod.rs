@@ -5,6 +5,7 @@ mod compare;
 mod path;
 mod read;
 mod scalar;
+pub mod secret;
 mod syntax;
 mod typing;
 mod write;

@@ -20,10 +20,10 @@ pub fn print(entries: &[Shown]) -> Vec<String> {
         out.extend([String::new(), lines::heading(entry)]);
         out.extend(lines::immutable(entry).map(|line| format!("! {line}")));
         if !entry.object.is_null() {
-            let sign = if matches!(entry.effect, Effect::Delete) {
-                '-'
-            } else {
-                '+'
+            let sign = match entry.effect {
+                Effect::Delete => '-',
+                Effect::Hook { .. } => '>',
+                _ => '+',
             };
             out.extend(signed(sign, yaml(&entry.object)));
         }

@@ -114,6 +114,18 @@ fn is_harmless_in_pod(path: &[Step]) -> bool {
     is_in(container, IN_A_CONTAINER) || in_probe.any(|path| is_in(path, IN_A_PROBE))
 }
 
+/// Whether the chart chose the path's last key, and not the kind's schema.
+pub fn is_free_key(id: &ObjectId, path: &[Step]) -> bool {
+    const OPEN_MAPS: &str = "annotations binaryData data labels matchLabels nodeSelector options \
+        parameters selector stringData volumeAttributes";
+    let is_open = |parent: &str| OPEN_MAPS.split_whitespace().any(|map| map == parent);
+    match path {
+        _ if is_version_label(path) => false,
+        [.., Step::Key(parent), _] if is_open(parent) => true,
+        _ => !is_built_in(id) && path.len() > 1 && !is_in(path, "metadata"),
+    }
+}
+
 /// A Secret's data, also where an annotation repeats it.
 pub fn is_secret_data(id: &ObjectId, path: &[Step]) -> bool {
     let repeats = |step: &Step| matches!(step, Step::Key(key) if key.ends_with("/last-applied-configuration"));

@@ -11,6 +11,7 @@ mod tests;
 
 pub use effects::{ChangeAction, Diff};
 pub use lines::Lines;
+pub use lines::{Lines, old_and_new};
 pub use redaction::{Control, Redaction, holds_secret};
 
 use serde::{Deserialize, Serialize};
@@ -42,16 +43,20 @@ impl Diff<'_> {
                 paths,
             }
         };
-        redaction.apply(self).into_iter().map(change).collect()
+        redaction
+            .apply(self, false)
+            .into_iter()
+            .map(change)
+            .collect()
     }
 
     /// The result `diff`.
     pub fn lines(&self, redaction: &Redaction) -> Lines {
-        lines::print(&redaction.apply(self))
+        lines::print(&redaction.apply(self, false))
     }
 
     /// The whole difference. The first character of a line says what it is, as in a unified diff.
     pub fn hunks(&self, redaction: &Redaction) -> Vec<String> {
-        hunks::print(&redaction.apply(self))
+        hunks::print(&redaction.apply(self, true))
     }
 }

@@ -25,6 +25,15 @@ pub struct Redaction<'a> {
     pub old: Control<'a>,
     /// For the manifest that is to be, and its hooks.
     pub new: Control<'a>,
+    /// The old control may be inexact, and no secret has left the request. A harmless field that
+    /// is free of secrets now is then taken to have been so before.
+    pub new_vouches_for_old: bool,
+    /// Nobody knows which of the stored values were secret.
+    pub hides_old_text: bool,
+    /// A sensitive value is a flag. A control leaves those alone, to keep the same objects.
+    pub hides_flags: bool,
+    /// Both manifests, since their Secrets' data may be repeated in other objects.
+    pub manifests: [&'a [Document]; 2],
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,7 +54,7 @@ pub struct Shown<'a> {
     pub label: String,
     pub effect: &'a Effect<'a>,
     pub data_lost: Option<&'static str>,
-    /// The whole object if it is created or deleted, and otherwise null.
+    /// For hunks, the whole object unless only fields of it change. Otherwise null.
     pub object: Value,
     pub edits: Vec<ShownEdit>,
 }
@@ -93,74 +102,120 @@ fn embeds_secret(value: &Value) -> bool {
 
 impl Redaction<'_> {
     /// In the order of printing.
-    pub(super) fn apply<'d>(&self, diff: &'d Diff) -> Vec<Shown<'d>> {
+    pub(super) fn apply<'d>(&self, diff: &'d Diff, with_objects: bool) -> Vec<Shown<'d>> {
         let index = |control| match control {
             Control::Rendered(documents) => by_identity(documents, diff.namespace),
             _ => BTreeMap::new(),
         };
-        let (old_objects, new_objects) = (index(self.old), index(self.new));
-        let secret_data = secret_data(diff);
+        let controls = [index(self.old), index(self.new)];
+        let manifests = self
+            .manifests
+            .map(|documents| by_identity(documents, diff.namespace));
+        let real = BTreeSet::from_iter(
+            manifests
+                .iter()
+                .flat_map(BTreeMap::keys)
+                .chain(diff.entries.iter().map(|entry| &entry.id)),
+        );
+        let secret_data = self.secret_data(diff);
         let show = |entry: &'d Entry| {
-            let side = |control, objects: &BTreeMap<_, _>| Side {
+            let [old_twins, new_twins] = &controls;
+            let new = Side {
                 id: &entry.id,
-                show_values: self.show_values,
+                rules: self,
                 secret_data: &secret_data,
-                proof: match control {
-                    Control::NotNeeded => Proof::NotNeeded,
-                    Control::Missing => Proof::Missing,
-                    Control::Rendered(_) => {
-                        Proof::Twin(objects.get(&entry.id).copied().unwrap_or(&Value::Null))
-                    }
-                },
+                hides_text: false,
+                proof: proof(self.new, new_twins, &real, &entry.id),
             };
-            let (old, new) = (side(self.old, &old_objects), side(self.new, &new_objects));
-            show(entry, old, new, diff.namespace)
+            let old = Side {
+                hides_text: self.hides_old_text,
+                proof: proof(self.old, old_twins, &real, &entry.id),
+                ..new
+            };
+            show(entry, old, new, diff.namespace, with_objects)
         };
         let mut shown: Vec<_> = diff.entries.iter().map(show).collect();
         shown.sort_by_key(|entry| (entry.effect.action(), entry.data_lost.is_none()));
         shown
     }
-}
 
-/// The texts in the diff's Secrets, which a chart may repeat in other objects.
-fn secret_data(diff: &Diff) -> BTreeSet<String> {
-    let mut texts = BTreeSet::new();
-    for entry in diff
-        .entries
-        .iter()
-        .filter(|entry| entry.id.kind == "Secret")
-    {
-        let maps = ["data", "stringData"].map(|field| entry.object[field].as_object());
-        let current = maps.into_iter().flatten().flat_map(|map| map.values());
-        let edits = entry.effect.edits().iter();
-        let former = edits.filter(|edit| kinds::is_secret_data(&entry.id, edit.old_path.steps()));
-        for text in current
-            .chain(former.map(|edit| edit.old))
+    fn secret_data(&self, diff: &Diff) -> BTreeSet<String> {
+        let documents = self
+            .manifests
+            .into_iter()
+            .flatten()
+            .map(|document| &document.object);
+        let objects = documents.chain(diff.entries.iter().map(|entry| entry.object));
+        let secrets = objects.filter(|object| self.show_values && compare::is_secret(object));
+        let maps = secrets
+            .flat_map(|secret| ["data", "stringData"].map(|field| secret[field].as_object()));
+        let mut texts = BTreeSet::new();
+        for text in maps
+            .flatten()
+            .flat_map(|map| map.values())
             .filter_map(Value::as_str)
         {
             let decoded = BASE64_STANDARD.decode(text).ok();
             texts.extend(decoded.and_then(|bytes| String::from_utf8(bytes).ok()));
-            texts.insert(text.to_owned());
+            texts.extend([text.to_owned(), BASE64_STANDARD.encode(text)]);
         }
+        texts.retain(|text| text.len() >= SHORTEST_SECRET_DATA);
+        texts
     }
-    texts.retain(|text| text.len() >= SHORTEST_SECRET_DATA);
-    texts
 }
 
-fn show<'d>(entry: &'d Entry, old: Side, new: Side, home: &str) -> Shown<'d> {
+fn proof<'a>(
+    control: Control,
+    twins: &BTreeMap<ObjectId, &'a Value>,
+    real: &BTreeSet<&ObjectId>,
+    id: &ObjectId,
+) -> Proof<'a> {
+    match (control, twins.get(id)) {
+        (Control::NotNeeded, _) => Proof::NotNeeded,
+        (_, Some(twin)) => Proof::Twin(twin),
+        _ if is_renamed(id, twins.keys().filter(|twin| !real.contains(twin))) => Proof::Renamed,
+        _ => Proof::Missing,
+    }
+}
+
+/// Whether an object that the control lacks may be there under another name. `strangers` are the
+/// objects that only the control has.
+fn is_renamed<'a>(id: &ObjectId, strangers: impl Iterator<Item = &'a ObjectId>) -> bool {
+    // To a control, the revision in a name is 1.
+    let is_first_revision = |other: &ObjectId| {
+        other.namespace == id.namespace
+            && other.name.match_indices('1').any(|(at, _)| {
+                let (start, end) = (other.name.get(..at), other.name.get(at + 1..));
+                let number = id.name.strip_prefix(start.unwrap_or_default());
+                let number = number.and_then(|rest| rest.strip_suffix(end.unwrap_or_default()));
+                number.is_some_and(|number| number.parse::<u8>().is_ok())
+            })
+    };
+    let of_its_kind = Vec::from_iter(strangers.filter(|other| other.kind == id.kind));
+    !of_its_kind.is_empty() && !of_its_kind.into_iter().any(is_first_revision)
+}
+
+fn show<'d>(entry: &'d Entry, old: Side, new: Side, home: &str, with_object: bool) -> Shown<'d> {
     let Entry { id, object, effect } = entry;
     let own = match effect {
         Effect::Create | Effect::Hook { .. } | Effect::Update { .. } => new,
         _ => old,
     };
-    let mut shown_id = id.clone();
-    shown_id.name = match own.proof {
-        Proof::Twin(Value::Null) => HIDDEN.to_owned(),
-        _ => secret::hide(&id.name),
+    let name = |text: &str| match own.proof {
+        Proof::Renamed => HIDDEN.to_owned(),
+        _ => secret::hide(text),
     };
-    if shown_id.name == HIDDEN && id.namespace.as_ref().is_some_and(|own| own != home) {
-        shown_id.namespace = Some(HIDDEN.to_owned());
-    }
+    let shown_id = ObjectId {
+        name: name(&id.name),
+        namespace: id.namespace.as_deref().map(|own| {
+            if own == home {
+                own.to_owned()
+            } else {
+                name(own)
+            }
+        }),
+        ..id.clone()
+    };
     let edits = match effect {
         Effect::Update { before, edits } => {
             let sealed = before["immutable"] == true;
@@ -173,15 +228,16 @@ fn show<'d>(entry: &'d Entry, old: Side, new: Side, home: &str) -> Shown<'d> {
         }
         _ => Vec::from_iter(effect.edits().iter().map(|edit| repair(edit, old, object))),
     };
-    let deleted = matches!(effect, Effect::Delete);
+    let is_whole = with_object && edits.is_empty() && !matches!(effect, Effect::Keep { .. });
     Shown {
         label: manifest::label(&shown_id, home),
         id: shown_id,
         effect,
-        data_lost: kinds::data_lost_with(id, object).filter(|_| deleted),
-        object: match effect {
-            Effect::Create | Effect::Delete | Effect::Restore => own.mask(&mut Vec::new(), object),
-            _ => Value::Null,
+        data_lost: kinds::data_lost_with(id, object).filter(|_| matches!(effect, Effect::Delete)),
+        object: if is_whole {
+            own.mask(&mut Vec::new(), object)
+        } else {
+            Value::Null
         },
         edits,
     }
@@ -194,8 +250,7 @@ fn update(
 ) -> ShownEdit {
     let (old_path, new_path) = (edit.old_path.steps(), edit.new_path.steps());
     let paired = !edit.old.is_null() && !edit.new.is_null();
-    // What the new side's control shows of a harmless field is taken to have held before too.
-    if paired && matches!(old.proof, Proof::Missing) && kinds::is_harmless(old.id, old_path) {
+    if paired && old.rules.new_vouches_for_old && kinds::is_harmless(old.id, old_path) {
         old.proof = Proof::NotNeeded;
     }
     let mut shown = match edit.new {
@@ -234,7 +289,8 @@ fn has_hidden(value: &Value) -> bool {
 #[derive(Clone, Copy)]
 struct Side<'a> {
     id: &'a ObjectId,
-    show_values: bool,
+    rules: &'a Redaction<'a>,
+    hides_text: bool,
     secret_data: &'a BTreeSet<String>,
     proof: Proof<'a>,
 }
@@ -242,8 +298,10 @@ struct Side<'a> {
 #[derive(Clone, Copy)]
 enum Proof<'a> {
     NotNeeded,
-    /// The object in the control. Null if that has none of this name.
+    /// The object in the control.
     Twin(&'a Value),
+    /// Its very name may depend on a secret.
+    Renamed,
     Missing,
 }
 
@@ -287,12 +345,14 @@ impl Side<'_> {
 
     /// `path` ends in `key`.
     fn key(&self, path: &[Step], key: &str) -> String {
-        let Proof::Twin(twin) = self.proof else {
-            return secret::hide(key);
-        };
         // Drift names a Secret's `stringData` as the server stores it.
         let is_in = |object: &Value| at(object, path).is_some();
-        match is_in(twin) || is_in(&compare::as_stored(twin)) {
+        let proven = match self.proof {
+            Proof::NotNeeded => true,
+            Proof::Twin(twin) => is_in(twin) || is_in(&compare::as_stored(twin)),
+            Proof::Renamed | Proof::Missing => false,
+        };
+        match proven || !kinds::is_free_key(self.id, path) {
             true => secret::hide(key),
             false => HIDDEN.to_owned(),
         }
@@ -333,14 +393,24 @@ impl Side<'_> {
         let proven = match self.proof {
             Proof::NotNeeded => true,
             Proof::Twin(twin) => at(twin, path) == Some(leaf),
-            Proof::Missing => false,
+            Proof::Renamed | Proof::Missing => false,
+        };
+        let has_flag = || {
+            leaf.is_boolean()
+                || leaf
+                    .as_str()
+                    .is_some_and(|text| text.contains("true") || text.contains("false"))
         };
         let repeats_secret = |text: &str| self.secret_data.iter().any(|data| text.contains(data));
-        if !harmless && !self.show_values {
+        if matches!(path, [Step::Key(key)] if key == "kind") {
+            None
+        } else if !harmless && !self.rules.show_values {
             Some(NOT_SHOWN)
         } else if !proven
             || kinds::is_secret_data(self.id, path)
             || holds_secret(leaf)
+            || self.rules.hides_flags && has_flag()
+            || self.hides_text && !harmless
             || !harmless && leaf.as_str().is_some_and(repeats_secret)
         {
             Some(HIDDEN)

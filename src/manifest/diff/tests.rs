@@ -50,6 +50,10 @@ fn lines(old: &str, new: &str, redaction: Redaction) -> Vec<String> {
 fn everything(old: &str, new: &str, redaction: Redaction) -> String {
     let (old, new) = (parse(old).unwrap(), parse(new).unwrap());
     let diff = Diff::between(&old, &new, "home");
+    let redaction = Redaction {
+        manifests: [&old, &new],
+        ..redaction
+    };
     let (hunks, changes) = (diff.hunks(&redaction), diff.changes("web", &redaction));
     format!("{:?} {hunks:?} {changes:?}", diff.lines(&redaction))
 }
@@ -58,6 +62,10 @@ const PLAIN: Redaction = Redaction {
     show_values: false,
     old: Control::NotNeeded,
     new: Control::NotNeeded,
+    new_vouches_for_old: false,
+    hides_old_text: false,
+    hides_flags: false,
+    manifests: [&[], &[]],
 };
 const VALUES: Redaction = Redaction {
     show_values: true,
@@ -221,9 +229,9 @@ fn what_moves_in_the_control_is_hidden_on_both_sides() {
         ["one", "two"].map(|plain| parse(&render("other", plain)).unwrap());
     let (old, new) = (render("canary1", "one"), render("canary2", "two"));
     let redaction = Redaction {
-        show_values: true,
         old: Control::Rendered(&old_control),
         new: Control::Rendered(&new_control),
+        ..VALUES
     };
     let printed = everything(&old, &new, redaction);
     assert!(
@@ -244,8 +252,29 @@ fn what_moves_in_the_control_is_hidden_on_both_sides() {
         ),
         [
             "~ ConfigMap web: data.a: (sensitive) -> plain",
-            "~ ConfigMap web: data.b: removed (sensitive)"
+            "~ ConfigMap web: data.(sensitive): removed (sensitive)"
         ]
+    );
+}
+
+#[test]
+fn a_deletion_keeps_its_name_unless_the_control_has_another_in_its_place() {
+    let deleted = |name: &str, control: &str| {
+        let control = parse(control).unwrap();
+        let redaction = Redaction {
+            old: Control::Rendered(&control),
+            ..PLAIN
+        };
+        lines(&config(name, ""), "", redaction).concat()
+    };
+    assert_eq!(deleted("web", ""), "- ConfigMap web");
+    assert_eq!(
+        deleted("web-17-x", &config("web-1-x", "")),
+        "- ConfigMap web-17-x"
+    );
+    assert_eq!(
+        deleted("web-ab12", &config("web-cd34", "")),
+        "- ConfigMap (sensitive)"
     );
 }
 

@@ -1,0 +1,127 @@
+//! Where secrets lie in a chart's values, and decoys to render in their place.
+
+use super::Map;
+use serde_json::Value;
+use std::collections::BTreeSet;
+
+/// JSON pointers to scalars.
+pub type Places = BTreeSet<String>;
+
+/// The scalars that pass `test`, which gets each with its pointer. Null and empty text are no secret.
+pub fn places(values: &Map, test: &impl Fn(&str, &Value) -> bool) -> Places {
+    fn visit(value: &Value, at: String, test: &impl Fn(&str, &Value) -> bool, found: &mut Places) {
+        match value {
+            Value::Object(map) => map
+                .iter()
+                .for_each(|(key, inner)| visit(inner, below(&at, key), test, found)),
+            Value::Array(items) => {
+                for (index, inner) in items.iter().enumerate() {
+                    visit(inner, format!("{at}/{index}"), test, found);
+                }
+            }
+            Value::Null => {}
+            leaf => found.extend((leaf != "" && test(&at, leaf)).then_some(at)),
+        }
+    }
+    let mut found = Places::new();
+    values
+        .iter()
+        .for_each(|(key, value)| visit(value, below("", key), test, &mut found));
+    found
+}
+
+pub fn below(pointer: &str, key: &str) -> String {
+    format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))
+}
+
+#[derive(Clone, Copy)]
+pub enum Decoy {
+    /// Has nothing in common with the secret, not even its length.
+    Unlike,
+    /// Keeps the punctuation and the length, for a chart that parses or validates the secret.
+    SameShape,
+}
+
+impl Decoy {
+    /// `None` if some secret has no such decoy. Flags stay as they are.
+    pub fn replace(self, values: &Map, places: &Places) -> Option<Map> {
+        let mut values = Value::Object(values.clone());
+        for place in places {
+            match values.pointer_mut(place) {
+                Some(Value::String(text)) => *text = self.of(text)?,
+                Some(number @ Value::Number(_)) => *number = other_number(number)?,
+                _ => {}
+            }
+        }
+        serde_json::from_value(values).ok()
+    }
+
+    fn of(self, secret: &str) -> Option<String> {
+        let decoy: String = match self {
+            Self::SameShape => secret.chars().map(next_of_its_class).collect(),
+            Self::Unlike => {
+                // One longer, and unlike the secret whether it is cut from the start or from the end.
+                let lower = || {
+                    secret
+                        .chars()
+                        .map(|character| character.to_ascii_lowercase())
+                };
+                let pairs = lower().chain([' ']).zip([' '].into_iter().chain(lower()));
+                let unlike = |(here, before)| {
+                    "qxz"
+                        .chars()
+                        .find(|letter| *letter != here && *letter != before)
+                };
+                pairs.filter_map(unlike).collect()
+            }
+        };
+        (decoy != secret).then_some(decoy)
+    }
+}
+
+fn next_of_its_class(character: char) -> char {
+    match character {
+        'f' => 'a',
+        'F' => 'A',
+        'z' => 'g',
+        'Z' => 'G',
+        '9' => '1',
+        _ if character.is_ascii_alphanumeric() => char::from(character as u8 + 1),
+        _ if character.is_ascii() => character,
+        'é' => 'è',
+        _ => 'é',
+    }
+}
+
+fn other_number(number: &Value) -> Option<Value> {
+    let digits = number.as_f64()?.to_string();
+    let other: String = digits.chars().map(next_of_its_class).collect();
+    Some(super::normalize(other.parse::<f64>().ok()?.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn decoys_differ_in_every_character() {
+        let values = json!({"a/b": ["Qx9:f", 4709, true, ""], "plain": "x", "signs": "!&"});
+        let values = values.as_object().unwrap();
+        let mut secret = places(values, &|at, _| at != "/plain");
+        assert_eq!(
+            json!(secret),
+            json!(["/a~1b/0", "/a~1b/1", "/a~1b/2", "/signs"])
+        );
+        assert_eq!(
+            json!(Decoy::Unlike.replace(values, &secret)),
+            json!({"a/b": ["xzqqqq", 5811, true, ""], "plain": "x", "signs": "qqq"})
+        );
+        assert_eq!(Decoy::SameShape.replace(values, &secret), None);
+        secret.remove("/signs");
+        assert_eq!(
+            Decoy::SameShape.replace(values, &secret).unwrap()["a/b"][0],
+            "Ry1:a"
+        );
+    }
+}
