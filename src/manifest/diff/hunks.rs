@@ -1,7 +1,8 @@
 //! A diff in full: for each object, the YAML that goes and the YAML that comes.
 
 use super::effects::Effect;
-use super::lines::{self, flow};
+use super::lines;
+use super::phrases::flow;
 use super::redaction::{Shown, ShownEdit};
 use crate::base::text;
 use crate::values::{Step, ValuePath};

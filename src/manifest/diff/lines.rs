@@ -1,17 +1,13 @@
 //! A diff in few lines, the most dangerous first.
 
 use super::effects::{ChangeAction, Effect};
-use super::kinds;
-use super::redaction::{NOT_SHOWN, Shown, ShownEdit};
+use super::phrases::{self, PATHS_LISTED, Phrase};
+use super::redaction::Shown;
 use crate::base::secret::HIDDEN;
 use crate::base::text;
-use crate::values;
-use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
-const PATHS_LISTED: usize = 8;
 const NAMES_LISTED: usize = 5;
-const LONGEST_VALUE: usize = 200;
 /// From this many objects on, the same change is one line.
 const SMALLEST_GROUP: usize = 3;
 /// More creations than this are listed by kind, so that they do not bury the changes.
@@ -142,24 +138,16 @@ fn group(entries: &[&Shown]) -> String {
     format!("{} {kind}objects ({names})", entries.len())
 }
 
-/// One edit in words. The order is that of printing.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Phrase {
-    is_version_label: bool,
-    lacks_values: bool,
-    text: String,
-}
-
 fn updates(entries: &[&Shown]) -> Vec<String> {
     let is_drift = |entry: &Shown| matches!(entry.effect, Effect::Repair { .. });
-    let phrases: Vec<Vec<Phrase>> = entries.iter().map(|entry| phrases(entry)).collect();
-    let mut owners: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+    let phrases: Vec<Vec<Phrase>> = entries.iter().map(|entry| phrases::of(entry)).collect();
+    let mut owners: BTreeMap<_, BTreeSet<usize>> = BTreeMap::new();
     for (at, (entry, phrases)) in entries.iter().zip(&phrases).enumerate() {
         for phrase in phrases {
             owners
-                .entry((phrase, is_drift(entry)))
+                .entry((phrase.shared(), is_drift(entry)))
                 .or_default()
-                .push(at);
+                .insert(at);
         }
     }
     owners.retain(|(phrase, _), owners| {
@@ -175,7 +163,7 @@ fn updates(entries: &[&Shown]) -> Vec<String> {
     for (entry, phrases) in entries.iter().zip(&phrases) {
         let own = phrases
             .iter()
-            .filter(|phrase| !owners.contains_key(&(*phrase, is_drift(entry))));
+            .filter(|phrase| !owners.contains_key(&(phrase.shared(), is_drift(entry))));
         lines.extend(lines_of(&heading(entry), own));
     }
     let mut groups: BTreeMap<_, Vec<&Phrase>> = BTreeMap::new();
@@ -209,109 +197,4 @@ fn lines_of<'a>(heading: &str, phrases: impl Iterator<Item = &'a Phrase>) -> Vec
     texts
         .map(|text| text::one_line(&format!("{heading}: {text}")))
         .collect()
-}
-
-fn phrases(entry: &Shown) -> Vec<Phrase> {
-    let same_schema =
-        |a: &ShownEdit, b: &ShownEdit| a.is_in_schema() && a.summary_path() == b.summary_path();
-    let runs = entry.edits.chunk_by(same_schema);
-    let mut phrases: Vec<Phrase> = runs
-        .filter_map(|run| Some(phrase(run.first()?, run.len())))
-        .collect();
-    phrases.dedup();
-    phrases
-}
-
-fn phrase(edit: &ShownEdit, fields: usize) -> Phrase {
-    let mut place = edit.summary_path();
-    if let Some(item) = &edit.item {
-        place += &format!(" ({item})");
-    }
-    let (text, lacks_values) = match (edit.is_in_schema(), old_and_new(&edit.old, &edit.new)) {
-        (true, _) => (format!("{place} in {}", text::count(fields, "field")), true),
-        (_, Some(values)) => (format!("{place}: {values}"), false),
-        _ if edit.old.is_null() => (format!("{place} added"), true),
-        _ if edit.new.is_null() => (format!("{place} removed"), true),
-        _ => (place, true),
-    };
-    Phrase {
-        is_version_label: kinds::is_version_label(edit.path.steps()),
-        lacks_values,
-        text,
-    }
-}
-
-/// `1 -> 2`, `added 2` or `removed 1`. `None` if there is nothing to show but names.
-pub fn old_and_new(old: &Value, new: &Value) -> Option<String> {
-    let says_something = |value: &Value| {
-        let is_shown =
-            |value| values::any_leaf(value, &|leaf| !leaf.is_null() && leaf != NOT_SHOWN);
-        match value.as_object() {
-            Some(map) => map
-                .iter()
-                .any(|(key, value)| key != "name" && is_shown(value)),
-            None => is_shown(value),
-        }
-    };
-    if !says_something(old) && !says_something(new) {
-        return None;
-    }
-    let (old_text, new_text) = (flow(old), flow(new));
-    Some(match (old, new) {
-        (Value::Null, _) => format!("added {}", text::abridge(&new_text, LONGEST_VALUE)),
-        (_, Value::Null) => format!("removed {}", text::abridge(&old_text, LONGEST_VALUE)),
-        _ => {
-            // Of long texts, show the part where they start to differ.
-            let same = old_text
-                .chars()
-                .zip(new_text.chars())
-                .take_while(|(a, b)| a == b)
-                .count();
-            let is_long = old_text.len().max(new_text.len()) > LONGEST_VALUE;
-            let skipped = if is_long {
-                same.saturating_sub(LONGEST_VALUE / 4)
-            } else {
-                0
-            };
-            let part = |text: &str| {
-                let rest: String = text.chars().skip(skipped).collect();
-                let mark = if skipped > 0 { "..." } else { "" };
-                format!("{mark}{}", text::abridge(&rest, LONGEST_VALUE))
-            };
-            format!("{} -> {}", part(&old_text), part(&new_text))
-        }
-    })
-}
-
-/// YAML on one line, without the fields that are not shown.
-pub fn flow(value: &Value) -> String {
-    let is_shown = |value: &Value| {
-        !values::any_leaf(value, &|_| true) || values::any_leaf(value, &|leaf| leaf != NOT_SHOWN)
-    };
-    match value {
-        Value::Object(map) => {
-            let shown = map.iter().filter(|(_, value)| is_shown(value));
-            let mut fields: Vec<_> = shown
-                .map(|(key, value)| format!("{key}: {}", flow(value)))
-                .collect();
-            fields.extend((fields.len() < map.len()).then(|| "...".to_owned()));
-            format!("{{{}}}", fields.join(", "))
-        }
-        Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(flow)).join(", ")),
-        Value::String(text) if text == HIDDEN || text == NOT_SHOWN || needs_no_quotes(text) => {
-            text.clone()
-        }
-        other => other.to_string(),
-    }
-}
-
-fn needs_no_quotes(text: &str) -> bool {
-    const WORDS: [&str; 9] = ["false", "n", "no", "null", "off", "on", "true", "y", "yes"];
-    text.starts_with(|c: char| c.is_alphanumeric() || "/-".contains(c))
-        && text
-            .chars()
-            .all(|c| c.is_alphanumeric() || "-./:=@_+%".contains(c))
-        && !text.ends_with([':', '-'])
-        && text.parse::<f64>().is_err()
-        && !WORDS.contains(&text.to_lowercase().as_str())
 }

@@ -5,13 +5,14 @@ mod effects;
 mod hunks;
 mod kinds;
 mod lines;
+mod phrases;
 mod redaction;
 #[cfg(test)]
 mod tests;
 
 pub use effects::{ChangeAction, Diff};
 pub use lines::Lines;
-pub use lines::{Lines, old_and_new};
+pub use phrases::old_and_new;
 pub use redaction::{Control, Redaction, holds_secret};
 
 use serde::{Deserialize, Serialize};

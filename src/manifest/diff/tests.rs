@@ -184,6 +184,27 @@ fn the_same_change_on_many_objects_is_one_line() {
 }
 
 #[test]
+fn regrouped_rules_are_given_as_the_permissions_that_come_and_go() {
+    let role = |rules: &[(&str, &str)]| {
+        let rule = |(resources, verbs): &(&str, &str)| {
+            format!("{{apiGroups: [apps], resources: [{resources}], verbs: [{verbs}]}},")
+        };
+        object(
+            "rbac.authorization.k8s.io/v1 Role web",
+            &format!("rules: [{}]", String::from_iter(rules.iter().map(rule))),
+        )
+    };
+    let old = role(&[("a", "get"), ("b", "get"), ("c", "get"), ("d", "get, list")]);
+    assert_eq!(
+        lines(&old, &role(&[("a, b, c, d, e, f", "get")]), PLAIN),
+        [
+            "~ Role web: rules: added get on e.apps, f.apps",
+            "~ Role web: rules: removed list on d.apps"
+        ]
+    );
+}
+
+#[test]
 fn long_texts_show_where_they_differ_and_names_stay_on_their_line() {
     let text = |end| config("web", &format!("\"a\\n\\e\": {}{end}", "é".repeat(999)));
     let [line] = &lines(&text("old"), &text("new"), VALUES)[..] else {
