@@ -83,6 +83,16 @@ fn unknown_field(path: &str, name: &str, known: Option<&Map<String, Value>>) -> 
 fn convert(value: &Value, schema: &Value, path: &str) -> Result<Option<Value>> {
     let takes_text = allows(schema, "string");
     match value {
+        // Terraform 0.11 makes these of true and false, and a list of one of a nested map.
+        Value::String(text)
+            if !takes_text && allows(schema, "boolean") && (text == "1" || text == "0") =>
+        {
+            Ok(Some((text == "1").into()))
+        }
+        Value::Array(items) if allows(schema, "object") && !allows(schema, "array") => Ok(items
+            .first()
+            .filter(|it| it.is_object() && items.len() == 1)
+            .cloned()),
         Value::String(text) => {
             let start = text.trim_start();
             let structured = (start.starts_with('[') && allows(schema, "array"))

@@ -11,6 +11,7 @@
 mod notes;
 mod stored;
 
+use super::legacy;
 use crate::base::error::{self, Advice, refusal};
 use crate::base::{limits, progress, secret};
 use crate::kube::Fault;
@@ -53,6 +54,9 @@ fn open(verb: Verb, mut input: Value, run: impl Fn(Value) -> Result<Answer>) -> 
     let Some(envelope) = input.as_object_mut() else {
         return run(input);
     };
+    if envelope.contains_key(legacy::KEY) {
+        return legacy::exchange(verb, std::mem::take(envelope), run);
+    }
     // hashicorp/external 2.3.1 sends a null as "", where other versions leave the key out.
     envelope.retain(|key, value| !key.starts_with("module_") || value != "");
     if verb == Verb::Destroy

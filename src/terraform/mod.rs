@@ -2,5 +2,6 @@
 //! and the review of their plans.
 
 pub mod handoff;
+pub mod legacy;
 pub mod modules;
 pub mod review;

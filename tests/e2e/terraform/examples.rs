@@ -1,6 +1,6 @@
 //! Each example that needs no cloud is applied. scripts/lint validates the others.
 
-use super::installed;
+use super::{assert_in_order, installed};
 use crate::support::*;
 
 fn example<'a>(t: &'a Sandbox, flavour: Flavour, name: &str) -> Terraform<'a> {
@@ -76,10 +76,10 @@ fn without_modules(flavour: Flavour, name: &str) {
     terraform.assert_empty_plan();
     let uid = t.uid("configmap", "web");
 
-    terraform
-        .env("TF_VAR_greeting", "Hi, {you}")
-        .apply()
-        .succeeds();
+    t.kubectl(["delete", "deployment", "tiller-deploy"]);
+    let apply = terraform.env("TF_VAR_greeting", "Hi, {you}").apply();
+    let order = ["tiller_apply: Creation complete", "web_apply: Creating"];
+    assert_in_order(&apply.succeeds(), &order);
     assert_eq!(t.get("configmap", "web")["data"]["index.html"], "Hi, {you}");
     assert_eq!(t.uid("configmap", "web"), uid);
 

@@ -6,6 +6,7 @@ mod credentials;
 mod examples;
 mod failed_plan;
 mod installation;
+mod legacy;
 mod lifecycle;
 mod secrets;
 mod stack;

@@ -1,0 +1,181 @@
+//! The modules for Terraform 0.11 and 0.12.
+
+use super::{assert_in_order, installed};
+use crate::support::*;
+
+/// The address is unknown until the first apply, as a new cluster's is.
+const CONFIGURATION: &str = r#"
+variable "kubernetes" { default = {} }
+variable "home" {}
+variable "chart" {}
+variable "helm" {}
+variable "name" { default = "web" }
+variable "a" { default = "1" }
+variable "enabled" { default = true }
+variable "named_late" { default = false }
+variable "names_tiller" { default = true }
+
+resource "null_resource" "cluster" {}
+
+resource "null_resource" "late" {
+  triggers = { on = "${var.named_late}" }
+}
+
+locals {
+  host       = "${replace(null_resource.cluster.id, "/.+/", var.kubernetes["host"])}"
+  kubernetes = "${merge(var.kubernetes, map("host", local.host))}"
+}
+
+module "tiller" {
+  source      = "../../modules/legacy/tiller"
+  kubernetes  = "${local.kubernetes}"
+  namespace   = "${var.home}"
+  enabled     = "${var.enabled}"
+  max_history = "${var.a}"
+  users       = [{ kind = "Group", name = "ci" }]
+  after       = ["${null_resource.cluster.id}"]
+}
+
+module "web" {
+  source           = "../../modules/legacy/release"
+  kubernetes       = "${local.kubernetes}"
+  helm             = "${var.helm}"
+  name             = "${var.named_late ? null_resource.late.id : var.name}"
+  namespace        = "${var.home}"
+  tiller_namespace = "${var.names_tiller ? module.tiller.namespace : "elsewhere"}"
+  chart            = "${var.chart}"
+  enabled          = "${var.enabled}"
+  wait             = false
+  values           = ["a: ${var.a}"]
+}
+
+output "revision" { value = "${module.web.revision}" }
+"#;
+
+fn whole_life(flavour: Flavour, helm: Helm) {
+    let t = Sandbox::new();
+    let _node = (helm == Helm::V2).then(|| t.node(&[&t.namespace]));
+    let key = t.administrator().key;
+    let key = key.lines().nth(1).unwrap();
+    let terraform = t.terraform(flavour);
+    // To 0.11 a condition is unknown if either of its results is.
+    terraform.write(CONFIGURATION.replace("var.named_late ? null_resource.late.id : ", ""));
+    terraform.env("KUBECONFIG", "/nonexistent");
+    terraform
+        .var("kubernetes", t.inline())
+        .var("home", &t.namespace);
+    terraform
+        .var("chart", t.cm_chart())
+        .var("helm", helm.path());
+    let apply = || terraform.apply().succeeds().hides(key);
+    let tiller_first = [
+        "tiller.null_resource.sync: Creation complete",
+        "release.null_resource.sync: Creating",
+    ];
+
+    assert_in_order(&apply(), &tiller_first);
+    terraform.assert_empty_plan();
+    let uid = t.uid("configmap", "web");
+
+    t.kubectl(["delete", "deployment", "tiller-deploy"]);
+    terraform
+        .var("a", "2")
+        .save_plan()
+        .exits(2)
+        .hides(key)
+        .says("upgrade: values differ at a");
+    assert_in_order(
+        &terraform.apply_saved().succeeds().says("revision = 2"),
+        &tiller_first,
+    );
+
+    // Neither new credentials nor another `tiller_namespace` are a new identity.
+    t.patch("configmap", "web", json!({"data": {"a": "by hand"}}));
+    terraform.var("kubernetes", t.admin_account("new").inline);
+    terraform.var("names_tiller", helm == Helm::V2);
+    apply().says("revision = 2");
+    assert_eq!(t.get("configmap", "web")["data"]["a"], "2");
+    assert_eq!(t.uid("configmap", "web"), uid);
+
+    terraform
+        .var("names_tiller", true)
+        .var("name", "other")
+        .var("a", "3");
+    apply();
+    assert!(t.exists("configmap", "other") && !t.exists("configmap", "web"));
+
+    terraform.write(CONFIGURATION).var("named_late", true);
+    terraform.apply().fails().says("count");
+    assert!(t.exists("configmap", "other"));
+
+    terraform.var("named_late", false);
+    let removed = match flavour {
+        Flavour::Terraform0_11 => terraform.destroy(),
+        _ => terraform.var("enabled", false).apply(),
+    };
+    let release_first = ["\"name\":\"other\"", "deleted Deployment"];
+    assert_in_order(&removed.succeeds().hides(key), &release_first);
+    assert!(installed(&t).is_empty() && !t.exists("configmap", "other"));
+    assert!(!t.exists("deployment", "tiller-deploy"));
+}
+
+#[test]
+fn whole_life_on_terraform_0_11() {
+    whole_life(Flavour::Terraform0_11, Helm::V3);
+}
+
+#[test]
+fn whole_life_on_terraform_0_12() {
+    whole_life(Flavour::Terraform0_12, Helm::V3);
+}
+
+#[test]
+#[ignore = "needs Helm 2: set TILLERMAN_TEST_HELM2"]
+fn helm2_live_whole_life() {
+    whole_life(Flavour::Terraform0_11, Helm::V2);
+    whole_life(Flavour::Terraform0_12, Helm::V2);
+}
+
+/// The example, and then the steps of docs/guides/old-terraform.md.
+fn on_to_todays_modules(flavour: Flavour, helm: Helm) {
+    let t = Sandbox::new();
+    let _node = (helm == Helm::V2).then(|| t.node(&[&t.namespace]));
+    t.put_on_path("helm", &helm.path());
+    let [old, new] = [flavour, Flavour::Terraform].map(|flavour| {
+        let terraform = t.terraform(flavour);
+        terraform
+            .copy_example("legacy")
+            .var("namespace", &t.namespace);
+        terraform.var("chart", project_path("examples/quickstart/chart"));
+        for (name, value) in t.inline().as_object().unwrap() {
+            terraform.var(name, value);
+        }
+        terraform
+    });
+    old.apply().succeeds();
+    let uids = || ["web", "tiller-deploy"].map(|name| t.uid("deployment", name));
+    let before = uids();
+
+    old.call(["state", "rm", "module.web", "module.tiller"])
+        .run()
+        .succeeds();
+    std::fs::copy(old.state_file(), new.state_file()).unwrap();
+    let blocks = std::fs::read_to_string(old.folder.join("main.tf")).unwrap();
+    new.write(blocks.replace("modules/legacy/", "modules/"));
+    new.apply().succeeds().says("revision = 1");
+
+    assert_eq!(uids(), before);
+    new.destroy().succeeds();
+    assert!(!t.exists("deployment", "web") && !t.exists("deployment", "tiller-deploy"));
+}
+
+#[test]
+fn todays_modules_take_over_without_an_uninstall() {
+    on_to_todays_modules(Flavour::Terraform0_12, Helm::V3);
+}
+
+#[test]
+#[ignore = "needs Helm 2: set TILLERMAN_TEST_HELM2"]
+fn helm2_live_todays_modules_take_over_without_an_uninstall() {
+    on_to_todays_modules(Flavour::Terraform0_11, Helm::V2);
+}
