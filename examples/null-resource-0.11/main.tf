@@ -112,4 +112,7 @@ resource "null_resource" "web_apply" {
       TILLERMAN_REQUEST = "${jsonencode(merge(local.web, self.triggers))}"
     }
   }
+
+  # Without this, it would not wait for Tiller in an apply that leaves null_resource.web as it is.
+  depends_on = ["null_resource.tiller_apply"]
 }

@@ -68,6 +68,34 @@ fn stack() {
     terraform.assert_empty_plan();
 }
 
+#[test]
+fn safe_tiller() {
+    let t = Sandbox::new();
+    let terraform = example(&t, Flavour::Terraform, "safe-tiller");
+
+    terraform.apply().succeeds().does_not_say("PRIVATE KEY");
+    terraform.assert_empty_plan();
+    let doctor = t.tillerman(["doctor", "--namespace", &t.name("tiller")]);
+    doctor.run().says("demands client certificates");
+}
+
+#[test]
+#[ignore = "needs Helm 2: set TILLERMAN_TEST_HELM2"]
+fn helm2_live_safe_tiller_takes_only_its_own_certificate() {
+    let t = Sandbox::new();
+    let _node = t.node(&[&t.name("tiller")]);
+    t.put_on_path("helm", &Helm::V2.path());
+    let terraform = example(&t, Flavour::Terraform, "safe-tiller");
+
+    terraform.apply().succeeds().does_not_say("PRIVATE KEY");
+    terraform.assert_empty_plan();
+    assert!(t.exists("deployment", "web"));
+    let without = t.helm2_call(&t.name("tiller"));
+    without.args(["list", "--tiller-connection-timeout=1"]).run().fails();
+    terraform.destroy().succeeds();
+    assert!(!t.exists("deployment", "web"));
+}
+
 fn without_modules(flavour: Flavour, name: &str) {
     let t = Sandbox::new();
     let terraform = example(&t, flavour, name);

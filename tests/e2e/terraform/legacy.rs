@@ -156,11 +156,10 @@ fn on_to_todays_modules(flavour: Flavour, helm: Helm) {
     let uids = || ["web", "tiller-deploy"].map(|name| t.uid("deployment", name));
     let before = uids();
 
-    old.call(["state", "rm", "module.web", "module.tiller"])
-        .run()
-        .succeeds();
-    std::fs::copy(old.state_file(), new.state_file()).unwrap();
     let blocks = std::fs::read_to_string(old.folder.join("main.tf")).unwrap();
+    let (without_blocks, _) = blocks.split_once("module \"").unwrap();
+    old.write(without_blocks).apply().succeeds();
+    std::fs::copy(old.state_file(), new.state_file()).unwrap();
     new.write(blocks.replace("modules/legacy/", "modules/"));
     new.apply().succeeds().says("revision = 1");
 
