@@ -1,4 +1,4 @@
-# The whole road off Tiller. Apply it once for each `stage`, in order; docs/migrate.md walks through it.
+# The whole road off Tiller. Apply it once for each `stage`, in order; docs/guides/migrate.md walks through it.
 # The release is never uninstalled, and its pods never restart.
 
 terraform {

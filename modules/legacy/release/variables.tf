@@ -59,6 +59,11 @@ variable "debug" {
   default     = ""
 }
 
+variable "dependency_update" {
+  description = "If a folder lacks a dependency, take the newest allowed version of each, whatever its lock file says."
+  default     = ""
+}
+
 variable "description" {
   description = "Stored with each new revision. Changing it is no change."
   default     = ""
@@ -177,6 +182,11 @@ variable "overrides" {
   default     = []
 }
 
+variable "pass_credentials" {
+  description = "Send the login also to other hosts that the repository's index names for an archive."
+  default     = ""
+}
+
 variable "plain_http" {
   description = "Reach an OCI registry without TLS."
   default     = ""
@@ -233,7 +243,7 @@ variable "sensitive_values" {
 }
 
 variable "set" {
-  description = "From a Helm path to a value. `true`, `3` and `null` are typed as by `--set`; commas, braces and backslashes are plain text."
+  description = "hashicorp/helm's list of `{name, value, type}`, or a map from a Helm path to a value. In the map, `true`, `3` and `null` are typed as by `--set`; commas, braces and backslashes are plain text. Attributes: `name`, `type`, `value`."
   default     = {}
 }
 
@@ -242,8 +252,13 @@ variable "set_from_env" {
   default     = {}
 }
 
+variable "set_list" {
+  description = "hashicorp/helm's list of `{name, value}`, in which each value is a list. Applied after `set_string`. Attributes: `name`, `value`."
+  default     = []
+}
+
 variable "set_sensitive" {
-  description = "From a Helm path to a string that is never shown. Applied after `set_string`."
+  description = "A list as for `set`, or a map from a Helm path to a string. It is never shown. Applied after `set_list`. Attributes: `name`, `type`, `value`."
   default     = {}
 }
 
@@ -341,6 +356,7 @@ locals {
     crds                       = "${var.crds}"
     create_namespace           = "${var.create_namespace}"
     debug                      = "${var.debug}"
+    dependency_update          = "${var.dependency_update}"
     description                = "${var.description}"
     devel                      = "${var.devel}"
     disable_openapi_validation = "${var.disable_openapi_validation}"
@@ -364,6 +380,7 @@ locals {
     namespace                  = "${var.namespace}"
     no_hooks                   = "${var.no_hooks}"
     overrides                  = "${var.overrides}"
+    pass_credentials           = "${var.pass_credentials}"
     plain_http                 = "${var.plain_http}"
     post_renderer              = "${var.post_renderer}"
     repository                 = "${var.repository}"
@@ -377,6 +394,7 @@ locals {
     sensitive_values           = "${var.sensitive_values}"
     set                        = "${var.set}"
     set_from_env               = "${var.set_from_env}"
+    set_list                   = "${var.set_list}"
     set_sensitive              = "${var.set_sensitive}"
     set_string                 = "${var.set_string}"
     show_values                = "${var.show_values}"

@@ -132,7 +132,7 @@ fn the_documented_commands_give_a_release_back_to_helm_2() {
     seed::store(&t, &seed::history(&t, "shop", &[Superseded, Deployed]));
     apply(&t, json!({})).ok();
 
-    let page = fs::read_to_string(project_path("docs/migrate.md")).unwrap();
+    let page = fs::read_to_string(project_path("docs/guides/migrate.md")).unwrap();
     let commands = page.rsplit("```sh").next().unwrap().replace("```", "");
     let here = format!("-n {}", t.namespace);
     let commands = commands

@@ -91,7 +91,10 @@ fn helm2_live_safe_tiller_takes_only_its_own_certificate() {
     terraform.assert_empty_plan();
     assert!(t.exists("deployment", "web"));
     let without = t.helm2_call(&t.name("tiller"));
-    without.args(["list", "--tiller-connection-timeout=1"]).run().fails();
+    without
+        .args(["list", "--tiller-connection-timeout=1"])
+        .run()
+        .fails();
     terraform.destroy().succeeds();
     assert!(!t.exists("deployment", "web"));
 }
