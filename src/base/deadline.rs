@@ -47,6 +47,14 @@ impl Deadline {
         }
     }
 
+    /// The same start, and no shorter than `length`.
+    pub fn at_least(self, length: Duration) -> Self {
+        Self {
+            length: self.length.max(length),
+            ..self
+        }
+    }
+
     pub fn length(self) -> Duration {
         self.length
     }

@@ -1,7 +1,7 @@
 //! `tillerman doctor`, which people run with flags and Terraform with a request.
 
 use super::input::Input;
-use super::print;
+use super::output::print;
 use crate::base::deadline;
 use crate::doctor;
 use crate::protocol::request;

@@ -1,6 +1,6 @@
 //! `tillerman import`, which takes flags and prints HCL.
 
-use super::print;
+use super::output::print;
 use crate::base::deadline;
 use crate::helm::records::Backend;
 use crate::import;

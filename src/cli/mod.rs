@@ -4,15 +4,17 @@ mod args;
 mod doctor;
 mod import;
 mod input;
+mod output;
 mod review;
 mod words;
 
 use crate::base::{deadline, error, progress};
 use crate::protocol::{Answer, Verb, request};
 use crate::terraform::{handoff, modules};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use args::{Arguments, Call, Command, Format, RequestKind};
 use clap::{CommandFactory, FromArgMatches};
+use output::{print, print_in_colour};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use std::io::{IsTerminal, Write};
@@ -99,18 +101,4 @@ fn write_modules(folder: &Path) -> Result<ExitCode> {
     print(format!(
         "The modules of tillerman {version} {state} in {path}. Use them like this:\n  source = {source:?}\n"
     ))
-}
-
-fn print_in_colour(text: &str) -> Result<ExitCode> {
-    write!(anstream::stdout(), "{text}").context("cannot print the result")?;
-    Ok(ExitCode::SUCCESS)
-}
-
-fn print(text: impl AsRef<[u8]>) -> Result<ExitCode> {
-    let mut stdout = std::io::stdout().lock();
-    stdout
-        .write_all(text.as_ref())
-        .and_then(|()| stdout.flush())
-        .context("cannot print the result")?;
-    Ok(ExitCode::SUCCESS)
 }

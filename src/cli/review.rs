@@ -1,6 +1,6 @@
 //! `tillerman review`, which reads a Terraform plan and needs no cluster.
 
-use super::print;
+use super::output::print;
 use crate::base::error::{Advice, refusal};
 use crate::base::{limits, progress, text};
 use crate::terraform::review::{self, Concern};

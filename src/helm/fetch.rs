@@ -7,7 +7,7 @@ use super::repositories::{self, Access, Login};
 use super::{Generation, Helm, errors};
 use crate::base::deadline::Deadline;
 use crate::base::error::{self, Advice, failure};
-use crate::base::limits::{UNPACKED_BYTES, read_at_most};
+use crate::base::limits::{MIB, UNPACKED_BYTES, read_at_most};
 use crate::process::scratch::{self, PrivateFile};
 use crate::process::{Command, Output};
 use crate::values;
@@ -96,6 +96,10 @@ impl Fetcher<'_> {
         let home = PrivateHome::new(self)?;
         // Its URLs may be signed.
         let command = link_private(home.command_with(url, access)?, index, &home.index())?;
+        // Helm holds a download in a buffer that doubles, and would keep each earlier one. With
+        // a whole index to parse, a limit would only make it slow.
+        let limit = if index.len() < MIB { "64MiB" } else { "off" };
+        let command = command.env("GOMEMLIMIT", limit);
         self.succeed(self.pull_command(&home, command, &format!("{ALIAS}/{name}"), pull))?;
         home.archive()
     }

@@ -306,12 +306,16 @@ impl Transport {
             return Ok(());
         }
         let suspects_plugin = may_be_plugin && lock(&self.clock_ahead).is_none();
-        if deadline.passed() && !suspects_plugin {
-            return Err(self.fail(Fault::NoAnswer, format!("no answer within {waited}s")));
-        }
-        if deadline.passed() && deadline.elapsed() >= DIAL_AND_HANDSHAKE {
+        let deadline = match suspects_plugin {
+            true => deadline.at_least(DIAL_AND_HANDSHAKE),
+            false => deadline,
+        };
+        if deadline.passed() && suspects_plugin {
             let cause = format!("kubectl got no further in {waited}s; it may wait for a login");
             return Err(self.fail(Fault::CredentialPlugin, cause));
+        }
+        if deadline.passed() {
+            return Err(self.fail(Fault::NoAnswer, format!("no answer within {waited}s")));
         }
         if waited >= 5 {
             let (server, _) = self.connection.authority_and_prefix();

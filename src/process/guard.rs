@@ -113,19 +113,27 @@ impl Guard {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::os::unix::process::ExitStatusExt;
+    use std::io::Read;
     use std::process::{Command, Stdio};
 
     fn stops_a_group_and_removes_the_folder(shell: &[&str]) {
         let folder = tempfile::tempdir().unwrap();
-        let mut sleep = Command::new("sleep");
-        let mut child = sleep.arg("20").process_group(0).spawn().unwrap();
+        // Like Helm, it needs the folder for a moment after TERM.
+        let slow = r#"trap 'sleep 0.3; test -d "$0"; exit $?' TERM; echo; for _ in $(seq 200); do sleep 0.1; done; exit 1"#;
+        let mut child = Command::new("sh");
+        let child = child.args(["-c", slow]).arg(folder.path()).process_group(0);
+        let mut child = child
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
         let mut guard = Command::new(shell[0]);
         guard.args(&shell[1..]).args(["-c", SCRIPT, "guard"]);
         let guard = guard.arg(folder.path()).stderr(Stdio::null());
         let mut guard = guard.stdin(Stdio::piped()).spawn().unwrap();
         writeln!(guard.stdin.take().unwrap(), "+{}", child.id()).unwrap();
-        assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
+        assert!(child.wait().unwrap().success());
         assert!(guard.wait().unwrap().success() && !folder.path().exists());
     }
 
