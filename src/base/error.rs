@@ -115,11 +115,13 @@ pub fn hints(error: &anyhow::Error) -> Vec<&str> {
 
 /// The causes, outermost first. Use this and not `{:#}`, which repeats marked links.
 pub fn cause(error: &anyhow::Error) -> String {
-    let links: Vec<String> = error
+    let mut links: Vec<String> = error
         .chain()
         .filter(|link| !link.is::<Marked>())
         .map(ToString::to_string)
         .collect();
+    // Two layers may each name the release that they work on.
+    links.dedup();
     links.join(": ")
 }
 
@@ -153,6 +155,7 @@ mod tests {
         let error = Err::<(), _>(std::io::Error::other("disk full"))
             .hint("free some room")
             .bad_request()
+            .context("cannot save")
             .context("cannot save")
             .unwrap_err();
         assert_eq!(
