@@ -38,7 +38,7 @@ locals {
     keys(local.depth_4),
     # Where marks cannot be seen, all of a chart's values count as secret.
     [
-      for pair in setproduct(concat(["", "/defaults"], formatlist("/releases/%s", try(keys(var.request.releases), []))), ["values", "set", "set_string"]) :
+      for pair in setproduct(concat(["", "/defaults"], formatlist("/releases/%s", try(keys(var.request.releases), []))), ["values", "set", "set_list", "set_string"]) :
       join("/", pair) if !local.sees_marks
     ],
   )))

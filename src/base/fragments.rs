@@ -89,7 +89,14 @@ impl Fragments {
 /// Drops the spaces at a run's ends, and all of a short run that lies inside a word of letters.
 fn trim(text: &[u8], mut run: Range<usize>) -> Range<usize> {
     let is_letter = |at: usize| text.get(at).is_some_and(u8::is_ascii_lowercase);
-    let is_escaped = |at: usize| text.get(at.wrapping_sub(1)) == Some(&b'\\');
+    // The last letter of `\n` or `\u003c` starts no word.
+    let is_escaped = |at: usize| {
+        text.iter()
+            .take(at)
+            .rev()
+            .take(5)
+            .any(|byte| *byte == b'\\')
+    };
     let splits_word =
         |at: usize| at > 0 && is_letter(at - 1) && is_letter(at) && !is_escaped(at - 1);
     let is_wordlike = |at: usize| is_letter(at) || text.get(at) == Some(&b' ');

@@ -279,6 +279,7 @@ mod tests {
             ),
             ("Xk29fjw81mz", "!!str `Xk29fjw...`", "!!str `*...`"),
             ("Xk29fjw81mz", "is XK29FJW81MZ", "is *"),
+            ("a<qwert #", r"is a\u003cqwert now", r"is a\u003c* now"),
             ("not base64", "illegal base64 data", "illegal base64 data"),
             ("valid!port 9", "invalid support", "invalid support"),
             ("admin-user", "User cannot use it", "User cannot use it"),

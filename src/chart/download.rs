@@ -81,8 +81,14 @@ impl Download<'_> {
 
     /// `helm repo update` parses all of an index, at twenty times its size. So it is only for one
     /// that we cannot read, or whose server will not give it to a client that asks for an archive.
-    fn index(&self, url: &str, access: &Access) -> Result<Index> {
-        let read = match self.file(url, access, "index.yaml", None) {
+    fn index(&self, address: &Address, access: &Access) -> Result<Index> {
+        let mut file = address.clone();
+        file.path.push_str("/index.yaml");
+        let (url, file) = (
+            &address.with_query(),
+            repositories::url_for(&file.with_query(), access),
+        );
+        let read = match self.file(url, access, &file, None) {
             Err(error) if raw_words(&error).contains(" : 406") => None,
             fetched => Index::parse(&fetched?),
         };
@@ -127,7 +133,7 @@ impl Download<'_> {
                 .indexes
                 .get((address.clone(), access.clone()), || {
                     progress::say(format!("reading the index of {}", address.public()));
-                    let index = self.index(&url, &access).map(Arc::new);
+                    let index = self.index(address, &access).map(Arc::new);
                     index.with_context(|| format!("cannot get the index of {}", address.public()))
                 })
         };

@@ -311,6 +311,12 @@ fn no_run_of_a_random_secret_shows_however_a_release_fails() {
             random_secret(&mut random),
             round % (FAILURES.len() + schemas.len()),
         );
+        // The first secret of each way has all that is known to make Helm cut or escape one.
+        let secret = if round == way {
+            format!("wxqz'qzxw<jvwq #zqxw{{{{vjzq}}}}{secret}")
+        } else {
+            secret
+        };
         let start = "{{ $s := .Values.secret }}\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Release.Name }}\n";
         let template = format!("{start}{}\n", FAILURES.get(way).unwrap_or(&""));
         let rule = way
@@ -444,7 +450,7 @@ fn a_kill_leaves_no_credential_behind() {
         "name": "web", "chart": "vault", "repository": repository.url,
         "repository_username": "ann", "repository_password": canary("login"),
     });
-    w.kill_apply_during("helm repo", "release", &request);
+    w.kill_apply_during("helm pull", "release", &request);
     drop(repository);
 
     let certificates = w.t.certificates();
