@@ -72,6 +72,12 @@ variable "debug" {
   default     = null
 }
 
+variable "deletion_protection" {
+  description = "Refuse an uninstall, and an upgrade that would delete a claim, volume, Namespace, CRD or StatefulSet. It is stored in the cluster, and turned off by an apply of its own."
+  type        = bool
+  default     = null
+}
+
 variable "dependency_update" {
   description = "If a folder lacks a dependency, take the newest allowed version of each, whatever its lock file says."
   type        = bool
@@ -140,6 +146,12 @@ variable "home" {
 
 variable "host" {
   description = "terraform-provider-helmcmd's name for `tiller_host`."
+  type        = string
+  default     = null
+}
+
+variable "if_stale" {
+  description = "What apply does when the plan behind `change` no longer holds. Default: `fail`. One of `fail`, `apply`."
   type        = string
   default     = null
 }
@@ -278,7 +290,7 @@ variable "repository_username" {
 }
 
 variable "run_tests" {
-  description = "Run the chart's tests after each install or upgrade. Until they pass, the release is not in step."
+  description = "Run the chart's tests after each install or upgrade. Until they pass, the release is not in sync."
   type        = bool
   default     = null
 }
@@ -288,6 +300,12 @@ variable "sensitive_values" {
   type        = any
   default     = null
   sensitive   = true
+}
+
+variable "server_side" {
+  description = "How Helm 4 applies: `true` on the server, `false` as Helm 3 does. Default: `auto`, which turns to `false` where the server refuses. One of `auto`, `true`, `false`."
+  type        = string
+  default     = null
 }
 
 variable "set" {
@@ -427,6 +445,7 @@ locals {
     crds                       = var.crds
     create_namespace           = var.create_namespace
     debug                      = var.debug
+    deletion_protection        = var.deletion_protection
     dependency_update          = var.dependency_update
     description                = var.description
     devel                      = var.devel
@@ -439,6 +458,7 @@ locals {
     helm_home                  = var.helm_home
     home                       = var.home
     host                       = var.host
+    if_stale                   = var.if_stale
     if_unreachable             = var.if_unreachable
     keep_history               = var.keep_history
     keep_on_destroy            = var.keep_on_destroy
@@ -463,6 +483,7 @@ locals {
     repository_username        = var.repository_username
     run_tests                  = var.run_tests
     sensitive_values           = var.sensitive_values
+    server_side                = var.server_side
     set                        = var.set
     set_from_env               = var.set_from_env
     set_list                   = var.set_list

@@ -32,6 +32,7 @@ pub use source::Source;
 
 use crate::base::parallel::Memo;
 use crate::helm::Helm;
+use crate::helm::failure::Failure;
 use crate::helm::records::{Format, StoredChart};
 use crate::process::scratch;
 use anyhow::{Context, Result};
@@ -107,9 +108,19 @@ impl Chart {
     }
 
     /// Whether a template error may be due to something that the cluster lacks for now.
-    pub fn asks_cluster_in(&self, error: &str) -> bool {
+    pub fn asks_cluster_in(&self, failure: &Failure) -> bool {
         let mut family = self.contents.family().into_iter();
-        family.any(|chart| templates::ask_cluster_in(chart, error))
+        family.any(|chart| templates::ask_cluster_in(chart, |path| failure.names(path)))
+    }
+
+    pub fn uses_lookup(&self) -> bool {
+        self.contents.family().into_iter().any(templates::look_up)
+    }
+
+    /// Whether a template or the default values, of a subchart too, have such a line.
+    pub fn has_line(&self, wanted: impl Fn(&str) -> bool) -> bool {
+        let mut family = self.contents.family().into_iter();
+        family.any(|chart| templates::have_line(chart, &wanted))
     }
 
     /// The manifests under `crds/` of the chart and of all its subcharts, even those that values

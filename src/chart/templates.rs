@@ -21,13 +21,25 @@ pub fn change_maps(chart: &Contents) -> bool {
     })
 }
 
-/// Whether a template that `error` names asks the cluster what it has.
-pub fn ask_cluster_in(chart: &Contents, error: &str) -> bool {
+/// Whether a template that is `named` asks the cluster what it has.
+pub fn ask_cluster_in(chart: &Contents, named: impl Fn(&str) -> bool) -> bool {
     let asks = |word: &str| word == "lookup" || word.contains(".APIVersions");
     chart.plain_files().any(|(path, data)| {
         path.starts_with("templates/")
-            && error.contains(path)
+            && named(path)
             && words(&String::from_utf8_lossy(data)).any(asks)
+    })
+}
+
+pub fn look_up(chart: &Contents) -> bool {
+    mention(chart, |word| word == "lookup")
+}
+
+/// Whether any line of a template or of the default values is `wanted`.
+pub fn have_line(chart: &Contents, wanted: impl Fn(&str) -> bool) -> bool {
+    chart.plain_files().any(|(path, data)| {
+        (path.starts_with("templates/") || path == "values.yaml")
+            && String::from_utf8_lossy(data).lines().any(&wanted)
     })
 }
 

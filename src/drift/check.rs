@@ -1,13 +1,17 @@
 //! Finds the drift of many releases, with reads alone.
 
-use super::{Drift, Ignore, RELEASE_NAME, RELEASE_NAMESPACE, Report, Subject};
+use super::ignore::Ignore;
+use super::managers;
+use super::model::{Drift, Field, Report, Subject, Writer};
 use crate::base::digest::Digest;
+use crate::base::parallel;
 use crate::kube::live::{self, Live};
 use crate::kube::{Cluster, Query, Resource, unless_forbidden, unless_missing};
 use crate::manifest;
 use crate::manifest::compare::{Difference, as_stored, differences};
+use crate::manifest::ownership::{RELEASE_NAME, RELEASE_NAMESPACE};
 use crate::manifest::{ObjectId, object, ownership};
-use crate::values::{Step, ValuePath};
+use crate::values::Step;
 use anyhow::{Context, Result};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -49,12 +53,12 @@ pub fn check(cluster: &Cluster, subjects: &[Subject]) -> Result<Vec<Report>> {
                 continue;
             }
             match examine(subject, object, &live, &mut autoscalers)? {
-                Finding::InStep => {}
+                Finding::InSync => {}
                 Finding::Warning(warning) => report.warnings.push(warning),
-                Finding::Drifted(paths, fingerprint) => report.drifts.push(Drift {
+                Finding::Drifted(fields, fingerprint) => report.drifts.push(Drift {
                     document,
                     label: label(),
-                    paths,
+                    fields,
                     fingerprint,
                 }),
             }
@@ -98,10 +102,10 @@ fn rules<'a>(subject: &'a Subject, id: &'a ObjectId) -> impl Iterator<Item = &'a
 }
 
 pub(super) enum Finding {
-    InStep,
+    InSync,
     Warning(String),
-    /// The paths, of which a deleted object has none, and the fingerprint.
-    Drifted(Vec<ValuePath>, String),
+    /// The fields, of which a deleted object has none, and their fingerprint.
+    Drifted(Vec<Field>, String),
 }
 
 pub(super) fn examine(
@@ -118,7 +122,7 @@ pub(super) fn examine(
     let live = match live {
         Live::Found(_, live) => live,
         Live::Missing(_) | Live::Unserved => return Ok(drifted(&id, Vec::new())),
-        Live::Forbidden => return warn("is not checked for drift: reading it is forbidden"),
+        Live::Unreadable(why) => return warn(&format!("is not checked for drift: {why}")),
     };
     if let Some(owner) = other_owner(subject, live) {
         return warn(&format!(
@@ -139,7 +143,7 @@ pub(super) fn examine(
     }
     match (found.is_empty(), uncertain) {
         (false, _) => Ok(drifted(&id, found)),
-        (true, false) => Ok(Finding::InStep),
+        (true, false) => Ok(Finding::InSync),
         (true, true) => {
             warn("has another replica count, which is left alone: listing autoscalers is forbidden")
         }
@@ -147,14 +151,54 @@ pub(super) fn examine(
 }
 
 fn drifted(id: &ObjectId, differences: Vec<Difference>) -> Finding {
+    let field = |found: &Difference| Field {
+        path: found.path.clone(),
+        stored: found.wanted.clone(),
+        live: found.live.clone(),
+        fingerprint: fingerprint(id, std::slice::from_ref(found)),
+        writer: Writer::Unknown,
+    };
+    let fields = differences.iter().map(field).collect();
+    Finding::Drifted(fields, fingerprint(id, &differences))
+}
+
+/// Markers hold these, so the method may not change.
+fn fingerprint(id: &ObjectId, differences: &[Difference]) -> String {
     let mut digest = Digest::default();
     digest.add(&id.group).add(id.to_string());
-    for Difference { path, wanted, live } in &differences {
+    for Difference { path, wanted, live } in differences {
         digest.add(path.to_string());
         digest.add(wanted.to_string()).add(live.to_string());
     }
-    let paths = differences.into_iter().map(|found| found.path);
-    Finding::Drifted(paths.collect(), digest.finish())
+    digest.finish()
+}
+
+/// Reads the drifted objects again, for who wrote each field.
+pub fn note_writers(cluster: &Cluster, subject: &Subject, drifts: &mut [Drift]) -> Result<()> {
+    let read = |drift: &Drift| -> Result<Option<Value>> {
+        let Some(wanted) = subject
+            .documents
+            .get(drift.document)
+            .map(|each| &each.object)
+        else {
+            return Ok(None);
+        };
+        match cluster.discover(object::api_version(wanted), object::kind(wanted))? {
+            Some(resource) if !drift.is_deletion() => {
+                let namespace = manifest::namespace_of(wanted, subject.namespace);
+                cluster.get(&resource, namespace, object::name(wanted))
+            }
+            _ => Ok(None),
+        }
+    };
+    let objects = parallel::map(drifts, 8, read);
+    for (drift, live) in drifts.iter_mut().zip(objects) {
+        let live = live?.unwrap_or_default();
+        for field in &mut drift.fields {
+            field.writer = managers::writer(&live, &field.path);
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn defines(definition: &Value, custom: &Value) -> bool {

@@ -1,11 +1,42 @@
-//! Field ownership after a repair of a release that Helm applies on the server.
+//! Who owns which field, and that after a repair of a release that Helm applies on the server.
 //!
 //! A server-side apply prunes only fields that the applier alone owns. A patch is booked to
-//! another entry of `managedFields`, which would keep the mended fields alive for good.
+//! another entry of `managedFields`, which would keep the repaired fields alive for good.
 
+use super::model::Writer;
+use crate::manifest::object;
+use crate::values::{Step, ValuePath};
 use serde_json::{Map, Value};
 
 pub use crate::manifest::ownership::FIELD_MANAGER as HELM;
+
+pub fn writer(live: &Value, path: &ValuePath) -> Writer {
+    let entries = object::items(live, "/metadata/managedFields");
+    let others = entries
+        .iter()
+        .filter(|entry| entry["manager"] != HELM && covers(&entry["fieldsV1"], path.steps()));
+    match others
+        .filter_map(|entry| object::text(entry, "/time").parse().ok())
+        .max()
+    {
+        Some(time) => Writer::Other(time),
+        None if entries.is_empty() => Writer::Unknown,
+        None => Writer::Helm,
+    }
+}
+
+/// Any item of a list stands for the one that is meant. A member with nothing below is owned whole.
+fn covers(set: &Value, steps: &[Step]) -> bool {
+    match (set.as_object(), steps) {
+        (None, _) => false,
+        (Some(_), []) => true,
+        (Some(set), _) if set.is_empty() => true,
+        (Some(_), [Step::Key(key), rest @ ..]) => covers(&set[format!("f:{key}")], rest),
+        (Some(set), [Step::Index(_), rest @ ..]) => set
+            .iter()
+            .any(|(key, item)| key != "." && covers(item, rest)),
+    }
+}
 
 /// The object's `managedFields` with Helm's patches booked to Helm's apply, if there are any.
 pub fn booked_as_applied(object: &Value) -> Option<Vec<Value>> {

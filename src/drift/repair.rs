@@ -2,15 +2,14 @@
 
 use super::check::{Autoscalers, Finding, defines, examine};
 use super::managers::{self, HELM};
+use super::model::{self, Drift, Subject};
 use super::restore::{self, Paths};
-use super::{Drift, RELEASE_NAME, Subject};
 use crate::base::deadline::{self, Deadline, Poll};
-use crate::base::error::{self, failure};
-use crate::base::{phrases, text};
+use crate::base::error::{self, Advice, failure};
+use crate::base::{parallel, phrases};
 use crate::kube::live::{self, Live};
 use crate::kube::{ApiError, Cluster, Fault, Patch, Resource, unless_conflict, without_values};
 use crate::manifest;
-use crate::manifest::changes::PATHS_SHOWN;
 use crate::manifest::compare::{as_stored, compare};
 use crate::manifest::{object, ownership};
 use crate::values::{self, ValuePath};
@@ -19,6 +18,7 @@ use serde_json::{Map, Value, json};
 
 /// The most fields that are tried one by one, after the server has refused them together.
 const TRIED_SINGLY: usize = 32;
+const WRITERS: usize = 32;
 
 /// How Helm made the release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,60 +36,85 @@ pub fn repair(
     style: Style,
 ) -> Result<Vec<String>> {
     let deadline = Deadline::after(cluster.timeout());
-    let mut autoscalers = Autoscalers::new(cluster);
-    let mut warnings = Vec::new();
-    let mut first_error = None;
-    for drift in drifts {
+    let repair_one = |drift: &&Drift| -> Result<Option<String>> {
+        deadline::check_interrupt()?;
         let document = subject.documents.get(drift.document);
         let wanted = &document.context("the drift is of another manifest")?.object;
-        let mender = Mender {
+        let repairer = Repairer {
             cluster,
             subject,
             style,
             wanted,
             namespace: manifest::namespace_of(wanted, subject.namespace),
-            label: &drift.label,
+            drift,
         };
-        let error = match deadline.poll(|| mender.attempt(&mut autoscalers)) {
-            Ok(Poll::Ready(warning)) => {
-                warnings.extend(warning);
-                continue;
-            }
+        let error = match deadline.poll(|| repairer.attempt()) {
+            Ok(Poll::Ready(warning)) => return Ok(warning),
             Ok(Poll::Waiting(what)) => anyhow!("gave up waiting for {what}"),
+            Err(error) if is_refused_by_admission(&error) => without_values(error)
+                .context("the cluster's admission control refuses it")
+                .hint("make the chart's values agree with that policy, or leave the field to it with `drift_ignore`"),
             Err(error) => without_values(error),
         };
-        let hopeless = deadline.passed() || Fault::of(&error).is_some_and(Fault::is_network);
-        first_error.get_or_insert(error.context(format!("cannot repair {}", drift.label)));
-        if hopeless || deadline::interrupted() {
-            break;
-        }
+        Err(error.context(format!("cannot repair {}", drift.label)))
+    };
+    // Other objects live in these, or are of their kinds, or are made by their controllers from them.
+    let stage = |drift: &Drift| match subject
+        .documents
+        .get(drift.document)
+        .map(|each| object::kind(&each.object))
+    {
+        Some("Namespace" | "CustomResourceDefinition") => 0,
+        Some("ServiceAccount" | "Secret" | "ConfigMap" | "Role" | "ClusterRole") => 1,
+        _ => 2,
+    };
+    let mut outcomes = Vec::new();
+    for now in 0..=2 {
+        let drifts = Vec::from_iter(drifts.iter().filter(|drift| stage(drift) == now));
+        outcomes.extend(parallel::map(&drifts, WRITERS, repair_one));
     }
-    first_error.map_or(Ok(warnings), Err)
+    outcomes.into_iter().filter_map(Result::transpose).collect()
 }
 
-struct Mender<'a> {
+fn is_refused_by_admission(error: &anyhow::Error) -> bool {
+    const SIGNS: [&str; 3] = [
+        "admission webhook",
+        "AdmissionPolicy",
+        "violates PodSecurity",
+    ];
+    error::find::<ApiError>(error).is_some_and(|found| {
+        phrases::any_in(&found.detail, &SIGNS) && !found.detail.contains("failed calling")
+    })
+}
+
+struct Repairer<'a> {
     cluster: &'a Cluster,
     subject: &'a Subject<'a>,
     style: Style,
     wanted: &'a Value,
     namespace: &'a str,
-    label: &'a str,
+    drift: &'a Drift,
 }
 
-impl Mender<'_> {
+impl Repairer<'_> {
     /// Looks again and writes against what it saw, so that no change made meanwhile is lost.
-    fn attempt(&self, autoscalers: &mut Autoscalers) -> Result<Poll<Option<String>>> {
+    fn attempt(&self) -> Result<Poll<Option<String>>> {
         let live = live::fetch(self.cluster, &[(self.wanted, self.namespace)])?.pop();
         let live = live.context("it was not read")?;
-        let paths = match examine(self.subject, self.wanted, &live, autoscalers)? {
-            Finding::InStep => return Ok(Poll::Ready(None)),
+        let autoscalers = &mut Autoscalers::new(self.cluster);
+        let fields = match examine(self.subject, self.wanted, &live, autoscalers)? {
+            Finding::InSync => return Ok(Poll::Ready(None)),
             Finding::Warning(warning) => return Ok(Poll::Ready(Some(warning))),
-            Finding::Drifted(paths, _) => paths,
+            Finding::Drifted(fields, _) => fields,
         };
+        let planned = Paths::from_iter(self.drift.fields.iter().map(|field| field.path.clone()));
+        let mut paths = Vec::from_iter(fields.into_iter().map(|field| field.path));
+        paths.retain(|path| self.drift.is_deletion() || planned.contains(path));
         let written = match &live {
-            Live::Found(resource, live) => self.mend(resource, live, &paths),
+            Live::Found(..) if paths.is_empty() => Ok(None),
+            Live::Found(resource, live) => self.fix(resource, live, &paths),
             Live::Missing(resource) => self.create(resource).map(|()| None),
-            Live::Unserved | Live::Forbidden => return Ok(self.await_definition()),
+            Live::Unserved | Live::Unreadable(_) => return Ok(self.await_definition()),
         };
         let error = match written {
             Ok(warning) => return Ok(Poll::Ready(warning)),
@@ -109,7 +134,10 @@ impl Mender<'_> {
             }
             _ => return Err(error),
         }
-        Ok(Poll::Waiting(format!("{} to stop changing", self.label)))
+        Ok(Poll::Waiting(format!(
+            "{} to stop changing",
+            self.drift.label
+        )))
     }
 
     fn is_defined_by_release(&self) -> bool {
@@ -119,7 +147,7 @@ impl Mender<'_> {
 
     fn await_definition(&self) -> Poll<Option<String>> {
         self.cluster.forget_discovery();
-        Poll::Waiting(format!("the API of {} to be served", self.label))
+        Poll::Waiting(format!("the API of {} to be served", self.drift.label))
     }
 
     fn create(&self, resource: &Resource) -> Result<()> {
@@ -136,36 +164,33 @@ impl Mender<'_> {
     }
 
     /// Returns a warning if the server refuses some of the fields.
-    fn mend(
+    fn fix(
         &self,
         resource: &Resource,
         live: &Value,
         paths: &[ValuePath],
     ) -> Result<Option<String>> {
         let mut refused = Vec::new();
-        let mut mended = self.restore(resource, live, paths)?;
-        let refusal = mended.as_ref().err().cloned();
+        let mut fixed = self.restore(resource, live, paths)?;
+        let refusal = fixed.as_ref().err().cloned();
         if refusal.is_some() && !(2..=TRIED_SINGLY).contains(&paths.len()) {
             refused.extend(paths);
         } else if refusal.is_some() {
             // One immutable field must not hold back the others.
             for path in paths {
-                let current = mended.as_ref().unwrap_or(live);
+                let current = fixed.as_ref().unwrap_or(live);
                 match self.restore(resource, current, std::slice::from_ref(path))? {
-                    Ok(object) => mended = Ok(object),
+                    Ok(object) => fixed = Ok(object),
                     Err(_) => refused.push(path),
                 }
             }
         }
-        if let (Ok(object), Style::ServerSide) = (mended, self.style) {
+        if let (Ok(object), Style::ServerSide) = (fixed, self.style) {
             self.book_as_applied(resource, object)?;
         }
         Ok(refusal.filter(|_| !refused.is_empty()).map(|why| {
-            format!(
-                "{}: {} cannot be repaired in place ({why}); delete the object, and an apply makes it again",
-                self.label,
-                text::some_of(refused, PATHS_SHOWN),
-            )
+            let (label, paths) = (&self.drift.label, model::paths(refused));
+            format!("{label}: {paths} cannot be repaired in place ({why}); give the chart the live value, or use `drift_ignore`")
         }))
     }
 
@@ -174,14 +199,14 @@ impl Mender<'_> {
         &self,
         resource: &Resource,
         live: &Value,
-        mend: &[ValuePath],
+        fix: &[ValuePath],
     ) -> Result<Result<Value, &'static str>> {
         let wanted = as_stored(self.wanted);
-        let mend = Paths::from_iter(mend.iter().cloned());
-        let keep = &Paths::from_iter(compare(&wanted, live)) - &mend;
-        let mut patch = restore::patch(&wanted, live, &mend, &keep);
+        let fix = Paths::from_iter(fix.iter().cloned());
+        let keep = &Paths::from_iter(compare(&wanted, live)) - &fix;
+        let mut patch = restore::patch(&wanted, live, &fix, &keep);
         // It was made again by hand.
-        if object::annotation(live, RELEASE_NAME).is_none() {
+        if object::annotation(live, ownership::RELEASE_NAME).is_none() {
             patch = self.marked(patch);
         }
         match self.patch(resource, live, patch) {
@@ -251,6 +276,7 @@ fn refusal(error: &anyhow::Error) -> Option<&'static str> {
     let ApiError { fault, detail, .. } = error::find(error)?;
     let is_immutable = phrases::any_in(detail, &IMMUTABLE);
     match fault {
+        _ if is_refused_by_admission(error) => None,
         Fault::Rejected if detail.contains("\" is invalid: ") && is_immutable => {
             Some("it is immutable")
         }

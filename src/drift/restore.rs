@@ -9,22 +9,26 @@ use std::collections::BTreeSet;
 
 pub type Paths = BTreeSet<ValuePath>;
 
-/// A merge patch that gives the `mend` fields their wanted values and leaves the `keep` fields,
+/// A merge patch that gives the `fix` fields their wanted values and leaves the `keep` fields,
 /// which differ too, as they are.
-pub fn patch(wanted: &Value, live: &Value, mend: &Paths, keep: &Paths) -> Value {
+pub fn patch(wanted: &Value, live: &Value, fix: &Paths, keep: &Paths) -> Value {
+    merge_patch(live, &restored(wanted, live, fix, keep))
+}
+
+pub fn restored(wanted: &Value, live: &Value, fix: &Paths, keep: &Paths) -> Value {
     let mut restored = live.clone();
     let mut restore = Restore {
-        mend,
+        fix,
         keep,
         at: Trail::default(),
     };
     restore.value(wanted, &mut restored);
     drop_node_ports(&mut restored);
-    merge_patch(live, &restored)
+    restored
 }
 
 struct Restore<'a> {
-    mend: &'a Paths,
+    fix: &'a Paths,
     keep: &'a Paths,
     at: Trail,
 }
@@ -38,11 +42,11 @@ impl Restore<'_> {
     }
 
     fn value(&mut self, wanted: &Value, live: &mut Value) {
-        if !self.reaches(self.mend) {
+        if !self.reaches(self.fix) {
             return;
         }
         let whole = live.is_null() || self.is_one_piece(wanted, live);
-        if self.mend.contains(&self.at.path()) || whole && !self.reaches(self.keep) {
+        if self.fix.contains(&self.at.path()) || whole && !self.reaches(self.keep) {
             *live = without_nulls(wanted);
             return;
         }
@@ -74,7 +78,7 @@ impl Restore<'_> {
         };
         for (key, value) in wanted {
             self.at.push_key(key);
-            if self.reaches(self.mend) {
+            if self.reaches(self.fix) {
                 self.value(value, map.entry(key).or_insert(Value::Null));
             }
             self.at.pop();
@@ -94,7 +98,7 @@ impl Restore<'_> {
             self.at.push_index(at);
             match partner.and_then(|at| items.get_mut(at)) {
                 Some(partner) => self.value(item, partner),
-                None if self.reaches(self.mend) => missing.push((at, without_nulls(item))),
+                None if self.reaches(self.fix) => missing.push((at, without_nulls(item))),
                 None => {}
             }
             self.at.pop();

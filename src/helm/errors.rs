@@ -9,23 +9,22 @@ const LONGEST: usize = 3000;
 const OMITTED: &str = "(object left out)";
 const UNKNOWN_ANCHOR: &str = "yaml: unknown anchor";
 
-/// What a failed Helm said. Never empty.
+/// What a failed Helm said, fit to print. Never empty.
 pub fn words(output: &Output) -> String {
-    let lines = output
-        .stderr
-        .lines()
-        .map(str::trim_end)
-        .filter(|line| !is_chatter(line));
-    let text = lines.collect::<Vec<_>>().join("\n");
-    // Warnings come first, and are not why it failed.
-    let from_error = text
-        .find("Error: ")
-        .and_then(|at| text.get(at + "Error: ".len()..));
-    match clean(from_error.unwrap_or(&text)) {
+    match clean(&raw_words(output)) {
         nothing if nothing.is_empty() && output.killed => "Helm was killed".to_owned(),
         nothing if nothing.is_empty() => "Helm failed and printed no error".to_owned(),
         words => words,
     }
+}
+
+pub(super) fn raw_words(output: &Output) -> String {
+    let lines = output.stderr.lines().map(str::trim_end);
+    let text = Vec::from_iter(lines.filter(|line| !is_chatter(line))).join("\n");
+    // Warnings come first, and are not why it failed.
+    text.split_once("Error: ")
+        .map_or(&*text, |(_, error)| error)
+        .to_owned()
 }
 
 /// What to do about an error that is known by its words.
@@ -53,7 +52,7 @@ const NO_TILLER: Row<&str> = (
 );
 const NO_READY_TILLER: Row<&str> = (
     &["could not find a ready tiller"],
-    "`tillerman tiller apply` mends Tiller or says why it cannot",
+    "`tillerman tiller apply` repairs Tiller or says why it cannot",
 );
 const UNKNOWN_EXEC_API: Row<&str> = (
     &["exec plugin: invalid apiVersion"],
@@ -77,8 +76,24 @@ const OF_ANY: &[Row<&str>] = &[
         "that object is not this release's, and was left alone; `take_ownership` adopts it",
     ),
     (
-        &["field is immutable", "updates to statefulset spec"],
-        "Kubernetes cannot change this field; keep its value, or delete the object yourself and apply again",
+        &["can not be less than"],
+        "the claim has been grown and cannot shrink; give the chart its present size",
+    ),
+    (
+        &[
+            "with kind PersistentVolume",
+            "Kind=PersistentVolume",
+            "spec is immutable after creation",
+        ],
+        "Kubernetes cannot change this on a claim or a volume, and deleting one loses its data; keep the old value",
+    ),
+    (
+        &["updates to statefulset spec"],
+        "Kubernetes cannot change this field; keep its value, or run `kubectl delete statefulset --cascade=orphan`, which keeps the pods and their claims, and apply again",
+    ),
+    (
+        &["field is immutable"],
+        "Kubernetes cannot change this field; keep its value. Only if the object holds no data, and may be away for a moment, delete it and apply again",
     ),
     (
         &["ensure CRDs are installed first"],
@@ -150,7 +165,7 @@ const OF_TILLER: &[Row<&str>] = &[
     ),
     (
         OBJECT_IN_TILLERS_WAY,
-        "that object is not this release's, and was left alone; remove or rename it",
+        "that object is not this release's, and was left alone; give one of the two another name",
     ),
 ];
 
@@ -161,11 +176,11 @@ const OF_WAITS: &[Row<&str>] = &[(
         "context deadline exceeded",
         "would exceed context deadline",
     ],
-    "mend what is not ready, or raise `timeout`; the next apply goes on from here",
+    "fix what is not ready, or raise `timeout`; the next apply goes on from here",
 )];
 
 /// Of two operations that start together, the loser finds its revision's record taken.
-fn met_another_operation(words: &str) -> bool {
+pub(super) fn met_another_operation(words: &str) -> bool {
     let to_tiller = words
         .split_once("release: \"")
         .and_then(|(_, rest)| rest.split_once('"'));
@@ -174,33 +189,6 @@ fn met_another_operation(words: &str) -> bool {
             words,
             &["release: already exists", "is in progress", "still in use"],
         )
-}
-
-/// Helm 2 fails so when a CRD of a crd-install hook has outlived an earlier install.
-pub fn is_existing_crd(words: &str) -> bool {
-    words.contains("customresourcedefinitions") && words.contains("already exists")
-}
-
-/// Tiller takes a template that renders only comments for an object that it failed to delete.
-pub fn deleted_all_there_was(words: &str) -> bool {
-    words.split_once(" error(s): ").is_some_and(|(_, errors)| {
-        errors
-            .split("; ")
-            .all(|error| error.ends_with("not found, skipping delete"))
-    })
-}
-
-/// Whether Tiller itself ended the operation, rather than the connection or another operation.
-pub fn tiller_gave_up(words: &str) -> bool {
-    let of_the_connection = [
-        "transport",
-        "deadline",
-        "Unavailable",
-        "EOF",
-        "canceled",
-        "killed",
-    ];
-    !met_another_operation(words) && !phrases::any_in(words, &of_the_connection)
 }
 
 /// The warnings of a Helm that succeeded.
@@ -311,11 +299,7 @@ mod tests {
                     .unwrap()
                     .starts_with("another Helm")
             );
-            assert!(!tiller_gave_up(words), "{words}");
         }
-        assert!(tiller_gave_up(
-            r#"UPGRADE FAILED: jobs.batch "hook" already exists"#
-        ));
     }
 
     #[test]

@@ -9,6 +9,7 @@ pub enum Feature {
     ForceUpdate,
     MaxHistory,
     PostRenderer,
+    ServerSide,
     TakeOwnership,
     UpgradeCrds,
     WaitForJobs,
@@ -36,6 +37,10 @@ impl Helm {
                 two,
                 "Tiller renders inside the cluster; a post-renderer needs Helm 3 or 4",
             ),
+            Feature::ServerSide => (
+                !self.at_least(4, 0),
+                "it needs Helm 4; leave it at \"auto\"",
+            ),
             Feature::TakeOwnership => (!self.at_least(3, 17), "it needs Helm 3.17 or later"),
             Feature::UpgradeCrds => (
                 two,
@@ -51,6 +56,11 @@ impl Helm {
 
     /// Whether an install or upgrade can be given `--labels` for its record.
     pub fn labels_records(&self) -> bool {
+        self.at_least(3, 13)
+    }
+
+    /// Whether it has `--dry-run=server`.
+    pub fn renders_with_cluster(&self) -> bool {
         self.at_least(3, 13)
     }
 

@@ -2,6 +2,7 @@
 
 mod detect;
 pub mod errors;
+pub mod failure;
 pub mod features;
 pub mod fetch;
 pub mod records;

@@ -22,9 +22,6 @@ pub struct Client<'a> {
     pub tiller: &'a TillerAccess,
     pub timeout: Duration,
     pub no_hooks: bool,
-    /// Helm 4 patches as Helm 3 does. A server-side apply would never remove a field that Tiller,
-    /// or an early Helm 3, wrote under another manager's name.
-    pub client_side: bool,
 }
 
 /// What a chart is rendered with.
@@ -63,8 +60,18 @@ pub struct Attempt {
     pub mode: Mode,
     /// Helm 2 runs no `crd-install` hook.
     pub skips_crd_hooks: bool,
-    /// Helm 3 and 4 do not read the server's schemas.
-    pub skips_validation: bool,
+    /// Helm 4 patches as Helm 3 does.
+    pub client_side: bool,
+}
+
+/// One run of `helm template`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rendering {
+    pub as_upgrade: bool,
+    /// Also those in `crds/`, of the subcharts that the values leave on.
+    pub with_crds: bool,
+    /// See `Helm::renders_with_cluster`.
+    pub with_lookups: bool,
 }
 
 /// Has an install or upgrade label its record. See `Helm::labels_records`.
@@ -86,7 +93,10 @@ impl Client<'_> {
             .changing(if upgrade { "upgrade" } else { "install" })?
             .flag_if("--replace", attempt.mode == Mode::Reinstall)
             .flag_if("--no-crd-hook", attempt.skips_crd_hooks)
-            .flag_if("--disable-openapi-validation", attempt.skips_validation)
+            .flag_if(
+                "--disable-openapi-validation",
+                options.disable_openapi_validation,
+            )
             // Without it, an upgrade with no values would keep the old ones.
             .flag_if("--reset-values", upgrade)
             .flag_if("--cleanup-on-fail", upgrade && options.cleanup_on_fail)
@@ -107,7 +117,7 @@ impl Client<'_> {
                 .flag_if("--force", force),
             // Its new waiter also waits on custom resources; the legacy one ends as Helm 3 does.
             Generation::Four => self
-                .apply_method(command, force)
+                .apply_method(command, attempt.client_side, force)
                 .arg("--skip-crds")
                 .option_if("--history-max", history)
                 .flag_if("--wait=legacy", options.wait),
@@ -116,23 +126,54 @@ impl Client<'_> {
         self.with_chart(command, named_by_flag, chart, inputs)
     }
 
-    /// Renders without the cluster, so it can write nothing.
+    /// Renders as the deploy will: with `lookup` answered, the server's APIs and the next revision.
+    /// Helm only reads for it, and prints the release as JSON. See `Helm::renders_with_cluster`.
+    pub fn dry_run(
+        &self,
+        mode: Mode,
+        chart: &Path,
+        inputs: &Inputs,
+        take_ownership: bool,
+    ) -> Result<Command> {
+        let verb: &[&str] = match mode {
+            Mode::Upgrade => &["upgrade", "--reset-values"],
+            Mode::Install | Mode::Reinstall => &["install"],
+        };
+        let command = self
+            .online(verb)?
+            .args([
+                "--dry-run=server",
+                "--output=json",
+                "--skip-crds",
+                "--disable-openapi-validation",
+            ])
+            .flag_if("--take-ownership", take_ownership);
+        self.with_chart(command, false, chart, inputs)
+    }
+
+    /// Renders with what it is told of the cluster, whatever state the records are in.
     pub fn render(
         &self,
         chart: &Path,
         inputs: &Inputs,
         cluster: &Capabilities,
-        as_upgrade: bool,
-        with_crds: bool,
+        how: Rendering,
     ) -> Result<Command> {
         let two = self.helm.uses_tiller();
-        let command = self
-            .offline("template")?
-            .option("--namespace", self.namespace)
-            .flag_if("--is-upgrade", as_upgrade);
+        let command = match how.with_lookups {
+            true => self.online(&[
+                "template",
+                "--dry-run=server",
+                "--disable-openapi-validation",
+            ])?,
+            false => self
+                .offline("template")?
+                .option("--namespace", self.namespace),
+        };
         let mut command = command
+            .flag_if("--is-upgrade", how.as_upgrade)
             .option("--kube-version", &cluster.kubernetes)
-            .flag_if("--include-crds", with_crds && !two);
+            .flag_if("--include-crds", how.with_crds && !two);
         if self.helm.at_least(2, 15) {
             for api in &cluster.api_versions {
                 command = command.option("--api-versions", api);
@@ -142,13 +183,15 @@ impl Client<'_> {
     }
 
     /// Does not wait, so that the time in which a kill leaves it pending is short.
-    pub fn rollback(&self, revision: u32) -> Result<Command> {
+    pub fn rollback(&self, revision: u32, client_side: bool) -> Result<Command> {
         let command = self.changing("rollback")?.uninterrupted();
         // Left to itself, a rollback cuts the history to ten, whatever `max_history` says.
         let command = match self.helm.generation {
             Generation::Two => command,
             Generation::Three => command.arg("--history-max=0"),
-            Generation::Four => self.apply_method(command, false).arg("--history-max=0"),
+            Generation::Four => self
+                .apply_method(command, client_side, false)
+                .arg("--history-max=0"),
         };
         Ok(command.args([self.name, &revision.to_string()]))
     }
@@ -257,8 +300,8 @@ impl Client<'_> {
     }
 
     /// Without forcing conflicts, any `kubectl scale` would fail the next upgrade on Helm 4.
-    fn apply_method(&self, command: Command, replacing: bool) -> Command {
-        if replacing || self.client_side {
+    fn apply_method(&self, command: Command, client_side: bool, replacing: bool) -> Command {
+        if replacing || client_side {
             let command = command.arg("--server-side=false");
             return command.flag_if("--force-replace", replacing);
         }

@@ -2,11 +2,11 @@
 
 use super::errors;
 use super::release::Client;
-use crate::base::error::{Advice, failure};
+use crate::base::error::failure;
 use crate::base::secret::Secret;
 use crate::process::scratch::PrivateFile;
 use crate::process::{Command, Output};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use semver::Version;
 use serde::Deserialize;
@@ -190,10 +190,6 @@ impl Client<'_> {
 
     /// Helm's words, with the remedy if they are known ones.
     pub fn failure(&self, output: &Output) -> anyhow::Error {
-        let words = errors::words(output);
-        match errors::remedy(&words, self.helm.uses_tiller()) {
-            Some(remedy) => anyhow!(words).hint(remedy),
-            None => anyhow!(words),
-        }
+        super::failure::Failure::of(output).into_error(self.helm.uses_tiller())
     }
 }

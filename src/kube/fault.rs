@@ -16,6 +16,8 @@ pub enum Fault {
     Dropped,
     /// 429 or a 5xx, from the server or from a proxy before it. Neither says that the cluster is gone.
     Overloaded,
+    /// The conversion webhook of a custom resource failed.
+    Unconverted,
     BadCertificate,
     CredentialPlugin,
     Unauthorized,
@@ -128,7 +130,7 @@ impl Fault {
             Self::Forbidden => error.hint("grant this user that permission; `tillerman doctor` lists what is missing"),
             Self::NoSuchPath => error.hint("check that this is the address of a Kubernetes API server"),
             Self::Expired => error.hint("the list took so long that the server gave it up; run it again"),
-            Self::Overloaded | Self::NotFound | Self::Conflict | Self::Rejected => error,
+            Self::Overloaded | Self::Unconverted | Self::NotFound | Self::Conflict | Self::Rejected => error,
         }
     }
 }
@@ -151,7 +153,7 @@ impl fmt::Display for ApiError {
                 f,
                 "the connection to the API server at {server} broke: {detail}"
             ),
-            Fault::Overloaded | Fault::NoSuchPath => {
+            Fault::Overloaded | Fault::Unconverted | Fault::NoSuchPath => {
                 write!(f, "the API server at {server} failed: {detail}")
             }
             Fault::BadCertificate => write!(

@@ -13,17 +13,20 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 const WORTH_A_LIST: usize = 6;
 /// A list is given up after this many items for each wanted one.
 const LIST_ALLOWANCE: usize = 4;
+const FORBIDDEN: &str = "reading it is forbidden";
 const LARGEST_PAGE: usize = 250;
 /// Release records lie among the Secrets and ConfigMaps, and are many and large.
 const NOT_RECORDS: &str = "owner notin (helm,tillerman),OWNER!=TILLER";
 
 /// Objects come with their `apiVersion` and `kind`, and without `managedFields`.
+#[derive(Clone)]
 pub enum Live {
     Found(Resource, Value),
     Missing(Resource),
     /// The server does not serve this kind in this version.
     Unserved,
-    Forbidden,
+    /// With the reason.
+    Unreadable(&'static str),
 }
 
 /// Reads each of a manifest's objects, given with its default namespace. The order is kept.
@@ -34,7 +37,7 @@ pub fn fetch(cluster: &Cluster, wanted: &[(&Value, &str)]) -> Result<Vec<Live>> 
     for (at, (object, namespace)) in wanted.iter().enumerate() {
         let name = object::name(object);
         answers.push(match served.get(&kind_of(object)) {
-            None => Live::Forbidden,
+            None => Live::Unreadable(FORBIDDEN),
             Some(None) => Live::Unserved,
             Some(Some(resource)) => {
                 if !name.is_empty() {
@@ -146,9 +149,15 @@ impl<'a> Shelf<'a> {
     fn get(&self, cluster: &Cluster, name: &str) -> Result<Live> {
         let resource = self.resource.clone();
         let read = unless_forbidden(cluster.get(&resource, self.namespace, name));
+        if read
+            .as_ref()
+            .is_err_and(|error| Fault::of(error) == Some(Fault::Unconverted))
+        {
+            return Ok(Live::Unreadable("its conversion webhook does not answer"));
+        }
         Ok(
             match read.with_context(|| format!("cannot read {} {name}", resource.kind))? {
-                None => Live::Forbidden,
+                None => Live::Unreadable(FORBIDDEN),
                 Some(None) => Live::Missing(resource),
                 Some(Some(mut object)) => {
                     if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
@@ -181,10 +190,9 @@ impl<'a> Shelf<'a> {
                 after.as_deref(),
             );
             // Single reads fetch the rest.
-            if page
-                .as_ref()
-                .is_err_and(|error| Fault::of(error) == Some(Fault::Expired))
-            {
+            if page.as_ref().is_err_and(|error| {
+                matches!(Fault::of(error), Some(Fault::Expired | Fault::Unconverted))
+            }) {
                 break;
             }
             let page = unless_missing(unless_forbidden::<Page<Box<RawValue>>>(page))

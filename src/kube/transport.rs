@@ -207,6 +207,9 @@ impl Transport {
                 Fault::NotFound if always_served && status.details.get("name").is_none() => {
                     Fault::NoSuchPath
                 }
+                Fault::Overloaded if status.message.contains("conversion webhook") => {
+                    Fault::Unconverted
+                }
                 fault => fault,
             };
             return self.fail(fault, status.message);

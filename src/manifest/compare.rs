@@ -236,6 +236,13 @@ impl<'a> Walk<'a> {
                 scalars::same_base64(wanted, live)
             }
             (Some(_), Some(_)) if self.is_plain_text() => false,
+            // A claim that was grown cannot shrink.
+            _ if self.object["kind"] == "PersistentVolumeClaim"
+                && (parent, field) == ("requests", "storage")
+                && scalars::is_larger(live, wanted) =>
+            {
+                true
+            }
             _ => scalars::same_meaning(wanted, live, parent, field),
         }
     }

@@ -8,12 +8,14 @@ use std::collections::{HashMap, HashSet, VecDeque};
 pub fn pair(field: &str, wanted: &[Value], other: &[Value]) -> Option<Vec<Option<usize>>> {
     let keys = keys(field, wanted)?;
     let folded = folded(field, wanted, other);
+    // Of several variables of one name the last counts, so it is the last that must agree.
+    let surplus = self::folded(field, other, wanted);
     let mut partners = vec![None; wanted.len()];
     let mut taken = vec![false; other.len()];
     for key in keys {
         let mut waiting: HashMap<String, VecDeque<usize>> = HashMap::new();
         for (at, (item, taken)) in other.iter().zip(&taken).enumerate() {
-            if let (false, Some(key)) = (taken, key.of(item)) {
+            if let (false, Some(key)) = (*taken || surplus.contains(&at), key.of(item)) {
                 waiting.entry(key).or_default().push_back(at);
             }
         }
@@ -37,6 +39,41 @@ pub fn pair(field: &str, wanted: &[Value], other: &[Value]) -> Option<Vec<Option
         }
     }
     Some(partners)
+}
+
+/// Whether items of a list in the object share the key by which a strategic merge patch tells them apart.
+pub fn holds_repeats(object: &Value) -> bool {
+    shares_key(object, Key::Fields(&["port", "containerPort"]))
+}
+
+/// The same for server-side apply, which tells ports apart by their protocols too.
+pub fn holds_duplicates(object: &Value) -> bool {
+    shares_key(object, Key::Fields(&["port", "containerPort", "protocol"]))
+}
+
+fn shares_key(value: &Value, of_ports: Key) -> bool {
+    let repeats = |field: &str, items: &[Value]| {
+        let key = match field {
+            "ports" => of_ports,
+            "volumeMounts" => Key::Fields(&["mountPath"]),
+            "hostAliases" => Key::Fields(&["ip"]),
+            "env" | "imagePullSecrets" | "secrets" | "volumes" => NAME,
+            _ => return false,
+        };
+        let mut known = HashSet::new();
+        items
+            .iter()
+            .filter_map(|item| key.of(item))
+            .any(|key| !known.insert(key))
+    };
+    match value {
+        Value::Array(items) => items.iter().any(|item| shares_key(item, of_ports)),
+        Value::Object(map) => map.iter().any(|(field, value)| {
+            value.as_array().is_some_and(|items| repeats(field, items))
+                || shares_key(value, of_ports)
+        }),
+        _ => false,
+    }
 }
 
 /// Lists in which a stranger is more likely someone's addition.

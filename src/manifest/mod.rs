@@ -1,9 +1,11 @@
 //! Kubernetes objects as data. Nothing here reads or writes anything.
 
+pub mod adjust;
 pub mod changes;
 pub mod compare;
 pub mod diff;
 mod document;
+pub mod hook;
 pub mod lists;
 pub mod object;
 pub mod ownership;

@@ -16,6 +16,18 @@ pub fn items<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
         .map_or(&[], Vec::as_slice)
 }
 
+pub fn kind(object: &Value) -> &str {
+    text(object, "/kind")
+}
+
+pub fn api_version(object: &Value) -> &str {
+    text(object, "/apiVersion")
+}
+
+pub fn version(object: &Value) -> &str {
+    text(object, "/metadata/resourceVersion")
+}
+
 pub fn name(object: &Value) -> &str {
     text(object, "/metadata/name")
 }

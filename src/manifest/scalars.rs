@@ -76,6 +76,13 @@ fn same_quantity(wanted: &str, live: &str) -> bool {
     wanted == live || wanted.checked_next_multiple_of(MILLI) == Some(live)
 }
 
+pub fn is_larger(quantity: &Value, than: &Value) -> bool {
+    let amount = |value| billionths(&text(value)?);
+    amount(quantity)
+        .zip(amount(than))
+        .is_some_and(|(one, other)| one > other)
+}
+
 /// A Kubernetes quantity that is not negative, rounded up.
 fn billionths(quantity: &str) -> Option<u128> {
     let quantity = quantity.trim().trim_start_matches('+');

@@ -221,6 +221,8 @@ fn carried_marker(observed: &Observed, lineage: &Lineage) -> Result<Option<Value
         namespace: old.namespace.clone(),
         owner: old.owner.clone(),
         change: old.change.clone(),
+        declarers: old.declarers.clone(),
+        deletion_protection: old.deletion_protection,
         chart: old.chart.clone(),
         first_deployed: old.first_deployed,
         ..Marker::default()

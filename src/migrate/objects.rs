@@ -82,7 +82,7 @@ pub fn survey(release: &Record, objects: &[(Listed, Live)]) -> Survey {
             .extend(hazards::resource_policy(label, fullest));
         match live {
             Live::Missing(_) => {}
-            Live::Forbidden => survey.unreadable.push(label.clone()),
+            Live::Unreadable(_) => survey.unreadable.push(label.clone()),
             Live::Unserved => survey.warnings.push(format!(
                 "the cluster does not serve {}, so Helm can neither upgrade nor uninstall {label} until it does",
                 object::text(&listed.object, "/apiVersion")

@@ -1,16 +1,14 @@
 //! Temporary files that outlive no run, however it ends.
 
 use super::guard;
-use crate::base::digest::Digest;
 use crate::base::error::{self, failure};
 use crate::base::phrases;
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::{Seek, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use tempfile::{TempDir, TempPath};
 
@@ -102,45 +100,4 @@ impl PrivateFile {
             Place::Named(_) => None,
         }
     }
-}
-
-/// Lets a later run on the same machine prove that this one, and all it started, has ended:
-/// the temporary folder goes only after the last child.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Presence {
-    machine: String,
-    folder: String,
-}
-
-impl Presence {
-    pub fn of_this_run() -> Result<Self> {
-        let folder = guard::get()?.folder();
-        Ok(Self {
-            machine: machine(folder).unwrap_or_default(),
-            folder: folder.to_string_lossy().into_owned(),
-        })
-    }
-
-    pub fn has_provably_ended(&self) -> bool {
-        let folder = Path::new(&self.folder);
-        machine(folder).as_ref() == Some(&self.machine)
-            && folder.try_exists().is_ok_and(|exists| !exists)
-    }
-}
-
-/// The same only for processes that see the same parent of `folder`.
-fn machine(folder: &Path) -> Option<String> {
-    let parent = folder.parent()?.metadata().ok()?;
-    let mut digest = Digest::default();
-    digest
-        .add(std::fs::read("/proc/sys/kernel/random/boot_id").ok()?)
-        .add(
-            std::fs::read_link("/proc/self/ns/mnt")
-                .ok()?
-                .to_string_lossy()
-                .as_bytes(),
-        )
-        .add(parent.dev().to_be_bytes())
-        .add(parent.ino().to_be_bytes());
-    Some(digest.finish())
 }

@@ -2,7 +2,9 @@
 //!
 //! Format 1 is `ID` or `ID@NAME=VERSION,NAME=VERSION`. The versions are those that a plan chose
 //! where the request left a choice, so that the apply which gets the token installs the same.
+//! Format 2 adds `#2:` and a [`Binding`].
 
+use super::binding::Binding;
 use crate::base::digest::{self, Digest};
 use anyhow::Result;
 
@@ -11,7 +13,7 @@ pub fn fresh() -> Result<String> {
     digest::random_id()
 }
 
-/// The token of something that is in step but has none stored: the same on every read.
+/// The token of something that is in sync but has none stored: the same on every read.
 pub fn derived<T: AsRef<[u8]>>(facts: impl IntoIterator<Item = T>) -> String {
     let mut digest = Digest::default();
     for fact in facts {
@@ -33,7 +35,7 @@ pub fn with_versions<'a>(
     }
 }
 
-/// The token of something in step: the stored one, unless an apply that got it would install
+/// The token of something in sync: the stored one, unless an apply that got it would install
 /// other versions than those that are there now.
 pub fn settled(stored: Option<&str>, derived: String, versions: &[(&str, &str)]) -> String {
     let agrees = |token: &&str| {
@@ -44,12 +46,12 @@ pub fn settled(stored: Option<&str>, derived: String, versions: &[(&str, &str)])
     };
     match stored.filter(agrees) {
         Some(token) => token.to_owned(),
-        None => with_versions(derived, versions.iter().copied()),
+        None => Binding::default().onto(with_versions(derived, versions.iter().copied())),
     }
 }
 
 pub fn planned_version<'a>(token: &'a str, name: &str) -> Option<&'a str> {
-    let (_, pairs) = token.split_once('@')?;
+    let (_, pairs) = token.split('#').next()?.split_once('@')?;
     pairs
         .split(',')
         .filter_map(|pair| pair.split_once('='))
@@ -79,7 +81,7 @@ mod tests {
         );
         assert_eq!(
             settled(Some("t@web=1.0.0"), "d".into(), &now),
-            "d@web=2.0.0"
+            "d@web=2.0.0#2:"
         );
     }
 }

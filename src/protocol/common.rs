@@ -35,7 +35,7 @@ pub struct Common {
     /// With `skip`, a cluster that cannot be reached makes plan answer `unknown` and destroy warn and succeed. Default: `TILLERMAN_IF_UNREACHABLE`, or `fail`.
     pub if_unreachable: Option<IfUnreachable>,
     /// The token from the plan, which apply stores. Sent by the modules.
-    #[schemars(length(max = 65536))]
+    #[schemars(length(max = 1048576))]
     pub change: Option<String>,
     /// Who applies. A destroy with an owner leaves alone what another applied last. Sent by the modules.
     #[schemars(length(min = 1, max = 253))]

@@ -1,27 +1,26 @@
 //! What the releases of one run share.
 
+use super::backend::{self, ReleaseBackend};
+use super::seen::Seen;
 use super::spec::{Spec, Target};
-use crate::base::error::failure;
 use crate::base::parallel::Memo;
-use crate::base::text;
 use crate::chart::{Chart, Charts};
 use crate::helm::Helm;
+use crate::helm::records::members::StoredStack;
 use crate::helm::release::Client;
-use crate::helm::tiller::TillerAccess;
-use crate::kube::{Capabilities, Cluster, unless_forbidden};
-use crate::tiller::installed::Installed;
-use anyhow::Result;
+use crate::kube::{Capabilities, Cluster};
+use anyhow::{Context, Result};
+use jiff::{SignedDuration, Timestamp};
 use std::sync::Arc;
 
 pub struct Run<'a> {
     pub cluster: &'a Cluster,
     pub helm: &'a Helm,
+    pub backend: Box<dyn ReleaseBackend + 'a>,
     pub show_values: bool,
     charts: Charts,
     capabilities: Memo<(), Arc<Capabilities>>,
-    tillers: Memo<String, Option<Option<Arc<Installed>>>>,
-    reached: Memo<TillerAccess, ()>,
-    namespaces: Memo<String, bool>,
+    stacks: Memo<String, Arc<[StoredStack]>>,
 }
 
 impl<'a> Run<'a> {
@@ -29,27 +28,23 @@ impl<'a> Run<'a> {
         Self {
             cluster,
             helm,
+            backend: backend::choose(cluster, helm),
             show_values,
             charts: Charts::default(),
             capabilities: Memo::default(),
-            tillers: Memo::default(),
-            reached: Memo::default(),
-            namespaces: Memo::default(),
+            stacks: Memo::default(),
         }
     }
 
     pub fn client(&self, target: &'a Target) -> Client<'a> {
-        Client {
-            helm: self.helm,
-            kubeconfig: &self.cluster.connection().kubeconfig,
-            name: &target.name,
-            namespace: &target.namespace,
-            driver: target.driver.word(),
-            tiller: &target.tiller,
-            timeout: target.timeout,
-            no_hooks: target.no_hooks,
-            client_side: false,
-        }
+        target.client(self.helm, self.cluster)
+    }
+
+    pub fn see(&self, target: &Target) -> Result<Seen> {
+        self.backend
+            .see(&[target])?
+            .pop()
+            .context("the release was not observed")
     }
 
     pub fn chart(&self, spec: &Spec) -> Result<Arc<Chart>> {
@@ -62,55 +57,24 @@ impl<'a> Run<'a> {
             .get((), || self.cluster.capabilities().map(Arc::new))
     }
 
-    pub fn ensure_namespace(&self, name: &str) -> Result<()> {
-        self.namespaces
-            .get(name.to_owned(), || self.cluster.ensure_namespace(name))
-            .map(drop)
-    }
-
-    /// Tiller's Deployment, if there is one and we may look.
-    pub fn tiller(&self, namespace: &str) -> Result<Option<Arc<Installed>>> {
-        let look = || {
-            unless_forbidden(
-                Installed::find(self.cluster, namespace).map(|found| found.map(Arc::new)),
-            )
-        };
-        Ok(self.tillers.get(namespace.to_owned(), look)?.flatten())
-    }
-
-    /// Fails in seconds if this release's Helm needs a Tiller that will not answer.
-    pub fn reach_tiller(&self, target: &Target) -> Result<()> {
-        if !self.helm.uses_tiller() {
-            return Ok(());
-        }
-        self.reached.get(target.tiller.clone(), || {
-            let TillerAccess {
-                namespace,
-                host,
-                tls,
-                ..
-            } = &target.tiller;
-            if let Some(tiller) = self.tiller(namespace)?.filter(|_| host.is_none()) {
-                if !tiller.ready {
-                    let faults = text::some_of(tiller.faults(), 5);
-                    return Err(failure(
-                        format!("Tiller in {namespace} is not ready: {faults}"),
-                        "`tillerman tiller apply` mends it or says why it cannot",
-                    ));
-                }
-                if tiller.tls != tls.is_some() {
-                    let (state, remedy) = if tiller.tls {
-                        ("demands TLS", "give `tiller_tls`")
-                    } else {
-                        ("has no TLS", "drop `tiller_tls`")
-                    };
-                    return Err(failure(format!("Tiller in {namespace} {state}"), remedy));
-                }
-                if let Some(version) = &tiller.version {
-                    self.client(target).check_tiller_version(version)?;
-                }
-            }
-            self.client(target).check_tiller()
+    /// The stacks that may have a member in `namespace`.
+    pub fn stacks(&self, namespace: &str) -> Result<Arc<[StoredStack]>> {
+        self.stacks.get(namespace.to_owned(), || {
+            Ok(StoredStack::all(self.cluster, namespace)?.into())
         })
+    }
+
+    /// How far the clock by which Helm dates its hooks is behind the API server's.
+    pub fn helm_clock_behind(&self) -> SignedDuration {
+        match self.backend.habits().works_remotely {
+            true => SignedDuration::ZERO,
+            false => self.cluster.now().duration_since(Timestamp::now()),
+        }
+    }
+
+    /// The API server's address.
+    pub fn server(&self) -> String {
+        let (authority, prefix) = self.cluster.connection().authority_and_prefix();
+        format!("{authority}{prefix}")
     }
 }

@@ -5,6 +5,7 @@ use crate::chart::ChartFields;
 use crate::drift::Ignore;
 use crate::helm::records::Backend;
 use crate::helm::tiller::ClientTls;
+use crate::protocol::binding::IfStale;
 use crate::protocol::{Common, Seconds};
 use crate::values::Map;
 use schemars::JsonSchema;
@@ -20,6 +21,8 @@ pub struct Request {
     pub name: String,
     #[serde(flatten)]
     pub fields: Fields,
+    /// What apply does when the plan behind `change` no longer holds. Default: `fail`.
+    pub if_stale: Option<IfStale>,
     #[serde(flatten)]
     pub common: Common,
 }
@@ -80,12 +83,16 @@ pub struct Fields {
     pub post_renderer: Option<Words>,
     /// Stored with each new revision. Changing it is no change.
     pub description: Option<String>,
-    /// Run the chart's tests after each install or upgrade. Until they pass, the release is not in step.
+    /// Run the chart's tests after each install or upgrade. Until they pass, the release is not in sync.
     pub run_tests: Option<bool>,
     /// On destroy, keep the release's records.
     pub keep_history: Option<bool>,
     /// On destroy, leave the release installed.
     pub keep_on_destroy: Option<bool>,
+    /// Refuse an uninstall, and an upgrade that would delete a claim, volume, Namespace, CRD or StatefulSet. It is stored in the cluster, and turned off by an apply of its own.
+    pub deletion_protection: Option<bool>,
+    /// How Helm 4 applies: `true` on the server, `false` as Helm 3 does. Default: `auto`, which turns to `false` where the server refuses.
+    pub server_side: Option<ServerSide>,
     /// What to do with the chart's CRDs. They are never deleted. Default: `create`.
     pub crds: Option<CrdPolicy>,
     /// What to do when a live object differs from the stored manifest. Default: `repair`.
@@ -149,6 +156,15 @@ pub enum DriftPolicy {
     Repair,
     Warn,
     Ignore,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ServerSide {
+    #[default]
+    Auto,
+    True,
+    False,
 }
 
 impl Layers {

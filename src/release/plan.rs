@@ -1,164 +1,255 @@
-//! The commands that only read, for one release or many at once.
+//! The plan, as data. Printing, the change token and acting all read it, and work nothing out again.
 
-use super::context::Run;
-use super::decide::{self, Removal, Step};
-use super::explain;
-use super::observe::{self, Observation, Seen};
-use super::spec::{Spec, Target};
-use crate::helm::records::marker;
-use crate::protocol::{Action, Answer, change};
-use anyhow::{Context, Result};
+use super::facts::{Documents, Inputs};
+use super::resources::Listed;
+use crate::chart::Chart;
+use crate::drift::{Drift, Style};
+use crate::helm::records::Edit;
+use crate::helm::records::marker::Marker;
+use crate::helm::records::store::Stored;
+use crate::helm::release::Attempt;
+use crate::kube::Resource;
+use crate::manifest::Document;
+use crate::protocol::Action;
+use serde_json::Value;
+use std::sync::Arc;
 
-/// A release, what was seen of it, and the step that follows.
-pub struct Assessment<'a> {
-    pub spec: &'a Spec,
-    pub(super) observation: Observation,
-    pub(super) step: Step,
+#[derive(Clone)]
+pub struct Plan {
+    pub action: Action,
+    pub reason: String,
+    pub steps: Vec<Step>,
+    pub warnings: Vec<String>,
+    /// Some work was left out, since the plan that was approved did not name it.
+    pub postpones: bool,
 }
 
-pub fn assess<'a>(run: &Run, specs: &[&'a Spec]) -> Result<Vec<Assessment<'a>>> {
-    let targets: Vec<&Target> = specs.iter().map(|spec| &spec.target).collect();
-    let observations = observe::examine(run, specs, observe::see(run, &targets)?)?;
-    let assessed = specs.iter().zip(observations);
-    assessed
-        .map(|(spec, observation)| {
-            Assessment::of(run, spec, observation).with_context(|| spec.target.to_string())
-        })
-        .collect()
+#[derive(Clone)]
+pub enum Step {
+    /// For a pending revision that may still have a Helm behind it.
+    AwaitHelm(String),
+    AwaitNamespaceGone,
+    /// `marked` lets Helm adopt it, for a chart that holds its own Namespace.
+    CreateNamespace {
+        marked: bool,
+        may_fail: bool,
+    },
+    Protect(bool),
+    EditRecord(RecordEdit),
+    WriteCrds {
+        missing: Vec<(Resource, Value)>,
+        outdated: Vec<(Resource, Value)>,
+    },
+    /// For those of the objects that are being deleted.
+    AwaitGone(Documents),
+    /// Objects that an earlier run of a hook left in the way of the next.
+    DeleteHookObjects(Vec<(Resource, Value)>),
+    Deploy(Box<Deploy>),
+    Rollback(Rollback),
+    Tidy(Tidy),
+    Repair(Repair),
+    AwaitReady(Documents),
+    Test(Vec<HookRun>),
+    Uninstall(Uninstall),
+    /// What is still there of objects that Helm was to delete, or must not.
+    Delete(Vec<(Resource, Value)>),
+    DeleteRecords,
+    /// Stores the marker without this declarer, or deletes it.
+    GiveUp(Option<Box<Marker>>),
 }
 
-impl<'a> Assessment<'a> {
-    pub(super) fn of(run: &Run, spec: &'a Spec, observation: Observation) -> Result<Self> {
-        let step = decide::decide(spec, &observation, run.cluster.now())?;
-        Ok(Self {
-            spec,
-            observation,
-            step,
-        })
-    }
+#[derive(Clone)]
+pub struct RecordEdit {
+    pub stored: Arc<Stored>,
+    pub edit: Edit,
+    /// What it changes, in words.
+    pub changes: Vec<String>,
+}
 
-    pub fn is_in_step(&self) -> bool {
-        self.step == Step::Nothing
-    }
+/// A stored manifest that lists other objects while Helm runs, and is restored afterwards.
+#[derive(Clone)]
+pub struct Adjustment {
+    pub stored: Arc<Stored>,
+    pub manifest: String,
+    pub original: String,
+}
 
-    pub fn owner(&self) -> Option<&str> {
-        self.observation.seen.marker.as_ref()?.owner.as_deref()
-    }
+/// The objects that leave the release.
+#[derive(Clone, Default)]
+pub struct Pruning {
+    pub deletes: Vec<Listed>,
+    /// Each with the reason.
+    pub keeps: Vec<(Listed, String)>,
+}
 
-    /// The release's name and the version that was chosen, if the request left a choice.
-    pub fn chosen_version(&self) -> Option<(&str, &str)> {
-        let chart = self
-            .observation
-            .chart
-            .as_ref()
-            .filter(|_| self.spec.source.floats())?;
-        Some((&self.spec.target.name, &chart.version))
-    }
+#[derive(Clone)]
+pub struct HookRun {
+    pub event: &'static str,
+    pub document: Document,
+}
 
-    pub fn plan(&self, run: &Run) -> Result<Answer> {
-        let Self {
-            spec,
-            observation,
-            step,
-        } = self;
-        let mut answer = explain::answer(run, spec, observation, *step);
-        if let Some(chart) = observation
-            .chart
-            .as_ref()
-            .filter(|_| explain::deploys(observation, *step))
-        {
-            explain::preview(run, spec, observation, chart, &mut answer)
-                .with_context(|| spec.target.to_string())?;
-            answer = answer
-                .with("chart", &chart.name)
-                .with("chart_version", &chart.version)
-                .with("app_version", &chart.app_version);
+#[derive(Clone)]
+pub struct Deploy {
+    /// The revision that it makes.
+    pub revision: u32,
+    pub attempt: Attempt,
+    pub chart: Arc<Chart>,
+    pub inputs: Inputs,
+    pub deployed: Option<Arc<Stored>>,
+    pub before: Documents,
+    /// `None` if the chart was not rendered.
+    pub after: Option<Documents>,
+    pub hooks: Vec<HookRun>,
+    pub pruning: Pruning,
+    pub adjustment: Option<Adjustment>,
+    /// The first revision whose objects and fields must be looked at again afterwards.
+    pub tidy_since: Option<u32>,
+}
+
+#[derive(Clone)]
+pub struct Rollback {
+    pub to: u32,
+    /// The revision that it makes.
+    pub revision: u32,
+    pub client_side: bool,
+    pub hooks: Vec<HookRun>,
+    pub adjustment: Option<Adjustment>,
+}
+
+/// Removes what earlier revisions left and Helm did not.
+#[derive(Clone, Default)]
+pub struct Tidy {
+    pub pruning: Pruning,
+    pub rewrites: Vec<Rewrite>,
+}
+
+#[derive(Clone)]
+pub struct Rewrite {
+    pub resource: Resource,
+    pub live: Value,
+    pub wanted: Value,
+}
+
+#[derive(Clone)]
+pub struct Repair {
+    pub revision: u32,
+    pub documents: Documents,
+    pub drifts: Vec<Drift>,
+    pub style: Style,
+}
+
+#[derive(Clone)]
+pub struct Uninstall {
+    pub hooks: Vec<HookRun>,
+    pub pruning: Pruning,
+    pub adjustment: Option<Adjustment>,
+}
+
+impl Plan {
+    pub fn new(action: Action, reason: impl Into<String>, steps: Vec<Step>) -> Self {
+        Self {
+            action,
+            reason: reason.into(),
+            steps,
+            warnings: Vec::new(),
+            postpones: false,
         }
-        answer.change = match step {
-            Step::Nothing => self.settled_token(),
-            _ => change::with_versions(change::fresh()?, self.chosen_version()),
-        };
-        Ok(answer)
     }
 
-    pub(super) fn settled_token(&self) -> String {
-        settled_token(
-            &self.spec.target,
-            &self.observation.seen,
-            self.chosen_version().as_slice(),
+    pub fn deploy(&self) -> Option<&Deploy> {
+        self.steps.iter().find_map(|step| match step {
+            Step::Deploy(deploy) => Some(&**deploy),
+            _ => None,
+        })
+    }
+
+    pub fn awaited_helm(&self) -> Option<&str> {
+        match self.steps.first() {
+            Some(Step::AwaitHelm(what)) => Some(what),
+            _ => None,
+        }
+    }
+
+    pub fn deletes(&self) -> impl Iterator<Item = &Listed> {
+        self.steps
+            .iter()
+            .filter_map(Step::pruning)
+            .flat_map(|pruning| &pruning.deletes)
+    }
+
+    /// The steps up to one whose outcome must be seen. What follows it is a forecast, and is decided again.
+    pub fn next_steps(&self) -> &[Step] {
+        let is_last = |step: &Step| {
+            matches!(
+                step,
+                Step::Deploy(_) | Step::Rollback(_) | Step::Tidy(_) | Step::Repair(_)
+            )
+        };
+        self.steps
+            .split_inclusive(is_last)
+            .next()
+            .unwrap_or_default()
+    }
+}
+
+impl Step {
+    pub fn pruning(&self) -> Option<&Pruning> {
+        match self {
+            Self::Deploy(deploy) => Some(&deploy.pruning),
+            Self::Tidy(Tidy { pruning, .. }) | Self::Uninstall(Uninstall { pruning, .. }) => {
+                Some(pruning)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn adjustment(&self) -> Option<&Adjustment> {
+        match self {
+            Self::Deploy(deploy) => deploy.adjustment.as_ref(),
+            Self::Rollback(Rollback { adjustment, .. })
+            | Self::Uninstall(Uninstall { adjustment, .. }) => adjustment.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn hooks(&self) -> &[HookRun] {
+        match self {
+            Self::Deploy(deploy) => &deploy.hooks,
+            Self::Rollback(Rollback { hooks, .. })
+            | Self::Uninstall(Uninstall { hooks, .. })
+            | Self::Test(hooks) => hooks,
+            _ => &[],
+        }
+    }
+
+    pub fn new_revision(&self) -> Option<u32> {
+        match self {
+            Self::Deploy(deploy) => Some(deploy.revision),
+            Self::Rollback(rollback) => Some(rollback.revision),
+            _ => None,
+        }
+    }
+
+    pub fn runs_helm(&self) -> bool {
+        matches!(
+            self,
+            Self::Deploy(_) | Self::Rollback(_) | Self::Test(_) | Self::Uninstall(_)
         )
     }
-}
 
-fn settled_token(target: &Target, seen: &Seen, versions: &[(&str, &str)]) -> String {
-    let since = seen
-        .record()
-        .and_then(|record| marker::nanoseconds(record.first_deployed));
-    // The slot tells a migrated release from its Helm 2 self, whose owner it does not have.
-    let place = [
-        &target.namespace,
-        &target.name,
-        &seen.slot.namespace,
-        seen.slot.backend.word(),
-    ];
-    let since = since.unwrap_or(0).to_string();
-    let derived = change::derived(place.into_iter().chain([since.as_str()]));
-    change::settled(
-        seen.marker
-            .as_ref()
-            .and_then(|marker| marker.change.as_deref()),
-        derived,
-        versions,
-    )
-}
+    /// The lease lives in the release's namespace, so these come before it.
+    pub fn precedes_lease(&self) -> bool {
+        matches!(
+            self,
+            Self::AwaitNamespaceGone | Self::CreateNamespace { .. }
+        )
+    }
 
-pub fn status(run: &Run, targets: &[&Target]) -> Result<Vec<Answer>> {
-    let describe = |(target, seen): (&&Target, Seen)| {
-        let reason = match seen.record() {
-            Some(record) => format!("revision {} is {}", record.revision, record.status.as_str()),
-            None => "there is no such release".into(),
-        };
-        let mut answer = Answer::new(Action::None, reason);
-        answer.warnings.extend(
-            seen.warnings.iter().cloned().chain(
-                seen.elsewhere
-                    .iter()
-                    .map(|elsewhere| elsewhere.describe().0),
-            ),
-        );
-        answer.change = settled_token(target, &seen, &[]);
-        explain::with_facts(answer, target, &seen)
-    };
-    Ok(targets
-        .iter()
-        .zip(observe::see(run, targets)?)
-        .map(describe)
-        .collect())
-}
-
-/// What a destroy by `owner` would do to each release.
-pub fn removals(run: &Run, targets: &[&Target], owner: &str) -> Result<Vec<Answer>> {
-    let describe = |(target, seen): (&&Target, Seen)| {
-        let removal = decide::decide_removal(target, &seen, Some(owner), run.cluster.now());
-        explain::with_facts(removal.answer(target), target, &seen)
-    };
-    Ok(targets
-        .iter()
-        .zip(observe::see(run, targets)?)
-        .map(describe)
-        .collect())
-}
-
-impl Removal {
-    pub(super) fn answer(&self, target: &Target) -> Answer {
-        match self {
-            Self::Gone => Answer::new(Action::None, "there is no such release"),
-            Self::Leave(why) => Answer::new(Action::None, format!("left alone: {why}"))
-                .warn(format!("{target} is left alone: {why}")),
-            Self::Forget => Answer::new(Action::None, "left installed, as `keep_on_destroy` asks"),
-            Self::Busy | Self::Uninstall => {
-                Answer::new(Action::Uninstall, "the release is no longer wanted")
-            }
-        }
+    /// Whether the records and objects are as they were after it.
+    pub fn leaves_all_as_seen(&self) -> bool {
+        matches!(
+            self,
+            Self::Protect(_) | Self::AwaitReady(_) | Self::Test(_) | Self::DeleteHookObjects(_)
+        )
     }
 }

@@ -1,17 +1,19 @@
 //! A request, checked once and with its defaults filled in.
 
-use super::fields::{CrdPolicy, DriftPolicy, Fields};
+use super::fields::{CrdPolicy, DriftPolicy, Fields, ServerSide};
 use super::wanted_values::WantedValues;
 use crate::base::digest::Digest;
 use crate::base::error::{Advice, refusal};
-use crate::base::limits;
+use crate::base::{limits, progress, secret};
 use crate::chart::Source;
-use crate::drift::Ignore;
+use crate::drift::{Ignore, Subject};
 use crate::helm::Helm;
 use crate::helm::features::Feature;
 use crate::helm::records::Backend;
-use crate::helm::release::{Inputs, Options};
+use crate::helm::release::{Client, Inputs, Options};
 use crate::helm::tiller::TillerAccess;
+use crate::kube::Cluster;
+use crate::manifest::Document;
 use crate::process::Program;
 use crate::protocol::{Seconds, check_name, check_namespace, defaults};
 use crate::values::Map;
@@ -48,7 +50,13 @@ pub struct Spec {
     pub create_namespace: bool,
     pub atomic: bool,
     pub run_tests: bool,
+    /// It may not be among Helm's arguments, so it is written into the record afterwards.
+    pub sensitive_description: Option<String>,
     pub adopt: bool,
+    pub deletion_protection: Option<bool>,
+    pub server_side: ServerSide,
+    /// Some values are read when the apply runs, so that no plan can vouch for them.
+    pub has_late_values: bool,
     pub crds: CrdPolicy,
     pub drift: DriftPolicy,
     pub drift_ignore: Vec<Ignore>,
@@ -129,6 +137,28 @@ impl Target {
             keep_on_destroy: on(fields.keep_on_destroy),
         })
     }
+
+    /// `NAMESPACE/NAME`
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    pub fn say(&self, news: impl fmt::Display) {
+        progress::say(format!("{self}: {news}"));
+    }
+
+    pub fn client<'a>(&'a self, helm: &'a Helm, cluster: &'a Cluster) -> Client<'a> {
+        Client {
+            helm,
+            kubeconfig: &cluster.connection().kubeconfig,
+            name: &self.name,
+            namespace: &self.namespace,
+            driver: self.driver.word(),
+            tiller: &self.tiller,
+            timeout: self.timeout,
+            no_hooks: self.no_hooks,
+        }
+    }
 }
 
 fn on(flag: Option<bool>) -> bool {
@@ -150,6 +180,12 @@ impl Spec {
                 "drop one or the other",
             ));
         }
+        if fields.server_side == Some(ServerSide::True) && on(fields.force_update) {
+            return Err(refusal(
+                "`force_update` replaces objects, which a server-side apply cannot",
+                "drop `force_update` or `server_side`",
+            ));
+        }
         let source = Source::from_fields(&fields.chart)?;
         let values = WantedValues::of(fields, helm.yaml_rules()).bad_request()?;
         let post_renderer = fields
@@ -157,6 +193,7 @@ impl Spec {
             .as_ref()
             .map(|words| post_renderer(words.as_slice()))
             .transpose()?;
+        let description = fields.description.clone().filter(|text| !text.is_empty());
         let for_tiller = target.tiller.host.is_some() || target.tiller.tls.is_some();
         let unused = (for_tiller && !helm.uses_tiller()).then(|| {
             format!(
@@ -188,18 +225,34 @@ impl Spec {
                 disable_openapi_validation: on(fields.disable_openapi_validation)
                     && !helm.uses_tiller(),
                 max_history: fields.max_history.unwrap_or(10),
-                description: fields.description.clone().filter(|text| !text.is_empty()),
+                description: description.clone().filter(|text| !secret::shows_in(text)),
             },
             create_namespace: fields.create_namespace.unwrap_or(true),
             atomic: on(fields.atomic),
             run_tests: on(fields.run_tests),
+            sensitive_description: description.filter(|text| secret::shows_in(text)),
             adopt: on(fields.adopt),
+            deletion_protection: fields.deletion_protection,
+            server_side: match helm.lacks(Feature::ServerSide) {
+                Some(_) => ServerSide::False,
+                None => fields.server_side.unwrap_or_default(),
+            },
+            has_late_values: fields.set_from_env.iter().flatten().next().is_some(),
             crds: fields.crds.unwrap_or_default(),
             drift: fields.drift.unwrap_or_default(),
             drift_ignore: fields.drift_ignore.clone().unwrap_or_default(),
             warnings: unused.into_iter().chain(values.warnings).collect(),
             target,
         })
+    }
+
+    pub fn subject<'a>(&'a self, documents: &'a [Document]) -> Subject<'a> {
+        Subject {
+            release: &self.target.name,
+            namespace: &self.target.namespace,
+            documents,
+            ignore: &self.drift_ignore,
+        }
     }
 }
 
@@ -230,6 +283,11 @@ fn check_features(fields: &Fields, helm: &Helm) -> Result<()> {
             "post_renderer",
             fields.post_renderer.is_some(),
             Feature::PostRenderer,
+        ),
+        (
+            "server_side = true",
+            fields.server_side == Some(ServerSide::True),
+            Feature::ServerSide,
         ),
         (
             "take_ownership",

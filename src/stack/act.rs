@@ -1,96 +1,176 @@
 //! Applying and destroying a stack's members, side by side.
 
+use super::members::Lists;
 use super::request::Stack;
-use super::roster::{Entry, Kept, Roster};
 use super::{order, plan, summary};
 use crate::base::deadline::check_interrupt;
+use crate::base::parallel::lock;
 use crate::base::progress;
+use crate::helm::records::members::{Member, StoredStack};
 use crate::protocol::{Action, Answer};
 use crate::release::spec::{Spec, Target};
-use crate::release::{self, Claim, Run};
-use anyhow::Result;
+use crate::release::{
+    self, Approval, Assessment, Claim, Depth, Mandate, Progress, Run, Survey, Unnamed, report,
+};
+use anyhow::{Context, Result};
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-pub fn apply(run: &Run, stack: &Stack, specs: &[&Spec], claim: Claim) -> Result<Answer> {
-    let mut kept = Kept::read(run.cluster, stack)?;
-    let (entries, owner) = (stack.entries(), stack.owner());
-    let dropped = kept.roster.dropped(&entries);
-    // Before any member is made, so that one which fails can still be dropped or destroyed.
-    let mut roster = Roster {
-        owner: claim.owner.map(str::to_owned).or(kept.roster.owner.clone()),
-        change: kept.roster.change.clone(),
-        members: [entries.as_slice(), &dropped].concat(),
+pub fn apply(
+    run: &Run,
+    stack: &Stack,
+    specs: &[&Spec],
+    claim: &Claim,
+    approval: Option<&Approval>,
+) -> Result<Answer> {
+    let mut stored = StoredStack::read(run.cluster, &stack.namespace, &stack.name)?;
+    let (lists, entries) = (Lists::new(&stored.lists, claim), stack.entries());
+    let dropped = lists.dropped(&entries);
+    let going = stack.targets_of(&dropped)?;
+    let on_members = lists.claim_on_members(stack.id(), claim);
+    let Survey {
+        wanted,
+        unwanted,
+        neighbours,
+    } = release::survey(
+        run,
+        specs,
+        &Vec::from_iter(&going),
+        &on_members,
+        Depth::Brief,
+    )?;
+    let mandate = Mandate {
+        claim: &on_members,
+        approval,
+        unnamed: Unnamed::Postpone,
+        neighbours: &neighbours,
     };
-    kept.write(run.cluster, stack, roster.clone())?;
+    // Terraform may have destroyed the former declarer of a new member since the plan.
+    let mandate_for = |assessment: &Assessment| match !lists.has(assessment.target)
+        && assessment.plan.action == Action::Install
+    {
+        true => Mandate {
+            unnamed: Unnamed::Refuse,
+            ..mandate
+        },
+        false => mandate,
+    };
 
-    // One look at all spares each member in step its own. If it fails, each reports for itself.
-    let assessments = release::assess(run, specs).unwrap_or_default();
-    let settled = assessments
+    // Before any write: a removal that is refused, or a plan that is stale, stops the whole.
+    let unwanted = summary::all_or_error(going.iter().zip(unwanted.into_iter().map(Some)))?;
+    let assessed = wanted
         .iter()
-        .filter(|assessment| assessment.is_in_step() && assessment.owner() == Some(&owner));
-    let settled: BTreeMap<&str, _> = settled
-        .map(|assessment| (assessment.spec.target.name.as_str(), assessment))
-        .collect();
+        .flatten()
+        .chain(unwanted.iter().map(|(_, each)| each));
+    summary::all_or_error(assessed.map(|each| {
+        let limited = mandate_for(each).limit(
+            each.plan.clone(),
+            each.target,
+            each.spec,
+            &each.facts,
+            &Progress::default(),
+        );
+        (
+            each.target,
+            Some(limited.with_context(|| each.target.to_string())),
+        )
+    }))?;
+    // Before any member is made, so that one which fails can still be dropped or destroyed.
+    stored.write(
+        run.cluster,
+        lists.with(claim, [entries.as_slice(), &dropped].concat(), None),
+    )?;
+
+    let first_looks = Mutex::new(BTreeMap::from_iter(
+        wanted
+            .into_iter()
+            .flatten()
+            .map(|each| (&each.target.name, each)),
+    ));
     let counter = Counter::up_to(specs.len() + dropped.len());
-    let outcomes = order::run(specs, &needs(&entries), stack.parallelism, |spec| {
-        counter.counting(&spec.target, || {
-            match settled.get(spec.target.name.as_str()) {
-                Some(assessment) => assessment.plan(run),
-                None => release::apply(
+    let members = Vec::from_iter(specs.iter().zip(&entries));
+    let outcomes = order::run(
+        &members,
+        &needs(&entries),
+        stack.parallelism,
+        |(spec, entry)| {
+            let first_look = lock(&first_looks).remove(&spec.target.name);
+            counter.counting(&spec.target, || match first_look {
+                Some(each) if each.plan.steps.is_empty() && each.standing.is_declared => {
+                    Ok(report::of_assessment(run, &each))
+                }
+                // What a member needs may change what its chart renders.
+                Some(each) => release::apply(
                     run,
                     spec,
-                    Claim {
-                        owner: Some(&owner),
-                        change: None,
-                    },
+                    mandate_for(&each),
+                    Some(each.facts).filter(|_| entry.needs.is_empty()),
                 ),
-            }
-        })
-    });
+                None => release::apply(run, spec, mandate, None),
+            })
+        },
+    );
     let mut answers = summary::all_or_error(specs.iter().map(|spec| &spec.target).zip(outcomes))?;
 
-    let targets = targets(stack, &dropped)?;
-    answers.extend(remove(run, stack, &dropped, &targets, &counter)?);
-    roster.members = entries;
-    roster.change = claim.change.map(str::to_owned).or(roster.change);
-    kept.write(run.cluster, stack, roster)?;
-    let mut answer = summary::combine(&answers, &plan::in_step(stack));
-    answer.change = plan::settled_token(stack, &kept.roster, Vec::new(), &[])?;
+    let (removed, postponed) = remove(run, stack, &dropped, &unwanted, mandate, &counter)?;
+    answers.extend(removed);
+    stored.write(
+        run.cluster,
+        lists.with(
+            claim,
+            [entries.as_slice(), &postponed].concat(),
+            claim.change.as_deref(),
+        ),
+    )?;
+    let mut answer = summary::combine(&answers, &plan::in_sync(stack));
+    answer.warnings.extend(lists.warning(&entries));
+    answer.change = plan::settled_token(
+        stack,
+        &Lists::new(&stored.lists, claim),
+        claim,
+        Vec::new(),
+        &[],
+    )?;
     Ok(answer)
 }
 
-pub fn destroy(run: &Run, stack: &Stack, owner: Option<&str>) -> Result<Answer> {
-    let kept = Kept::read(run.cluster, stack)?;
-    if owner.is_some() && kept.exists() && kept.roster.owner.as_deref() != owner {
+pub fn destroy(run: &Run, stack: &Stack, claim: &Claim) -> Result<Answer> {
+    let mut stored = StoredStack::read(run.cluster, &stack.namespace, &stack.name)?;
+    let lists = Lists::new(&stored.lists, claim);
+    if lists.own.is_none() && !stored.lists.is_empty() {
         let why = "the stack has another owner, or none";
         progress::say(format!("warning: left alone: {why}"));
         return Ok(Answer::new(Action::None, format!("left alone: {why}")).warn(why));
     }
-    // Without the list nothing says that this owner applied the stack.
-    let mut entries = if owner.is_some() && !kept.exists() {
-        Vec::new()
-    } else {
-        stack.entries()
+    let entries = plan::destroyed(stack, &lists, claim);
+    let going = stack.targets_of(&entries)?;
+    let on_members = lists.claim_on_members(stack.id(), claim);
+    let Survey {
+        unwanted,
+        neighbours,
+        ..
+    } = release::survey(run, &[], &Vec::from_iter(&going), &on_members, Depth::Brief)?;
+    let unwanted = summary::all_or_error(going.iter().zip(unwanted.into_iter().map(Some)))?;
+    let mandate = Mandate {
+        claim: &on_members,
+        approval: None,
+        unnamed: Unnamed::Postpone,
+        neighbours: &neighbours,
     };
-    entries.extend(kept.roster.dropped(&entries));
-    let targets = targets(stack, &entries)?;
-    let answers = remove(
+    let (answers, _) = remove(
         run,
         stack,
         &entries,
-        &targets,
+        &unwanted,
+        mandate,
         &Counter::up_to(entries.len()),
     )?;
-    kept.remove(run.cluster)?;
+    stored.write(run.cluster, lists.without_own())?;
     Ok(summary::combine(&answers, "no release was uninstalled"))
 }
 
-fn targets(stack: &Stack, entries: &[Entry]) -> Result<Vec<Target>> {
-    entries.iter().map(|entry| stack.target_of(entry)).collect()
-}
-
-fn needs(entries: &[Entry]) -> order::Graph {
+fn needs(entries: &[Member]) -> order::Graph {
     order::indices(
         entries
             .iter()
@@ -98,24 +178,47 @@ fn needs(entries: &[Entry]) -> order::Graph {
     )
 }
 
-/// Each goes before what it needs.
+type Answers<'a> = Vec<(&'a Target, Answer)>;
+
+/// Each goes before what it needs, and before the holder of its Namespace or CRD. Also returns those left for the next plan.
 fn remove<'a>(
     run: &Run,
     stack: &Stack,
-    entries: &[Entry],
-    targets: &'a [Target],
+    entries: &[Member],
+    going: &[(&'a Target, Assessment)],
+    mandate: Mandate,
     counter: &Counter,
-) -> Result<Vec<(&'a Target, Answer)>> {
+) -> Result<(Answers<'a>, Vec<Member>)> {
+    let positions = BTreeMap::from_iter(
+        going
+            .iter()
+            .enumerate()
+            .map(|(at, (target, _))| (target.id(), at)),
+    );
     let mut graph = order::reversed(&needs(entries));
+    for (at, (before, (_, each))) in graph.iter_mut().zip(going).enumerate() {
+        let tenants = each
+            .facts
+            .tenants
+            .iter()
+            .filter_map(|tenant| positions.get(&tenant.release));
+        before.extend(tenants.filter(|tenant| **tenant != at));
+    }
     // Needs from different applies can contradict each other.
     if order::cycle(&graph).is_some() {
         graph.iter_mut().for_each(Vec::clear);
     }
-    let owner = stack.owner();
-    let outcomes = order::run(targets, &graph, stack.parallelism, |target| {
-        counter.counting(target, || release::destroy(run, target, Some(&owner)))
+    let postponed = Mutex::new(Vec::new());
+    let members = Vec::from_iter(going.iter().map(|(target, _)| *target).zip(entries));
+    let outcomes = order::run(&members, &graph, stack.parallelism, |(target, entry)| {
+        counter.counting(target, || {
+            let (answer, postpones) = release::destroy(run, target, mandate)?;
+            lock(&postponed).extend(postpones.then(|| (*entry).clone()));
+            Ok(answer)
+        })
     });
-    summary::all_or_error(targets.iter().zip(outcomes))
+    let answers = summary::all_or_error(members.iter().map(|(target, _)| *target).zip(outcomes))?;
+    Ok((answers, lock(&postponed).clone()))
 }
 
 struct Counter {

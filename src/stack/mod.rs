@@ -1,10 +1,10 @@
 //! Many releases in one call. All that concerns one release is the release code's.
 
 mod act;
+mod members;
 mod order;
 mod plan;
 mod request;
-mod roster;
 mod summary;
 
 pub use request::Request;
@@ -12,7 +12,7 @@ pub use request::Request;
 use crate::helm::Helm;
 use crate::kube::session;
 use crate::protocol::{Answer, Verb};
-use crate::release::{Claim, Run};
+use crate::release::{Approval, Claim, Run};
 use anyhow::Result;
 use request::Stack;
 
@@ -20,23 +20,27 @@ pub fn run(verb: Verb, request: Request) -> Result<Answer> {
     let stack = Stack::new(&request)?;
     let common = &request.common;
     let helm = Helm::find(common.helm.as_deref())?;
-    let claim = Claim {
-        owner: common.owner.as_deref(),
-        change: common.change.as_deref(),
-    };
-    let specs = match verb {
-        Verb::Plan => stack.specs(&helm, None)?,
-        Verb::Apply => stack.specs(&helm, claim.change)?,
-        Verb::Status | Verb::Destroy => Vec::new(),
-    };
-    let specs: Vec<_> = specs.iter().collect();
+    let claim = Claim::of(common);
+    let token = common.change.as_deref().filter(|_| verb == Verb::Apply);
+    let wants_members = verb == Verb::Apply || verb == Verb::Plan && !common.plan_destroy;
+    let specs = wants_members
+        .then(|| stack.specs(&helm, token))
+        .transpose()?;
+    let specs = specs.as_ref().map(Vec::from_iter);
     let answer = session::run(verb, common, |cluster| {
         let run = Run::new(cluster, &helm, common.show_values);
+        let approval = Approval::of(token, request.if_stale, &run.server());
         match verb {
-            Verb::Plan => plan::plan(&run, &stack, &specs),
-            Verb::Status => plan::status(&run, &stack),
-            Verb::Apply => act::apply(&run, &stack, &specs, claim),
-            Verb::Destroy => act::destroy(&run, &stack, claim.owner),
+            Verb::Plan => plan::plan(&run, &stack, specs.as_deref(), &claim),
+            Verb::Status => plan::status(&run, &stack, &claim),
+            Verb::Apply => act::apply(
+                &run,
+                &stack,
+                specs.as_deref().unwrap_or_default(),
+                &claim,
+                approval.as_ref(),
+            ),
+            Verb::Destroy => act::destroy(&run, &stack, &claim),
         }
     })?;
     Ok(answer

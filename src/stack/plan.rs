@@ -1,113 +1,132 @@
 //! A stack's commands that only read.
 
+use super::members::Lists;
 use super::request::Stack;
-use super::roster::{Kept, Roster};
 use super::summary;
-use crate::base::{parallel, text};
+use crate::base::text;
+use crate::helm::records::members::{Member, StoredStack};
 use crate::protocol::{Answer, change};
 use crate::release::spec::{Spec, Target};
-use crate::release::{self, Assessment, Run};
+use crate::release::{self, Assessment, Claim, Depth, Run, Survey, report};
 use anyhow::Result;
 
-pub fn plan(run: &Run, stack: &Stack, specs: &[&Spec]) -> Result<Answer> {
-    let kept = Kept::read(run.cluster, stack)?;
-    let assessments = release::assess(run, specs)?;
-    let plans = parallel::map(&assessments, stack.parallelism, |assessment| {
-        assessment.plan(run)
-    });
-    let mut answers = summary::all_or_error(
-        specs
-            .iter()
-            .map(|spec| &spec.target)
-            .zip(plans.into_iter().map(Some)),
-    )?;
-    let dropped = kept.roster.dropped(&stack.entries());
-    let dropped: Vec<Target> = dropped
-        .iter()
-        .map(|entry| stack.target_of(entry))
-        .collect::<Result<_>>()?;
-    let dropped: Vec<&Target> = dropped.iter().collect();
-    answers.extend(
-        dropped
-            .iter()
-            .copied()
-            .zip(release::removals(run, &dropped, &stack.owner())?),
+/// Without `specs`, the plan of a destroy.
+pub fn plan(run: &Run, stack: &Stack, specs: Option<&[&Spec]>, claim: &Claim) -> Result<Answer> {
+    let lists = Lists::new(
+        &StoredStack::read(run.cluster, &stack.namespace, &stack.name)?.lists,
+        claim,
     );
-    let mut answer = summary::combine(&answers, &in_step(stack));
-    let versions: Vec<_> = assessments
-        .iter()
-        .filter_map(Assessment::chosen_version)
-        .collect();
-    answer.change = if answer.changed() {
-        change::with_versions(change::fresh()?, versions)
+    let entries = stack.entries();
+    let going = if specs.is_some() {
+        lists.dropped(&entries)
     } else {
-        let unowned = assessments
-            .iter()
-            .filter(|assessment| assessment.owner().is_none());
-        settled_token(
-            stack,
-            &kept.roster,
-            unowned
-                .map(|assessment| assessment.spec.target.name.clone())
-                .collect(),
-            &versions,
-        )?
+        destroyed(stack, &lists, claim)
+    };
+    let going = stack.targets_of(&going)?;
+    let (going, specs) = (Vec::from_iter(&going), specs.unwrap_or_default());
+    let on_members = lists.claim_on_members(stack.id(), claim);
+    let Survey {
+        wanted, unwanted, ..
+    } = release::survey(run, specs, &going, &on_members, Depth::Full)?;
+    let targets = specs
+        .iter()
+        .map(|spec| &spec.target)
+        .chain(going.iter().copied());
+    let assessed =
+        summary::all_or_error(targets.zip(wanted.into_iter().chain(unwanted).map(Some)))?;
+    let assessments = assessed.iter().map(|(_, assessment)| assessment);
+    let answers =
+        crate::base::parallel::map(&assessed, stack.parallelism, |(target, assessment)| {
+            (*target, report::of_assessment(run, assessment))
+        });
+    let mut answer = summary::combine(&answers, &in_sync(stack));
+    answer.warnings.extend(lists.warning(&entries));
+    answer.change = if answer.changed() {
+        release::token(run, assessments)?
+    } else {
+        let undeclared = assessments
+            .clone()
+            .filter(|each| each.spec.is_some() && !each.standing.is_declared);
+        let undeclared = undeclared.map(|each| {
+            format!(
+                "{} {:?}",
+                each.target.name,
+                each.facts.seen.marker.as_ref().map(|marker| &marker.owner)
+            )
+        });
+        let versions = Vec::from_iter(assessments.filter_map(Assessment::chosen_version));
+        settled_token(stack, &lists, claim, undeclared.collect(), &versions)?
     };
     Ok(answer)
 }
 
-pub fn in_step(stack: &Stack) -> String {
-    format!("{} in step", text::count(stack.members.len(), "release"))
+/// Without a list nothing says that this owner applied the stack.
+pub fn destroyed(stack: &Stack, lists: &Lists, claim: &Claim) -> Vec<Member> {
+    let mut entries = if lists.own.is_some() || claim.is_anonymous() {
+        stack.entries()
+    } else {
+        Vec::new()
+    };
+    entries.extend(lists.dropped(&entries));
+    entries
 }
 
-/// With every member in step, an apply may still have a list or an owner to store.
+pub fn in_sync(stack: &Stack) -> String {
+    format!("{} in sync", text::count(stack.members.len(), "release"))
+}
+
+/// With every member in sync, an apply may still have a list or a declarer to store.
 pub fn settled_token(
     stack: &Stack,
-    roster: &Roster,
-    unowned: Vec<String>,
+    lists: &Lists,
+    claim: &Claim,
+    undeclared: Vec<String>,
     versions: &[(&str, &str)],
 ) -> Result<String> {
     let entries = stack.entries();
-    let stored = roster
-        .change
-        .as_deref()
-        .filter(|_| roster.members == entries && unowned.is_empty());
-    let derived = change::derived(
-        [stack.owner(), serde_json::to_string(&entries)?]
-            .into_iter()
-            .chain(unowned),
-    );
-    Ok(change::settled(stored, derived, versions))
+    let own = lists.own.as_ref();
+    let is_current = own.is_some_and(|own| {
+        own.members == entries && (claim.origin.is_none() || own.origin == claim.origin)
+    });
+    let stored = own.and_then(|own| own.change.as_deref());
+    // With the stored one, so that the same list differs from the last time it was stored.
+    let facts = [
+        stack.id(),
+        serde_json::to_string(&entries)?,
+        stored.unwrap_or_default().to_owned(),
+    ];
+    let stored = stored.filter(|_| is_current && undeclared.is_empty());
+    Ok(change::settled(
+        stored,
+        change::derived(facts.into_iter().chain(undeclared)),
+        versions,
+    ))
 }
 
-pub fn status(run: &Run, stack: &Stack) -> Result<Answer> {
-    let roster = Kept::read(run.cluster, stack)?.roster;
+pub fn status(run: &Run, stack: &Stack, claim: &Claim) -> Result<Answer> {
+    let lists = Lists::new(
+        &StoredStack::read(run.cluster, &stack.namespace, &stack.name)?.lists,
+        claim,
+    );
     let mut entries = stack.entries();
-    entries.extend(roster.dropped(&entries));
-    let targets: Vec<Target> = entries
-        .iter()
-        .map(|entry| stack.target_of(entry))
-        .collect::<Result<_>>()?;
+    entries.extend(lists.dropped(&entries));
+    let targets = stack.targets_of(&entries)?;
     let targets: Vec<&Target> = targets.iter().collect();
-    let answers: Vec<_> = targets
-        .iter()
-        .copied()
-        .zip(release::status(run, &targets)?)
-        .collect();
-    let deployed = answers.iter().filter(|(_, answer)| {
-        answer
-            .facts
-            .get("status")
-            .is_some_and(|status| status == "deployed")
-    });
+    let seen = run.backend.see(&targets)?;
+    let answers = Vec::from_iter(
+        targets
+            .iter()
+            .zip(&seen)
+            .map(|(target, seen)| (*target, report::status(target, seen))),
+    );
+    let deployed = seen.iter().filter(|seen| seen.is_deployed()).count();
     let mut answer = summary::combine(
         &answers,
         &format!(
-            "{} of {} deployed",
-            deployed.count(),
+            "{deployed} of {} deployed",
             text::count(answers.len(), "release")
         ),
     );
-    answer.change = settled_token(stack, &roster, Vec::new(), &[])?;
+    answer.change = settled_token(stack, &lists, claim, Vec::new(), &[])?;
     Ok(answer)
 }

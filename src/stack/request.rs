@@ -1,10 +1,12 @@
 //! A stack as a request spells it, and its members once checked.
 
+use super::members::{member_of, restore};
 use super::order;
-use super::roster::Entry;
 use crate::base::error::{Advice, refusal};
 use crate::base::text;
 use crate::helm::Helm;
+use crate::helm::records::members::Member as Entry;
+use crate::protocol::binding::IfStale;
 use crate::protocol::{Common, Seconds, change, check_name, check_namespace, defaults};
 use crate::release::fields::Fields;
 use crate::release::spec::{Spec, Target};
@@ -32,6 +34,8 @@ pub struct Request {
     /// From a release's name to its fields. A release that is dropped from here is uninstalled.
     #[schemars(with = "BTreeMap<String, MemberFields>")]
     pub releases: BTreeMap<String, Map>,
+    /// What apply does when the plan behind `change` no longer holds. Default: `fail`.
+    pub if_stale: Option<IfStale>,
     #[serde(flatten)]
     pub common: Common,
 }
@@ -50,7 +54,7 @@ struct Defaults {
 struct MemberFields {
     #[serde(flatten)]
     own: Defaults,
-    /// Members that must be in step before this one is applied.
+    /// Members that must be in sync before this one is applied.
     needs: Option<Vec<String>>,
 }
 
@@ -126,27 +130,34 @@ impl Stack {
         self.members.iter().map(spec).collect()
     }
 
-    /// The owner of the members. It is not the module's, which is new whenever Terraform's state is.
-    pub fn owner(&self) -> String {
-        format!("stack:{}/{}", self.namespace, self.name)
+    /// `NAMESPACE/NAME`
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
     }
 
     pub fn entries(&self) -> Vec<Entry> {
         self.members
             .iter()
-            .map(|member| Entry::of(&member.target, &member.needs))
+            .map(|member| member_of(&member.target, &member.needs))
             .collect()
     }
 
+    pub fn targets_of(&self, entries: &[Entry]) -> Result<Vec<Target>> {
+        entries.iter().map(|entry| self.target_of(entry)).collect()
+    }
+
     /// How to remove a member. Its keys for Tiller are not stored, so they come from the request.
-    pub fn target_of(&self, entry: &Entry) -> Result<Target> {
+    fn target_of(&self, entry: &Entry) -> Result<Target> {
         match self
             .members
             .iter()
             .find(|member| entry.is(&member.target.namespace, &member.target.name))
         {
             Some(member) => Ok(member.target.clone()),
-            None => Ok(entry.restore(Target::new(&entry.name, &self.defaults, self.timeout)?)),
+            None => Ok(restore(
+                entry,
+                Target::new(&entry.name, &self.defaults, self.timeout)?,
+            )),
         }
     }
 }

@@ -8,12 +8,13 @@ use anyhow::Result;
 use serde_json::{Map, Value};
 use std::collections::BTreeMap;
 
-pub type Outcome<'a> = (&'a Target, Option<Result<Answer>>);
+/// `None` for a member that was skipped.
+pub type Outcome<'a, T> = (&'a Target, Option<Result<T>>);
 
 /// All the answers, or one error that reports every failure and what it made us skip.
-pub fn all_or_error<'a>(
-    outcomes: impl IntoIterator<Item = Outcome<'a>>,
-) -> Result<Vec<(&'a Target, Answer)>> {
+pub fn all_or_error<'a, T>(
+    outcomes: impl IntoIterator<Item = Outcome<'a, T>>,
+) -> Result<Vec<(&'a Target, T)>> {
     let (mut answers, mut failures, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
     for (target, outcome) in outcomes {
         match outcome {
@@ -96,6 +97,7 @@ pub fn combine(answers: &[(&Target, Answer)], unchanged: &str) -> Answer {
                 .iter()
                 .map(|line| format!("{}: {line}", target.name)),
         );
+        combined.changes.extend(answer.changes.iter().cloned());
         // A member that moves is in two namespaces for a moment.
         let key = if releases.contains_key(&target.name) {
             format!("{}/{}", target.namespace, target.name)

@@ -96,7 +96,7 @@ impl Release {
     }
 
     #[track_caller]
-    fn is_in_step(&self) {
+    fn is_in_sync(&self) {
         self.run("plan").has("action", "none").has("warnings", "");
     }
 
@@ -104,14 +104,14 @@ impl Release {
     #[track_caller]
     fn repairs(&self, lines: &[&str]) {
         let plan = self.t.assert_no_writes(|| self.run("plan"));
-        let mut shown = Vec::from_iter(plan["diff"].lines().map(str::trim));
+        let mut shown = plan.changes();
         let mut lines = lines.to_vec();
         shown.sort_unstable();
         lines.sort_unstable();
         assert_eq!(shown, lines, "{plan:?}");
         plan.has("action", "repair");
         self.run("apply").has("action", "repair");
-        self.is_in_step();
+        self.is_in_sync();
     }
 
     fn container(&self) -> Value {
@@ -132,7 +132,7 @@ fn edits_are_repaired_and_upgrades_still_prune(t: Sandbox, first: Helm, later: H
     let before = (uids(), t.get("secret", "web")["data"].clone());
     t.kubectl(["annotate", "configmap/web", "deployment/web", "theirs=1"]);
     t.kubectl(["set", "env", "deployment/web", "THEIRS=1"]);
-    release.is_in_step();
+    release.is_in_sync();
 
     t.kubectl(["delete", "service/web", "configmap/hook"]);
     t.patch(
@@ -148,7 +148,7 @@ fn edits_are_repaired_and_upgrades_still_prune(t: Sandbox, first: Helm, later: H
         "~ ConfigMap web: data.a, data.b",
         "~ Deployment web: spec.replicas, spec.strategy.type, spec.template.spec.containers[0].env[1].value",
         "~ Secret web: data.password",
-        "+ Service web: deleted",
+        "+ Service web",
     ]);
     assert_eq!((uids(), t.get("secret", "web")["data"].clone()), before);
     let config = t.get("configmap", "web");
@@ -170,7 +170,7 @@ fn edits_are_repaired_and_upgrades_still_prune(t: Sandbox, first: Helm, later: H
     assert!(t.get("service", "web")["spec"]["ports"][1].is_null());
     let env = json!([{"name": "EMPTY"}, {"name": "THEIRS", "value": "1"}]);
     assert_eq!(release.container()["env"], env);
-    release.is_in_step();
+    release.is_in_sync();
 }
 
 #[test]
@@ -215,7 +215,7 @@ fn helm_4_upgrades_over_an_edit_that_was_not_repaired() {
         release.request["set"] = json!({"a": "new"});
         release.run("apply").has("action", "upgrade");
         assert_eq!(release.t.get("deployment", "web")["spec"]["replicas"], 0);
-        release.is_in_step();
+        release.is_in_sync();
     }
 }
 
@@ -229,7 +229,7 @@ fn drift_may_be_only_a_warning_or_not_looked_for() {
     applied.mentions("warnings", "ConfigMap web: data.a");
 
     release.request["drift"] = json!("ignore");
-    let requests = t.requests_during(|| release.is_in_step());
+    let requests = t.requests_during(|| release.is_in_sync());
     assert!(requests.iter().all(|each| each.resource != "deployments"));
     assert_eq!(t.get("configmap", "web")["data"]["a"], "edited");
 }
@@ -355,8 +355,8 @@ fn a_custom_resource_in_another_namespace_is_repaired_even_without_its_definitio
 
         t.kubectl(["delete", "crd", &widgets]);
         release.repairs(&[
-            &format!("+ CustomResourceDefinition {widgets}: deleted"),
-            &format!("+ Widget {away}/web: deleted"),
+            &format!("+ CustomResourceDefinition {widgets}"),
+            &format!("+ Widget {away}/web"),
         ]);
         assert_eq!(t.get_in(&away, &widgets, "web")["spec"]["size"], 1);
     }
@@ -430,7 +430,11 @@ fn many_objects_are_listed_within_bounds_and_rights() {
     let t = &release.t;
     t.patch("configmap", "web-9", json!({"data": {"a": "edited"}}));
     let reads = |release: &Release| {
-        let plan = || release.run("plan").has("diff", "~ ConfigMap web-9: data.a");
+        let plan = || {
+            release
+                .run("plan")
+                .mentions("diff", "~ ConfigMap web-9 (drift): data.a")
+        };
         let mut requests = release.t.requests_during(plan);
         requests.retain(|each| each.resource == "configmaps" && !each.uri.contains("name%3Dweb"));
         ["list", "get"].map(|verb| requests.iter().filter(|each| each.verb == verb).count())
@@ -448,6 +452,8 @@ fn many_objects_are_listed_within_bounds_and_rights() {
         rule(&["get"], &["configmaps"]),
     ];
     release.request["kubeconfig"] = json!(t.account("reader", &rules).kubeconfig);
-    let plan = release.run("plan").has("diff", "~ ConfigMap web-9: data.a");
+    let plan = release
+        .run("plan")
+        .mentions("diff", "~ ConfigMap web-9 (drift): data.a");
     plan.mentions("warnings", "ServiceAccount web is not checked for drift");
 }

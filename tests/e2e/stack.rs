@@ -275,7 +275,7 @@ fn a_roster_and_a_marker_of_format_1_still_lead_to_the_right_uninstall() {
     t.patch(
         "configmap",
         "tillerman.stack.shop",
-        json!({"data": {"roster": r#"{"format": 2}"#}}),
+        json!({"data": {"roster": r#"{"format": 3}"#}}),
     );
     t.run("stack", "apply", &emptied)
         .fails()

@@ -59,6 +59,11 @@ variable "debug" {
   default     = ""
 }
 
+variable "deletion_protection" {
+  description = "Refuse an uninstall, and an upgrade that would delete a claim, volume, Namespace, CRD or StatefulSet. It is stored in the cluster, and turned off by an apply of its own."
+  default     = ""
+}
+
 variable "dependency_update" {
   description = "If a folder lacks a dependency, take the newest allowed version of each, whatever its lock file says."
   default     = ""
@@ -116,6 +121,11 @@ variable "home" {
 
 variable "host" {
   description = "terraform-provider-helmcmd's name for `tiller_host`."
+  default     = ""
+}
+
+variable "if_stale" {
+  description = "What apply does when the plan behind `change` no longer holds. Default: `fail`. One of `fail`, `apply`."
   default     = ""
 }
 
@@ -233,13 +243,18 @@ variable "repository_username" {
 }
 
 variable "run_tests" {
-  description = "Run the chart's tests after each install or upgrade. Until they pass, the release is not in step."
+  description = "Run the chart's tests after each install or upgrade. Until they pass, the release is not in sync."
   default     = ""
 }
 
 variable "sensitive_values" {
   description = "Like `values`, and after them, but never shown."
   default     = []
+}
+
+variable "server_side" {
+  description = "How Helm 4 applies: `true` on the server, `false` as Helm 3 does. Default: `auto`, which turns to `false` where the server refuses. One of `auto`, `true`, `false`."
+  default     = ""
 }
 
 variable "set" {
@@ -356,6 +371,7 @@ locals {
     crds                       = "${var.crds}"
     create_namespace           = "${var.create_namespace}"
     debug                      = "${var.debug}"
+    deletion_protection        = "${var.deletion_protection}"
     dependency_update          = "${var.dependency_update}"
     description                = "${var.description}"
     devel                      = "${var.devel}"
@@ -368,6 +384,7 @@ locals {
     helm_home                  = "${var.helm_home}"
     home                       = "${var.home}"
     host                       = "${var.host}"
+    if_stale                   = "${var.if_stale}"
     if_unreachable             = "${var.if_unreachable}"
     keep_history               = "${var.keep_history}"
     keep_on_destroy            = "${var.keep_on_destroy}"
@@ -392,6 +409,7 @@ locals {
     repository_username        = "${var.repository_username}"
     run_tests                  = "${var.run_tests}"
     sensitive_values           = "${var.sensitive_values}"
+    server_side                = "${var.server_side}"
     set                        = "${var.set}"
     set_from_env               = "${var.set_from_env}"
     set_list                   = "${var.set_list}"

@@ -8,16 +8,17 @@ use crate::base::digest;
 use crate::base::error::failure;
 use crate::base::parallel::lock;
 use crate::kube::{Cluster, unless_conflict, unless_forbidden};
-use crate::process::scratch::Presence;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const RENEWAL: Duration = Duration::from_secs(4);
 const EXPIRY_SECONDS: u64 = 20;
+/// Work stops this long after the last renewal, which leaves Helm time to end before the lease does.
+const LONGEST_UNRENEWED: Duration = Duration::from_secs(15);
 
 /// Where a release's marker is, or would be.
 #[derive(Clone, Debug)]
@@ -46,10 +47,8 @@ pub enum Written {
 
 impl Held {
     pub fn is_leased(&self, now: Timestamp) -> bool {
-        self.marker.lease.as_ref().is_some_and(|holder| {
-            now.as_second().abs_diff(holder.renewed) < EXPIRY_SECONDS
-                && !holder.presence.has_provably_ended()
-        })
+        let holder = self.marker.lease.as_ref();
+        holder.is_some_and(|holder| now.as_second().abs_diff(holder.renewed) < EXPIRY_SECONDS)
     }
 }
 
@@ -69,6 +68,15 @@ impl Slot {
 
     /// Writes `marker`, provided that the slot still holds what it held when it was read.
     pub fn write(&self, cluster: &Cluster, marker: &Marker) -> Result<Written> {
+        self.write_as(cluster, marker, None)
+    }
+
+    fn write_as(
+        &self,
+        cluster: &Cluster,
+        marker: &Marker,
+        holder: Option<&str>,
+    ) -> Result<Written> {
         let (resource, object) = (
             self.backend.resource(),
             marker.encode(self.backend, self.held.as_ref())?,
@@ -95,20 +103,19 @@ impl Slot {
         // A write that is sent again after a broken connection conflicts with itself.
         let written = held.marker == *marker;
         // Neither does a lost answer end a lease, nor a tool that annotates the object.
-        let still_ours = self.held.as_ref().is_some_and(|before| {
-            let holders = held.marker.lease.as_ref().zip(before.marker.lease.as_ref());
-            holders.is_some_and(|(now, before)| {
-                now.id == before.id
-                    && Presence::of_this_run().is_ok_and(|ours| ours == now.presence)
-            }) && held.object != before.object
-        });
+        let lease = held.marker.lease.as_ref();
+        let still_ours = lease.is_some_and(|lease| Some(lease.id.as_str()) == holder)
+            && self
+                .held
+                .as_ref()
+                .is_some_and(|before| held.object != before.object);
         let slot = Self {
             held: Some(held),
             ..self.clone()
         };
         match (written, still_ours) {
             (true, _) => Ok(Written::Yes(Box::new(slot))),
-            (false, true) => slot.write(cluster, marker),
+            (false, true) => slot.write_as(cluster, marker, holder),
             (false, false) => Ok(Written::Overtaken),
         }
     }
@@ -126,7 +133,11 @@ impl Slot {
 pub struct Lease<'a> {
     cluster: &'a Cluster,
     state: Mutex<State>,
+    id: String,
     lost: AtomicBool,
+    /// When the last renewal that succeeded was sent. Apart from `state`, which a renewal locks
+    /// for as long as it hangs.
+    renewed: Mutex<Option<Instant>>,
 }
 
 struct State {
@@ -140,10 +151,10 @@ struct State {
 impl<'a> Lease<'a> {
     /// Stores `marker` with this run as its holder. `None` if another run wrote first.
     pub fn take(cluster: &'a Cluster, slot: &Slot, mut marker: Marker) -> Result<Option<Self>> {
+        let (id, sent) = (digest::random_id()?, Instant::now());
         marker.lease = Some(Holder {
-            id: digest::random_id()?,
+            id: id.clone(),
             renewed: cluster.now().as_second(),
-            presence: Presence::of_this_run()?,
         });
         let slot = match slot.write(cluster, &marker)? {
             Written::Yes(slot) => Some(*slot),
@@ -152,6 +163,8 @@ impl<'a> Lease<'a> {
         };
         Ok(Some(Self {
             cluster,
+            id,
+            renewed: Mutex::new(slot.is_some().then_some(sent)),
             state: Mutex::new(State {
                 slot,
                 marker,
@@ -204,12 +217,21 @@ impl<'a> Lease<'a> {
             });
     }
 
-    /// Fails if a renewal has found the lease in other hands. Sends no request.
+    /// Fails if the lease is in other hands, or about to run out. Sends no request.
     pub fn check(&self) -> Result<()> {
         if self.lost.load(Ordering::Relaxed) {
             return Err(failure(
                 "another run has taken over the release",
                 "apply again when it has finished",
+            ));
+        }
+        if lock(&self.renewed).is_some_and(|sent| sent.elapsed() > LONGEST_UNRENEWED) {
+            return Err(failure(
+                format!(
+                    "stopped, since the lease on the release could not be renewed for {}s",
+                    LONGEST_UNRENEWED.as_secs()
+                ),
+                "apply again when the API server takes writes",
             ));
         }
         Ok(())
@@ -228,8 +250,12 @@ impl<'a> Lease<'a> {
         let Some(slot) = &state.slot else {
             return Ok(());
         };
-        match slot.write(self.cluster, &state.marker)? {
-            Written::Yes(slot) => state.slot = Some(*slot),
+        let sent = Instant::now();
+        match slot.write_as(self.cluster, &state.marker, Some(&self.id))? {
+            Written::Yes(slot) => {
+                state.slot = Some(*slot);
+                *lock(&self.renewed) = Some(sent);
+            }
             Written::Overtaken | Written::Forbidden => self.lost.store(true, Ordering::Relaxed),
         }
         self.check()
@@ -258,8 +284,11 @@ impl<'a> Lease<'a> {
 
     /// Ends the lease by removing the marker.
     pub fn remove(self) -> Result<()> {
-        // The marker may be another run's by now.
-        self.renew()?;
+        // The marker may be another run's by now, or gone with the release's own Namespace.
+        if let Err(error) = self.renew() {
+            let lost = self.lost.load(Ordering::Relaxed);
+            return if lost { Ok(()) } else { Err(error) };
+        }
         let state = lock(&self.state);
         state
             .slot

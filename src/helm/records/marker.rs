@@ -7,7 +7,7 @@
 use super::store::Stored;
 use super::{Backend, versioned};
 use crate::manifest::object;
-use crate::process::scratch::Presence;
+use crate::protocol::Origin;
 use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -18,8 +18,10 @@ use serde_json::{Value, json};
 pub const SELECTOR: &str = "owner=tillerman,kind=release";
 /// Selects the stacks' lists of members, which are labelled as markers are.
 pub const STACK_SELECTOR: &str = "owner=tillerman,kind=stack";
+/// Starts `owner` if a stack applied last.
+pub const STACK_OWNER: &str = "stack:";
 pub const ATTEMPT_LABEL: &str = "tillerman.io/attempt";
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -27,14 +29,18 @@ pub struct Marker {
     pub name: String,
     /// The release's namespace, which for Helm 2 is not the marker's.
     pub namespace: String,
+    /// The last to apply. Format 1 knew no other.
     pub owner: Option<String>,
     pub change: Option<String>,
+    pub declarers: Vec<Declarer>,
+    pub deletion_protection: bool,
+    pub reached: Option<Reached>,
     /// With `first_deployed`, tells this release from a later one that someone gave the same name.
     pub chart: String,
     /// Unix nanoseconds; unset while an install is under way.
     pub first_deployed: Option<i64>,
     pub applied: Option<Applied>,
-    /// Failed revisions from this one on may have left objects or fields behind.
+    /// Revisions from this one on may have left objects or fields behind.
     pub untidy_since: Option<u32>,
     /// `run_tests` was asked for, and the tests have not passed since the last deploy.
     pub untested: bool,
@@ -42,6 +48,39 @@ pub struct Marker {
     pub tolerated: Vec<String>,
     pub lease: Option<Holder>,
     pub announced: Option<Announcement>,
+}
+
+/// A module, a stack or a script that declares the release, or once did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Declarer {
+    pub owner: Option<String>,
+    pub origin: Option<Origin>,
+    /// `NAMESPACE/NAME`, if the release is a member there.
+    pub stack: Option<String>,
+    /// Each has its own token, or two would trigger each other for ever.
+    pub change: Option<String>,
+    pub state: DeclarerState,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DeclarerState {
+    #[default]
+    Active,
+    /// Another took its place, as after a lost state.
+    Displaced,
+    /// It dropped the release while another still declared it.
+    Withdrawn,
+}
+
+/// How far the apply of a change token took the release, so that it can be run again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reached {
+    /// The token's id.
+    pub change: String,
+    pub revision: u32,
 }
 
 /// The revision that a holder of the lease set Helm to make. If that one is pending when nobody
@@ -90,7 +129,6 @@ pub struct Holder {
     pub id: String,
     /// Unix seconds, by the API server's clock.
     pub renewed: i64,
-    pub presence: Presence,
 }
 
 /// A marker, and the object that holds it.
@@ -137,6 +175,30 @@ impl Held {
 }
 
 impl Marker {
+    /// The owner in a marker of format 1 is its one declarer.
+    pub fn all_declarers(&self) -> Vec<Declarer> {
+        let Some(owner) = self.owner.as_ref().filter(|_| self.declarers.is_empty()) else {
+            return self.declarers.clone();
+        };
+        let stack = owner.strip_prefix(STACK_OWNER).map(str::to_owned);
+        vec![Declarer {
+            owner: stack.is_none().then(|| owner.clone()),
+            stack,
+            change: self.change.clone(),
+            ..Declarer::default()
+        }]
+    }
+
+    /// Neither the format nor who of several declarers came last is worth a write.
+    pub fn means_the_same(&self, other: &Self) -> bool {
+        let meaning = |marker: &Self| Self {
+            declarers: marker.all_declarers(),
+            owner: None,
+            ..marker.clone()
+        };
+        meaning(self) == meaning(other)
+    }
+
     /// With `before`, writing the object fails if another run has written since.
     pub fn encode(&self, backend: Backend, before: Option<&Held>) -> Result<Value> {
         let text = versioned::encode(self, FORMAT)?;
@@ -173,8 +235,8 @@ mod tests {
             assert!(is_marker(&object));
             assert_eq!(Held::decode(backend, object).unwrap().marker, marker);
         }
-        let newer = json!({"data": {"marker": r#"{"format": 2}"#}});
+        let newer = json!({"data": {"marker": r#"{"format": 3}"#}});
         let error = Held::decode(Backend::ConfigMap, newer).unwrap_err();
-        assert!(error.to_string().contains("format 2"));
+        assert!(error.to_string().contains("format 3"));
     }
 }

@@ -10,6 +10,7 @@ mod helm3;
 mod hook;
 pub mod lease;
 pub mod marker;
+pub mod members;
 mod record;
 mod status;
 pub mod store;

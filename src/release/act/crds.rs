@@ -1,32 +1,22 @@
 //! Creating and upgrading CRDs. Nothing here, or anywhere, deletes one.
 
-use super::say;
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::text;
-use crate::chart::Chart;
-use crate::kube::{Patch, unless_conflict};
-use crate::manifest;
-use crate::manifest::object;
+use crate::kube::{Patch, Resource, unless_conflict};
+use crate::manifest::{self, object};
 use crate::release::context::Run;
-use crate::release::fields::CrdPolicy;
-use crate::release::observe::crds::{self, Crds};
-use crate::release::observe::render;
-use crate::release::spec::Spec;
+use crate::release::spec::Target;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-pub fn apply(run: &Run, spec: &Spec, crds: &Crds) -> Result<()> {
-    let target = &spec.target;
-    let outdated = if spec.crds == CrdPolicy::Upgrade {
-        crds.outdated.as_slice()
-    } else {
-        &[]
-    };
-    for (resource, crd) in &crds.missing {
-        say(
-            target,
-            format!("creating {} {}", resource.kind, object::name(crd)),
-        );
+pub fn write(
+    run: &Run,
+    target: &Target,
+    missing: &[(Resource, Value)],
+    outdated: &[(Resource, Value)],
+) -> Result<()> {
+    for (resource, crd) in missing {
+        target.say(format!("creating {} {}", resource.kind, object::name(crd)));
         let created = unless_conflict(run.cluster.create(
             resource,
             manifest::namespace_of(crd, &target.namespace),
@@ -39,13 +29,12 @@ pub fn apply(run: &Run, spec: &Spec, crds: &Crds) -> Result<()> {
             manifest::namespace_of(crd, &target.namespace),
             object::name(crd),
         );
-        say(target, format!("upgrading {} {name}", resource.kind));
+        target.say(format!("upgrading {} {name}", resource.kind));
         run.cluster
             .patch(resource, namespace, name, Patch::Apply("tillerman"), crd)
             .with_context(|| format!("cannot upgrade {name}"))?;
     }
-    let written: Vec<_> = crds
-        .missing
+    let written: Vec<_> = missing
         .iter()
         .chain(outdated)
         .filter(|(resource, _)| resource.kind == "CustomResourceDefinition")
@@ -98,17 +87,4 @@ fn is_served(run: &Run, crd: &Value) -> Result<bool> {
         }
     }
     Ok(true)
-}
-
-/// Does the work of Helm 2's crd-install hooks for the CRDs that are missing. False if there are no such hooks.
-pub fn create_from_hooks(run: &Run, spec: &Spec, chart: &Chart) -> Result<bool> {
-    let documents = render::everything(run, spec, chart, false)?
-        .unwrap_or_default()
-        .into_iter();
-    let hooks: Vec<Value> = documents
-        .filter(render::is_crd_hook)
-        .map(|document| document.object)
-        .collect();
-    apply(run, spec, &crds::compare(run, spec, &hooks)?)?;
-    Ok(!hooks.is_empty())
 }

@@ -1,242 +1,208 @@
-//! Changing releases, one run at a time, until what is seen is what is wanted.
+//! Carrying out steps. Nothing here chooses: a step says all that is to be done.
 
-mod belongings;
-mod converge;
 mod crds;
-mod deploy;
-mod destroy;
-mod failed_deploy;
-mod leftover_hooks;
+mod helm;
+mod objects;
 mod records;
-mod tidy;
-mod tiller_traces;
 mod waiting;
 
-pub use destroy::destroy;
+pub use waiting::explain_failure;
 
 use super::context::Run;
-use super::decide::Step;
-use super::explain;
-use super::observe::{self, Seen};
-use super::plan::Assessment;
+use super::plan::{Deploy, Step};
+use super::seen::Seen;
 use super::spec::{Spec, Target};
-use crate::base::deadline::{Deadline, Poll};
-use crate::base::error::failure;
-use crate::base::progress;
-use crate::helm::records::Record;
-use crate::helm::records::lease::{Lease, Written};
-use crate::helm::records::marker::{self, Marker};
-use crate::kube::{Resource, unless_forbidden};
-use crate::protocol::Answer;
-use anyhow::{Context, Result};
+use crate::base::deadline::Deadline;
+use crate::base::{error, secret};
+use crate::drift;
+use crate::helm::records::lease::Lease;
+use crate::helm::release::Mode;
+use crate::manifest::compare::is_secret;
+use crate::process::Command;
+use anyhow::{Context, Result, bail};
+use records::Editor;
+use serde_json::json;
+use std::time::Duration;
 
-const UNSTORED: &str = "tillerman may not write its marker beside the records, so the owner and the change token are not stored, and a destroy from Terraform will leave the release alone";
-const OTHER_RUN: &str = "another tillerman to finish with it";
+/// Time for a controller to undo a repair, so that the fight shows now and not in every plan.
+const SETTLING: Duration = Duration::from_millis(500);
 
-/// What an apply stores. What it was not sent stays as it is.
-#[derive(Clone, Copy, Default)]
-pub struct Claim<'a> {
-    pub owner: Option<&'a str>,
-    pub change: Option<&'a str>,
-}
-
-pub fn apply(run: &Run, spec: &Spec, claim: Claim) -> Result<Answer> {
-    apply_unnamed(run, spec, claim).with_context(|| spec.target.to_string())
-}
-
-fn apply_unnamed(run: &Run, spec: &Spec, claim: Claim) -> Result<Answer> {
-    let target = &spec.target;
-    when_free(run, target, |seen| {
-        let assessment = Assessment::of(run, spec, observe::examine_one(run, spec, seen)?)?;
-        match assessment.step {
-            Step::Busy => Ok(Poll::Waiting(pending(&assessment.observation.seen))),
-            Step::Nothing => settle(run, &assessment, claim),
-            _ => change(run, assessment, claim),
+/// The steps that come before the lease.
+pub fn prepare(run: &Run, target: &Target, step: &Step) -> Result<()> {
+    match step {
+        Step::AwaitNamespaceGone => {
+            let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": target.namespace}});
+            waiting::until_gone(run, target, [&namespace].into_iter())
+                .context("the namespace is being deleted")
         }
-    })
-}
-
-/// Tries `attempt` on a fresh look until no other run is in its way.
-fn when_free(
-    run: &Run,
-    target: &Target,
-    mut attempt: impl FnMut(Seen) -> Result<Poll<Answer>>,
-) -> Result<Answer> {
-    let mut remedy = "apply again when it has finished".to_owned();
-    let outcome = Deadline::after(target.timeout).poll(|| {
-        let seen = observe::see_one(run, target)?;
-        if seen.slot.is_leased(run.cluster.now()) {
-            return Ok(Poll::Waiting(OTHER_RUN.into()));
+        Step::CreateNamespace { marked, may_fail } => {
+            objects::create_namespace(run, target, *marked)
+                .or_else(|error| if *may_fail { Ok(()) } else { Err(error) })
         }
-        remedy = format!(
-            "another Helm may be at work on it. If none is, the revision counts as stale after {}s, and is then recovered; `stale_after` sets that",
-            target.stale_after.as_secs()
-        );
-        attempt(seen)
-    })?;
-    match outcome {
-        Poll::Ready(answer) => Ok(answer),
-        Poll::Waiting(what) => Err(failure(
-            format!("busy: waited {}s for {what}", target.timeout.as_secs()),
-            remedy,
-        )),
+        _ => Ok(()),
     }
 }
 
-fn pending(seen: &Seen) -> String {
-    let (revision, status) = seen
-        .record()
-        .map(|record| (record.revision, record.status.as_str()))
-        .unwrap_or_default();
-    format!("revision {revision}, which is {status}")
+/// Takes the steps of one plan, under the lease.
+pub struct Actor<'a> {
+    run: &'a Run<'a>,
+    target: &'a Target,
+    /// A destroy has none.
+    spec: Option<&'a Spec>,
+    seen: &'a Seen,
+    lease: &'a Lease<'a>,
+    editor: Editor<'a>,
+    pub warnings: Vec<String>,
 }
 
-fn say(target: &Target, news: impl std::fmt::Display) {
-    progress::say(format!("{target}: {news}"));
-}
-
-/// The marker as it stands for this release, under a new claim.
-fn claimed(target: &Target, seen: &Seen, owner: Option<&str>) -> Marker {
-    let mut marker = seen.marker.clone().unwrap_or_default();
-    marker.name.clone_from(&target.name);
-    marker.namespace.clone_from(&target.namespace);
-    marker.owner = owner.map(str::to_owned).or(marker.owner);
-    marker.lease = None;
-    if let Some(record) = seen.record() {
-        identify(&mut marker, record);
-    }
-    marker
-}
-
-fn identify(marker: &mut Marker, record: &Record) {
-    marker.chart.clone_from(&record.chart.name);
-    marker.first_deployed = marker::nanoseconds(record.first_deployed);
-}
-
-/// Nothing is to be done, but the owner and the token may be new.
-fn settle(run: &Run, assessment: &Assessment, claim: Claim) -> Result<Poll<Answer>> {
-    let Assessment {
-        spec,
-        observation,
-        step,
-    } = assessment;
-    let seen = &observation.seen;
-    let mut answer = explain::answer(run, spec, observation, *step);
-    answer.change = claim
-        .change
-        .map_or_else(|| assessment.settled_token(), str::to_owned);
-    let mut marker = claimed(&spec.target, seen, claim.owner);
-    marker.change = claim.change.map(str::to_owned).or(marker.change);
-    marker.applied = seen.record().map(|record| {
-        observe::applied(
+impl<'a> Actor<'a> {
+    pub fn new(
+        run: &'a Run,
+        target: &'a Target,
+        spec: Option<&'a Spec>,
+        seen: &'a Seen,
+        lease: &'a Lease,
+    ) -> Self {
+        let editor = Editor::new(run.cluster, seen.store.as_ref());
+        Self {
+            run,
+            target,
             spec,
-            record,
-            observation.chart.as_deref(),
-            marker.applied.as_ref(),
-        )
-    });
-    let worth_keeping = seen.marker.is_some() || claim.owner.is_some() || claim.change.is_some();
-    if !worth_keeping || seen.marker.as_ref() == Some(&marker) {
-        return Ok(Poll::Ready(answer));
+            seen,
+            lease,
+            editor,
+            warnings: Vec::new(),
+        }
     }
-    Ok(match seen.slot.write(run.cluster, &marker)? {
-        Written::Yes(_) => Poll::Ready(answer),
-        Written::Forbidden => Poll::Ready(answer.warn(UNSTORED)),
-        Written::Overtaken => Poll::Waiting(OTHER_RUN.into()),
-    })
-}
 
-fn change(run: &Run, assessment: Assessment, claim: Claim) -> Result<Poll<Answer>> {
-    let Assessment {
-        spec,
-        observation,
-        step,
-    } = &assessment;
-    let (spec, target) = (*spec, &spec.target);
-    // The owner is stored before Helm runs, or a failed first install could not be destroyed.
-    let mut marker = claimed(target, &observation.seen, claim.owner);
-    if let Some(chart) = observation
-        .chart
-        .as_ref()
-        .filter(|_| explain::deploys(observation, *step))
-    {
-        run.reach_tiller(target)?;
-        observe::confirm_absence(run, target, &observation.seen)?;
-        prepare_namespace(run, spec, &observation.seen)?;
-        marker.chart.clone_from(&chart.name);
-        marker.untested = spec.run_tests;
-        if observation.seen.deployed().is_none() {
-            marker.first_deployed = None;
-        }
-    }
-    let Some(lease) = Lease::take(run.cluster, &observation.seen.slot, marker)? else {
-        return Ok(Poll::Waiting(OTHER_RUN.into()));
-    };
-    let stored = lease.is_stored();
-    let revision = observation.seen.record().map(|record| record.revision);
-    // A take-over that makes no revision must not let a destroy remove another's release.
-    let takes_over = observation
-        .seen
-        .record()
-        .zip(observation.chart.as_ref())
-        .is_some_and(|(record, chart)| {
-            record.chart.name != chart.name || !observation.seen.is_installed()
-        });
-    let former_owner = assessment.owner().map(str::to_owned);
-    match lease.hold(|| converge::converge(run, assessment, &lease)) {
-        Ok(mut answer) => {
-            lease.note(|marker| {
-                marker.change = claim.change.map(str::to_owned).or(marker.change.take())
-            });
-            answer.change = claim.change.map_or(answer.change, str::to_owned);
-            lease.release()?;
-            Ok(Poll::Ready(if stored {
-                answer
-            } else {
-                answer.warn(UNSTORED)
-            }))
-        }
-        Err(error) => {
-            let seen = observe::see_one(run, target).ok();
-            // The marker was written for the release that was to be, and must name the one that is.
-            if let Some(record) = seen.as_ref().and_then(Seen::record) {
-                lease.note(|marker| {
-                    identify(marker, record);
-                    if takes_over && Some(record.revision) == revision {
-                        marker.owner = former_owner;
-                    }
-                });
+    pub fn take(&mut self, step: &Step) -> Result<()> {
+        let Self { run, target, .. } = *self;
+        let client = run.client(target);
+        match step {
+            // These are the caller's: they concern the lease or the marker.
+            Step::AwaitHelm(_)
+            | Step::AwaitNamespaceGone
+            | Step::CreateNamespace { .. }
+            | Step::Protect(_)
+            | Step::GiveUp(_) => Ok(()),
+            Step::EditRecord(edit) => self.editor.edit(&edit.stored, &edit.edit),
+            Step::WriteCrds { missing, outdated } => crds::write(run, target, missing, outdated),
+            Step::AwaitGone(documents) => {
+                waiting::until_gone(run, target, documents.iter().map(|each| &each.object))
             }
-            let nothing_made = seen.is_some_and(|seen| seen.latest.is_none());
-            // The first error is the one to report; a lease that stays behind expires by itself.
-            let _ = if nothing_made && !run.helm.uses_tiller() {
-                lease.remove()
-            } else {
-                lease.release()
-            };
-            Err(error)
+            Step::AwaitReady(documents) => waiting::until_ready(run, target, documents),
+            Step::DeleteHookObjects(found) => {
+                let found = found.iter().map(|(_, live)| live);
+                objects::delete(run, target, found.clone(), "which a hook left")?;
+                waiting::until_gone(run, target, found)
+            }
+            Step::Deploy(deploy) => self.helm(step, self.deploy_command(deploy)?),
+            Step::Rollback(rollback) => {
+                target.say(format!("rolling back to revision {}", rollback.to));
+                self.helm(step, client.rollback(rollback.to, rollback.client_side)?)
+            }
+            Step::Tidy(tidy) => {
+                for rewrite in &tidy.rewrites {
+                    self.warnings.extend(objects::rewrite(run, rewrite)?);
+                }
+                let found = tidy
+                    .pruning
+                    .deletes
+                    .iter()
+                    .filter_map(|each| Some(each.found()?.1));
+                objects::delete(run, target, found, "which only earlier revisions list")
+            }
+            Step::Repair(repair) => {
+                let subject = self.spec()?.subject(&repair.documents);
+                self.warnings.extend(drift::repair(
+                    run.cluster,
+                    &subject,
+                    &repair.drifts,
+                    repair.style,
+                )?);
+                Deadline::after(SETTLING).sleep(SETTLING)
+            }
+            Step::Test(_) => {
+                target.say("running the chart's tests");
+                self.helm(step, client.test()?)
+                    .context("the chart's tests failed")
+            }
+            Step::Uninstall(_) => {
+                target.say(format!(
+                    "uninstalling, within {}s",
+                    target.timeout.as_secs()
+                ));
+                self.helm(step, client.uninstall()?)?;
+                if run.see(target)?.is_installed() {
+                    bail!("Helm reported success, and yet it is still installed");
+                }
+                Ok(())
+            }
+            Step::Delete(found) => objects::delete(
+                run,
+                target,
+                found.iter().map(|(_, live)| live),
+                "which Helm left",
+            ),
+            Step::DeleteRecords => run.backend.delete_records(target, self.seen),
         }
     }
-}
 
-fn prepare_namespace(run: &Run, spec: &Spec, seen: &Seen) -> Result<()> {
-    let namespace = &spec.target.namespace;
-    if seen.is_installed() {
-        return Ok(());
+    fn spec(&self) -> Result<&'a Spec> {
+        self.spec
+            .context("this step needs the request's chart and values")
     }
-    if spec.create_namespace {
-        // Tiller makes it too, and may have the right where the user has none.
-        let made = run.ensure_namespace(namespace);
-        return if run.helm.uses_tiller() { Ok(()) } else { made };
-    }
-    if matches!(
-        unless_forbidden(run.cluster.get(&Resource::NAMESPACE, "", namespace))?,
-        Some(None)
-    ) {
-        return Err(failure(
-            format!("the namespace {namespace} does not exist"),
-            "create it first, or leave `create_namespace` on",
+
+    fn deploy_command(&self, deploy: &Deploy) -> Result<Command> {
+        let (spec, chart) = (self.spec()?, &deploy.chart);
+        // Helm's errors can quote the objects of the last revision, whose secrets the request may no longer have.
+        for old in deploy
+            .before
+            .iter()
+            .map(|each| &each.object)
+            .filter(|old| is_secret(old))
+        {
+            ["data", "stringData"]
+                .into_iter()
+                .for_each(|field| secret::register_leaves(&old[field]));
+        }
+        let verb = if deploy.attempt.mode == Mode::Upgrade {
+            "upgrading to"
+        } else {
+            "installing"
+        };
+        let (helm, seconds) = (&self.run.helm.version, self.target.timeout.as_secs());
+        self.target.say(format!(
+            "{verb} {} {} with Helm {helm}, within {seconds}s",
+            chart.name, chart.version
         ));
+        self.run.client(self.target).deploy(
+            deploy.attempt,
+            &chart.path()?,
+            &spec.inputs,
+            &spec.options,
+        )
     }
-    Ok(())
+
+    /// With the step's adjustment in place for just that long, however Helm ends.
+    fn helm(&mut self, step: &Step, command: Command) -> Result<()> {
+        self.run.backend.reach(self.target)?;
+        step.adjustment()
+            .map(|adjustment| self.editor.adjust(adjustment))
+            .transpose()?;
+        let outcome = helm::run(self.run, self.target, self.lease, step, command);
+        // The release may be another run's now, which then restores the manifest.
+        self.lease.check()?;
+        if let Some(Err(error)) = step
+            .adjustment()
+            .map(|adjustment| self.editor.restore(adjustment))
+        {
+            self.warnings.push(format!(
+                "a stored manifest is still adjusted, until the next apply: {}",
+                error::cause(&error)
+            ));
+        }
+        self.warnings.extend(outcome?);
+        Ok(())
+    }
 }

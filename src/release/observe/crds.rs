@@ -3,33 +3,18 @@
 use super::render;
 use crate::base::text;
 use crate::chart::Chart;
-use crate::kube::Resource;
 use crate::kube::live::{self, Live};
 use crate::manifest::{self, ObjectId, object};
 use crate::release::context::Run;
+use crate::release::facts::Crds;
 use crate::release::fields::CrdPolicy;
 use crate::release::spec::Spec;
 use anyhow::{Context, Result};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
-#[derive(Default)]
-pub struct Crds {
-    pub missing: Vec<(Resource, Value)>,
-    /// Those that exist and differ.
-    pub outdated: Vec<(Resource, Value)>,
-    /// Names of those that may not be read, or whose API the cluster does not serve.
-    pub unknown: Vec<String>,
-}
-
-impl Crds {
-    pub fn need_work(&self) -> bool {
-        !self.missing.is_empty() || !self.outdated.is_empty()
-    }
-}
-
 pub fn observe(run: &Run, spec: &Spec, chart: &Chart) -> Result<Crds> {
-    if run.helm.uses_tiller() || spec.crds == CrdPolicy::Skip {
+    if run.backend.habits().has_crd_hooks || spec.crds == CrdPolicy::Skip {
         return Ok(Crds::default());
     }
     let mut objects = Vec::new();
@@ -46,7 +31,7 @@ pub fn observe(run: &Run, spec: &Spec, chart: &Chart) -> Result<Crds> {
     // Only Helm can tell which subcharts the values switch off.
     if (crds.need_work() || !crds.unknown.is_empty())
         && chart.has_subcharts()
-        && let Ok(rendered) = render::everything(run, spec, chart, false)?
+        && let Ok(rendered) = render::with_crds(run, spec, chart)?
     {
         let enabled: BTreeSet<_> = rendered
             .iter()
@@ -70,7 +55,9 @@ pub fn compare(run: &Run, spec: &Spec, objects: &[Value]) -> Result<Crds> {
                 crds.outdated.push((resource, object.clone()))
             }
             Live::Found(..) => {}
-            Live::Unserved | Live::Forbidden => crds.unknown.push(object::name(object).to_owned()),
+            Live::Unserved | Live::Unreadable(_) => {
+                crds.unknown.push(object::name(object).to_owned())
+            }
         }
     }
     Ok(crds)

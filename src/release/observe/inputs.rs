@@ -1,95 +1,21 @@
 //! Whether the deployed revision was made from the wanted chart and values. The inputs are
 //! compared with the record and never with a fresh render, so that random output settles.
 
-use super::{Seen, render};
-use crate::base::digest::{self, Digest};
+use super::render;
 use crate::chart::Chart;
 use crate::helm::records::marker::Applied;
 use crate::helm::records::{Format, Record};
 use crate::manifest::Document;
+use crate::manifest::adjust::is_adjusted;
 use crate::manifest::changes::{self, Change};
+use crate::release::applied::{fingerprint, source_digest};
 use crate::release::context::Run;
+use crate::release::facts::Inputs;
 use crate::release::fields::CrdPolicy;
+use crate::release::seen::Seen;
 use crate::release::spec::Spec;
-use crate::values::{self, Difference};
+use crate::values;
 use anyhow::Result;
-
-/// Ends a manifest that was changed for one run of Helm. A kill leaves it in the history, from
-/// where a rollback can deploy it.
-pub const ADJUSTED: &str = "# Adjusted by tillerman to list the live objects";
-
-/// How the wanted inputs differ from the deployed revision's.
-#[derive(Default)]
-pub struct Inputs {
-    /// Files of the chart.
-    pub chart: Vec<String>,
-    pub values: Vec<Difference>,
-    pub post_renderer: bool,
-    /// The same numbers perhaps, but not the same ones as integers.
-    pub long_integers: bool,
-    /// All that is stored is equal, and yet the wanted inputs give other objects.
-    pub renders_otherwise: bool,
-    /// The manifest is not what the stored inputs rendered.
-    pub adjusted: bool,
-    /// The CRDs were brought up to this very chart before.
-    pub crds_upgraded: bool,
-    /// What could not be compared.
-    pub doubt: Option<String>,
-}
-
-impl Inputs {
-    pub fn differ(&self) -> bool {
-        !self.chart.is_empty()
-            || !self.values.is_empty()
-            || self.post_renderer
-            || self.long_integers
-            || self.renders_otherwise
-            || self.adjusted
-    }
-}
-
-/// What to note of a revision that is known to come from `spec`.
-pub fn applied(
-    spec: &Spec,
-    record: &Record,
-    chart: Option<&Chart>,
-    before: Option<&Applied>,
-) -> Applied {
-    let fingerprint = fingerprint(record);
-    let known = before
-        .filter(|before| before.record == fingerprint)
-        .and_then(|before| before.chart.clone());
-    Applied {
-        record: fingerprint,
-        chart: chart.map(|chart| chart.digest.clone()).or(known),
-        source: source_digest(spec),
-        post_renderer: spec.post_renderer_digest.clone(),
-        long_integers: spec.long_integers_digest.clone(),
-        crds_upgraded: spec.crds == CrdPolicy::Upgrade,
-    }
-}
-
-/// Markers hold these, so the method may not change.
-fn fingerprint(record: &Record) -> String {
-    let chart = &record.chart;
-    let mut digest = Digest::default();
-    digest
-        .add(&chart.name)
-        .add(&chart.version)
-        .add(record.manifest.trim_end());
-    for (path, content) in chart.templates.iter().chain(&chart.files) {
-        digest.add(path).add(content);
-    }
-    digest.finish()
-}
-
-fn is_adjusted(record: &Record) -> bool {
-    record.manifest.trim_end().ends_with(ADJUSTED)
-}
-
-fn source_digest(spec: &Spec) -> String {
-    digest::sha256(spec.source.identity())
-}
 
 enum Noted<'a> {
     Nothing,
@@ -119,7 +45,7 @@ pub fn is_settled_without_chart(spec: &Spec, seen: &Seen) -> bool {
         .source
         .is_exactly(&record.chart.name, &record.chart.version)
         || record.values != spec.expected_values
-        || is_adjusted(record)
+        || is_adjusted(&record.manifest)
     {
         return false;
     }
@@ -150,7 +76,7 @@ pub fn compare(
     let noted = noted(seen, record);
     let mut inputs = Inputs {
         values: values::differences(&record.values, &spec.expected_values),
-        adjusted: is_adjusted(record),
+        adjusted: is_adjusted(&record.manifest),
         ..Inputs::default()
     };
     let mut noted_digest = None;
@@ -210,7 +136,7 @@ fn unstored_inputs(spec: &Spec) -> impl Iterator<Item = &'static str> {
     post_renderer.into_iter().chain(integers)
 }
 
-/// The one use of a render: it is all that can be known of the unstored inputs of a revision that
+/// A render is all that can be known of the unstored inputs of a revision that
 /// someone else made. Only objects that come out the same twice count. `None` if it cannot tell.
 fn renders_otherwise(
     run: &Run,
@@ -234,8 +160,10 @@ fn renders_otherwise(
         documents.iter().filter(counts).cloned().collect()
     };
     let render = |as_upgrade| -> Result<_> {
-        let rendered = render::objects(run, spec, chart, as_upgrade)?;
-        Ok(rendered.ok().map(|documents| comparable(&documents)))
+        let rendered = render::offline(run, spec, chart, as_upgrade)?;
+        Ok(rendered
+            .ok()
+            .map(|rendered| comparable(&rendered.documents)))
     };
     let between =
         |old: &[Document], new: &[Document]| changes::between(old, new, &record.namespace);

@@ -1,130 +1,202 @@
 //! Looking at releases. Nothing here writes.
 
-pub mod crds;
-mod elsewhere;
+mod crds;
 mod inputs;
-mod records;
-pub mod render;
-mod through_helm;
-
-pub use inputs::{ADJUSTED, Inputs, applied};
-pub use records::{Elsewhere, Seen, see};
-pub use through_helm::confirm_absence;
+mod render;
+mod revisions;
+mod surroundings;
 
 use super::context::Run;
-use super::fields::DriftPolicy;
+use super::facts::{Facts, Namespace, Revision};
+use super::fields::{DriftPolicy, ServerSide};
+use super::resources::Holdings;
+use super::seen::Seen;
 use super::spec::{Spec, Target};
 use crate::base::parallel;
 use crate::chart::Chart;
-use crate::drift::{self, Drift, Subject};
-use crate::helm::records::Record;
-use crate::manifest::removed_apis::{self, Removed};
-use crate::manifest::{self, Document};
+use crate::drift;
+use crate::helm::records::Status;
+use crate::manifest::{Document, hook, lists};
 use anyhow::{Context, Result};
-use std::sync::Arc;
 
 /// Reading and decoding mostly wait on the server or on Helm.
-pub const READERS: usize = 4;
+const READERS: usize = 8;
 
-/// All that a decision about one release rests on.
-#[derive(Default)]
-pub struct Observation {
-    pub seen: Seen,
-    /// The manifest of the deployed revision.
-    pub documents: Vec<Document>,
-    /// Absent if the release is in step at an exact version, which needs no repository.
-    pub chart: Option<Arc<Chart>>,
-    pub inputs: Inputs,
-    pub removed: Vec<Removed>,
-    pub crds: crds::Crds,
-    pub drifts: Vec<Drift>,
-    pub warnings: Vec<String>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// All that a plan shows.
+    Full,
+    /// All that deciding needs. A plain first install is not rendered.
+    Brief,
 }
 
-pub fn see_one(run: &Run, target: &Target) -> Result<Seen> {
-    see(run, &[target])?
+pub fn examine_one(run: &Run, spec: &Spec, seen: Seen, depth: Depth) -> Result<Facts> {
+    examine(run, &[spec], vec![seen], depth)?
         .pop()
-        .context("the release was not observed")
-}
-
-pub fn examine_one(run: &Run, spec: &Spec, seen: Seen) -> Result<Observation> {
-    examine(run, &[spec], vec![seen])?
-        .pop()
-        .context("the release was not observed")
+        .context("the release was not observed")?
 }
 
 /// Compares each release's records with its spec, and then all live objects in one go.
-pub fn examine(run: &Run, specs: &[&Spec], seen: Vec<Seen>) -> Result<Vec<Observation>> {
-    let pairs: Vec<_> = specs.iter().zip(&seen).collect();
-    let compared = parallel::map(&pairs, READERS, |(spec, seen)| {
-        compare(run, spec, seen).with_context(|| spec.target.to_string())
+pub fn examine(
+    run: &Run,
+    specs: &[&Spec],
+    seen: Vec<Seen>,
+    depth: Depth,
+) -> Result<Vec<Result<Facts>>> {
+    let pairs = Vec::from_iter(specs.iter().zip(&seen));
+    let mut all = parallel::map(&pairs, READERS, |(spec, seen)| {
+        compare(run, spec, seen, depth)
     });
-    let mut observations = Vec::with_capacity(seen.len());
-    for (observation, seen) in compared.into_iter().zip(seen) {
-        observations.push(Observation {
-            seen,
-            ..observation?
-        });
+    let subjects = specs.iter().zip(&all).map(|(spec, facts)| {
+        let deployed = facts
+            .as_ref()
+            .ok()
+            .and_then(|facts| facts.deployed.as_ref());
+        let watched = deployed.filter(|_| spec.drift != DriftPolicy::Ignore);
+        spec.subject(watched.map_or(&[], |deployed| &deployed.documents))
+    });
+    let reports = drift::check(run.cluster, &Vec::from_iter(subjects))?;
+    for (facts, report) in all.iter_mut().zip(reports) {
+        if let Ok(facts) = facts {
+            facts.drifts = report.drifts;
+            facts.warnings.extend(report.warnings);
+        }
     }
-    let subjects: Vec<Subject> = specs
-        .iter()
-        .zip(&observations)
-        .map(|(spec, observation)| {
-            let watched = observation.removed.is_empty() && spec.drift != DriftPolicy::Ignore;
-            subject(spec, if watched { &observation.documents } else { &[] })
-        })
-        .collect();
-    let reports = drift::check(run.cluster, &subjects)?;
-    for (observation, report) in observations.iter_mut().zip(reports) {
-        observation.drifts = report.drifts;
-        observation.warnings.extend(report.warnings);
-    }
-    Ok(observations)
+    Ok(all)
 }
 
-pub fn subject<'a>(spec: &'a Spec, documents: &'a [Document]) -> Subject<'a> {
-    Subject {
-        release: &spec.target.name,
-        namespace: &spec.target.namespace,
-        documents,
-        ignore: &spec.drift_ignore,
+/// For an uninstall or a rollback, which need no chart.
+pub fn examine_revisions(run: &Run, target: &Target, seen: Seen) -> Result<Facts> {
+    let mut facts = of_records(run, seen)?;
+    if facts.seen.latest.is_none() || facts.seen.elsewhere.is_some() {
+        return Ok(facts);
     }
+    facts.others = revisions::unfinished(run, target, &facts.seen)?;
+    facts.listings = revisions::listings(run, target, facts.revisions(), |_, _| true)?;
+    facts.tenants = surroundings::tenants(run, &facts, |_| true)?;
+    let hooks = facts.revisions().flat_map(|revision| revision.hooks.iter());
+    facts.hook_objects =
+        surroundings::hook_objects(run, target, hooks.filter(|_| !target.no_hooks))?;
+    facts.stacks = run.stacks(&target.namespace)?;
+    Ok(facts)
 }
 
-pub fn documents(record: &Record) -> Result<Vec<Document>> {
-    manifest::parse(&record.manifest)
-        .with_context(|| format!("cannot read revision {}", record.revision))
+/// Who wrote the drifted fields, which tells what the hooks of a deploy did.
+pub fn note_writers(run: &Run, spec: &Spec, facts: &mut Facts) -> Result<()> {
+    drift::note_writers(
+        run.cluster,
+        &spec.subject(&facts.documents()),
+        &mut facts.drifts,
+    )
 }
 
-fn compare(run: &Run, spec: &Spec, seen: &Seen) -> Result<Observation> {
-    let mut observation = Observation::default();
-    observation
-        .warnings
-        .extend(spec.warnings.iter().chain(&seen.warnings).cloned());
-    if let Some(deployed) = seen.deployed() {
-        observation.documents = documents(&deployed.record)?;
-        observation.removed = run.cluster.asking_what_is_served(|served| {
-            let objects = observation.documents.iter();
-            Ok(objects
-                .filter_map(|document| removed_apis::check(&document.object, served))
-                .collect())
-        })?;
-    }
+fn of_records(run: &Run, seen: Seen) -> Result<Facts> {
+    Ok(Facts {
+        deployed: seen
+            .deployed()
+            .map(|stored| revisions::read(run, stored))
+            .transpose()?,
+        now: run.cluster.now(),
+        habits: run.backend.habits(),
+        warnings: seen.warnings.clone(),
+        seen,
+        ..Facts::default()
+    })
+}
+
+fn compare(run: &Run, spec: &Spec, seen: &Seen, depth: Depth) -> Result<Facts> {
+    let mut facts = of_records(run, seen.clone())?;
+    facts.warnings.extend(spec.warnings.iter().cloned());
     if !inputs::is_settled_without_chart(spec, seen) {
         let chart = run.chart(spec)?;
-        observation.crds = crds::observe(run, spec, &chart)?;
-        observation.warnings.extend(chart.warnings.iter().cloned());
-        observation.chart = Some(chart);
+        facts.crds = crds::observe(run, spec, &chart)?;
+        facts.warnings.extend(chart.warnings.iter().cloned());
+        facts.chart = Some(chart);
     }
-    observation.inputs = inputs::compare(
-        run,
-        spec,
-        seen,
-        observation.chart.as_deref(),
-        &observation.documents,
-    )?;
-    observation
-        .warnings
-        .extend(observation.inputs.doubt.clone());
-    Ok(observation)
+    facts.inputs = inputs::compare(run, spec, seen, facts.chart.as_deref(), &facts.documents())?;
+    facts.warnings.extend(facts.inputs.doubt.clone());
+    if seen.elsewhere.is_some() || seen.is_busy(&spec.target, facts.now) {
+        return Ok(facts);
+    }
+    match facts.chart.clone().filter(|_| facts.needs_deploy()) {
+        Some(chart) => before_deploy(run, spec, &chart, &mut facts, depth)?,
+        None => after_deploy(run, spec, &mut facts)?,
+    }
+    Ok(facts)
+}
+
+fn before_deploy(
+    run: &Run,
+    spec: &Spec,
+    chart: &Chart,
+    facts: &mut Facts,
+    depth: Depth,
+) -> Result<()> {
+    let target = &spec.target;
+    facts.namespace = surroundings::namespace(run, &target.namespace)?;
+    if depth == Depth::Full
+        || facts.seen.latest.is_some()
+        || install_needs_render(spec, chart, facts)
+    {
+        facts.render = render::for_deploy(run, spec, &spec.inputs, chart, &facts.seen)?;
+    }
+    facts.others = revisions::unfinished(run, target, &facts.seen)?;
+    facts.listings = revisions::listings(run, target, facts.revisions(), |_, _| true)?;
+    let Some(rendered) = facts.rendered().cloned() else {
+        return Ok(());
+    };
+    let wanted = Holdings::of(&rendered.documents, &target.namespace);
+    facts.tenants = surroundings::tenants(run, facts, |live| !wanted.has_live(live))?;
+    if !target.no_hooks {
+        facts.hook_objects = surroundings::hook_objects(run, target, rendered.hooks.iter())?;
+    }
+    let hooks = rendered.hooks.iter().map(|hook| &hook.object);
+    let crd_hooks = Vec::from_iter(
+        hooks
+            .filter(|each| hook::runs_on(each, "crd-install"))
+            .cloned(),
+    );
+    facts.crd_hooks = crds::compare(run, spec, &crd_hooks)?;
+    Ok(())
+}
+
+/// Whether anything in the render could change what a first install does.
+fn install_needs_render(spec: &Spec, chart: &Chart, facts: &Facts) -> bool {
+    let has_hooks = !spec.target.no_hooks;
+    let matters = |line: &str| {
+        line.contains("generateName")
+            || has_hooks && line.contains(hook::DELETE_POLICY)
+            || facts.namespace != Namespace::Present
+                && line.contains("kind")
+                && line.contains("Namespace")
+    };
+    spec.server_side == ServerSide::Auto
+        || has_hooks && facts.habits.leaves_hooks
+        || chart.has_line(matters)
+}
+
+/// What earlier revisions may have left, and what is in the way of the tests.
+fn after_deploy(run: &Run, spec: &Spec, facts: &mut Facts) -> Result<()> {
+    let (target, Some(marker)) = (&spec.target, facts.seen.marker.clone()) else {
+        return Ok(());
+    };
+    if let Some(since) = marker.untidy_since {
+        let wanted = Holdings::of(&facts.documents(), &target.namespace);
+        let may_be_stale = |revision: &Revision, document: &Document| {
+            !wanted.has_document(document, &target.namespace)
+                || revision.stored.record.status == Status::Failed
+                || lists::holds_repeats(&document.object)
+        };
+        facts.others = revisions::earlier(run, target, &facts.seen, since)?;
+        facts.listings = revisions::listings(run, target, facts.others.iter(), may_be_stale)?;
+        facts.tenants = surroundings::tenants(run, facts, |live| !wanted.has_live(live))?;
+    }
+    if let Some(deployed) = facts
+        .deployed
+        .as_ref()
+        .filter(|_| spec.run_tests && marker.untested)
+    {
+        facts.hook_objects = surroundings::hook_objects(run, target, deployed.hooks.iter())?;
+    }
+    Ok(())
 }

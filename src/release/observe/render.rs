@@ -1,63 +1,168 @@
-//! The chart rendered without the cluster, to show what would change.
+//! The chart rendered as the apply will render it, or as nearly as this Helm can. It only reads.
 
 use crate::base::error;
 use crate::chart::Chart;
-use crate::helm::errors;
-use crate::manifest::{self, Document, object};
+use crate::helm::failure::{Cause, Failure};
+use crate::helm::records::Status;
+use crate::helm::release::{Inputs, Mode, Rendering};
+use crate::manifest::{self, Document, hook};
+use crate::process::Command;
 use crate::release::context::Run;
+use crate::release::facts::{Render, Rendered};
+use crate::release::seen::Seen;
 use crate::release::spec::Spec;
 use anyhow::Result;
+use serde::Deserialize;
 use std::time::Duration;
 
-pub const HOOK: &str = "helm.sh/hook";
+type Outcome<T> = Result<Result<T, Failure>>;
 
-/// The documents, or Helm's words for why the templates failed.
-pub type Rendered = Result<Vec<Document>, String>;
-
-/// What the release's manifest would hold.
-pub fn objects(run: &Run, spec: &Spec, chart: &Chart, as_upgrade: bool) -> Result<Rendered> {
-    let keep = |document: &Document| object::annotation(&document.object, HOOK).is_none();
-    Ok(render(run, spec, chart, as_upgrade, false)?
-        .map(|documents| documents.into_iter().filter(keep).collect()))
-}
-
-/// With the hooks, and with the CRDs of the subcharts that the values leave on.
-pub fn everything(run: &Run, spec: &Spec, chart: &Chart, as_upgrade: bool) -> Result<Rendered> {
-    render(run, spec, chart, as_upgrade, true)
-}
-
-pub fn is_crd_hook(document: &Document) -> bool {
-    object::annotation(&document.object, HOOK).is_some_and(|events| events.contains("crd-install"))
-}
-
-fn render(
+/// Helm's dry run is the truth, but it also fails on what this apply may yet put right: a missing
+/// CRD, a stuck revision, an object in the way. So each render that knows less is tried in turn.
+pub fn for_deploy(
     run: &Run,
     spec: &Spec,
+    inputs: &Inputs,
     chart: &Chart,
-    as_upgrade: bool,
-    with_crds: bool,
-) -> Result<Rendered> {
-    let parse = |text: String| manifest::parse(&text).map_err(|error| error::cause(&error));
-    Ok(text(run, spec, chart, as_upgrade, with_crds)?.and_then(parse))
-}
-
-fn text(
-    run: &Run,
-    spec: &Spec,
-    chart: &Chart,
-    as_upgrade: bool,
-    with_crds: bool,
-) -> Result<Result<String, String>> {
-    let command = run.client(&spec.target).render(
-        &chart.path()?,
-        &spec.inputs,
-        &*run.capabilities()?,
-        as_upgrade,
-        with_crds,
-    )?;
-    let output = command.run(spec.target.timeout.max(Duration::from_secs(60)))?;
-    if !output.success {
-        return Ok(Err(errors::words(&output)));
+    seen: &Seen,
+) -> Result<Render> {
+    let mode = seen.deploy_mode();
+    let has_cluster = run.helm.renders_with_cluster()
+        && !(chart.templates_are_pure() && chart.subcharts_are_pure());
+    let is_stuck = seen
+        .status()
+        .is_some_and(|status| status.is_pending() || status == Status::Uninstalling);
+    let how = |with_lookups| Rendering {
+        as_upgrade: mode == Mode::Upgrade,
+        with_lookups,
+        ..Rendering::default()
+    };
+    let attempts: [(bool, &dyn Fn() -> Outcome<Rendered>); 2] = [
+        (!is_stuck, &|| dry_run(run, spec, inputs, chart, mode)),
+        (chart.uses_lookup(), &|| {
+            template(run, spec, inputs, chart, how(true)).map(|all| all.map(split))
+        }),
+    ];
+    let mut obstacle = None;
+    for (_, attempt) in attempts.iter().filter(|(wanted, _)| has_cluster && *wanted) {
+        match attempt()? {
+            Ok(rendered) => {
+                return Ok(Render::Done(Rendered {
+                    obstacle,
+                    ..rendered
+                }));
+            }
+            Err(failure) if matches!(failure.cause, Cause::Template | Cause::Malformed) => {
+                return Ok(judged(chart, failure, true));
+            }
+            Err(failure) if failure.cause == Cause::ForeignObject => {
+                obstacle = Some(failure.to_string())
+            }
+            Err(_) => {}
+        }
     }
-    Ok(Ok(output.stdout))
+    Ok(match template(run, spec, inputs, chart, how(false))? {
+        Ok(all) => Render::Done(Rendered {
+            obstacle,
+            ..split(all)
+        }),
+        Err(failure) => judged(chart, failure, false),
+    })
+}
+
+fn judged(chart: &Chart, failure: Failure, had_lookups: bool) -> Render {
+    let may_pass = chart.asks_cluster_in(&failure) || !had_lookups && chart.uses_lookup();
+    match failure.cause {
+        Cause::Template if may_pass => Render::InDoubt(failure),
+        _ => Render::Failed(failure),
+    }
+}
+
+pub fn offline(run: &Run, spec: &Spec, chart: &Chart, as_upgrade: bool) -> Outcome<Rendered> {
+    let how = Rendering {
+        as_upgrade,
+        ..Rendering::default()
+    };
+    Ok(template(run, spec, &spec.inputs, chart, how)?.map(split))
+}
+
+/// With the CRDs of the subcharts that the values leave on.
+pub fn with_crds(run: &Run, spec: &Spec, chart: &Chart) -> Outcome<Vec<Document>> {
+    let how = Rendering {
+        with_crds: true,
+        ..Rendering::default()
+    };
+    template(run, spec, &spec.inputs, chart, how)
+}
+
+fn template(
+    run: &Run,
+    spec: &Spec,
+    inputs: &Inputs,
+    chart: &Chart,
+    how: Rendering,
+) -> Outcome<Vec<Document>> {
+    let command =
+        run.client(&spec.target)
+            .render(&chart.path()?, inputs, &*run.capabilities()?, how)?;
+    Ok(output(spec, command)?.and_then(|text| parse(&text)))
+}
+
+fn dry_run(
+    run: &Run,
+    spec: &Spec,
+    inputs: &Inputs,
+    chart: &Chart,
+    mode: Mode,
+) -> Outcome<Rendered> {
+    #[derive(Deserialize)]
+    struct Release {
+        #[serde(default)]
+        manifest: String,
+        hooks: Option<Vec<Release>>,
+    }
+    let command = run.client(&spec.target).dry_run(
+        mode,
+        &chart.path()?,
+        inputs,
+        spec.options.take_ownership,
+    )?;
+    Ok(output(spec, command)?.and_then(|text| {
+        let unreadable = |_| Failure::malformed("Helm's dry run printed no release".into());
+        let release: Release = serde_json::from_str(&text).map_err(unreadable)?;
+        let hooks = release
+            .hooks
+            .iter()
+            .flatten()
+            .map(|hook| parse(&hook.manifest));
+        Ok(Rendered {
+            documents: parse(&release.manifest)?.into(),
+            hooks: hooks.collect::<Result<Vec<_>, _>>()?.concat().into(),
+            obstacle: None,
+        })
+    }))
+}
+
+fn output(spec: &Spec, command: Command) -> Outcome<String> {
+    let output = command.run(spec.target.timeout.max(Duration::from_secs(60)))?;
+    Ok(if output.success {
+        Ok(output.stdout)
+    } else {
+        Err(Failure::of(&output))
+    })
+}
+
+fn parse(text: &str) -> Result<Vec<Document>, Failure> {
+    manifest::parse(text).map_err(|error| Failure::malformed(error::cause(&error)))
+}
+
+fn split(all: Vec<Document>) -> Rendered {
+    let (hooks, documents): (Vec<_>, Vec<_>) = all
+        .into_iter()
+        .partition(|each| hook::is_hook(&each.object));
+    Rendered {
+        documents: documents.into(),
+        hooks: hooks.into(),
+        obstacle: None,
+    }
 }

@@ -105,8 +105,7 @@ fn a_release_waits_while_another_run_holds_its_lease() {
     let t = Sandbox::new();
     seed::store(&t, &seed::history(&t, "web", &[Deployed]));
     let lease = |renewed: i64| {
-        let presence = json!({"machine": "another", "folder": "/tmp/run"});
-        let holder = json!({"id": "other", "renewed": renewed, "presence": presence});
+        let holder = json!({"id": "other", "renewed": renewed});
         let leased = Marker {
             lease: serde_json::from_value(holder).unwrap(),
             ..marker("web", &t.namespace)

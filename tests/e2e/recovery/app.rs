@@ -1,6 +1,7 @@
 //! One release of a chart whose values choose its objects, their fields, and how it fails.
 
 use super::*;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use tillerman::helm::records::{self, Backend, Edit, Format, Status};
@@ -167,6 +168,27 @@ impl App {
                 ..Edit::default()
             },
         );
+    }
+
+    pub fn marker(&self) -> Value {
+        let object = self.t.get("secret", "tillerman.release.app");
+        let text = BASE64_STANDARD.decode(object["data"]["marker"].as_str().unwrap());
+        serde_json::from_slice(&text.unwrap()).unwrap()
+    }
+
+    pub fn edit_marker(&self, edit: impl FnOnce(&mut Value)) {
+        let mut marker = self.marker();
+        edit(&mut marker);
+        let data = json!({"data": {"marker": BASE64_STANDARD.encode(marker.to_string())}});
+        self.t.patch("secret", "tillerman.release.app", data);
+    }
+
+    /// Spares the test the wait for a killed run's lease to end.
+    pub fn outwait_killed_run(&self) {
+        self.assert_nothing_is_left_behind();
+        if self.t.exists("secret", "tillerman.release.app") && self.marker()["lease"].is_object() {
+            self.edit_marker(|marker| marker["lease"]["renewed"] = json!(1));
+        }
     }
 
     /// The id and program of each process that works in this sandbox's folder.

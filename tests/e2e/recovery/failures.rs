@@ -99,7 +99,7 @@ fn a_timeout_names_what_is_not_ready_and_so_does_the_wait(helm: Helm) {
     });
     waiting.kill();
 
-    app.assert_nothing_is_left_behind();
+    app.outwait_killed_run();
     let outcome = app
         .call("apply", &hang, json!({"timeout": 3}))
         .run()

@@ -1,7 +1,6 @@
 //! Runs that are stopped, and runs that meet.
 
 use super::*;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use tillerman::helm::records::Status;
 
 on_helm_3_and_4!(
@@ -27,20 +26,7 @@ impl App {
         running.signal(libc::SIGSTOP);
         self.kill_helm();
         running.kill();
-        self.assert_nothing_is_left_behind();
-    }
-
-    fn marker(&self) -> Value {
-        let object = self.t.get("secret", "tillerman.release.app");
-        let text = BASE64_STANDARD.decode(object["data"]["marker"].as_str().unwrap());
-        serde_json::from_slice(&text.unwrap()).unwrap()
-    }
-
-    fn edit_marker(&self, edit: impl FnOnce(&mut Value)) {
-        let mut marker = self.marker();
-        edit(&mut marker);
-        let data = json!({"data": {"marker": BASE64_STANDARD.encode(marker.to_string())}});
-        self.t.patch("secret", "tillerman.release.app", data);
+        self.outwait_killed_run();
     }
 }
 
@@ -54,7 +40,7 @@ fn a_signal_leaves_nothing_behind_and_the_next_apply_goes_on(helm: Helm) {
         if signal != libc::SIGKILL {
             outcome.fails().says("interrupted");
         }
-        app.assert_nothing_is_left_behind();
+        app.outwait_killed_run();
         app.run("apply", &json!({})).ok().has("action", "recover");
         assert_eq!(app.assert_live(&json!({}))["core"], *core);
     }
@@ -69,11 +55,10 @@ fn a_revision_whose_helm_died_with_tillerman_is_recovered_at_once(helm: Helm) {
         .mentions("reason", "is gone");
     let uids = app.assert_live(&json!({}));
 
-    // As if on another machine: only the end of the lease tells.
+    // Only the end of the lease tells.
     app.kill_with_helm(app.hanging());
     eventually("a plan that is quicker than the lease", || {
         app.edit_marker(|marker| {
-            marker["lease"]["presence"]["machine"] = json!("another");
             marker["lease"]["renewed"] = json!(jiff::Timestamp::now().as_second() + 15);
         });
         app.run("plan", &json!({})).ok()["action"] == "unknown"
@@ -110,16 +95,17 @@ fn a_revision_that_only_has_the_announced_number_is_not_taken_over() {
     for helm in [Helm::V3_9, Helm::V3] {
         let app = App::new(helm);
         app.run("apply", &json!({})).ok();
-        // Helm renders before it stores its revision.
-        let stall = app
-            .t
-            .script("stall", "#!/bin/sh\ntouch stalled\nexec sleep 300\n");
+        // Helm renders before it stores its revision. The first render is tillerman's own.
+        let stall = app.t.script(
+            "stall",
+            "#!/bin/sh\nmkdir first 2>&- && exec cat\ntouch stalled\nexec sleep 300\n",
+        );
         let running = app
             .call("apply", &json!({}), json!({"post_renderer": stall}))
             .spawn();
         eventually("Helm to render", || app.t.path("stalled").exists());
         running.kill();
-        app.assert_nothing_is_left_behind();
+        app.outwait_killed_run();
         assert_eq!(app.marker()["announced"]["revision"], 2);
 
         app.t
@@ -138,7 +124,7 @@ fn a_rollback_to_a_manifest_that_a_killed_apply_adjusted_is_mended() {
     app.run("apply", &json!({"bad": true, "parts": ["stray"]}))
         .fails();
     app.hanging().kill();
-    app.assert_nothing_is_left_behind();
+    app.outwait_killed_run();
     app.t.helm(app.helm, ["rollback", "app", "1"]);
     app.converge(&good);
     app.assert_live(&good);

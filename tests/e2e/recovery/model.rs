@@ -193,6 +193,7 @@ impl Model {
         }
         running.signal(signal);
         running.wait();
+        self.app.outwait_killed_run();
         self.note(format!(
             "signal {signal} (Helm too: {helm_too}, hit: {hit}) {moment:.2?} of {verb} {values} {fields}"
         ));

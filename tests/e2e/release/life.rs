@@ -11,7 +11,7 @@ fn a_release_is_installed_upgraded_and_uninstalled_and_nothing_else_writes() {
         web.plans("install")
             .has("changed", "true")
             .has("status", "absent")
-            .has("diff", "+ ConfigMap web");
+            .mentions("diff", "\n+ ConfigMap web");
         web.applies("install")
             .has("status", "deployed")
             .has("revision", "1")

@@ -55,7 +55,7 @@ fn a_post_renderer_gets_its_arguments_and_counts_as_an_input() {
             .with(json!({"post_renderer": [program, "c"], "show_values": true}))
             .plans("upgrade")
             .has("reason", "the post-renderer differs")
-            .mentions("diff", "data.a = \"c\"");
+            .mentions("diff", "-> c");
     }
 }
 

@@ -138,6 +138,37 @@ impl Reply {
         self.clone()
     }
 
+    /// The result `changes`, in order, like `- Secret a` or `~ ConfigMap elsewhere/b: data.c`.
+    /// `+` is a creation, `=` is kept and `*` a hook.
+    pub fn changes(&self) -> Vec<String> {
+        let line = |change: &Value| {
+            let text = |key| change[key].as_str().unwrap();
+            let sign = match text("action") {
+                "create" => '+',
+                "delete" => '-',
+                "keep" => '=',
+                "hook" => '*',
+                _ => '~',
+            };
+            let is_home = ["", &self["namespace"]].contains(&text("namespace"));
+            let place = if is_home {
+                String::new()
+            } else {
+                format!("{}/", text("namespace"))
+            };
+            let paths = change["paths"].as_array().unwrap().iter();
+            let paths = Vec::from_iter(paths.filter_map(Value::as_str)).join(", ");
+            let line = format!("{sign} {} {place}{}: {paths}", text("kind"), text("name"));
+            line.trim_end_matches(": ").to_owned()
+        };
+        self.json("changes")
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(line)
+            .collect()
+    }
+
     /// A key that holds JSON text, such as `releases`.
     #[track_caller]
     pub fn json(&self, key: &str) -> Value {

@@ -1,24 +1,21 @@
 //! Asking Tiller, where its records may not be read or may not be where the request says.
 
-use super::Seen;
-use crate::base::deadline;
-use crate::base::error::{self, failure};
 use crate::helm::records::lease::Slot;
 use crate::helm::records::marker::{self, Held};
 use crate::helm::records::store::Stored;
 use crate::helm::records::{Backend, Format, Record, Status, StoredChart};
+use crate::helm::release::Client;
 use crate::helm::tiller::Revision;
-use crate::kube::unless_forbidden;
-use crate::release::context::Run;
+use crate::kube::{Cluster, unless_forbidden};
+use crate::release::seen::Seen;
 use crate::release::spec::Target;
 use crate::values;
 use anyhow::Result;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
+use std::sync::Arc;
 
-pub fn see(run: &Run, target: &Target) -> Result<Seen> {
-    run.reach_tiller(target)?;
-    let client = run.client(target);
+pub fn see(cluster: &Cluster, client: &Client, target: &Target) -> Result<Seen> {
     let history = client.history()?;
     let status = |line: &Revision| Status::from_label(Format::Helm2, &line.status);
     let namespace = if history.is_empty() {
@@ -26,7 +23,7 @@ pub fn see(run: &Run, target: &Target) -> Result<Seen> {
     } else {
         client.release_namespace()?
     };
-    let read = |line: &Revision| -> Result<Stored> {
+    let read = |line: &Revision| -> Result<Arc<Stored>> {
         let (name, version) = split_chart(&line.chart);
         let updated = DateTime::strptime("%a %b %e %T %Y", &line.updated)
             .and_then(|time| TimeZone::UTC.to_timestamp(time));
@@ -46,15 +43,15 @@ pub fn see(run: &Run, target: &Target) -> Result<Seen> {
             },
             values: values::parse_values(
                 &client.get("values", line.revision)?,
-                run.helm.yaml_rules(),
+                client.helm.yaml_rules(),
             )?,
             manifest: client.get("manifest", line.revision)?,
             ..Record::default()
         };
-        Ok(Stored {
+        Ok(Arc::new(Stored {
             object: serde_json::Value::Null,
             record,
-        })
+        }))
     };
     let deployed = history
         .iter()
@@ -64,7 +61,7 @@ pub fn see(run: &Run, target: &Target) -> Result<Seen> {
         .and_then(|at| history.get(at));
     // Tiller's namespace is closed to this user, so the marker goes beside the release's objects.
     let backend = Backend::ConfigMap;
-    let object = unless_forbidden(run.cluster.get(
+    let object = unless_forbidden(cluster.get(
         &backend.resource(),
         &target.namespace,
         &marker::object_name(&target.name),
@@ -82,39 +79,11 @@ pub fn see(run: &Run, target: &Target) -> Result<Seen> {
             held,
         },
         warnings: vec![format!(
-            "the records in {} may not be read, so Tiller was asked: a chart that someone else changed under the same version is not seen, and a stuck release may need mending by hand",
+            "the records in {} may not be read, so Tiller was asked: a chart that someone else changed under the same version is not seen, and a stuck release may need to be fixed by hand",
             target.tiller.namespace
         )],
         ..Seen::default()
     })
-}
-
-/// With `tiller_host`, nothing ties that Tiller to `tiller_namespace`, so no records there prove
-/// nothing. Returns a warning if Tiller cannot be asked: it may have been removed already.
-pub fn confirm_absence(run: &Run, target: &Target, seen: &Seen) -> Result<Option<String>> {
-    let in_doubt = run.helm.uses_tiller() && seen.store.is_some() && seen.latest.is_none();
-    let Some(host) = target.tiller.host.as_ref().filter(|_| in_doubt) else {
-        return Ok(None);
-    };
-    match run.client(target).history() {
-        Ok(history) if history.is_empty() => return Ok(None),
-        Ok(_) => {}
-        Err(cause) => {
-            deadline::check_interrupt()?;
-            return Ok(Some(format!(
-                "Tiller at {host} could not be asked, so the release is gone only if its records belong in {}: {}",
-                target.tiller.namespace,
-                error::cause(&cause)
-            )));
-        }
-    }
-    Err(failure(
-        format!(
-            "Tiller at {host} has this release, and yet the namespace {} has no record of it",
-            target.tiller.namespace
-        ),
-        "set `tiller_namespace` to where that Tiller keeps its records, and check that it serves this cluster",
-    ))
 }
 
 /// Both parts of `my-chart-1.0.0-rc.1` may hold dashes.

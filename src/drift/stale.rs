@@ -1,0 +1,109 @@
+//! What an earlier manifest set, the deployed one does not, and Helm left in place. A reinstall
+//! looks at no earlier revision, and a patch goes wrong in a list whose merge key repeats.
+
+use super::restore;
+use crate::manifest::compare::{as_stored, compare};
+use crate::manifest::{lists, ownership};
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+
+/// `live` without the fields and items that are still as `old` had them, and that `new` lacks.
+pub fn without_stale_fields(old: &Value, new: &Value, live: &Value) -> Value {
+    let mut live = live.clone();
+    prune("", &as_stored(old), &as_stored(new), &mut live);
+    live
+}
+
+/// `live` with the fields of `new` in place of those of `old`, as Helm's patch would have left it.
+pub fn patched_by_hand(old: &Value, new: &Value, live: &Value) -> Value {
+    let (new, live) = (as_stored(new), without_stale_fields(old, new, live));
+    restore::restored(
+        &new,
+        &live,
+        &compare(&new, &live).into_iter().collect(),
+        &BTreeSet::new(),
+    )
+}
+
+fn prune(field: &str, old: &Value, new: &Value, live: &mut Value) {
+    match (old, live) {
+        (Value::Object(old), Value::Object(live)) => {
+            for (key, old) in old {
+                let Some(value) = live.get_mut(key) else {
+                    continue;
+                };
+                // Helm and the server keep their own marks in these.
+                let is_shared = matches!(key.as_str(), "labels" | "annotations" | "status");
+                match &new[key] {
+                    Value::Null
+                        if key == "namespace" && field == "metadata"
+                            || key == ownership::MANAGED_BY => {}
+                    Value::Null if !is_shared && is_still(key, old, value) => _ = live.remove(key),
+                    new => prune(key, old, new, value),
+                }
+            }
+        }
+        (Value::Array(old), Value::Array(live)) => {
+            prune_list(field, old, new.as_array().map_or(&[], Vec::as_slice), live);
+        }
+        _ => {}
+    }
+}
+
+fn prune_list(field: &str, old: &[Value], new: &[Value], live: &mut Vec<Value>) {
+    let in_live = lists::pair(field, new, live).unwrap_or_default();
+    let Some(in_new) = lists::pair(field, old, new) else {
+        return;
+    };
+    for (old, at) in old.iter().zip(in_new) {
+        let partners = at.and_then(|at| Some((new.get(at)?, (*in_live.get(at)?)?)));
+        if let Some((new, at)) = partners
+            && let Some(live) = live.get_mut(at)
+        {
+            prune("", old, new, live);
+        }
+    }
+    let wanted = BTreeSet::from_iter(in_live.into_iter().flatten());
+    let mut positions = 0..;
+    live.retain(|item| {
+        positions.next().is_some_and(|at| wanted.contains(&at))
+            || !old.iter().any(|old| is_still("item", old, item))
+    });
+}
+
+fn is_still(field: &str, old: &Value, live: &Value) -> bool {
+    let within = |value| json!({"spec": {field: value}});
+    !old.is_null() && compare(&within(old), &within(live)).is_empty()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_still_the_old_manifests_goes() {
+        let old = json!({"metadata": {"labels": {"a": "1"}}, "data": {"kept": "1", "gone": "2", "edited": "3"}});
+        let new = json!({"metadata": {}, "data": {"kept": "1"}});
+        let live = json!({"metadata": {"labels": {"a": "1", "b": "2"}}, "data": {"kept": "1", "gone": "2", "edited": "x"}});
+        let left =
+            json!({"metadata": {"labels": {"b": "2"}}, "data": {"kept": "1", "edited": "x"}});
+        assert_eq!(without_stale_fields(&old, &new, &live), left);
+    }
+
+    #[test]
+    fn of_two_items_with_one_merge_key_the_dropped_one_goes() {
+        let port = |name, protocol| json!({"name": name, "port": 53, "protocol": protocol});
+        let (tcp, udp, theirs) = (
+            port("tcp", "TCP"),
+            port("udp", "UDP"),
+            json!({"name": "x", "port": 1}),
+        );
+        let live = json!({"ports": [tcp, udp, theirs]});
+        let pruned = without_stale_fields(
+            &json!({"ports": [tcp, udp]}),
+            &json!({"ports": [udp]}),
+            &live,
+        );
+        assert_eq!(pruned, json!({"ports": [udp, theirs]}));
+    }
+}

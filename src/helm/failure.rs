@@ -1,0 +1,215 @@
+//! Why Helm failed, read once from its own words before anything in them is redacted.
+
+use super::errors;
+use crate::base::error::Advice;
+use crate::base::phrases::{self, Row};
+use crate::process::Output;
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// Another Helm was at work on the release.
+    AnotherOperation,
+    /// The way to Tiller or to the API server broke, or Helm was killed.
+    CutOff,
+    /// A CRD of a crd-install hook has outlived an earlier install.
+    CrdExists,
+    /// Tiller takes a template that renders only comments for an object that it failed to delete.
+    NothingToDelete,
+    /// Server-side apply refuses what client-side apply may take.
+    ServerSideApply,
+    /// No patch can be made for a list whose merge key repeats.
+    ListPatch,
+    /// An object is in the way, and is not this release's.
+    ForeignObject,
+    /// A template, or what it rendered, does not parse, or the values break the chart's schema.
+    Malformed,
+    /// A template's `lookup` was not answered.
+    Lookup,
+    Template,
+    Other,
+}
+
+#[derive(Clone)]
+pub struct Failure {
+    pub cause: Cause,
+    /// May hold secrets.
+    raw: String,
+    words: String,
+}
+
+impl Failure {
+    pub fn of(output: &Output) -> Self {
+        let raw = errors::raw_words(output);
+        Self {
+            cause: if output.killed {
+                Cause::CutOff
+            } else {
+                cause_of(&raw)
+            },
+            words: errors::words(output),
+            raw,
+        }
+    }
+
+    /// For output that Helm took and that cannot be read.
+    pub fn malformed(words: String) -> Self {
+        Self {
+            cause: Cause::Malformed,
+            raw: words.clone(),
+            words,
+        }
+    }
+
+    /// Such as the path of a template.
+    pub fn names(&self, text: &str) -> bool {
+        self.raw.contains(text)
+    }
+
+    /// With the remedy, if one is known.
+    pub fn into_error(self, through_tiller: bool) -> anyhow::Error {
+        match errors::remedy(&self.raw, through_tiller) {
+            Some(remedy) => anyhow::Error::new(self).hint(remedy),
+            None => anyhow::Error::new(self),
+        }
+    }
+}
+
+fn cause_of(raw: &str) -> Cause {
+    const TABLE: &[Row<Cause>] = &[
+        (&["error calling lookup"], Cause::Lookup),
+        (
+            &["parse error", "don't meet the specifications"],
+            Cause::Malformed,
+        ),
+        (
+            &[
+                "execution error",
+                "template: ",
+                "render error",
+                "executing \"",
+            ],
+            Cause::Template,
+        ),
+        (&["invalid ownership metadata"], Cause::ForeignObject),
+        (&["$setElementOrder"], Cause::ListPatch),
+        (
+            &[
+                "failed to create typed patch object",
+                "failed to create typed live object",
+            ],
+            Cause::ServerSideApply,
+        ),
+        (
+            &["transport", "deadline", "Unavailable", "EOF", "canceled"],
+            Cause::CutOff,
+        ),
+    ];
+    let is_not_found = |errors: &str| {
+        errors
+            .split("; ")
+            .all(|error| error.trim_end().ends_with("not found, skipping delete"))
+    };
+    // A field that excludes another, whose default no apply removes.
+    let is_leftover_default = raw.contains(" is invalid: ")
+        && phrases::any_in(
+            raw,
+            &[
+                "may not be specified",
+                "may not specify more",
+                "may not be used",
+                "may not be set",
+                "may only be",
+                "only allowed",
+                "must be empty",
+                "Duplicate value",
+            ],
+        );
+    match phrases::look_up(raw, TABLE) {
+        Some(cause @ (Cause::Lookup | Cause::Malformed | Cause::Template)) => cause,
+        _ if errors::met_another_operation(raw) => Cause::AnotherOperation,
+        _ if raw.contains("customresourcedefinitions") && raw.contains("already exists") => {
+            Cause::CrdExists
+        }
+        _ if raw
+            .split_once(" error(s): ")
+            .is_some_and(|(_, errors)| is_not_found(errors)) =>
+        {
+            Cause::NothingToDelete
+        }
+        Some(cause) => cause,
+        None if is_leftover_default => Cause::ServerSideApply,
+        None => Cause::Other,
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.words)
+    }
+}
+
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.cause)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::secret;
+
+    #[test]
+    fn each_cause_is_known_by_helms_words() {
+        for (words, cause) in [
+            (
+                r#"release: "web.v2" already exists"#,
+                Cause::AnotherOperation,
+            ),
+            (
+                "another operation (install/upgrade/rollback) is in progress",
+                Cause::AnotherOperation,
+            ),
+            ("transport is closing", Cause::CutOff),
+            (r#"jobs.batch "hook" already exists"#, Cause::Other),
+            (
+                "deletion completed with 1 error(s): object not found, skipping delete",
+                Cause::NothingToDelete,
+            ),
+            (
+                "failed to create typed patch object (a/b; apps/v1): duplicate entries",
+                Cause::ServerSideApply,
+            ),
+            (
+                r#"Deployment.apps "a" is invalid: spec.strategy.rollingUpdate: Forbidden: may not be specified"#,
+                Cause::ServerSideApply,
+            ),
+            (
+                "template: a/b.yaml:1:3: executing \"a\" at <lookup>: error calling lookup: forbidden",
+                Cause::Lookup,
+            ),
+            (
+                "execution error at (a/b.yaml:1:3): the name is still in use",
+                Cause::Template,
+            ),
+        ] {
+            assert_eq!(cause_of(words), cause, "{words}");
+        }
+    }
+
+    #[test]
+    fn a_secret_among_the_words_changes_no_cause() {
+        secret::register("customresourcedefinitions");
+        let failure = Failure::of(&Output {
+            success: false,
+            killed: false,
+            stdout: String::new(),
+            stderr: r#"Error: customresourcedefinitions "a" already exists"#.into(),
+        });
+        assert_eq!(failure.cause, Cause::CrdExists);
+        assert!(!format!("{failure} {failure:?}").contains("customresource"));
+    }
+}

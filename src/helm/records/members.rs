@@ -1,0 +1,178 @@
+//! A stack's lists of members, in a ConfigMap. They are how a dropped member is known, and hold no secret.
+
+use super::{Backend, marker, versioned};
+use crate::base::error::failure;
+use crate::kube::{Cluster, Query, Resource, unless_conflict, unless_forbidden};
+use crate::manifest::object;
+use crate::protocol::Origin;
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+const FORMAT: u64 = 2;
+
+/// What one owner declared. Two workspaces may each have a stack of one name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MemberList {
+    pub owner: Option<String>,
+    pub origin: Option<Origin>,
+    pub change: Option<String>,
+    pub members: Vec<Member>,
+}
+
+/// All that is needed to uninstall a member once the request no longer has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    pub namespace: String,
+    pub needs: Vec<String>,
+    pub driver: Backend,
+    pub tiller_namespace: String,
+    pub tiller_host: Option<String>,
+    pub timeout: u64,
+    pub wait: bool,
+    pub no_hooks: bool,
+    pub keep_history: bool,
+    pub keep_on_destroy: bool,
+}
+
+impl Member {
+    pub fn is(&self, namespace: &str, name: &str) -> bool {
+        self.name == name && self.namespace == namespace
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Content {
+    Format2 { lists: Vec<MemberList> },
+    Format1(Format1),
+}
+
+/// `members` is required, or a damaged list of format 2 would pass for an empty one.
+#[derive(Serialize, Deserialize)]
+struct Format1 {
+    owner: Option<String>,
+    change: Option<String>,
+    members: Vec<Member>,
+}
+
+/// A stack's ConfigMap, as it was read or last written.
+#[derive(Clone, Debug, Default)]
+pub struct StoredStack {
+    pub namespace: String,
+    pub name: String,
+    /// The last to apply comes last.
+    pub lists: Vec<MemberList>,
+    object: Option<Value>,
+}
+
+fn object_name(stack: &str) -> String {
+    format!("tillerman.stack.{stack}")
+}
+
+impl StoredStack {
+    pub fn read(cluster: &Cluster, namespace: &str, name: &str) -> Result<Self> {
+        let object = cluster
+            .get(&Resource::CONFIG_MAP, namespace, &object_name(name))
+            .context("cannot read the stack's list of members")?;
+        Self::decode(namespace, name, object)
+    }
+
+    /// Those of the whole cluster, or else of `namespace`, as far as this user may list them.
+    pub fn all(cluster: &Cluster, namespace: &str) -> Result<Vec<Self>> {
+        let query = Query::labelled(marker::STACK_SELECTOR);
+        let list =
+            |namespace| unless_forbidden(cluster.list(&Resource::CONFIG_MAP, namespace, &query));
+        let found = match list(None)? {
+            None => list(Some(namespace))?,
+            everywhere => everywhere,
+        };
+        // Someone else's damaged list must not stop this release.
+        let decode = |object: &Value| {
+            let name = object::label(object, "name")?;
+            Self::decode(object::namespace(object), name, Some(object.clone())).ok()
+        };
+        Ok(found.iter().flatten().filter_map(decode).collect())
+    }
+
+    fn decode(namespace: &str, name: &str, object: Option<Value>) -> Result<Self> {
+        let decode = |object| {
+            let what = format!("the ConfigMap {}", object_name(name));
+            versioned::decode(
+                object::text(object, "/data/roster").as_bytes(),
+                FORMAT,
+                &what,
+            )
+        };
+        let lists = match object.as_ref().map(decode).transpose()? {
+            None => Vec::new(),
+            Some(Content::Format1(Format1 {
+                owner,
+                change,
+                members,
+            })) => vec![MemberList {
+                owner,
+                origin: None,
+                change,
+                members,
+            }],
+            Some(Content::Format2 { lists }) => lists,
+        };
+        Ok(Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            lists,
+            object,
+        })
+    }
+
+    /// `NAMESPACE/NAME`
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    /// Writes nothing if nothing differs, and deletes the ConfigMap with its last list.
+    pub fn write(&mut self, cluster: &Cluster, lists: Vec<MemberList>) -> Result<()> {
+        let resource = &Resource::CONFIG_MAP;
+        if self.lists == lists {
+            return Ok(());
+        }
+        if let Some(object) = self.object.take_if(|_| lists.is_empty()) {
+            self.lists = lists;
+            return cluster.delete(resource, &object).map(drop);
+        }
+        let content = Content::Format2 {
+            lists: lists.clone(),
+        };
+        let object = json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {
+                "name": object_name(&self.name),
+                "labels": marker::labels("stack", &self.name),
+                "resourceVersion": self.object.as_ref().map(object::version),
+            },
+            "data": {"roster": versioned::encode(&content, FORMAT)?},
+        });
+        let written = if self.object.is_some() {
+            cluster.replace(resource, &self.namespace, &object)
+        } else {
+            cluster.ensure_namespace(&self.namespace)?;
+            cluster.create(resource, &self.namespace, &object)
+        };
+        *self =
+            match unless_conflict(written).context("cannot store the stack's list of members")? {
+                Some(object) => Self::decode(&self.namespace, &self.name, Some(object))?,
+                None => Self::read(cluster, &self.namespace, &self.name)?,
+            };
+        if self.lists != lists {
+            return Err(failure(
+                "another run has changed the stack's list of members meanwhile",
+                "plan and apply again",
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,143 @@
+//! What follows a failed install or upgrade: another way to try, or an undoing.
+
+use super::case::{Case, Progress};
+use super::{deploy, records, removal, tidy};
+use crate::drift;
+use crate::helm::failure::Cause;
+use crate::helm::records::Status;
+use crate::helm::release::Mode;
+use crate::kube::live::Live;
+use crate::manifest::{lists, object, ownership};
+use crate::release::facts::Listing;
+use crate::release::fields::ServerSide;
+use crate::release::plan::{Deploy, Step, Tidy};
+use crate::release::resources::is_marked_as;
+use crate::release::spec::Spec;
+use anyhow::Result;
+
+#[derive(Default)]
+pub struct Remedy {
+    pub steps: Vec<Step>,
+    /// Once the steps are done: why to deploy again, or else what to add to the error.
+    pub outcome: Outcome,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub enum Outcome {
+    #[default]
+    Fail,
+    FailSaying(String),
+    Retry(Retry),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retry {
+    ClientSide,
+    WithoutCrdHooks,
+    WithListsRewritten,
+}
+
+/// `cause` is `None` if it was not Helm that gave up.
+pub fn after(
+    spec: &Spec,
+    case: Case,
+    progress: &Progress,
+    failed: &Deploy,
+    cause: Option<Cause>,
+) -> Result<Remedy> {
+    let (facts, seen) = (case.facts, &case.facts.seen);
+    let made = facts.latest().filter(|latest| {
+        latest.number() == failed.revision && cause != Some(Cause::AnotherOperation)
+    });
+    let mut steps = Vec::new();
+    let mut has_failed = made.is_some() && seen.status() == Some(Status::Failed);
+    if let Some(made) = made.filter(|made| made.stored.record.status.is_pending()) {
+        let announced = seen
+            .marker
+            .as_ref()
+            .and_then(|marker| marker.announced.as_ref());
+        let why = match cause {
+            // When a pre-upgrade hook fails, Tiller leaves its revision pending for good.
+            Some(cause) if facts.habits.works_remotely && cause != Cause::CutOff => {
+                Some("A hook failed")
+            }
+            _ => announced
+                .filter(|announced| announced.is_of(&made.stored))
+                .map(|_| "Helm was stopped"),
+        };
+        steps.extend(
+            why.filter(|_| seen.store.is_some())
+                .map(|why| records::mark_failed(&made.stored, why)),
+        );
+        has_failed = !steps.is_empty();
+    }
+    let outcome = match (cause, made) {
+        // Tiller stops at the hook, before it has stored or made anything else.
+        (Some(Cause::CrdExists), _)
+            if failed.hooks.iter().any(|run| run.event == "crd-install") =>
+        {
+            Outcome::Retry(Retry::WithoutCrdHooks)
+        }
+        (Some(Cause::ServerSideApply), _)
+            if spec.server_side == ServerSide::Auto && !failed.attempt.client_side =>
+        {
+            Outcome::Retry(Retry::ClientSide)
+        }
+        (Some(Cause::ListPatch), Some(made)) if !progress.has_rewritten_lists => {
+            let repeats = |listing: &Listing| lists::holds_repeats(&listing.document.object);
+            let rewrites = tidy::rewrites(case, &made.documents, repeats, drift::patched_by_hand);
+            steps.push(Step::Tidy(Tidy {
+                rewrites,
+                ..Tidy::default()
+            }));
+            Outcome::Retry(Retry::WithListsRewritten)
+        }
+        _ if !(spec.atomic && has_failed) => Outcome::Fail,
+        _ => Outcome::FailSaying(undo(spec, case, progress, failed, &mut steps)?),
+    };
+    Ok(Remedy { steps, outcome })
+}
+
+fn undo(
+    spec: &Spec,
+    case: Case,
+    progress: &Progress,
+    failed: &Deploy,
+    steps: &mut Vec<Step>,
+) -> Result<String> {
+    if let Some(deployed) = &case.facts.deployed {
+        steps.extend(deploy::rollback(spec, case)?);
+        steps.push(Step::AwaitReady(deployed.documents.clone()));
+        return Ok(format!(
+            "atomic: rolled back to revision {}",
+            deployed.number()
+        ));
+    }
+    // Only then is all that the revision lists of this apply's own making.
+    let is_fresh =
+        progress.found_none && failed.attempt.mode != Mode::Upgrade && !spec.options.take_ownership;
+    if !is_fresh
+        || case
+            .facts
+            .listings
+            .iter()
+            .any(|listing| was_adopted(case, listing))
+    {
+        return Ok(
+            "atomic: not uninstalled, since some of its objects may have been there before".into(),
+        );
+    }
+    steps.extend(removal::uninstall(case, progress.found_history)?);
+    Ok("atomic: the failed install was uninstalled".into())
+}
+
+/// An install takes in what an earlier release of this name left, as when only the records were lost.
+fn was_adopted(case: Case, listing: &Listing) -> bool {
+    let first = case
+        .facts
+        .others
+        .first()
+        .and_then(|first| object::created(&first.stored.object));
+    matches!(&listing.live, Live::Found(_, live)
+        if is_marked_as(case.target, live) == Some(true) && !ownership::is_kept(&listing.document.object) && object::created(live) < first)
+}

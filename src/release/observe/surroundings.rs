@@ -1,0 +1,123 @@
+//! What lies around a release: its namespace, the objects in its hooks' way, and other releases
+//! that depend on its Namespaces and CRDs.
+
+use crate::helm::records::store::Store;
+use crate::helm::records::{Backend, Format, Status};
+use crate::kube::live::{self, Live};
+use crate::kube::{Query, Resource, unless_forbidden, unless_missing};
+use crate::manifest::{Document, hook, object, ownership};
+use crate::release::context::Run;
+use crate::release::facts::{Facts, HookObject, Namespace, Tenant};
+use crate::release::spec::Target;
+use anyhow::Result;
+use serde_json::Value;
+use std::collections::BTreeSet;
+
+pub fn namespace(run: &Run, name: &str) -> Result<Namespace> {
+    let is_unclaimed = |live: &Value| {
+        let mut writers = object::items(live, "/metadata/managedFields").iter();
+        ownership::owner(live).is_none() && writers.any(|entry| entry["manager"] == "tillerman")
+    };
+    Ok(
+        match unless_forbidden(run.cluster.get(&Resource::NAMESPACE, "", name))? {
+            Some(None) => Namespace::Missing,
+            Some(Some(live)) if object::is_terminating(&live) => Namespace::Terminating,
+            Some(Some(live)) if is_unclaimed(&live) => Namespace::Unclaimed,
+            _ => Namespace::Present,
+        },
+    )
+}
+
+pub fn hook_objects<'a>(
+    run: &Run,
+    target: &Target,
+    hooks: impl Iterator<Item = &'a Document>,
+) -> Result<Vec<HookObject>> {
+    let by_default = !run.backend.habits().leaves_hooks;
+    let hooks = hooks.map(|hook| &hook.object);
+    let hooks = Vec::from_iter(hooks.filter(|hook| !hook::is_replaced(hook, by_default)));
+    let found = live::fetch_in(run.cluster, &target.namespace, hooks.iter().copied())?;
+    let existing = |(hook, live): (&Value, _)| match live {
+        Live::Found(resource, live) => Some(HookObject {
+            hook: hook.clone(),
+            resource,
+            live,
+        }),
+        _ => None,
+    };
+    Ok(hooks.into_iter().zip(found).filter_map(existing).collect())
+}
+
+/// Of the listed Namespaces and CRDs that `may_go`, as far as this user may look.
+pub fn tenants(run: &Run, facts: &Facts, may_go: impl Fn(&Value) -> bool) -> Result<Vec<Tenant>> {
+    let (mut tenants, mut known) = (Vec::new(), BTreeSet::new());
+    for listing in &facts.listings {
+        let Live::Found(resource, live) = &listing.live else {
+            continue;
+        };
+        let look = match resource.kind.as_ref() {
+            "Namespace" => releases_in,
+            "CustomResourceDefinition" => releases_of_kind,
+            _ => continue,
+        };
+        if may_go(live) && known.insert(object::uid(live)) {
+            let of = || object::uid(live).to_owned();
+            tenants.extend(
+                look(run, facts, live)?
+                    .into_iter()
+                    .map(|release| Tenant { of: of(), release }),
+            );
+        }
+    }
+    Ok(tenants)
+}
+
+fn releases_in(run: &Run, facts: &Facts, namespace: &Value) -> Result<BTreeSet<String>> {
+    let namespace = object::name(namespace);
+    let stores = Backend::BOTH.map(|backend| Store {
+        format: Format::Helm3,
+        backend,
+        namespace: namespace.to_owned(),
+    });
+    let of_tiller = facts
+        .seen
+        .store
+        .iter()
+        .filter(|store| store.format == Format::Helm2);
+    let mut releases = BTreeSet::new();
+    for store in stores.iter().chain(of_tiller) {
+        for (name, mut history) in
+            unless_forbidden(store.histories(run.cluster, None))?.unwrap_or_default()
+        {
+            if let Some(latest) = history
+                .pop()
+                .filter(|latest| latest.status != Status::Uninstalled)
+                && (store.format == Format::Helm3
+                    || store.open(run.cluster, latest)?.record.namespace == namespace)
+            {
+                releases.insert(format!("{namespace}/{name}"));
+            }
+        }
+    }
+    Ok(releases)
+}
+
+fn releases_of_kind(run: &Run, _: &Facts, crd: &Value) -> Result<BTreeSet<String>> {
+    let (group, kind) = (
+        object::text(crd, "/spec/group"),
+        object::text(crd, "/spec/names/kind"),
+    );
+    let Some(resource) = run.cluster.discover_in_group(group, kind)? else {
+        return Ok(BTreeSet::new());
+    };
+    let listed = run
+        .cluster
+        .list(&resource, None, &Query::default().metadata_only());
+    let objects = unless_missing(unless_forbidden(listed))?
+        .flatten()
+        .unwrap_or_default();
+    let owners = objects.iter().filter_map(ownership::owner);
+    Ok(owners
+        .map(|(name, namespace)| format!("{namespace}/{name}"))
+        .collect())
+}

@@ -1,0 +1,138 @@
+//! Which of a stack's stored lists is this owner's, and what it says of the members. Pure.
+
+use crate::helm::records::members::{Member, MemberList};
+use crate::release::Claim;
+use crate::release::spec::Target;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+/// The lists of one stack name, as one claim sees them.
+pub struct Lists {
+    pub own: Option<MemberList>,
+    others: Vec<MemberList>,
+}
+
+impl Lists {
+    /// A plan seldom knows its owner. It goes by its origin, and takes a list that was stored without
+    /// one for its own; the apply checks that by the owner. A request with neither acts as the last to apply.
+    pub fn new(lists: &[MemberList], claim: &Claim) -> Self {
+        let mut others = lists.to_vec();
+        let last = |is_it: &dyn Fn(&MemberList) -> bool| lists.iter().rposition(is_it);
+        let own = match (&claim.owner, &claim.origin) {
+            (Some(_), _) => last(&|list| list.owner == claim.owner),
+            (None, Some(_)) => last(&|list| list.origin == claim.origin)
+                .or_else(|| last(&|list| list.origin.is_none() && list.owner.is_some())),
+            (None, None) => last(&|_| true),
+        };
+        Self {
+            own: own.map(|at| others.remove(at)),
+            others,
+        }
+    }
+
+    pub fn has(&self, target: &Target) -> bool {
+        self.own
+            .iter()
+            .flat_map(|own| &own.members)
+            .any(|member| member.is(&target.namespace, &target.name))
+    }
+
+    /// The members that this owner declared and `wanted` no longer has.
+    pub fn dropped(&self, wanted: &[Member]) -> Vec<Member> {
+        without(self.own.iter().flat_map(|own| &own.members), wanted)
+    }
+
+    /// The stack's claim on its members.
+    pub fn claim_on_members(&self, stack: String, claim: &Claim) -> Claim {
+        Claim {
+            owner: claim
+                .owner
+                .clone()
+                .or_else(|| self.own.as_ref()?.owner.clone()),
+            origin: claim.origin.clone(),
+            stack: Some(stack),
+            change: None,
+        }
+    }
+
+    /// All lists, with `members` as this owner's. One whose place it takes loses those that both have.
+    pub fn with(
+        &self,
+        claim: &Claim,
+        members: Vec<Member>,
+        change: Option<&str>,
+    ) -> Vec<MemberList> {
+        let mut lists = self.others.clone();
+        for other in lists
+            .iter_mut()
+            .filter(|other| self.own.is_none() && claim.succeeds(other.origin.as_ref()))
+        {
+            other.members = without(other.members.iter(), &members);
+        }
+        lists.retain(|other| !other.members.is_empty() || self.others.contains(other));
+        let own = self.own.clone().unwrap_or_default();
+        lists.push(MemberList {
+            owner: claim.owner.clone().or(own.owner),
+            origin: claim.origin.clone().or(own.origin),
+            change: change.map(str::to_owned).or(own.change),
+            members,
+        });
+        lists
+    }
+
+    pub fn without_own(self) -> Vec<MemberList> {
+        self.others
+    }
+
+    pub fn warning(&self, wanted: &[Member]) -> Option<String> {
+        let theirs = without(self.others.iter().flat_map(|other| &other.members), wanted);
+        let names = crate::base::text::some_of(theirs.iter().map(|member| &member.name), 10);
+        (!theirs.is_empty()).then(|| format!("another owner has a stack of this name in this cluster, whose members are left alone: {names}"))
+    }
+}
+
+fn without<'a>(members: impl Iterator<Item = &'a Member>, unwanted: &[Member]) -> Vec<Member> {
+    let unwanted = BTreeSet::from_iter(
+        unwanted
+            .iter()
+            .map(|member| (&member.namespace, &member.name)),
+    );
+    members
+        .filter(|member| !unwanted.contains(&(&member.namespace, &member.name)))
+        .cloned()
+        .collect()
+}
+
+pub fn member_of(target: &Target, needs: &[String]) -> Member {
+    Member {
+        name: target.name.clone(),
+        namespace: target.namespace.clone(),
+        needs: needs.to_vec(),
+        driver: target.driver,
+        tiller_namespace: target.tiller.namespace.clone(),
+        tiller_host: target.tiller.host.clone(),
+        timeout: target.timeout.as_secs(),
+        wait: target.wait,
+        no_hooks: target.no_hooks,
+        keep_history: target.keep_history,
+        keep_on_destroy: target.keep_on_destroy,
+    }
+}
+
+/// `target` has the stack's defaults of today. Where either says to keep, it is kept.
+pub fn restore(member: &Member, mut target: Target) -> Target {
+    target.namespace.clone_from(&member.namespace);
+    target.driver = member.driver;
+    if target.tiller.namespace != member.tiller_namespace || target.tiller.host.is_none() {
+        target.tiller.host.clone_from(&member.tiller_host);
+    }
+    target.tiller.namespace.clone_from(&member.tiller_namespace);
+    target.timeout = target
+        .timeout
+        .max(Duration::from_secs(member.timeout.min(u32::MAX.into())));
+    target.wait = member.wait;
+    target.no_hooks |= member.no_hooks;
+    target.keep_history |= member.keep_history;
+    target.keep_on_destroy |= member.keep_on_destroy;
+    target
+}
