@@ -151,8 +151,6 @@ fn cycles(edges: &BTreeMap<String, BTreeSet<String>>) -> Vec<String> {
 #[test]
 fn the_files_of_a_folder_form_no_cycle() {
     let mut edges = neighbours(&sources());
-    let redesigned = ["release/", "stack/", "helm/tiller", "helm/records/marker"];
-    edges.retain(|from, _| !redesigned.iter().any(|one| from.starts_with(one)));
     assert_eq!(cycles(&edges), [""; 0]);
 
     // `kube/live` names `Cluster` by way of `kube/mod`, so this shows that such a use is seen.

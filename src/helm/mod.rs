@@ -9,6 +9,7 @@ pub mod records;
 pub mod release;
 pub mod repositories;
 pub mod tiller;
+pub mod tiller_access;
 
 use crate::process::{Command, Program};
 use crate::values::YamlRules;

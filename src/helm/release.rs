@@ -1,6 +1,6 @@
 //! The command lines that render and change a release, in each Helm's dialect.
 
-use super::tiller::TillerAccess;
+use super::tiller_access::TillerAccess;
 use super::{Generation, Helm};
 use crate::kube::Capabilities;
 use crate::kube::kubectl::Kubeconfig;

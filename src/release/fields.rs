@@ -4,7 +4,7 @@ use super::settings::{ListEntry, Settings, Text};
 use crate::chart::ChartFields;
 use crate::drift::Ignore;
 use crate::helm::records::Backend;
-use crate::helm::tiller::ClientTls;
+use crate::helm::tiller_access::ClientTls;
 use crate::protocol::binding::IfStale;
 use crate::protocol::{Common, Seconds};
 use crate::values::Map;

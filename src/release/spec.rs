@@ -11,7 +11,7 @@ use crate::helm::Helm;
 use crate::helm::features::Feature;
 use crate::helm::records::Backend;
 use crate::helm::release::{Client, Inputs, Options};
-use crate::helm::tiller::TillerAccess;
+use crate::helm::tiller_access::TillerAccess;
 use crate::kube::Cluster;
 use crate::manifest::Document;
 use crate::process::Program;

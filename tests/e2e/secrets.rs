@@ -203,11 +203,14 @@ fn a_release_keeps_its_secrets(helm: Helm) {
     let mut request = secret_fields();
     request["name"] = json!("web");
     request["kubernetes"] = w.t.inline();
-    request["sensitive_fields"] = json!(["/set/marked", "/set/pin", "/values"]);
+    request["description"] = json!(canary("description"));
+    request["sensitive_fields"] = json!(["/set/marked", "/set/pin", "/values", "/description"]);
     w.run("release", "plan", &request).ok();
     w.run("release", "apply", &request).ok();
     let stored = w.t.get("configmap", "web")["data"]["all"].to_string();
     assert_eq!(stored.matches(CANARY).count(), 7, "{stored}");
+    let history = w.t.helm(helm, ["history", "web"]);
+    history.says(&canary("description"));
 
     request["set_sensitive"] = json!({"password": canary("second")});
     request["set"]["plain"] = json!("still-open");

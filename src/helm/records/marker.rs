@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub const SELECTOR: &str = "owner=tillerman,kind=release";
+pub const SELECTOR: &str = super::store::MARKERS;
 /// Selects the stacks' lists of members, which are labelled as markers are.
 pub const STACK_SELECTOR: &str = "owner=tillerman,kind=stack";
 /// Starts `owner` if a stack applied last.

@@ -13,6 +13,8 @@ pub const MIGRATED_LABEL: &str = "tillerman.io/migrated";
 
 /// More names would make a URL that gateways refuse.
 pub const MOST_NAMES_IN_SELECTOR: usize = 100;
+/// Selects tillerman's markers, which lie beside the records.
+pub(super) const MARKERS: &str = "owner=tillerman,kind=release";
 
 /// A place that holds records: a release's namespace for Helm 3 and 4, Tiller's for Helm 2.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -147,7 +149,7 @@ impl Store {
         match self.format {
             Format::Helm3 => list("owner in (helm,tillerman),status!=superseded", "name"),
             Format::Helm2 => {
-                let mut objects = list(super::marker::SELECTOR, "name")?;
+                let mut objects = list(MARKERS, "name")?;
                 objects.extend(list("OWNER=TILLER,STATUS!=SUPERSEDED", "NAME")?);
                 Ok(objects)
             }

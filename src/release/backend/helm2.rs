@@ -9,7 +9,7 @@ use crate::base::{deadline, text};
 use crate::helm::Helm;
 use crate::helm::records::Format;
 use crate::helm::release::Client;
-use crate::helm::tiller::TillerAccess;
+use crate::helm::tiller_access::TillerAccess;
 use crate::kube::{Cluster, unless_forbidden};
 use crate::release::seen::{Elsewhere, Seen};
 use crate::release::spec::Target;
