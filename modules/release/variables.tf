@@ -340,7 +340,7 @@ variable "set_string" {
 }
 
 variable "show_values" {
-  description = "Put new values in `diff`. Stored values and secrets never show."
+  description = "Show old and new free text in a plan: values, ConfigMap data, `env`, `args`, annotations and custom resources. Secrets never show."
   type        = bool
   default     = null
 }

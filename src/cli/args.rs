@@ -32,10 +32,10 @@ pub enum Command {
     Migrate(Migration),
     /// Manage one release on Helm 2, 3 or 4
     #[command(subcommand)]
-    Release(Lifecycle),
+    Release(Releases),
     /// Manage many releases in one call
     #[command(subcommand)]
-    Stack(Lifecycle),
+    Stack(Releases),
     /// Print a module block for a release that exists; only reads
     Import(super::import::Import),
     /// Report what a saved Terraform plan does to releases; needs no cluster
@@ -92,6 +92,14 @@ pub enum Lifecycle {
     Status(Call),
     /// Remove it; what is already gone is no error
     Destroy(Call),
+}
+
+#[derive(Subcommand)]
+pub enum Releases {
+    #[command(flatten)]
+    Lifecycle(Lifecycle),
+    /// Print the whole of what apply would change, as YAML for people; only reads
+    Diff(Input),
 }
 
 impl Lifecycle {

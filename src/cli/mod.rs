@@ -12,8 +12,9 @@ use crate::base::{deadline, error, progress};
 use crate::protocol::{Answer, Verb, request};
 use crate::terraform::{handoff, modules};
 use anyhow::Result;
-use args::{Arguments, Call, Command, Format, RequestKind};
+use args::{Arguments, Call, Command, Format, Releases, RequestKind};
 use clap::{CommandFactory, FromArgMatches};
+use input::Input;
 use output::{print, print_in_colour};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -41,8 +42,20 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Tiller(verb) => serve(verb.parts(), crate::tiller::run),
         Command::Doctor(doctor) => doctor.run(),
         Command::Migrate(verb) => serve(verb.parts(), crate::migrate::run),
-        Command::Release(verb) => serve(verb.parts(), crate::release::run),
-        Command::Stack(verb) => serve(verb.parts(), crate::stack::run),
+        Command::Release(Releases::Lifecycle(verb)) => serve(verb.parts(), crate::release::run),
+        Command::Release(Releases::Diff(input)) => {
+            diff(&input, |verb, mut request: crate::release::Request| {
+                request.common.with_hunks = true;
+                crate::release::run(verb, request)
+            })
+        }
+        Command::Stack(Releases::Lifecycle(verb)) => serve(verb.parts(), crate::stack::run),
+        Command::Stack(Releases::Diff(input)) => {
+            diff(&input, |verb, mut request: crate::stack::Request| {
+                request.common.with_hunks = true;
+                crate::stack::run(verb, request)
+            })
+        }
         Command::Import(import) => import.run(),
         Command::Review(review) => review.run(),
         Command::Modules { folder } => write_modules(&folder),
@@ -70,10 +83,7 @@ fn serve<R: DeserializeOwned + JsonSchema>(
     (verb, call): (Verb, &Call),
     run: fn(Verb, R) -> Result<Answer>,
 ) -> Result<ExitCode> {
-    let raw = call.input.read()?;
-    deadline::catch_interrupts()?;
-    crate::process::stop_when_abandoned();
-    let answer = handoff::exchange(verb, raw, |raw| run(verb, request::decode(raw)?))?;
+    let answer = ask(verb, &call.input, run)?;
     if call.format == Some(Format::Text) {
         return print_in_colour(&words::of(verb, &answer));
     }
@@ -83,6 +93,24 @@ fn serve<R: DeserializeOwned + JsonSchema>(
         let _ = write!(anstream::stderr(), "\n{}", words::of(verb, &answer));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn diff<R: DeserializeOwned + JsonSchema>(
+    input: &Input,
+    run: fn(Verb, R) -> Result<Answer>,
+) -> Result<ExitCode> {
+    print_in_colour(&words::with_hunks(&ask(Verb::Plan, input, run)?))
+}
+
+fn ask<R: DeserializeOwned + JsonSchema>(
+    verb: Verb,
+    input: &Input,
+    run: fn(Verb, R) -> Result<Answer>,
+) -> Result<Answer> {
+    let raw = input.read()?;
+    deadline::catch_interrupts()?;
+    crate::process::stop_when_abandoned();
+    handoff::exchange(verb, raw, |raw| run(verb, request::decode(raw)?))
 }
 
 fn write_modules(folder: &Path) -> Result<ExitCode> {

@@ -18,9 +18,9 @@ pub fn of(verb: Verb, answer: &Answer) -> String {
 }
 
 /// What `diff` prints.
-#[expect(dead_code)]
 pub fn with_hunks(answer: &Answer) -> String {
     let mut lines = heading(Verb::Plan, answer);
+    lines.extend(answer.counts.iter().map(ToString::to_string));
     lines.extend(answer.hunks.iter().map(|line| colour(&secret::hide(line))));
     finish(lines, &answer.to_json())
 }
@@ -96,6 +96,7 @@ fn colour(line: &str) -> String {
         Some("~" | "warning:") => AnsiColor::Yellow.on_default(),
         Some("!") => AnsiColor::Red.on_default().bold(),
         Some("@@" | ">") => AnsiColor::Cyan.on_default(),
+        Some("#") => Style::new().bold(),
         _ => Style::new(),
     };
     format!("{style}{}{style:#}", text::one_line(line))

@@ -1,7 +1,6 @@
 //! Kubernetes objects as data. Nothing here reads or writes anything.
 
 pub mod adjust;
-pub mod changes;
 pub mod compare;
 pub mod diff;
 mod document;

@@ -1,7 +1,7 @@
 //! The result of a command: one flat JSON object of strings.
 
 use crate::base::secret;
-use crate::manifest::diff::{Change, Diff, Redaction};
+use crate::manifest::diff::{Change, Counts, Diff, Redaction};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
@@ -47,6 +47,8 @@ impl Action {
 pub struct Answer {
     pub action: Action,
     pub reason: String,
+    /// Printed as the first line of `diff`.
+    pub counts: Option<Counts>,
     pub diff: Vec<String>,
     /// How many lines at the start of `diff` are never cut.
     pub uncut: usize,
@@ -67,6 +69,7 @@ impl Answer {
             action,
             reason: reason.into(),
             diff: Vec::new(),
+            counts: None,
             uncut: 0,
             changes: Vec::new(),
             hunks: Vec::new(),
@@ -100,13 +103,8 @@ impl Answer {
     /// Adds the objects that a plan touches. Lines that `diff` has already go before the updates.
     pub fn describe(&mut self, release: &str, diff: &Diff, redaction: &Redaction) {
         let lines = diff.lines(redaction);
-        let head = [
-            vec![lines.counts],
-            lines.deletions,
-            lines.kept,
-            lines.immutable,
-        ]
-        .concat();
+        self.counts = Some(lines.counts);
+        let head = [lines.deletions, lines.kept, lines.immutable].concat();
         let inputs = std::mem::take(&mut self.diff);
         self.uncut = head.len();
         self.diff = [head, lines.hooks, lines.creations, inputs, lines.updates].concat();
@@ -116,11 +114,13 @@ impl Answer {
 
     /// The object that is printed, with secrets hidden in its free text.
     pub fn to_json(&self) -> Value {
+        let mut diff = Vec::from_iter(self.counts.as_ref().map(Counts::to_string));
+        diff.extend((!self.diff.is_empty()).then(|| lines(&self.diff, self.uncut + MOST_LINES)));
         let mut keys = BTreeMap::from([
             ("changed", self.changed().to_string()),
             ("action", self.action.as_str().to_owned()),
             ("reason", secret::hide(&self.reason).replace('\n', " ")),
-            ("diff", lines(&self.diff, self.uncut + MOST_LINES)),
+            ("diff", diff.join("\n")),
             ("changes", serde_json::json!(self.changes).to_string()),
             ("cluster", secret::hide(&self.cluster)),
             ("warnings", lines(&self.warnings, MOST_LINES)),

@@ -30,8 +30,11 @@ pub struct Common {
     pub timeout: Option<Seconds>,
     /// Say each command that is run and each request that is sent.
     pub debug: bool,
-    /// Put new values in `diff`. Stored values and secrets never show.
+    /// Show old and new free text in a plan: values, ConfigMap data, `env`, `args`, annotations and custom resources. Secrets never show.
     pub show_values: bool,
+    /// The command is `diff`.
+    #[serde(skip)]
+    pub with_hunks: bool,
     /// With `skip`, a cluster that cannot be reached makes plan answer `unknown` and destroy warn and succeed. Default: `TILLERMAN_IF_UNREACHABLE`, or `fail`.
     pub if_unreachable: Option<IfUnreachable>,
     /// The token from the plan, which apply stores. Sent by the modules.

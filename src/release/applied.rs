@@ -5,7 +5,8 @@ use super::spec::Spec;
 use crate::base::digest::{self, Digest};
 use crate::chart::Chart;
 use crate::helm::records::Record;
-use crate::helm::records::marker::Applied;
+use crate::helm::records::marker::{Applied, Sensitive};
+use crate::values::sensitive::Places;
 
 /// What to note of a revision that is known to come from `spec`.
 pub fn of(
@@ -18,7 +19,13 @@ pub fn of(
     let known = before
         .filter(|before| before.record == fingerprint)
         .and_then(|before| before.chart.clone());
+    let mut places = spec.secret_places();
+    places.extend(secret_places(before, record).into_iter().flatten().cloned());
     Applied {
+        sensitive: Some(Sensitive {
+            revision: record.revision,
+            places,
+        }),
         record: fingerprint,
         chart: chart.map(|chart| chart.digest.clone()).or(known),
         source: source_digest(spec),
@@ -26,6 +33,13 @@ pub fn of(
         long_integers: spec.long_integers_digest.clone(),
         crds_upgraded: spec.crds == CrdPolicy::Upgrade,
     }
+}
+
+/// `None` if nobody noted which of this record's values are secret.
+pub fn secret_places<'a>(applied: Option<&'a Applied>, record: &Record) -> Option<&'a Places> {
+    let sensitive = applied?.sensitive.as_ref()?;
+    (sensitive.revision == record.revision && applied?.record == fingerprint(record))
+        .then_some(&sensitive.places)
 }
 
 /// Markers hold these, so the method may not change.

@@ -1,6 +1,7 @@
 //! Observe, decide, act, and observe again, until what is seen is what is wanted.
 
 use super::act::{self, Actor};
+use super::applied;
 use super::context::Run;
 use super::decide::remedy::{self, Outcome, Retry};
 use super::decide::{self, Case, Progress, notes};
@@ -8,10 +9,10 @@ use super::facts::Facts;
 use super::observe::{self, Depth};
 use super::ownership::{Claim, Standing};
 use super::plan::{Deploy, Plan, Step};
+use super::report::{self, Report};
 use super::spec::Spec;
 use super::survey::{Assessment, settled_token};
 use super::turn::{Mandate, OTHER_RUN, when_free};
-use super::{applied, report};
 use crate::base::deadline::Poll;
 use crate::base::error::{self, failure};
 use crate::helm::failure::Failure;
@@ -186,6 +187,7 @@ impl Converging<'_> {
             first.plan.action.as_str(),
             first.plan.reason
         ));
+        let report = Report::new(run, target, Some(spec), &first.facts, &first.plan);
         let (mut later, mut plan) = (None, first.plan.clone());
         while !plan.steps.is_empty() {
             let facts = later.as_ref().unwrap_or(&first.facts);
@@ -210,11 +212,7 @@ impl Converging<'_> {
                 deploy.after = Some(last.documents());
             }
         }
-        let mut answer = report::with_facts(
-            report::of_plan(run, target, Some(spec), &done),
-            target,
-            &last.seen,
-        );
+        let mut answer = report::with_facts(report.answer(&done), target, &last.seen);
         // At an exact version, the last look does without the chart.
         let of_crds = last
             .chart

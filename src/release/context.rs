@@ -9,6 +9,7 @@ use crate::helm::Helm;
 use crate::helm::records::members::StoredStack;
 use crate::helm::release::Client;
 use crate::kube::{Capabilities, Cluster};
+use crate::protocol::Common;
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
 use std::sync::Arc;
@@ -18,18 +19,20 @@ pub struct Run<'a> {
     pub helm: &'a Helm,
     pub backend: Box<dyn ReleaseBackend + 'a>,
     pub show_values: bool,
+    pub with_hunks: bool,
     charts: Charts,
     capabilities: Memo<(), Arc<Capabilities>>,
     stacks: Memo<String, Arc<[StoredStack]>>,
 }
 
 impl<'a> Run<'a> {
-    pub fn new(cluster: &'a Cluster, helm: &'a Helm, show_values: bool) -> Self {
+    pub fn new(cluster: &'a Cluster, helm: &'a Helm, common: &Common) -> Self {
         Self {
             cluster,
             helm,
             backend: backend::choose(cluster, helm),
-            show_values,
+            show_values: common.show_values,
+            with_hunks: common.with_hunks,
             charts: Charts::default(),
             capabilities: Memo::default(),
             stacks: Memo::default(),

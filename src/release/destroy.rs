@@ -6,7 +6,7 @@ use super::decide::{Progress, notes, removal};
 use super::observe;
 use super::ownership::Claim;
 use super::plan::Step;
-use super::report;
+use super::report::{self, Report};
 use super::seen::Seen;
 use super::spec::Target;
 use super::survey::Assessment;
@@ -33,7 +33,7 @@ pub fn destroy(run: &Run, target: &Target, mandate: Mandate) -> Result<(Answer, 
             return Ok(Poll::Waiting(what.to_owned()));
         }
         postpones = plan.postpones;
-        let mut answer = report::of_plan(run, target, None, &plan);
+        let mut answer = Report::new(run, target, None, &facts, &plan).answer(&plan);
         if plan.action == Action::None {
             if !target.keep_on_destroy {
                 answer

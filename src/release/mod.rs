@@ -14,6 +14,7 @@ mod ownership;
 mod plan;
 pub mod report;
 mod resources;
+mod secrecy;
 mod seen;
 pub mod settings;
 pub mod spec;
@@ -55,7 +56,7 @@ pub fn run(verb: Verb, request: Request) -> Result<Answer> {
         .then(|| Spec::new(target.clone(), fields, &helm, planned))
         .transpose()?;
     let answer = session::run(verb, common, |cluster| {
-        let run = Run::new(cluster, &helm, common.show_values);
+        let run = Run::new(cluster, &helm, common);
         let approval = Approval::of(token, *if_stale, &run.server());
         let mandate = Mandate {
             claim: &claim,

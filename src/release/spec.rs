@@ -14,9 +14,11 @@ use crate::helm::release::{Client, Inputs, Options};
 use crate::helm::tiller_access::TillerAccess;
 use crate::kube::Cluster;
 use crate::manifest::Document;
+use crate::manifest::diff::holds_secret;
 use crate::process::Program;
 use crate::protocol::{Seconds, check_name, check_namespace, defaults};
 use crate::values::Map;
+use crate::values::sensitive::{self, Places};
 use anyhow::Result;
 use std::fmt;
 use std::time::Duration;
@@ -243,6 +245,14 @@ impl Spec {
             drift_ignore: fields.drift_ignore.clone().unwrap_or_default(),
             warnings: unused.into_iter().chain(values.warnings).collect(),
             target,
+        })
+    }
+
+    /// Where the values are sensitive, or hold something that is.
+    pub fn secret_places(&self) -> Places {
+        let declared = sensitive::places(&self.sensitive_values, &|_, _| true);
+        sensitive::places(&self.inputs.values, &|at, leaf| {
+            declared.contains(at) || holds_secret(leaf)
         })
     }
 

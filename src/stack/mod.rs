@@ -28,7 +28,7 @@ pub fn run(verb: Verb, request: Request) -> Result<Answer> {
         .transpose()?;
     let specs = specs.as_ref().map(Vec::from_iter);
     let answer = session::run(verb, common, |cluster| {
-        let run = Run::new(cluster, &helm, common.show_values);
+        let run = Run::new(cluster, &helm, common);
         let approval = Approval::of(token, request.if_stale, &run.server());
         match verb {
             Verb::Plan => plan::plan(&run, &stack, specs.as_deref(), &claim),

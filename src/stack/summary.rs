@@ -2,6 +2,7 @@
 
 use crate::base::error;
 use crate::base::text;
+use crate::manifest::diff::Counts;
 use crate::protocol::{Action, Answer};
 use crate::release::spec::Target;
 use anyhow::Result;
@@ -48,7 +49,6 @@ pub fn combine(answers: &[(&Target, Answer)], unchanged: &str) -> Answer {
         .iter()
         .filter(|(_, answer)| answer.changed())
         .collect();
-    // First, so that a diff that is cut still names them.
     changed.sort_by_key(|(_, answer)| answer.action != Action::Uninstall);
     let mut by_action: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for (target, answer) in &changed {
@@ -82,15 +82,35 @@ pub fn combine(answers: &[(&Target, Answer)], unchanged: &str) -> Answer {
             answer.reason
         )
     };
-    combined.diff.extend(changed.iter().map(heading));
+    let named = |target: &Target, line: &String| format!("{}: {line}", target.name);
+    let (mut dangers, mut rest) = (Vec::new(), Vec::new());
+    for (target, answer) in answers {
+        let lines = answer.diff.iter().map(|line| named(target, line));
+        dangers.extend(lines.clone().take(answer.uncut));
+        rest.extend(lines.skip(answer.uncut));
+    }
+    let (uninstalls, others): (Vec<_>, Vec<_>) = changed
+        .iter()
+        .partition(|(_, answer)| answer.action == Action::Uninstall);
+    let headings = |members: Vec<_>| members.into_iter().map(heading).collect();
+    combined.diff = [headings(uninstalls), dangers, headings(others)].concat();
+    combined.uncut = combined.diff.len();
+    combined.diff.extend(rest);
+    combined.counts = answers
+        .iter()
+        .filter_map(|(_, answer)| answer.counts.clone())
+        .reduce(Counts::plus);
+    for member in changed
+        .iter()
+        .filter(|(_, answer)| !answer.hunks.is_empty())
+    {
+        combined
+            .hunks
+            .extend([String::new(), format!("# {}", heading(member))]);
+        combined.hunks.extend(member.1.hunks.iter().cloned());
+    }
     let mut releases = Map::new();
     for (target, answer) in answers {
-        combined.diff.extend(
-            answer
-                .diff
-                .iter()
-                .map(|line| format!("{}: {line}", target.name)),
-        );
         combined.warnings.extend(
             answer
                 .warnings

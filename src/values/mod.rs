@@ -5,7 +5,7 @@ mod compare;
 mod path;
 mod read;
 mod scalar;
-pub mod secret;
+pub mod sensitive;
 mod syntax;
 mod typing;
 mod write;

@@ -215,7 +215,7 @@ fn a_release_keeps_its_secrets(helm: Helm) {
     request["set_sensitive"] = json!({"password": canary("second")});
     request["set"]["plain"] = json!("still-open");
     let plan = w.run("release", "plan", &request).ok();
-    plan.mentions("diff", "password = (sensitive)")
+    plan.mentions("diff", "password: (sensitive) -> (sensitive)")
         .mentions("diff", "- value notes")
         .mentions("diff", "still-open");
 

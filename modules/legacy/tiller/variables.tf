@@ -109,7 +109,7 @@ variable "service_account" {
 }
 
 variable "show_values" {
-  description = "Put new values in `diff`. Stored values and secrets never show."
+  description = "Show old and new free text in a plan: values, ConfigMap data, `env`, `args`, annotations and custom resources. Secrets never show."
   default     = ""
 }
 

@@ -8,6 +8,7 @@ use super::store::Stored;
 use super::{Backend, versioned};
 use crate::manifest::object;
 use crate::protocol::Origin;
+use crate::values::sensitive::Places;
 use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -121,6 +122,15 @@ pub struct Applied {
     /// Digest of the long integers from `set`, which the record does not tell from floats.
     pub long_integers: Option<String>,
     pub crds_upgraded: bool,
+    pub sensitive: Option<Sensitive>,
+}
+
+/// Which values of a revision were sensitive, so that a later diff hides them when they have left the request.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sensitive {
+    pub revision: u32,
+    pub places: Places,
 }
 
 /// The run that is changing the release.
@@ -191,7 +201,13 @@ impl Marker {
 
     /// Neither the format nor who of several declarers came last is worth a write.
     pub fn means_the_same(&self, other: &Self) -> bool {
+        // Without a note of its sensitive values, a revision's are all hidden, so none need be added.
+        let noted = |marker: &Self| Some(marker.applied.as_ref()?.sensitive.as_ref()?.revision);
         let meaning = |marker: &Self| Self {
+            applied: marker.applied.clone().map(|applied| Applied {
+                sensitive: applied.sensitive.filter(|_| noted(self) == noted(other)),
+                ..applied
+            }),
             declarers: marker.all_declarers(),
             owner: None,
             ..marker.clone()

@@ -96,6 +96,17 @@ impl<'a> Diff<'a> {
         }
     }
 
+    /// An update whose fields are not known.
+    pub fn overwrite(&mut self, object: &'a Value) {
+        self.add(
+            object,
+            Effect::Update {
+                before: object,
+                edits: Vec::new(),
+            },
+        );
+    }
+
     pub fn delete(&mut self, object: &'a Value) {
         self.add(object, Effect::Delete);
     }
@@ -130,6 +141,13 @@ impl<'a> Diff<'a> {
         if let Some(id) = identity(object, self.namespace) {
             self.entries.push(Entry { id, object, effect });
         }
+    }
+
+    pub fn actions(&self) -> BTreeMap<ObjectId, ChangeAction> {
+        self.entries
+            .iter()
+            .map(|entry| (entry.id.clone(), entry.effect.action()))
+            .collect()
     }
 
     pub fn is_empty(&self) -> bool {

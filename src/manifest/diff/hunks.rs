@@ -16,7 +16,7 @@ const CONTEXT: usize = 2;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub fn print(entries: &[Shown]) -> Vec<String> {
-    let mut out = vec![lines::counts(entries)];
+    let mut out = Vec::new();
     for entry in entries {
         out.extend([String::new(), lines::heading(entry)]);
         out.extend(lines::immutable(entry).map(|line| format!("! {line}")));

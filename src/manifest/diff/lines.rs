@@ -6,6 +6,7 @@ use super::redaction::Shown;
 use crate::base::secret::HIDDEN;
 use crate::base::text;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 const NAMES_LISTED: usize = 5;
 /// From this many objects on, the same change is one line.
@@ -16,7 +17,7 @@ const MOST_SINGLE_CREATIONS: usize = 40;
 /// In the order in which they are printed.
 #[derive(Clone, Debug, Default)]
 pub struct Lines {
-    pub counts: String,
+    pub counts: Counts,
     pub deletions: Vec<String>,
     pub kept: Vec<String>,
     pub immutable: Vec<String>,
@@ -43,7 +44,7 @@ pub fn print(entries: &[Shown]) -> Lines {
         )))
     });
     Lines {
-        counts: counts(entries),
+        counts: Counts::of(entries),
         deletions: headings(ChangeAction::Delete),
         kept: headings(ChangeAction::Keep),
         immutable: immutable.iter().map(|line| format!("! {line}")).collect(),
@@ -54,37 +55,58 @@ pub fn print(entries: &[Shown]) -> Lines {
     }
 }
 
-pub fn counts(entries: &[Shown]) -> String {
-    let number = |action| {
-        let entries = entries
-            .iter()
-            .filter(|entry| entry.effect.action() == action);
-        // An object may be both repaired and upgraded, and a hook may run twice.
-        let named = entries.clone().filter(|entry| entry.id.name != HIDDEN);
-        BTreeSet::from_iter(named.map(|entry| &entry.id)).len()
-            + entries.filter(|entry| entry.id.name == HIDDEN).count()
-    };
-    let losses = match entries
-        .iter()
-        .filter(|entry| entry.data_lost.is_some())
-        .count()
-    {
-        0 => String::new(),
-        losses => format!(" ({losses} WITH DATA)"),
-    };
-    let mut line = format!(
-        "{} to create, {} to change, {} to delete{losses}",
-        number(ChangeAction::Create),
-        number(ChangeAction::Update),
-        number(ChangeAction::Delete),
-    );
-    if let kept @ 1.. = number(ChangeAction::Keep) {
-        line += &format!(", {kept} to keep");
+/// How many objects a plan touches.
+#[derive(Clone, Debug, Default)]
+pub struct Counts {
+    by_action: BTreeMap<ChangeAction, usize>,
+    with_data: usize,
+}
+
+impl Counts {
+    fn of(entries: &[Shown]) -> Self {
+        let mut counts = Self::default();
+        let mut seen = BTreeSet::new();
+        for entry in entries {
+            let action = entry.effect.action();
+            // An object may be both repaired and upgraded, and a hook may run twice.
+            if seen.insert((action, &entry.id)) || entry.id.name == HIDDEN {
+                *counts.by_action.entry(action).or_default() += 1;
+                counts.with_data += usize::from(entry.data_lost.is_some());
+            }
+        }
+        counts
     }
-    if let hooks @ 1.. = number(ChangeAction::Hook) {
-        line += &format!(", {} to run", text::count(hooks, "hook"));
+
+    pub fn plus(mut self, other: Self) -> Self {
+        for (action, number) in other.by_action {
+            *self.by_action.entry(action).or_default() += number;
+        }
+        self.with_data += other.with_data;
+        self
     }
-    line
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        use ChangeAction::{Create, Delete, Hook, Keep, Update};
+
+        let [create, update, delete, keep, hooks] = [Create, Update, Delete, Keep, Hook]
+            .map(|action| self.by_action.get(&action).copied().unwrap_or_default());
+        write!(
+            f,
+            "{create} to create, {update} to change, {delete} to delete"
+        )?;
+        if self.with_data > 0 {
+            write!(f, " ({} WITH DATA)", self.with_data)?;
+        }
+        if keep > 0 {
+            write!(f, ", {keep} to keep")?;
+        }
+        if hooks > 0 {
+            write!(f, ", {} to run", text::count(hooks, "hook"))?;
+        }
+        Ok(())
+    }
 }
 
 pub fn heading(entry: &Shown) -> String {
@@ -165,6 +187,7 @@ fn updates(entries: &[&Shown]) -> Vec<String> {
             .iter()
             .filter(|phrase| !owners.contains_key(&(phrase.shared(), is_drift(entry))));
         lines.extend(lines_of(&heading(entry), own));
+        lines.extend(phrases.is_empty().then(|| heading(entry)));
     }
     let mut groups: BTreeMap<_, Vec<&Phrase>> = BTreeMap::new();
     for ((phrase, drift), owners) in &owners {

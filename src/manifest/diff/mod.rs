@@ -11,8 +11,8 @@ mod redaction;
 mod tests;
 
 pub use effects::{ChangeAction, Diff};
-pub use lines::Lines;
-pub use phrases::old_and_new;
+pub use lines::{Counts, Lines};
+pub use phrases::{abridged, old_beside_new};
 pub use redaction::{Control, Redaction, holds_secret};
 
 use serde::{Deserialize, Serialize};

@@ -176,7 +176,7 @@ fn grants(rule: &Value) -> Vec<(String, &str)> {
 }
 
 /// `1 -> 2`, `added 2` or `removed 1`. `None` if there is nothing to show but names.
-pub fn old_and_new(old: &Value, new: &Value) -> Option<String> {
+fn old_and_new(old: &Value, new: &Value) -> Option<String> {
     let says_something = |value: &Value| {
         let is_shown =
             |value| values::any_leaf(value, &|leaf| !leaf.is_null() && leaf != NOT_SHOWN);
@@ -190,31 +190,37 @@ pub fn old_and_new(old: &Value, new: &Value) -> Option<String> {
     if !says_something(old) && !says_something(new) {
         return None;
     }
-    let (old_text, new_text) = (flow(old), flow(new));
     Some(match (old, new) {
-        (Value::Null, _) => format!("added {}", text::abridge(&new_text, LONGEST_VALUE)),
-        (_, Value::Null) => format!("removed {}", text::abridge(&old_text, LONGEST_VALUE)),
-        _ => {
-            // Of long texts, show the part where they start to differ.
-            let same = old_text
-                .chars()
-                .zip(new_text.chars())
-                .take_while(|(a, b)| a == b)
-                .count();
-            let is_long = old_text.len().max(new_text.len()) > LONGEST_VALUE;
-            let skipped = if is_long {
-                same.saturating_sub(LONGEST_VALUE / 4)
-            } else {
-                0
-            };
-            let part = |text: &str| {
-                let rest: String = text.chars().skip(skipped).collect();
-                let mark = if skipped > 0 { "..." } else { "" };
-                format!("{mark}{}", text::abridge(&rest, LONGEST_VALUE))
-            };
-            format!("{} -> {}", part(&old_text), part(&new_text))
-        }
+        (Value::Null, _) => format!("added {}", abridged(new)),
+        (_, Value::Null) => format!("removed {}", abridged(old)),
+        _ => old_beside_new(old, new),
     })
+}
+
+pub fn abridged(value: &Value) -> String {
+    text::abridge(&flow(value), LONGEST_VALUE)
+}
+
+/// Of long texts, it shows the part where they start to differ.
+pub fn old_beside_new(old: &Value, new: &Value) -> String {
+    let (old, new) = (flow(old), flow(new));
+    let same = old
+        .chars()
+        .zip(new.chars())
+        .take_while(|(a, b)| a == b)
+        .count();
+    let is_long = old.len().max(new.len()) > LONGEST_VALUE;
+    let skipped = if is_long {
+        same.saturating_sub(LONGEST_VALUE / 4)
+    } else {
+        0
+    };
+    let part = |text: &str| {
+        let rest: String = text.chars().skip(skipped).collect();
+        let mark = if skipped > 0 { "..." } else { "" };
+        format!("{mark}{}", text::abridge(&rest, LONGEST_VALUE))
+    };
+    format!("{} -> {}", part(&old), part(&new))
 }
 
 /// YAML on one line, without the fields that are not shown.

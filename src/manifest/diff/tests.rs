@@ -90,7 +90,7 @@ fn the_most_dangerous_comes_first() {
     diff.keep(&others[0].object, "it says so");
     let printed = diff.lines(&PLAIN);
     assert_eq!(
-        printed.counts,
+        printed.counts.to_string(),
         "1 to create, 1 to change, 2 to delete (1 WITH DATA), 1 to keep, 1 hook to run"
     );
     assert_eq!(printed.warnings.len(), 2);
@@ -331,9 +331,7 @@ fn hunks_are_yaml_under_the_same_rules() {
     assert_eq!(
         Diff::between(&old, &new, "home").hunks(&VALUES).join("\n"),
         "\
-0 to create, 3 to change, 0 to delete
-
-~ ConfigMap web
+\n~ ConfigMap web
 @@ data @@
     file: |
       ...

@@ -5,9 +5,9 @@ use super::render;
 use crate::chart::Chart;
 use crate::helm::records::marker::Applied;
 use crate::helm::records::{Format, Record};
-use crate::manifest::Document;
 use crate::manifest::adjust::is_adjusted;
-use crate::manifest::changes::{self, Change};
+use crate::manifest::diff::{ChangeAction, Diff};
+use crate::manifest::{Document, ObjectId};
 use crate::release::applied::{fingerprint, source_digest};
 use crate::release::context::Run;
 use crate::release::facts::Inputs;
@@ -166,7 +166,7 @@ fn renders_otherwise(
             .map(|rendered| comparable(&rendered.documents)))
     };
     let between =
-        |old: &[Document], new: &[Document]| changes::between(old, new, &record.namespace);
+        |old: &[Document], new: &[Document]| Diff::between(old, new, &record.namespace).actions();
     let stored = comparable(stored);
     let Some(first) = render(false)? else {
         return Ok(None);
@@ -179,9 +179,9 @@ fn renders_otherwise(
         return Ok(None);
     };
     let restless = between(&first, &second);
-    let is_steady = |change: &Change| restless.iter().all(|one| one.object() != change.object());
     // The stored object of a random name looks removed, however often it is rendered.
-    let proves =
-        |change: &Change| is_steady(change) && (restless.is_empty() || !change.is_removal());
+    let proves = |(id, action): (&ObjectId, &ChangeAction)| {
+        !restless.contains_key(id) && (restless.is_empty() || *action != ChangeAction::Delete)
+    };
     Ok(changed.iter().any(proves).then_some(true))
 }

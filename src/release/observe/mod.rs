@@ -1,10 +1,13 @@
 //! Looking at releases. Nothing here writes.
 
+mod controls;
 mod crds;
 mod inputs;
 mod render;
 mod revisions;
 mod surroundings;
+
+pub use controls::secrecy;
 
 use super::context::Run;
 use super::facts::{Facts, Namespace, Revision};

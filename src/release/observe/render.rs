@@ -10,7 +10,7 @@ use crate::process::Command;
 use crate::release::context::Run;
 use crate::release::facts::{Render, Rendered};
 use crate::release::seen::Seen;
-use crate::release::spec::Spec;
+use crate::release::spec::{Spec, Target};
 use anyhow::Result;
 use serde::Deserialize;
 use std::time::Duration;
@@ -40,7 +40,7 @@ pub fn for_deploy(
     let attempts: [(bool, &dyn Fn() -> Outcome<Rendered>); 2] = [
         (!is_stuck, &|| dry_run(run, spec, inputs, chart, mode)),
         (chart.uses_lookup(), &|| {
-            template(run, spec, inputs, chart, how(true)).map(|all| all.map(split))
+            template(run, &spec.target, inputs, chart, how(true)).map(|all| all.map(split))
         }),
     ];
     let mut obstacle = None;
@@ -61,13 +61,15 @@ pub fn for_deploy(
             Err(_) => {}
         }
     }
-    Ok(match template(run, spec, inputs, chart, how(false))? {
-        Ok(all) => Render::Done(Rendered {
-            obstacle,
-            ..split(all)
-        }),
-        Err(failure) => judged(chart, failure, false),
-    })
+    Ok(
+        match template(run, &spec.target, inputs, chart, how(false))? {
+            Ok(all) => Render::Done(Rendered {
+                obstacle,
+                ..split(all)
+            }),
+            Err(failure) => judged(chart, failure, false),
+        },
+    )
 }
 
 fn judged(chart: &Chart, failure: Failure, had_lookups: bool) -> Render {
@@ -83,7 +85,17 @@ pub fn offline(run: &Run, spec: &Spec, chart: &Chart, as_upgrade: bool) -> Outco
         as_upgrade,
         ..Rendering::default()
     };
-    Ok(template(run, spec, &spec.inputs, chart, how)?.map(split))
+    Ok(template(run, &spec.target, &spec.inputs, chart, how)?.map(split))
+}
+
+/// Objects and hooks of any inputs, without the cluster.
+pub fn replay(
+    run: &Run,
+    target: &Target,
+    inputs: &Inputs,
+    chart: &Chart,
+) -> Outcome<Vec<Document>> {
+    template(run, target, inputs, chart, Rendering::default())
 }
 
 /// With the CRDs of the subcharts that the values leave on.
@@ -92,20 +104,20 @@ pub fn with_crds(run: &Run, spec: &Spec, chart: &Chart) -> Outcome<Vec<Document>
         with_crds: true,
         ..Rendering::default()
     };
-    template(run, spec, &spec.inputs, chart, how)
+    template(run, &spec.target, &spec.inputs, chart, how)
 }
 
 fn template(
     run: &Run,
-    spec: &Spec,
+    target: &Target,
     inputs: &Inputs,
     chart: &Chart,
     how: Rendering,
 ) -> Outcome<Vec<Document>> {
-    let command =
-        run.client(&spec.target)
-            .render(&chart.path()?, inputs, &*run.capabilities()?, how)?;
-    Ok(output(spec, command)?.and_then(|text| parse(&text)))
+    let command = run
+        .client(target)
+        .render(&chart.path()?, inputs, &*run.capabilities()?, how)?;
+    Ok(output(target, command)?.and_then(|text| parse(&text)))
 }
 
 fn dry_run(
@@ -127,7 +139,7 @@ fn dry_run(
         inputs,
         spec.options.take_ownership,
     )?;
-    Ok(output(spec, command)?.and_then(|text| {
+    Ok(output(&spec.target, command)?.and_then(|text| {
         let unreadable = |_| Failure::malformed("Helm's dry run printed no release".into());
         let release: Release = serde_json::from_str(&text).map_err(unreadable)?;
         let hooks = release
@@ -143,8 +155,8 @@ fn dry_run(
     }))
 }
 
-fn output(spec: &Spec, command: Command) -> Outcome<String> {
-    let output = command.run(spec.target.timeout.max(Duration::from_secs(60)))?;
+fn output(target: &Target, command: Command) -> Outcome<String> {
+    let output = command.run(target.timeout.max(Duration::from_secs(60)))?;
     Ok(if output.success {
         Ok(output.stdout)
     } else {

@@ -95,7 +95,14 @@ impl<'a> Declared<'a> {
                 .max()
                 .filter(|_| !layers.is_unknown())
                 .unwrap_or_default();
-            (0..count).for_each(|layer| layers.at(layer).differences(field, &mut paths));
+            for index in 0..count {
+                let layer = layers.at(index);
+                let name = match layer.keys().is_empty() {
+                    true => format!("{field}[{index}]"),
+                    false => field.to_owned(),
+                };
+                layer.differences(&name, &mut paths);
+            }
             paths.extend(
                 layers
                     .is_unknown()

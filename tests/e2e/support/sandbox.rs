@@ -83,6 +83,13 @@ impl Sandbox {
         format!("{}-{suffix}", self.namespace)
     }
 
+    /// The text without what differs between runs, for a snapshot.
+    pub fn steady(&self, text: &str) -> String {
+        let server = self.inline()["host"].as_str().unwrap().to_owned();
+        text.replace(&self.namespace, "NAMESPACE")
+            .replace(&server, "SERVER")
+    }
+
     pub fn root(&self) -> &Path {
         self.folder.path()
     }

@@ -1,6 +1,6 @@
 //! Where secrets lie in a chart's values, and decoys to render in their place.
 
-use super::Map;
+use super::{Map, Step, ValuePath};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -30,7 +30,27 @@ pub fn places(values: &Map, test: &impl Fn(&str, &Value) -> bool) -> Places {
     found
 }
 
-pub fn below(pointer: &str, key: &str) -> String {
+pub fn pointer(path: &ValuePath) -> String {
+    path.steps()
+        .iter()
+        .fold(String::new(), |at, step| match step {
+            Step::Key(key) => below(&at, key),
+            Step::Index(index) => format!("{at}/{index}"),
+        })
+}
+
+/// Whether one of the places is at `path`, or inside what is there.
+pub fn touches(places: &Places, path: &ValuePath) -> bool {
+    let at = pointer(path);
+    let inside = format!("{at}/");
+    places.contains(&at)
+        || places
+            .range(inside.clone()..)
+            .next()
+            .is_some_and(|next| next.starts_with(&inside))
+}
+
+fn below(pointer: &str, key: &str) -> String {
     format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 
