@@ -14,6 +14,9 @@ use std::sync::Arc;
 pub const CHART: &str = "Chart.yaml";
 pub const REQUIREMENTS: &str = "requirements.yaml";
 pub const VALUES: &str = "values.yaml";
+/// The template that tillerman adds to keep Tiller's labels. No chart has a deeper one.
+pub const HERITAGE: &str =
+    "templates/tillerman/a/b/c/d/e/f/g/h/i/j/k/l/m/n/o/p/q/r/s/t/u/v/w/x/y/z/heritage.yaml";
 pub const LOCKS: [&str; 2] = ["Chart.lock", "requirements.lock"];
 
 #[derive(Clone)]
@@ -124,7 +127,7 @@ impl Contents {
 }
 
 pub fn is_plain(path: &str) -> bool {
-    ![CHART, REQUIREMENTS].contains(&path) && !LOCKS.contains(&path)
+    ![CHART, REQUIREMENTS, HERITAGE].contains(&path) && !LOCKS.contains(&path)
 }
 
 /// Helm 3 drops a file's byte-order mark each time it loads or packs a chart.

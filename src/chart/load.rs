@@ -69,12 +69,6 @@ impl Charts {
         check_generation(&contents, fetcher.helm.generation)?;
         warnings.extend(check_dependencies(&contents, fetcher.helm.generation)?);
         warnings.extend(check_values(&contents, "", fetcher.helm.yaml_rules())?);
-        if contents.metadata.deprecated {
-            warnings.push(format!(
-                "the chart {} is deprecated",
-                contents.metadata.name
-            ));
-        }
         Ok(Chart::new(contents, fetcher.helm, warnings))
     }
 }

@@ -10,6 +10,7 @@ mod defaults;
 mod download;
 mod fields;
 mod folder;
+mod heritage;
 mod ignore;
 mod index;
 mod load;
@@ -27,6 +28,7 @@ mod version;
 mod tests;
 
 pub use fields::{ChartFields, SourceType};
+pub use heritage::needs_tillers_heritage;
 pub use load::Charts;
 pub use source::Source;
 
@@ -90,6 +92,10 @@ impl Chart {
             Ok(Arc::new(folder))
         })?;
         Ok(folder.path().join(NAME))
+    }
+
+    pub fn is_deprecated(&self) -> bool {
+        self.contents.metadata.deprecated
     }
 
     pub fn has_subcharts(&self) -> bool {

@@ -46,6 +46,12 @@ pub fn remedy_for_reaching_tiller(words: &str) -> Option<&'static str> {
 /// Before 2.14 it is `no ConfigMap with the name "a" found`.
 pub const OBJECT_IN_TILLERS_WAY: &[&str] = &["already exists", " with the name \""];
 
+pub const TILLER_IS_UNAUTHORIZED: &[&str] = &[
+    "Unauthorized",
+    "asked for the client to provide credentials",
+];
+pub const TILLER_IS_FORBIDDEN: &[&str] = &["User \"system:serviceaccount:"];
+
 const NO_TILLER: Row<&str> = (
     &["could not find tiller"],
     "check `tiller_namespace`; `tillerman tiller apply` installs Tiller",
@@ -137,7 +143,7 @@ const OF_TILLER: &[Row<&str>] = &[
     NO_READY_TILLER,
     (
         &["transport is closing"],
-        "Tiller went away; if it left a pending revision, an apply recovers that after `stale_after`",
+        "Tiller went away; apply again, which recovers the release as soon as Tiller's pod has restarted, and otherwise after `stale_after`",
     ),
     // Tiller's own waits end with "timed out waiting".
     (
@@ -153,14 +159,11 @@ const OF_TILLER: &[Row<&str>] = &[
         "the cluster does not serve this API; use a chart for this version of Kubernetes, or install the CRD first",
     ),
     (
-        &[
-            "Unauthorized",
-            "asked for the client to provide credentials",
-        ],
+        TILLER_IS_UNAUTHORIZED,
         "Tiller's token is dead, as after its account was deleted; `tillerman tiller apply` restores it",
     ),
     (
-        &["User \"system:serviceaccount:"],
+        TILLER_IS_FORBIDDEN,
         "Tiller's account lacks this right; see `rbac` and `namespaces` of `tillerman tiller`",
     ),
     (

@@ -16,6 +16,8 @@ pub enum Cause {
     CrdExists,
     /// Tiller takes a template that renders only comments for an object that it failed to delete.
     NothingToDelete,
+    /// The API server does not accept Tiller's token, or denies it a right.
+    TillerRefused,
     /// Server-side apply refuses what client-side apply may take.
     ServerSideApply,
     /// No patch can be made for a list whose merge key repeats.
@@ -104,6 +106,8 @@ fn cause_of(raw: &str) -> Cause {
             &["transport", "deadline", "Unavailable", "EOF", "canceled"],
             Cause::CutOff,
         ),
+        (errors::TILLER_IS_UNAUTHORIZED, Cause::TillerRefused),
+        (errors::TILLER_IS_FORBIDDEN, Cause::TillerRefused),
     ];
     let is_not_found = |errors: &str| {
         errors

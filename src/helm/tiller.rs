@@ -2,12 +2,48 @@
 
 use super::errors;
 use super::release::Client;
+use super::tiller_access::TillerAccess;
 use crate::base::error::failure;
 use crate::process::{Command, Output};
 use anyhow::{Context, Result};
 use semver::Version;
 use serde::Deserialize;
 use std::time::Duration;
+
+impl TillerAccess {
+    /// For Helm's words when it did not get through. They are the same for every TLS mismatch.
+    fn remedy(&self, words: &str) -> String {
+        const BY_HAND: &str = "or run `kubectl port-forward` yourself and set `tiller_host`";
+        if let Some(remedy) = errors::remedy_for_reaching_tiller(words) {
+            return remedy.to_owned();
+        }
+        // kubectl has got there, so it is one of the settings that are newer than Helm 2.
+        if words.contains("/api/v1/namespaces/") {
+            return match words.contains("x509:") {
+                true => format!(
+                    "Helm 2 ignores `tls_server_name`: address the cluster by a name that is in its certificate, {BY_HAND}"
+                ),
+                false => format!(
+                    "Helm 2 ignores `proxy_url`: if the cluster is behind a proxy, set HTTPS_PROXY, {BY_HAND}"
+                ),
+            };
+        }
+        let tls = match &self.tls {
+            None => "whether it demands TLS (`tiller_tls`)".to_owned(),
+            Some(tls) => {
+                let host = self.host.as_deref().and_then(|it| it.rsplit_once(':'));
+                let dialled = host.map_or("127.0.0.1", |(host, _)| host);
+                format!(
+                    "that each side trusts the other's certificate (`tiller_tls`), and that Tiller's is for {}, or else set `server_name` there to a name that it is for",
+                    tls.server_name.as_deref().unwrap_or(dialled)
+                )
+            }
+        };
+        format!(
+            "a TLS mismatch looks the same as no Tiller: check that it runs, {tls}; `tiller_connection_timeout` allows more time"
+        )
+    }
+}
 
 /// A line of `helm history`.
 #[derive(Debug, Deserialize)]
@@ -33,22 +69,17 @@ impl Client<'_> {
             .host
             .clone()
             .unwrap_or_else(|| format!("namespace {}", self.tiller.namespace));
-        let server = super::detect::parse(&output.stdout).filter(|_| output.success).ok_or_else(|| {
-            let tls = match self.tiller.tls {
-                Some(_) => "that it uses TLS, and that each side trusts the other's certificate (`tiller_tls`)",
-                None => "whether it demands TLS (`tiller_tls`)",
-            };
-            let words = errors::words(&output);
-            let remedy = match errors::remedy_for_reaching_tiller(&words) {
-                Some(remedy) => remedy.to_owned(),
-                None => format!("a TLS mismatch looks the same as no Tiller: check that it runs, {tls}; `tiller_connection_timeout` allows more time"),
-            };
-            failure(format!("cannot reach Tiller at {place}: {words}"), remedy)
-        })?;
+        let server = super::detect::parse(&output.stdout)
+            .filter(|_| output.success)
+            .ok_or_else(|| {
+                let words = errors::words(&output);
+                let remedy = self.tiller.remedy(&output.stderr);
+                failure(format!("cannot reach Tiller at {place}: {words}"), remedy)
+            })?;
         self.check_tiller_version(&server)
     }
 
-    pub fn check_tiller_version(&self, server: &Version) -> Result<()> {
+    fn check_tiller_version(&self, server: &Version) -> Result<()> {
         let client = &self.helm.version;
         if (client.major, client.minor) <= (server.major, server.minor) {
             return Ok(());
@@ -108,6 +139,14 @@ impl Client<'_> {
         namespace
             .map(str::to_owned)
             .context("`helm list` does not show the release")
+    }
+
+    /// Makes a new revision with the content of this one.
+    pub fn repeat(&self, revision: u32, description: &str) -> Result<()> {
+        let command = self.online(&["rollback"])?.arg("--no-hooks");
+        let command = command.option("--description", description);
+        self.answer(self.ask(command.args([self.name, &revision.to_string()]))?)
+            .map(drop)
     }
 
     /// Removes the records of a release that is already deleted.

@@ -28,7 +28,7 @@ pub struct ClientTls {
     pub key: Secret,
     /// Check Tiller's certificate. Default: true if `ca_certificate` is given.
     pub verify: Option<bool>,
-    /// Name to expect in Tiller's certificate. Default: the host that is dialled.
+    /// Name to expect in Tiller's certificate. Default: `127.0.0.1`, where a port-forward ends, or the host in `tiller_host`.
     pub server_name: Option<String>,
 }
 

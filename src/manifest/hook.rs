@@ -34,6 +34,12 @@ pub fn is_replaced(object: &Value, by_default: bool) -> bool {
         || by_default && words(object, DELETE_POLICY).next().is_none()
 }
 
+/// Hooks run in the order of their weights.
+pub fn weight(object: &Value) -> i64 {
+    let weight = object::annotation(object, "helm.sh/hook-weight");
+    weight.and_then(|text| text.parse().ok()).unwrap_or(0)
+}
+
 /// Whether it runs a program, which may write to other objects.
 pub fn runs_a_program(kind: &str) -> bool {
     matches!(kind, "Job" | "Pod")

@@ -4,6 +4,7 @@ pub mod adjust;
 pub mod compare;
 pub mod diff;
 mod document;
+pub mod heritage;
 pub mod hook;
 pub mod lists;
 pub mod object;

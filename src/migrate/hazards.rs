@@ -3,11 +3,9 @@
 use super::history::History;
 use crate::base::text;
 use crate::helm::records::{HookEvent, Status};
+use crate::manifest::heritage::{self, TILLER};
 use crate::manifest::{object, ownership};
 use serde_json::Value;
-
-/// What `.Release.Service` is to Helm 2. To Helm 3 and 4 it is `Helm`.
-pub const TILLER: &str = "Tiller";
 
 pub fn of_history(history: &History) -> Vec<String> {
     let mut warnings = Vec::from_iter(last_revision(history));
@@ -67,7 +65,7 @@ fn last_revision(history: &History) -> Option<String> {
 
 /// The places in which an object depends on `.Release.Service` staying the same.
 pub fn heritage(label: &str, object: &Value) -> Vec<String> {
-    const REMEDY: &str = "write Tiller there in the chart, in place of .Release.Service";
+    const REMEDY: &str = "tillerman's upgrades keep it as it is";
     let named = |keys: Vec<&str>| {
         let pairs = keys.into_iter().map(|key| format!("`{key}: {TILLER}`"));
         Some(text::some_of(pairs, 3)).filter(|text| !text.is_empty())
@@ -76,9 +74,9 @@ pub fn heritage(label: &str, object: &Value) -> Vec<String> {
     if let Some(pairs) = named(tiller_keys(&object["spec"]["selector"])) {
         let outcome = match object::text(object, "/kind") {
             "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "Job" => {
-                "which is immutable, so the next upgrade will fail"
+                "which is immutable, so a bare `helm upgrade` will fail"
             }
-            _ => "so after the next upgrade it will miss what is not yet relabelled",
+            _ => "so after a bare `helm upgrade` it will miss what is not yet relabelled",
         };
         warnings.push(format!(
             "{label} has {pairs} in its selector, {outcome}; {REMEDY}"
@@ -95,7 +93,7 @@ pub fn heritage(label: &str, object: &Value) -> Vec<String> {
     });
     if let Some(pairs) = named(parts.flat_map(tiller_keys).collect()) {
         warnings.push(format!(
-            "{label} has {pairs} in a claim template, which is immutable, so the next upgrade will fail; {REMEDY}"
+            "{label} has {pairs} in a claim template, which is immutable, so a bare `helm upgrade` will fail; {REMEDY}"
         ));
     }
     warnings
@@ -109,16 +107,8 @@ pub fn resource_policy(label: &str, object: &Value) -> Option<String> {
     })
 }
 
-/// The keys with the value `Tiller`, in labels or in a selector of either form.
 pub fn tiller_keys(selector: &Value) -> Vec<&str> {
-    let maps = [selector, &selector["matchLabels"]].map(Value::as_object);
-    let pairs = maps.into_iter().flatten().flatten();
-    let equal = pairs.filter_map(|(key, value)| (value == TILLER).then_some(key.as_str()));
-    let expressions = object::items(selector, "/matchExpressions").iter();
-    let among = expressions
-        .filter(|each| object::items(each, "/values").iter().any(|v| v == TILLER))
-        .map(|each| object::text(each, "/key"));
-    equal.chain(among).collect()
+    heritage::keys_with(selector, TILLER)
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use super::history::History;
 use crate::helm::records::{Record, Status};
 use crate::kube::Resource;
 use crate::kube::live::Live;
+use crate::manifest::heritage;
 use crate::manifest::{self, ObjectId, object, ownership};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -95,7 +96,7 @@ pub fn survey(release: &Record, objects: &[(Listed, Live)]) -> Survey {
                     // To relabel these would take them out of a Service, or out of monitoring.
                     let keeps_label = label_is_selected
                         && [Resource::POD, Resource::SERVICE].contains(resource)
-                        && object::label(found, ownership::MANAGED_BY) == Some(hazards::TILLER);
+                        && object::label(found, ownership::MANAGED_BY) == Some(heritage::TILLER);
                     let adoption = adopt(release, label, resource, found, keeps_label);
                     survey.adoptions.extend(adoption);
                 }

@@ -86,6 +86,9 @@ fn settle(run: &Run, spec: &Spec, assessment: &Assessment, claim: &Claim) -> Res
     }
     Ok(match seen.slot.write(run.cluster, &marker)? {
         Written::Yes(_) => Poll::Ready(answer),
+        Written::Forbidden if run.backend.store_marker_elsewhere(target, &marker)? => {
+            Poll::Ready(report::with_facts(answer, target, &run.see(target)?))
+        }
         Written::Forbidden => Poll::Ready(answer.warn(UNSTORED)),
         Written::Overtaken => Poll::Waiting(OTHER_RUN.into()),
     })
@@ -127,6 +130,10 @@ fn change(run: &Run, spec: &Spec, first: Assessment, mandate: Mandate) -> Result
     let Some(lease) = Lease::take(run.cluster, &seen.slot, marker)? else {
         return Ok(Poll::Waiting(OTHER_RUN.into()));
     };
+    if !lease.is_stored() {
+        // It can then be stored only with a revision, and counts only if that succeeds.
+        lease.note(|marker| notes::declare(marker, target, claim));
+    }
     let converging = Converging {
         run,
         spec,
@@ -140,9 +147,18 @@ fn change(run: &Run, spec: &Spec, first: Assessment, mandate: Mandate) -> Result
             ..Progress::default()
         },
         taken: Vec::new(),
-        warnings: Vec::from_iter((!lease.is_stored()).then(|| UNSTORED.to_owned())),
+        warnings: Vec::new(),
     };
     match lease.hold(|| converging.converge(&first)) {
+        Ok(answer) if !lease.is_stored() => Ok(Poll::Ready(
+            match run
+                .backend
+                .store_marker_elsewhere(target, &lease.marker())?
+            {
+                true => report::with_facts(answer, target, &run.see(target)?),
+                false => answer.warn(UNSTORED),
+            },
+        )),
         Ok(answer) => {
             lease.note(|marker| notes::declare(marker, target, claim));
             lease.release()?;
@@ -218,7 +234,14 @@ impl Converging<'_> {
             .chart
             .is_none()
             .then(|| decide::crds::warnings(spec, &first.facts.crds, true));
-        answer.warnings = [plan.warnings, of_crds.unwrap_or_default(), self.warnings].concat();
+        let deprecation = Vec::from_iter(decide::deprecation(&first.facts));
+        answer.warnings = [
+            plan.warnings,
+            deprecation,
+            of_crds.unwrap_or_default(),
+            self.warnings,
+        ]
+        .concat();
         let claim = self.mandate.claim;
         answer.change = claim
             .change

@@ -11,10 +11,11 @@ use super::seen::Seen;
 use super::spec::Target;
 use super::survey::Assessment;
 use super::turn::{Mandate, OTHER_RUN, when_free};
-use crate::base::deadline::Poll;
+use crate::base::deadline::{self, Poll};
 use crate::base::error;
-use crate::helm::failure::Failure;
+use crate::helm::failure::{Cause, Failure};
 use crate::helm::records::lease::{Lease, Written};
+use crate::helm::records::marker::Marker;
 use crate::protocol::{Action, Answer};
 use anyhow::{Result, ensure};
 
@@ -40,7 +41,7 @@ pub fn destroy(run: &Run, target: &Target, mandate: Mandate) -> Result<(Answer, 
                     .warnings
                     .extend(run.backend.confirm_absence(target, seen)?);
             }
-            if !give_up(run, seen, &plan.steps)? {
+            if !give_up(run, target, seen, &plan.steps)? {
                 return Ok(Poll::Waiting(OTHER_RUN.into()));
             }
             answer
@@ -50,7 +51,7 @@ pub fn destroy(run: &Run, target: &Target, mandate: Mandate) -> Result<(Answer, 
             target.say(&answer.reason);
             return Ok(Poll::Ready(report::with_facts(answer, target, seen)));
         }
-        if plan.steps.iter().any(Step::runs_helm) {
+        if plan.steps.iter().any(Step::runs_helm) && !run.backend.can_be_bypassed(target)? {
             run.backend.reach(target)?;
         }
         let mut marker = notes::claimed(target, seen, &Claim::default());
@@ -75,20 +76,68 @@ pub fn destroy(run: &Run, target: &Target, mandate: Mandate) -> Result<(Answer, 
 }
 
 /// False if another run wrote the marker first.
-fn give_up(run: &Run, seen: &Seen, steps: &[Step]) -> Result<bool> {
-    Ok(match steps {
-        [Step::GiveUp(Some(marker))] => {
-            !matches!(seen.slot.write(run.cluster, marker)?, Written::Overtaken)
-        }
-        [Step::GiveUp(None)] => seen.slot.clear(run.cluster).map(|()| true)?,
-        _ => true,
-    })
+fn give_up(run: &Run, target: &Target, seen: &Seen, steps: &[Step]) -> Result<bool> {
+    let described = seen
+        .marker
+        .as_ref()
+        .filter(|_| seen.is_read_only && seen.slot.held.is_none());
+    let marker = match (steps, described) {
+        ([Step::GiveUp(Some(marker))], _) => (**marker).clone(),
+        // It cannot be deleted, only followed by one that names nobody.
+        ([Step::GiveUp(None)], Some(described)) => Marker {
+            declarers: Vec::new(),
+            owner: None,
+            change: None,
+            ..described.clone()
+        },
+        ([Step::GiveUp(None)], None) => return seen.slot.clear(run.cluster).map(|()| true),
+        _ => return Ok(true),
+    };
+    match seen.slot.write(run.cluster, &marker)? {
+        Written::Forbidden => run
+            .backend
+            .store_marker_elsewhere(target, &marker)
+            .map(|_| true),
+        written => Ok(!matches!(written, Written::Overtaken)),
+    }
+}
+
+/// Does Tiller's work if Tiller is broken. Terraform removes a release before it repairs Tiller, so
+/// it would otherwise never get that far.
+fn bypass(
+    run: &Run,
+    target: &Target,
+    lease: &Lease,
+    step: &Step,
+    error: anyhow::Error,
+) -> Result<()> {
+    let cause = error::find::<Failure>(&error).map(|failure| failure.cause);
+    let Step::Uninstall(uninstall) = step else {
+        return Err(error);
+    };
+    deadline::check_interrupt()?;
+    let is_broken = cause == Some(Cause::TillerRefused) || run.backend.reach(target).is_err();
+    if !is_broken || !lease.is_stored() || !run.backend.can_be_bypassed(target)? {
+        return Err(error);
+    }
+    let seen = run.see(target)?;
+    let Some(steps) = removal::without_helm(uninstall, &seen) else {
+        return Err(error);
+    };
+    target.say(format!(
+        "uninstalling without Tiller: {}",
+        error::cause(&error)
+    ));
+    let mut actor = Actor::new(run, target, None, &seen, lease);
+    let take = |step| lease.check().and_then(|()| actor.take(step));
+    steps.iter().try_for_each(take)
 }
 
 fn uninstall(run: &Run, target: &Target, seen: &Seen, lease: &Lease, steps: &[Step]) -> Result<()> {
     let mut actor = Actor::new(run, target, None, seen, lease);
     for step in steps {
-        let Err(error) = actor.take(step) else {
+        let taken = actor.take(step);
+        let Err(error) = taken.or_else(|error| bypass(run, target, lease, step, error)) else {
             continue;
         };
         if removal::is_harmless(

@@ -34,6 +34,8 @@ pub struct Facts {
     // The rest is observed only where there is work that needs it.
     pub namespace: Namespace,
     pub render: Render,
+    /// The rendered objects whose APIs the cluster no longer serves.
+    pub unserved: Vec<Removed>,
     /// The other revisions that may have objects in the cluster, oldest first.
     pub others: Vec<Revision>,
     pub listings: Vec<Listing>,

@@ -51,6 +51,8 @@ pub enum Step {
     AwaitReady(Documents),
     Test(Vec<HookRun>),
     Uninstall(Uninstall),
+    /// In the place of a Tiller that cannot.
+    RunHooks(Vec<HookRun>),
     /// What is still there of objects that Helm was to delete, or must not.
     Delete(Vec<(Resource, Value)>),
     DeleteRecords,

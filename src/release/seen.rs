@@ -7,6 +7,7 @@ use crate::helm::records::store::{Store, Stored};
 use crate::helm::records::{Backend, Format, Record, Status};
 use crate::helm::release::Mode;
 use crate::manifest::object;
+use crate::tiller::diagnosis::Fault;
 use jiff::Timestamp;
 use std::sync::Arc;
 
@@ -22,6 +23,12 @@ pub struct Seen {
     pub slot: Slot,
     /// The slot's marker, unless that is of an earlier release of this name.
     pub marker: Option<Marker>,
+    /// Whoever applies may be unable to edit the records.
+    pub is_read_only: bool,
+    /// The Tiller process that began the pending revision has ended.
+    pub has_lost_its_tiller: bool,
+    /// Why Tiller would not talk to this Helm.
+    pub refusal: Option<Fault>,
     pub warnings: Vec<String>,
 }
 
@@ -117,6 +124,7 @@ impl Seen {
         self.status().is_some_and(Status::is_pending)
             && self.age(now) < target.stale_after.as_secs()
             && !self.is_abandoned(now)
+            && !self.has_lost_its_tiller
     }
 
     /// Whether the latest revision is the work of a tillerman that is gone, and its Helm with it.

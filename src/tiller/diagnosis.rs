@@ -2,6 +2,7 @@
 
 use super::installed::image::{self, LAST_VERSION};
 use super::installed::{Account, Installed, SELECTOR, Storage};
+use crate::base::error::failure;
 use semver::Version;
 
 /// Something that is wrong with a Tiller.
@@ -9,6 +10,12 @@ use semver::Version;
 pub struct Fault {
     pub cause: String,
     pub remedy: String,
+}
+
+impl Fault {
+    pub fn into_error(self) -> anyhow::Error {
+        failure(self.cause, self.remedy)
+    }
 }
 
 impl Installed {
@@ -130,6 +137,18 @@ impl Installed {
             );
         }
         found
+    }
+
+    /// Whether a client with or without TLS could talk to it.
+    pub fn tls_mismatch(&self, client_has_tls: bool) -> Option<Fault> {
+        let (state, remedy) = match self.tls {
+            true => ("demands TLS", "give `tiller_tls`"),
+            false => ("has no TLS", "drop `tiller_tls`"),
+        };
+        (self.tls != client_has_tls).then(|| Fault {
+            cause: format!("Tiller in {} {state}", self.namespace),
+            remedy: remedy.to_owned(),
+        })
     }
 
     /// Tiller refuses a client of a newer minor version.

@@ -18,6 +18,7 @@ mod observe;
 mod releases;
 mod report;
 pub mod rights;
+pub mod serving;
 mod spec;
 pub mod state;
 mod steps;

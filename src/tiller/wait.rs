@@ -26,8 +26,7 @@ pub fn until_ready(cluster: &Cluster, home: &str) -> Result<Installed> {
         let Some(lacking) = shortfall(&tiller) else {
             return Ok(Poll::Ready(tiller));
         };
-        let Some(Fault { cause, remedy }) = dead_end(&tiller, &newest_set(cluster, &tiller)?)
-        else {
+        let Some(Fault { cause, remedy }) = dead_end(cluster, &tiller)? else {
             grace = None;
             return Ok(Poll::Waiting(format!("Tiller in {home}: {lacking}")));
         };
@@ -98,16 +97,16 @@ fn is_owned_by(object: &Value, owner: &Value) -> bool {
 }
 
 /// What will not fix itself.
-fn dead_end(tiller: &Installed, set: &Value) -> Option<Fault> {
+pub fn dead_end(cluster: &Cluster, tiller: &Installed) -> Result<Option<Fault>> {
     if tiller.account == Account::Missing || tiller.deployment["spec"]["replicas"] == 0 {
-        return tiller.diagnose().into_iter().next();
+        return Ok(tiller.diagnose().into_iter().next());
     }
+    let set = &newest_set(cluster, tiller)?;
     let pods = tiller.pods.iter().filter(|pod| is_owned_by(pod, set));
     let lists = ["/status/initContainerStatuses", "/status/containerStatuses"];
     let mut containers = pods.flat_map(|pod| lists.into_iter().flat_map(|list| items(pod, list)));
-    containers
-        .find_map(|container| stuck_container(tiller, container))
-        .or_else(|| refused_pods(tiller, set))
+    let stuck = containers.find_map(|container| stuck_container(tiller, container));
+    Ok(stuck.or_else(|| refused_pods(tiller, set)))
 }
 
 fn stuck_container(tiller: &Installed, container: &Value) -> Option<Fault> {

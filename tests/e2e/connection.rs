@@ -63,7 +63,7 @@ fn scripted(mut instead: impl FnMut(&str) -> Option<Value> + Send + 'static) -> 
 }
 
 /// Passes connections on to the test's cluster. As an HTTP proxy, it reports each request line.
-fn forward(t: &Sandbox, listener: TcpListener, as_proxy: bool) -> Receiver<String> {
+pub fn forward(t: &Sandbox, listener: TcpListener, as_proxy: bool) -> Receiver<String> {
     let cluster = t.cluster().server().replace("https://", "");
     let (report, reports) = channel();
     spawn(move || {

@@ -2,13 +2,16 @@
 
 mod crds;
 mod helm;
+mod hooks;
 mod objects;
 mod records;
 mod waiting;
 
 pub use waiting::explain_failure;
 
+use super::backend::described_marker;
 use super::context::Run;
+use super::decide::notes;
 use super::plan::{Deploy, Step};
 use super::seen::Seen;
 use super::spec::{Spec, Target};
@@ -16,6 +19,7 @@ use crate::base::deadline::Deadline;
 use crate::base::{error, secret};
 use crate::drift;
 use crate::helm::records::lease::Lease;
+use crate::helm::records::marker::Marker;
 use crate::helm::release::Mode;
 use crate::manifest::compare::is_secret;
 use crate::process::Command;
@@ -99,7 +103,10 @@ impl<'a> Actor<'a> {
             Step::Deploy(deploy) => self.helm(step, self.deploy_command(deploy)?),
             Step::Rollback(rollback) => {
                 target.say(format!("rolling back to revision {}", rollback.to));
-                self.helm(step, client.rollback(rollback.to, rollback.client_side)?)
+                let text = format!("Rollback to {}", rollback.to);
+                let description = self.described(&text, self.lease.marker())?;
+                let command = client.rollback(rollback.to, rollback.client_side)?;
+                self.helm(step, command.option_if("--description", description))
             }
             Step::Tidy(tidy) => {
                 for rewrite in &tidy.rewrites {
@@ -142,8 +149,9 @@ impl<'a> Actor<'a> {
                 run,
                 target,
                 found.iter().map(|(_, live)| live),
-                "which Helm left",
+                "which is still there",
             ),
+            Step::RunHooks(runs) => hooks::run(run, target, runs),
             Step::DeleteRecords => run.backend.delete_records(target, self.seen),
         }
     }
@@ -176,12 +184,19 @@ impl<'a> Actor<'a> {
             "{verb} {} {} with Helm {helm}, within {seconds}s",
             chart.name, chart.version
         ));
-        self.run.client(self.target).deploy(
-            deploy.attempt,
-            &chart.path()?,
-            &spec.inputs,
-            &spec.options,
-        )
+        let mut options = spec.options.clone();
+        let text = options.description.as_deref().unwrap_or("Applied");
+        let marker = notes::expected(self.lease.marker(), spec, deploy);
+        options.description = self.described(text, marker)?.or(options.description);
+        let client = self.run.client(self.target);
+        client.deploy(deploy.attempt, &chart.path()?, &spec.inputs, &options)
+    }
+
+    /// A description with the marker in it, if that can be stored nowhere else.
+    fn described(&self, text: &str, marker: Marker) -> Result<Option<String>> {
+        let is_needed = !self.lease.is_stored() && self.run.backend.habits().describes_marker;
+        let description = || described_marker::describe(text, &marker, self.seen);
+        is_needed.then(description).transpose()
     }
 
     /// With the step's adjustment in place for just that long, however Helm ends.

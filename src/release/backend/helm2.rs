@@ -2,26 +2,25 @@
 
 use super::interface::{Habits, ReleaseBackend};
 use super::stores::{self, Candidate};
-use super::through_helm;
+use super::tiller_link::TillerLink;
+use super::{described_marker, through_helm};
+use crate::base::deadline;
 use crate::base::error::{self, failure};
-use crate::base::parallel::Memo;
-use crate::base::{deadline, text};
 use crate::helm::Helm;
 use crate::helm::records::Format;
+use crate::helm::records::marker::Marker;
 use crate::helm::release::Client;
-use crate::helm::tiller_access::TillerAccess;
 use crate::kube::{Cluster, unless_forbidden};
+use crate::release::applied::fingerprint;
 use crate::release::seen::{Elsewhere, Seen};
 use crate::release::spec::Target;
-use crate::tiller::installed::Installed;
+use crate::tiller::serving;
 use anyhow::Result;
-use std::sync::Arc;
 
 pub struct Helm2<'a> {
     cluster: &'a Cluster,
     helm: &'a Helm,
-    tillers: Memo<String, Option<Option<Arc<Installed>>>>,
-    reached: Memo<TillerAccess, ()>,
+    link: TillerLink<'a>,
 }
 
 impl ReleaseBackend for Helm2<'_> {
@@ -32,6 +31,8 @@ impl ReleaseBackend for Helm2<'_> {
             has_crd_hooks: true,
             reinstall_prunes: true,
             leaves_hooks: true,
+            needs_an_object: true,
+            describes_marker: true,
         }
     }
 
@@ -48,13 +49,20 @@ impl ReleaseBackend for Helm2<'_> {
             let own = own_stores(target);
             let readable =
                 Vec::from_iter(own.iter().filter_map(|store| listings.get_key_value(store)));
-            let mut seen = match self.choose(target, &readable, readable.len() == own.len())? {
-                Some((store, listing)) => stores::open(cluster, target, store, listing, &readable)?,
-                None => {
-                    self.reach(target)?;
-                    through_helm::see(cluster, &self.client(target), target)?
-                }
-            };
+            let (mut seen, descriptions) =
+                match self.choose(target, &readable, readable.len() == own.len())? {
+                    Some((store, listing)) => {
+                        let seen = stores::open(cluster, target, store, listing, &readable)?;
+                        let opened = seen.latest.iter().chain(&seen.earlier_deployed);
+                        let descriptions = opened.map(|it| it.record.description.clone()).collect();
+                        (seen, descriptions)
+                    }
+                    None => {
+                        self.reach(target)?;
+                        through_helm::see(cluster, &self.client(target), target)?
+                    }
+                };
+            read_described_marker(&mut seen, &descriptions)?;
             self.judge_tiller(target, &mut seen)?;
             Ok(seen)
         })?;
@@ -68,35 +76,35 @@ impl ReleaseBackend for Helm2<'_> {
     }
 
     fn reach(&self, target: &Target) -> Result<()> {
-        self.reached.get(target.tiller.clone(), || {
-            let TillerAccess {
-                namespace,
-                host,
-                tls,
-                ..
-            } = &target.tiller;
-            if let Some(tiller) = self.tiller(namespace)?.filter(|_| host.is_none()) {
-                if !tiller.ready {
-                    let faults = text::some_of(tiller.faults(), 5);
-                    return Err(failure(
-                        format!("Tiller in {namespace} is not ready: {faults}"),
-                        "`tillerman tiller apply` repairs it or says why it cannot",
-                    ));
-                }
-                if tiller.tls != tls.is_some() {
-                    let (state, remedy) = if tiller.tls {
-                        ("demands TLS", "give `tiller_tls`")
-                    } else {
-                        ("has no TLS", "drop `tiller_tls`")
-                    };
-                    return Err(failure(format!("Tiller in {namespace} {state}"), remedy));
-                }
-                if let Some(version) = &tiller.version {
-                    self.client(target).check_tiller_version(version)?;
-                }
-            }
-            self.client(target).check_tiller()
-        })
+        self.link.reach(&self.client(target))
+    }
+
+    /// Only for a Tiller that is known to be this cluster's. One at `tiller_host` may be another.
+    fn can_be_bypassed(&self, target: &Target) -> Result<bool> {
+        let home = &target.tiller.namespace;
+        match target.tiller.host {
+            None => serving::belongs_in(self.cluster, home),
+            Some(_) => Ok(self
+                .link
+                .tiller(home)?
+                .is_some_and(|it| !it.diagnose().is_empty())),
+        }
+    }
+
+    /// A rollback to the deployed revision is a new description, with no render and no hook.
+    fn store_marker_elsewhere(&self, target: &Target, marker: &Marker) -> Result<bool> {
+        let seen = self.see(&[target])?.pop().unwrap_or_default();
+        if !described_marker::is_news(marker, seen.marker.as_ref()) {
+            return Ok(true);
+        }
+        if !seen.is_deployed() {
+            return Ok(false);
+        }
+        self.reach(target)?;
+        target.say("adding a revision that changes no object, since this user can store the release's owner nowhere else");
+        let description = described_marker::describe("Unchanged", marker, &seen)?;
+        self.client(target).repeat(seen.revision(), &description)?;
+        Ok(true)
     }
 
     /// With `tiller_host`, nothing ties that Tiller to `tiller_namespace`, so no records there prove
@@ -150,23 +158,12 @@ impl<'a> Helm2<'a> {
         Self {
             cluster,
             helm,
-            tillers: Memo::default(),
-            reached: Memo::default(),
+            link: TillerLink::new(cluster),
         }
     }
 
     fn client<'t>(&'t self, target: &'t Target) -> Client<'t> {
         target.client(self.helm, self.cluster)
-    }
-
-    /// Tiller's Deployment, if there is one and we may look.
-    fn tiller(&self, namespace: &str) -> Result<Option<Arc<Installed>>> {
-        let look = || {
-            unless_forbidden(
-                Installed::find(self.cluster, namespace).map(|found| found.map(Arc::new)),
-            )
-        };
-        Ok(self.tillers.get(namespace.to_owned(), look)?.flatten())
     }
 
     /// The store that holds the release or would hold it. `None` if that may be one we cannot read.
@@ -177,6 +174,7 @@ impl<'a> Helm2<'a> {
         all_readable: bool,
     ) -> Result<Option<Candidate<'c>>> {
         let configured = self
+            .link
             .tiller(&target.tiller.namespace)?
             .map(|tiller| tiller.storage.backend());
         // Such a Tiller keeps its records in a database or in memory.
@@ -214,13 +212,20 @@ impl<'a> Helm2<'a> {
         {
             seen.elsewhere = Some(Elsewhere::OtherNamespace(record.namespace.clone()));
         }
-        if let Some(tiller) = self.tiller(namespace)? {
-            seen.warnings.extend(
-                tiller
-                    .faults()
-                    .into_iter()
-                    .map(|fault| format!("Tiller in {namespace}: {fault}")),
-            );
+        let is_forwarded = target.tiller.host.is_none();
+        if let Some(record) = seen
+            .record()
+            .filter(|it| is_forwarded && it.status.is_pending())
+            && let Some(begun) = record.last_deployed.max(record.deleted)
+        {
+            seen.has_lost_its_tiller =
+                serving::has_restarted_since(self.cluster, namespace, begun)?;
+        }
+        if let Some(tiller) = self.link.tiller(namespace)? {
+            seen.refusal = tiller
+                .refusal_of(&self.helm.version)
+                .filter(|_| is_forwarded);
+            seen.warnings.extend(tiller.faults());
             if let Some(backend) = tiller.storage.backend().filter(|backend| {
                 seen.is_installed()
                     && seen
@@ -234,4 +239,21 @@ impl<'a> Helm2<'a> {
         }
         Ok(())
     }
+}
+
+/// `descriptions` are those of the revisions, newest first.
+fn read_described_marker(seen: &mut Seen, descriptions: &[String]) -> Result<()> {
+    let texts = descriptions.iter().map(String::as_str);
+    let Some(mut marker) = described_marker::find(texts, seen)? else {
+        return Ok(());
+    };
+    // A revision's description is written before its fingerprint is known.
+    if let Some(deployed) = seen.deployed().map(|stored| &stored.record)
+        && let Some(applied) = marker.applied.as_mut().filter(|it| it.record.is_empty())
+        && described_marker::find([deployed.description.as_str()].into_iter(), seen)?.is_some()
+    {
+        applied.record = fingerprint(deployed);
+    }
+    (seen.marker, seen.is_read_only) = (Some(marker), true);
+    Ok(())
 }

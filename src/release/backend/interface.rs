@@ -1,5 +1,6 @@
 //! What a backend does, and what deciding must know of it.
 
+use crate::helm::records::marker::Marker;
 use crate::release::seen::Seen;
 use crate::release::spec::Target;
 use anyhow::Result;
@@ -20,6 +21,16 @@ pub trait ReleaseBackend: Sync {
         Ok(None)
     }
 
+    /// Whether an uninstall that Helm cannot do may be done through the API server instead.
+    fn can_be_bypassed(&self, _: &Target) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Stores a marker that may not be written beside the records. False if there is no other way.
+    fn store_marker_elsewhere(&self, _: &Target, _: &Marker) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Those of an uninstalled release.
     fn delete_records(&self, target: &Target, seen: &Seen) -> Result<()>;
 }
@@ -37,4 +48,8 @@ pub struct Habits {
     pub reinstall_prunes: bool,
     /// The object of a hook without a delete policy blocks that hook's next run.
     pub leaves_hooks: bool,
+    /// It refuses a release without objects.
+    pub needs_an_object: bool,
+    /// A user may be able to deploy without any right on the records, and then keeps the marker in descriptions.
+    pub describes_marker: bool,
 }

@@ -1,10 +1,12 @@
 //! What differs between Tiller and Helm 3 and 4. One of the two is chosen once for a run.
 
+pub mod described_marker;
 mod helm2;
 mod helm3;
 mod interface;
 mod stores;
 mod through_helm;
+mod tiller_link;
 pub mod tiller_traces;
 
 pub use interface::{Habits, ReleaseBackend};

@@ -46,8 +46,9 @@ pub fn open_each(
 ) -> Result<Vec<Seen>> {
     let seen = parallel::map(targets, AT_ONCE, |target| {
         let mut seen = open(target).with_context(|| target.to_string())?;
-        let marker = seen.slot.held.as_ref().map(|held| &held.marker);
-        seen.marker = marker.filter(|marker| !seen.has_outlived(marker)).cloned();
+        let held = || Some(seen.slot.held.as_ref()?.marker.clone());
+        let marker = seen.marker.clone().or_else(held);
+        seen.marker = marker.filter(|marker| !seen.has_outlived(marker));
         Ok(seen)
     });
     seen.into_iter().collect()

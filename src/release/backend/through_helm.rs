@@ -15,7 +15,8 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use std::sync::Arc;
 
-pub fn see(cluster: &Cluster, client: &Client, target: &Target) -> Result<Seen> {
+/// Also gives the description of every revision, newest first.
+pub fn see(cluster: &Cluster, client: &Client, target: &Target) -> Result<(Seen, Vec<String>)> {
     let history = client.history()?;
     let status = |line: &Revision| Status::from_label(Format::Helm2, &line.status);
     let namespace = if history.is_empty() {
@@ -70,7 +71,8 @@ pub fn see(cluster: &Cluster, client: &Client, target: &Target) -> Result<Seen> 
         .flatten()
         .map(|object| Held::decode(backend, object))
         .transpose()?;
-    Ok(Seen {
+    let seen = Seen {
+        is_read_only: true,
         latest: history.last().map(read).transpose()?,
         earlier_deployed: earlier.map(read).transpose()?,
         slot: Slot {
@@ -83,7 +85,15 @@ pub fn see(cluster: &Cluster, client: &Client, target: &Target) -> Result<Seen> 
             target.tiller.namespace
         )],
         ..Seen::default()
-    })
+    };
+    Ok((
+        seen,
+        history
+            .into_iter()
+            .rev()
+            .map(|line| line.description)
+            .collect(),
+    ))
 }
 
 /// Both parts of `my-chart-1.0.0-rc.1` may hold dashes.

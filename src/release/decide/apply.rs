@@ -5,7 +5,7 @@ use super::{crds, deploy, drift, hooks, reason, records, tidy};
 use crate::base::error::failure;
 use crate::base::text;
 use crate::protocol::Action;
-use crate::release::facts::{Render, Revision};
+use crate::release::facts::{Facts, Render, Revision};
 use crate::release::ownership::Standing;
 use crate::release::plan::{Plan, Step};
 use crate::release::resources::Holdings;
@@ -46,6 +46,7 @@ pub fn plan(spec: &Spec, case: Case, standing: &Standing, progress: &Progress) -
         standing.warnings.clone(),
         crds::warnings(spec, &facts.crds, works_on_crds),
         facts.warnings.clone(),
+        deprecation(facts).into_iter().collect(),
         drift::warnings(spec, facts),
         render_warning(&facts.render).into_iter().collect(),
     ]
@@ -207,6 +208,13 @@ fn protect(spec: &Spec, case: Case, standing: &Standing, plan: &mut Plan) {
         if wanted { first } else { plan.steps.len() },
         Step::Protect(wanted),
     );
+}
+
+/// It is said when that version of the chart is chosen, and not in every plan after.
+pub fn deprecation(facts: &Facts) -> Option<String> {
+    let chart = facts.chart.as_ref().filter(|chart| chart.is_deprecated())?;
+    let installed = facts.seen.deployed().map(|it| &it.record.chart.version);
+    (installed != Some(&chart.version)).then(|| format!("the chart {} is deprecated", chart.name))
 }
 
 fn render_warning(render: &Render) -> Option<String> {

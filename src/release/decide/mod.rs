@@ -17,6 +17,6 @@ pub mod removal;
 mod tests;
 mod tidy;
 
-pub use apply::plan;
+pub use apply::{deprecation, plan};
 pub use case::{Case, Neighbour, Neighbours, Progress};
 pub use deploy::check_namespace;

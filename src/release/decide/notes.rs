@@ -5,7 +5,7 @@ use crate::helm::records::marker::{self, Marker, Reached};
 use crate::release::applied;
 use crate::release::facts::Facts;
 use crate::release::ownership::{Claim, judge};
-use crate::release::plan::Step;
+use crate::release::plan::{Deploy, Step};
 use crate::release::seen::Seen;
 use crate::release::spec::{Spec, Target};
 
@@ -93,6 +93,20 @@ pub fn inputs(marker: &mut Marker, spec: &Spec, before: &Facts, steps: &[Step], 
         marker.applied = Some(applied);
         identify(marker, record);
     }
+}
+
+/// The marker as it will be if `deploy` succeeds, but for the fingerprint of its record.
+pub fn expected(mut marker: Marker, spec: &Spec, deploy: &Deploy) -> Marker {
+    let record = Record {
+        revision: deploy.revision,
+        ..Record::default()
+    };
+    let mut applied = applied::of(spec, &record, Some(&deploy.chart), None);
+    applied.record.clear();
+    marker.applied = Some(applied);
+    // What follows the deploy could not be noted as done.
+    (marker.untidy_since, marker.untested) = (None, false);
+    marker
 }
 
 /// The marker was written for the release that was to be, and must name the one that is.

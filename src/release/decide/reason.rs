@@ -36,6 +36,9 @@ pub fn for_deploy(facts: &Facts) -> (Action, String) {
         Some(status) if status.is_pending() && seen.is_abandoned(facts.now) => {
             format!("{}, and the run that began it is gone", busy(facts))
         }
+        Some(status) if status.is_pending() && seen.has_lost_its_tiller => {
+            format!("{}, and the Tiller that began it is gone", busy(facts))
+        }
         Some(status) if status.is_pending() => format!("{}, and is stale", busy(facts)),
         Some(status) => match removed_apis(facts) {
             Some(reason) => reason,

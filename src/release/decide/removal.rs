@@ -7,12 +7,15 @@ use super::{hooks, pruning, records};
 use crate::helm::failure::Cause;
 use crate::helm::records::marker::Marker;
 use crate::helm::records::{Format, Status};
+use crate::kube::live::Live;
 use crate::manifest::ownership::is_kept;
+use crate::manifest::{hook, object};
 use crate::protocol::Action;
 use crate::release::facts::{Documents, Facts};
 use crate::release::ownership::{Claim, Standing, is_active};
 use crate::release::plan::{Plan, Step, Uninstall};
 use crate::release::resources::{self, Holdings, Listed};
+use crate::release::seen::Seen;
 use crate::release::spec::Target;
 use anyhow::Result;
 
@@ -152,13 +155,56 @@ pub fn uninstall(case: Case, keep_history: bool) -> Result<Vec<Step>> {
     Ok(steps)
 }
 
+/// The steps that do an uninstall's work through the API server. `None` if this user cannot see
+/// all that is to go, and so could not make sure that it has gone.
+pub fn without_helm(uninstall: &Uninstall, seen: &Seen) -> Option<Vec<Step>> {
+    let deletes = &uninstall.pruning.deletes;
+    let is_hidden = |each: &Listed| matches!(each.live, Live::Unreadable(_));
+    let latest = seen.latest.as_ref();
+    let latest = latest.filter(|_| seen.store.is_some() && !deletes.iter().any(is_hidden))?;
+    let hooks = |event| {
+        let runs = uninstall.hooks.iter().filter(|run| run.event == event);
+        let mut runs = Vec::from_iter(runs.cloned());
+        runs.sort_by_key(|run| {
+            let hook = &run.document.object;
+            (hook::weight(hook), object::name(hook).to_owned())
+        });
+        Step::RunHooks(runs)
+    };
+    // The release's own Namespace goes in a later step, after its hooks have run there.
+    let found = deletes.iter().filter_map(Listed::found);
+    let found = found.filter(|(resource, _)| resource.kind != "Namespace");
+    let steps = [
+        hooks("pre-delete"),
+        records::set_status(latest, Status::Uninstalling, None),
+        Step::Delete(
+            found
+                .map(|(resource, live)| (resource.clone(), live.clone()))
+                .collect(),
+        ),
+        hooks("post-delete"),
+        records::set_status(
+            latest,
+            Status::Uninstalled,
+            Some("Deletion complete".into()),
+        ),
+    ];
+    // Tiller marks a release as deleted even if it could delete nothing, but only after its first hooks.
+    Some(
+        steps
+            .into_iter()
+            .skip(usize::from(!seen.is_installed()))
+            .collect(),
+    )
+}
+
 /// Whether the steps after this failed one are still to be taken.
 pub fn is_harmless(failed: &Step, cause: Option<Cause>) -> bool {
     matches!(failed, Step::Uninstall(_)) && cause == Some(Cause::NothingToDelete)
 }
 
 /// Helm may call a release uninstalled although its objects are there, and a retry would believe it.
-pub fn after_failure(failed: &Step, seen: &crate::release::seen::Seen) -> Option<Step> {
+pub fn after_failure(failed: &Step, seen: &Seen) -> Option<Step> {
     let latest = seen.latest.as_ref().filter(|_| !seen.is_installed())?;
     matches!(failed, Step::Uninstall(_) | Step::Delete(_))
         .then(|| records::set_status(latest, Status::Uninstalling, None))

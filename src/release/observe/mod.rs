@@ -16,11 +16,13 @@ use super::resources::Holdings;
 use super::seen::Seen;
 use super::spec::{Spec, Target};
 use crate::base::parallel;
-use crate::chart::Chart;
+use crate::chart::{self, Chart};
 use crate::drift;
 use crate::helm::records::Status;
-use crate::manifest::{Document, hook, lists};
+use crate::helm::release::Mode;
+use crate::manifest::{Document, hook, lists, removed_apis};
 use anyhow::{Context, Result};
+use std::sync::Arc;
 
 /// Reading and decoding mostly wait on the server or on Helm.
 const READERS: usize = 8;
@@ -111,7 +113,13 @@ fn compare(run: &Run, spec: &Spec, seen: &Seen, depth: Depth) -> Result<Facts> {
     let mut facts = of_records(run, seen.clone())?;
     facts.warnings.extend(spec.warnings.iter().cloned());
     if !inputs::is_settled_without_chart(spec, seen) {
-        let chart = run.chart(spec)?;
+        let mut chart = run.chart(spec)?;
+        let base = seen
+            .deployed()
+            .or(seen.latest.as_ref().filter(|_| seen.is_installed()));
+        if base.is_some_and(|base| chart::needs_tillers_heritage(&base.record)) {
+            chart = Arc::new(chart.with_tillers_heritage());
+        }
         facts.crds = crds::observe(run, spec, &chart)?;
         facts.warnings.extend(chart.warnings.iter().cloned());
         facts.chart = Some(chart);
@@ -148,6 +156,25 @@ fn before_deploy(
     let Some(rendered) = facts.rendered().cloned() else {
         return Ok(());
     };
+    let is_run = |each: &&Document| {
+        let events = match facts.seen.deploy_mode() {
+            Mode::Upgrade => ["pre-upgrade", "post-upgrade"],
+            Mode::Install | Mode::Reinstall => ["pre-install", "post-install"],
+        };
+        !target.no_hooks
+            && events
+                .iter()
+                .any(|event| hook::runs_on(&each.object, event))
+    };
+    let sent = rendered
+        .documents
+        .iter()
+        .chain(rendered.hooks.iter().filter(is_run));
+    facts.unserved = run.cluster.asking_what_is_served(|served| {
+        Ok(sent
+            .filter_map(|each| removed_apis::check(&each.object, served))
+            .collect())
+    })?;
     let wanted = Holdings::of(&rendered.documents, &target.namespace);
     facts.tenants = surroundings::tenants(run, facts, |live| !wanted.has_live(live))?;
     if !target.no_hooks {

@@ -117,7 +117,7 @@ fn each_error_of_a_deploy_keeps_helms_words_and_gets_its_hint() {
         ("namespaced-install-elsewhere", "`namespaces`"),
         ("newer-client-upgrade", "refuses a newer client"),
         ("no-tiller-upgrade", "installs Tiller"),
-        ("not-ready-upgrade", "mends Tiller"),
+        ("not-ready-upgrade", "repairs Tiller"),
         ("install-resource-exists", "was left alone"),
         ("upgrade-resource-exists", "was left alone"),
         ("install-name-taken", "check `tiller_namespace`"),
@@ -155,7 +155,7 @@ fn a_tiller_that_will_not_answer_is_diagnosed_before_anything_is_written() {
         ("tiller-unreachable", "whether it demands TLS"),
         ("tls-version-plain-client", "whether it demands TLS"),
         ("no-tiller-version", "installs Tiller"),
-        ("not-ready-version", "mends Tiller"),
+        ("not-ready-version", "repairs Tiller"),
     ] {
         helm.replay("version-server", recording);
         fails_with(hint);

@@ -33,13 +33,16 @@ pub struct StandIn<'a> {
 }
 
 impl<'a> StandIn<'a> {
-    /// Helm 2.17.0 with a Tiller of that version, and a chart that renders nothing.
+    /// Helm 2.17.0 with a Tiller of that version, and a chart that renders one object.
     pub fn new(t: &'a Sandbox) -> Self {
         let program = t.script("stand-in/helm", SCRIPT);
         let helm = Self { t, program };
         helm.replay("version-client", "version-client-short");
         helm.replay("version-server", "version-server-short");
-        helm.print("template", "");
+        helm.print(
+            "template",
+            "{apiVersion: v1, kind: ConfigMap, metadata: {name: site}}",
+        );
         helm
     }
 

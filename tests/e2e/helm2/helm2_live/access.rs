@@ -1,6 +1,7 @@
 //! Reaching Tiller, and doing without it.
 
 use super::*;
+use std::net::TcpListener;
 
 fn client_tls(ca: &Certificates, client: &Certificates) -> Value {
     json!({"tiller_tls": {
@@ -74,9 +75,25 @@ live! {
         for mismatch in mismatches {
             mismatch.with(json!({"tiller_connection_timeout": 1})).apply().fails().says("`tiller_tls`");
         }
+        let mut misnamed = client_tls(&ours, &ours);
+        misnamed["tiller_tls"]["server_name"] = json!("tiller.test");
+        misnamed["tiller_connection_timeout"] = json!(1);
+        web.with(misnamed).apply().fails().says("is for tiller.test").says("`server_name`");
         let web = web.with(client_tls(&ours, &ours)).with(json!({"debug": true}));
         web.converges_by("install").outcome.hides(ours.client.key.lines().nth(1).unwrap());
         web.destroy().ok().has("changed", "true");
+    }
+
+    fn a_setting_that_only_kubectl_knows_is_named() {
+        let t = Sandbox::new();
+        let web = Web::of(&t, t.cm_chart());
+        // The same server, by an address that its certificate does not have.
+        let relay = TcpListener::bind("127.0.0.2:0").unwrap();
+        let mut inline = t.inline();
+        inline["host"] = json!(format!("https://{}", relay.local_addr().unwrap()));
+        inline["tls_server_name"] = json!("localhost");
+        crate::connection::forward(&t, relay, false);
+        web.with(json!({"kubernetes": inline})).apply().fails().says("Helm 2 ignores `tls_server_name`");
     }
 
     fn a_user_who_may_not_read_the_records_goes_through_tiller() {
@@ -88,7 +105,7 @@ live! {
         let web = Web::of_maps(&t, &[]).with(json!({
             "tiller_host": tiller.host, "tiller_namespace": closed, "kubeconfig": user.kubeconfig, "owner": "here",
         }));
-        web.plan().has("action", "install").mentions("warnings", "Tiller was asked");
+        web.values(json!({"maps": {"one": 1}})).plan().has("action", "install").mentions("warnings", "Tiller was asked");
         web.values(json!({"maps": {"one": 1}, "bad": true})).apply().fails().says("rejected");
         web.values(json!({"maps": {"one": 1}})).converges_by("recover");
         web.values(json!({"maps": {"one": 2}})).converges_by("upgrade");

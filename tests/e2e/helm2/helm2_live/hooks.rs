@@ -49,6 +49,24 @@ live! {
         web.values(json!({"image": "newer"})).converges_by("upgrade");
     }
 
+    fn a_failed_hook_blocks_no_later_run_whatever_its_event_and_policy() {
+        let t = Sandbox::new();
+        for policy in ["hook-succeeded", "hook-failed", "before-hook-creation"] {
+            let events = format!("post-upgrade,pre-delete\",\"helm.sh/hook-delete-policy\":\"{policy}");
+            let web = with_job(&t, "EVENTS");
+            let path = t.path("charts/maps/templates/hook.yaml");
+            t.write(&path, std::fs::read_to_string(&path).unwrap().replace("EVENTS", &events));
+            let crashing = web.values(json!({"image": "crash"}));
+            web.apply().ok();
+            crashing.apply().fails().says("BackoffLimitExceeded");
+            for _ in 0..2 {
+                web.destroy().fails().says("BackoffLimitExceeded");
+            }
+            web.values(json!({"image": "fixed"})).converges_by("recover");
+            web.destroy().ok();
+        }
+    }
+
     fn a_hook_that_only_an_upgrade_renders_is_run_again() {
         let t = Sandbox::new();
         let web = with_hook(&t, "pre-upgrade");
@@ -109,7 +127,7 @@ live! {
         assert_eq!(t.uid("crd", &name), uid);
     }
 
-    fn the_release_is_not_in_step_until_its_tests_pass() {
+    fn the_release_is_not_in_sync_until_its_tests_pass() {
         let t = Sandbox::new();
         let web = with_hook(&t, "test-success").with(json!({"run_tests": true}));
         let failing = web.values(json!({"image": "crash"}));

@@ -9,9 +9,12 @@ macro_rules! live {
 
 mod access;
 
+mod contract;
 mod fields;
+mod guests;
 mod hooks;
 mod life;
+mod outages;
 mod recovery;
 mod resources;
 

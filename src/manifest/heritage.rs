@@ -1,0 +1,63 @@
+//! Labels that hold `.Release.Service`, which is `Tiller` to Helm 2 and `Helm` to Helm 3 and 4.
+
+use super::{Document, object};
+use serde_json::Value;
+
+pub const TILLER: &str = "Tiller";
+
+/// Whether the manifest was rendered by Tiller, and could not be rendered by Helm without harm:
+/// selectors and claim templates are immutable, and a new label in a pod template restarts the pods.
+/// A chart that spells `Tiller` out, and has `Helm` in other labels, needs no help.
+pub fn binds_to_tiller(documents: &[Document]) -> bool {
+    let objects = || documents.iter().map(|document| &document.object);
+    objects().any(|object| has_label(&object["spec"], TILLER))
+        && !objects().any(|object| has_label(object, "Helm"))
+}
+
+/// Whether any label or selector, at any depth, has this value.
+fn has_label(node: &Value, wanted: &str) -> bool {
+    match node {
+        Value::Array(items) => items.iter().any(|item| has_label(item, wanted)),
+        Value::Object(fields) => fields.iter().any(|(key, inner)| {
+            let holds_labels = key == "labels" || key.to_lowercase().ends_with("selector");
+            (holds_labels && !keys_with(inner, wanted).is_empty()) || has_label(inner, wanted)
+        }),
+        _ => false,
+    }
+}
+
+/// The keys with this value, in labels or in a selector of either form.
+pub fn keys_with<'a>(selector: &'a Value, wanted: &str) -> Vec<&'a str> {
+    let maps = [selector, &selector["matchLabels"]].map(Value::as_object);
+    let pairs = maps.into_iter().flatten().flatten();
+    let equal = pairs.filter_map(|(key, value)| (value == wanted).then_some(key.as_str()));
+    let expressions = object::items(selector, "/matchExpressions").iter();
+    let among = expressions
+        .filter(|each| object::items(each, "/values").iter().any(|v| v == wanted))
+        .map(|each| object::text(each, "/key"));
+    equal.chain(among).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn only_labels_that_cannot_change_freely_bind() {
+        let binds = |own: &str, spec: Value| {
+            let object = json!({"metadata": {"labels": {"heritage": own}}, "spec": spec});
+            binds_to_tiller(&[Document {
+                source: None,
+                object,
+            }])
+        };
+        let labels = json!({"heritage": TILLER});
+        let labelled = json!({"metadata": {"labels": labels}});
+        assert!(!binds(TILLER, json!({"name": TILLER})));
+        assert!(binds(TILLER, json!({"selector": {"matchLabels": labels}})));
+        assert!(binds(TILLER, json!({"volumeClaimTemplates": [labelled]})));
+        assert!(binds(TILLER, json!({"template": labelled})));
+        assert!(!binds("Helm", json!({"selector": labels})));
+    }
+}
