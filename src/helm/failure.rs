@@ -18,10 +18,10 @@ pub enum Cause {
     NothingToDelete,
     /// The API server does not accept Tiller's token, or denies it a right.
     TillerRefused,
-    /// Server-side apply refuses what client-side apply may take.
-    ServerSideApply,
-    /// No patch can be made for a list whose merge key repeats.
-    ListPatch,
+    /// An uninstall could not delete an object, and does not say which or why.
+    DeleteRefused,
+    /// The apply or the patch was refused, though the object itself may be valid.
+    BadPatch,
     /// An object is in the way, and is not this release's.
     ForeignObject,
     /// A template, or what it rendered, does not parse, or the values break the chart's schema.
@@ -94,13 +94,14 @@ fn cause_of(raw: &str) -> Cause {
             Cause::Template,
         ),
         (&["invalid ownership metadata"], Cause::ForeignObject),
-        (&["$setElementOrder"], Cause::ListPatch),
+        (&["failed to delete release"], Cause::DeleteRefused),
         (
             &[
+                "$setElementOrder",
                 "failed to create typed patch object",
                 "failed to create typed live object",
             ],
-            Cause::ServerSideApply,
+            Cause::BadPatch,
         ),
         (
             &["transport", "deadline", "Unavailable", "EOF", "canceled"],
@@ -114,19 +115,15 @@ fn cause_of(raw: &str) -> Cause {
             .split("; ")
             .all(|error| error.trim_end().ends_with("not found, skipping delete"))
     };
-    // A field that excludes another, whose default no apply removes.
-    let is_leftover_default = raw.contains(" is invalid: ")
-        && phrases::any_in(
+    // An apply leaves defaults that exclude a new field, and reads `null` as an empty map.
+    let may_be_the_methods_fault = raw.contains(" is invalid: ")
+        && !phrases::any_in(
             raw,
             &[
-                "may not be specified",
-                "may not specify more",
-                "may not be used",
-                "may not be set",
-                "may only be",
-                "only allowed",
-                "must be empty",
-                "Duplicate value",
+                "metadata.name",
+                "immutable",
+                "updates to statefulset",
+                "can not be less",
             ],
         );
     match phrases::look_up(raw, TABLE) {
@@ -142,7 +139,7 @@ fn cause_of(raw: &str) -> Cause {
             Cause::NothingToDelete
         }
         Some(cause) => cause,
-        None if is_leftover_default => Cause::ServerSideApply,
+        None if may_be_the_methods_fault => Cause::BadPatch,
         None => Cause::Other,
     }
 }
@@ -185,11 +182,11 @@ mod tests {
             ),
             (
                 "failed to create typed patch object (a/b; apps/v1): duplicate entries",
-                Cause::ServerSideApply,
+                Cause::BadPatch,
             ),
             (
                 r#"Deployment.apps "a" is invalid: spec.strategy.rollingUpdate: Forbidden: may not be specified"#,
-                Cause::ServerSideApply,
+                Cause::BadPatch,
             ),
             (
                 "template: a/b.yaml:1:3: executing \"a\" at <lookup>: error calling lookup: forbidden",

@@ -165,12 +165,25 @@ impl<'a> Walk<'a> {
             self.at.push_index(at);
             match partner.and_then(|at| live.get(at)) {
                 _ if folded.contains(&at) => {}
+                Some(partner) if self.has_another_protocol(item, partner) => {
+                    self.differs(item, partner)
+                }
                 Some(partner) => self.value(item, partner),
                 None => self.differs(item, &Value::Null),
             }
             self.at.pop();
         }
         true
+    }
+
+    /// A port that names no protocol is TCP, and a patch can merge it with a UDP port of its number.
+    fn has_another_protocol(&self, wanted: &Value, live: &Value) -> bool {
+        let is_port = self.built_in && self.at.key(1) == "ports";
+        is_port
+            && is_empty(&wanted["protocol"])
+            && live["protocol"]
+                .as_str()
+                .is_some_and(|protocol| protocol != "TCP")
     }
 
     fn is_written_by_others(&self, key: &str, siblings: &Map<String, Value>) -> bool {

@@ -140,12 +140,12 @@ fn uninstall(run: &Run, target: &Target, seen: &Seen, lease: &Lease, steps: &[St
         let Err(error) = taken.or_else(|error| bypass(run, target, lease, step, error)) else {
             continue;
         };
-        if removal::is_harmless(
-            step,
-            error::find::<Failure>(&error).map(|failure| failure.cause),
-        ) {
+        let cause = error::find::<Failure>(&error).map(|failure| failure.cause);
+        if removal::is_harmless(step, cause) {
             continue;
         }
+        let clearer = removal::clarifying(steps, cause).and_then(|step| actor.take(step).err());
+        let error = clearer.unwrap_or(error);
         if let Ok(seen) = lease.check().and_then(|()| run.see(target))
             && let Some(remedy) = removal::after_failure(step, &seen)
             && Actor::new(run, target, None, &seen, lease)

@@ -6,6 +6,8 @@
 
 mod charts;
 mod connection;
+mod contract;
+mod converge;
 mod doctor;
 mod drift;
 mod harness;

@@ -100,3 +100,15 @@ fn longest_run(timeout: Duration, hooks: usize) -> Duration {
         .saturating_mul(waits)
         .saturating_add(Duration::from_secs(60))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_of_many_slow_hooks_gets_the_whole_timeout() {
+        let timeout = Duration::from_secs(300);
+        assert!(longest_run(timeout, 8) > timeout * 9);
+        assert_eq!(longest_run(Duration::MAX, usize::MAX), Duration::MAX);
+    }
+}

@@ -7,13 +7,14 @@ use crate::helm::failure::Cause;
 use crate::helm::records::Status;
 use crate::helm::release::Mode;
 use crate::kube::live::Live;
-use crate::manifest::{lists, object, ownership};
-use crate::release::facts::Listing;
+use crate::manifest::{ObjectId, lists, object, ownership};
+use crate::release::facts::{Listing, Revision};
 use crate::release::fields::ServerSide;
-use crate::release::plan::{Deploy, Step, Tidy};
+use crate::release::plan::{Deploy, Rewrite, Step, Tidy};
 use crate::release::resources::is_marked_as;
 use crate::release::spec::Spec;
 use anyhow::Result;
+use std::collections::BTreeSet;
 
 #[derive(Default)]
 pub struct Remedy {
@@ -71,21 +72,20 @@ pub fn after(
         );
         has_failed = !steps.is_empty();
     }
-    let outcome = match (cause, made) {
+    let rewrites = made
+        .map(|made| lists_by_hand(case, made))
+        .unwrap_or_default();
+    let outcome = match cause {
         // Tiller stops at the hook, before it has stored or made anything else.
-        (Some(Cause::CrdExists), _)
-            if failed.hooks.iter().any(|run| run.event == "crd-install") =>
-        {
+        Some(Cause::CrdExists) if failed.hooks.iter().any(|run| run.event == "crd-install") => {
             Outcome::Retry(Retry::WithoutCrdHooks)
         }
-        (Some(Cause::ServerSideApply), _)
+        Some(Cause::BadPatch)
             if spec.server_side == ServerSide::Auto && !failed.attempt.client_side =>
         {
             Outcome::Retry(Retry::ClientSide)
         }
-        (Some(Cause::ListPatch), Some(made)) if !progress.has_rewritten_lists => {
-            let repeats = |listing: &Listing| lists::holds_repeats(&listing.document.object);
-            let rewrites = tidy::rewrites(case, &made.documents, repeats, drift::patched_by_hand);
+        Some(Cause::BadPatch) if !progress.has_rewritten_lists && !rewrites.is_empty() => {
             steps.push(Step::Tidy(Tidy {
                 rewrites,
                 ..Tidy::default()
@@ -96,6 +96,23 @@ pub fn after(
         _ => Outcome::FailSaying(undo(spec, case, progress, failed, &mut steps)?),
     };
     Ok(Remedy { steps, outcome })
+}
+
+/// Writes whole the objects that no patch can take to the `failed` revision, since a merge key repeats.
+fn lists_by_hand(case: Case, failed: &Revision) -> Vec<Rewrite> {
+    let id = |listing: &Listing| ObjectId::of(&listing.document.object);
+    let repeating = case
+        .facts
+        .listings
+        .iter()
+        .filter(|listing| lists::holds_repeats(&listing.document.object));
+    let repeating = BTreeSet::from_iter(repeating.map(id));
+    tidy::rewrites(
+        case,
+        &failed.documents,
+        |listing| repeating.contains(&id(listing)),
+        drift::patched_by_hand,
+    )
 }
 
 fn undo(

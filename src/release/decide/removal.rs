@@ -203,6 +203,12 @@ pub fn is_harmless(failed: &Step, cause: Option<Cause>) -> bool {
     matches!(failed, Step::Uninstall(_)) && cause == Some(Cause::NothingToDelete)
 }
 
+/// A later step whose own error says what Helm's does not.
+pub fn clarifying(steps: &[Step], cause: Option<Cause>) -> Option<&Step> {
+    let delete = steps.iter().find(|step| matches!(step, Step::Delete(_)));
+    delete.filter(|_| cause == Some(Cause::DeleteRefused))
+}
+
 /// Helm may call a release uninstalled although its objects are there, and a retry would believe it.
 pub fn after_failure(failed: &Step, seen: &Seen) -> Option<Step> {
     let latest = seen.latest.as_ref().filter(|_| !seen.is_installed())?;

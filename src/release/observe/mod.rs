@@ -200,8 +200,10 @@ fn install_needs_render(spec: &Spec, chart: &Chart, facts: &Facts) -> bool {
                 && line.contains("kind")
                 && line.contains("Namespace")
     };
-    spec.server_side == ServerSide::Auto
+    spec.inputs.post_renderer.is_some()
+        || spec.server_side == ServerSide::Auto
         || has_hooks && facts.habits.leaves_hooks
+        || matters(&serde_json::json!(spec.inputs.values).to_string())
         || chart.has_line(matters)
 }
 

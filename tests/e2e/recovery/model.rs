@@ -7,29 +7,22 @@
 use super::app::names;
 use super::*;
 use proptest::prelude::RngExt;
-use proptest::test_runner::{RngAlgorithm, TestRng};
+use proptest::test_runner::TestRng;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 on_helm_3_and_4!(one_apply_converges_after_any_mishaps);
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().expect(name))
-}
-
 fn one_apply_converges_after_any_mishaps(helm: Helm) {
-    let seed = setting("TILLERMAN_TEST_SEED", 1);
-    let bytes = [seed, helm as u64, 0, 0].map(u64::to_le_bytes).concat();
     let mut model = Model {
         app: App::new(helm),
-        random: TestRng::from_seed(RngAlgorithm::ChaCha, &bytes),
+        random: seeded(helm),
         wanted: json!({}),
         uids: BTreeMap::new(),
         good: Vec::new(),
         usual: Duration::from_millis(500),
         kills: 0,
     };
-    model.note(format!("seed {seed}"));
     while model.kills < setting("TILLERMAN_TEST_KILLS", 5) {
         if model.random.random_ratio(1, 5) {
             model.roll_back_by_hand();
