@@ -16,13 +16,41 @@ pub fn without_stale_fields(old: &Value, new: &Value, live: &Value) -> Value {
 
 /// `live` with the fields of `new` in place of those of `old`, as Helm's patch would have left it.
 pub fn patched_by_hand(old: &Value, new: &Value, live: &Value) -> Value {
-    let (new, live) = (as_stored(new), without_stale_fields(old, new, live));
+    let (new, mut live) = (as_stored(new), without_stale_fields(old, new, live));
+    drop_variables(&new, &mut live);
     restore::restored(
         &new,
         &live,
         &compare(&new, &live).into_iter().collect(),
         &BTreeSet::new(),
     )
+}
+
+/// Restoring them then gives the very list of `new`, and not only one that means the same.
+fn drop_variables(new: &Value, live: &mut Value) {
+    match (new, live) {
+        (Value::Object(new), Value::Object(live)) => {
+            for (key, new) in new {
+                match (new, live.get_mut(key)) {
+                    (Value::Array(new), Some(Value::Array(live))) if key == "env" => {
+                        live.retain(|variable| {
+                            new.iter().all(|wanted| wanted["name"] != variable["name"])
+                        });
+                    }
+                    (new, Some(live)) => drop_variables(new, live),
+                    _ => {}
+                }
+            }
+        }
+        (Value::Array(new), Value::Array(live)) => {
+            for live in live {
+                if let Some(new) = new.iter().find(|new| new["name"] == live["name"]) {
+                    drop_variables(new, live);
+                }
+            }
+        }
+        _ => {}
+    }
 }
 
 fn prune(field: &str, old: &Value, new: &Value, live: &mut Value) {

@@ -11,7 +11,7 @@ use crate::kube::Resource;
 use crate::kube::live::Live;
 use crate::manifest::compare::compare;
 use crate::manifest::ownership::{self, is_kept};
-use crate::manifest::{self, Document, ObjectId, hook, object};
+use crate::manifest::{self, Document, ObjectId, hook, lists, object};
 use crate::protocol::binding::Place;
 use serde_json::Value;
 use std::cmp::Reverse;
@@ -130,18 +130,24 @@ pub fn sort_out(target: &Target, base: u32, listings: &[Listing]) -> Resources {
             is_marked_keep: all.iter().any(|listing| is_kept(&listing.document.object))
                 || matches!(&listing.live, Live::Found(_, live) if is_kept(live)),
         };
-        // What a revision added shows as a longer text, and must be listed to be pruned.
+        // What a revision added shows as a longer text, and must be listed to be pruned. But no
+        // patch from an older list can be trusted where a merge key repeats.
+        let repeats = all.len() > 1
+            && all
+                .iter()
+                .any(|one| lists::holds_repeats(&one.document.object));
         let distance = |listing: &&&Listing| {
-            let object = &listing.document.object;
+            let (object, revision) = (&listing.document.object, listing.place.revision);
             match &listing.live {
-                Live::Found(_, live) if all.len() > 1 => (
-                    compare(object, live).len(),
-                    Reverse(object.to_string().len()),
-                ),
-                _ => (
-                    usize::MAX,
-                    Reverse(usize::from(listing.place.revision == base)),
-                ),
+                Live::Found(_, live) if all.len() > 1 => {
+                    let newest = Reverse(repeats.then_some(revision));
+                    (
+                        compare(object, live).len(),
+                        newest,
+                        Reverse(object.to_string().len()),
+                    )
+                }
+                _ => (usize::from(revision != base), Reverse(None), Reverse(0)),
             }
         };
         let Some(nearest) = all.iter().min_by_key(distance) else {

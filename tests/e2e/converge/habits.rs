@@ -84,11 +84,12 @@ fn an_object_with_only_a_generated_name_must_be_a_hook() {
         .fails()
         .says("`generateName`")
         .says("templates/objects.yaml");
+    // Helm deletes a hook by its name, so this is the one policy that it can follow.
     web.holding(&[
         &annotated(
             &annotated(&generated, "hook", "pre-install"),
             "hook-delete-policy",
-            "hook-succeeded",
+            "hook-failed",
         ),
         &map("web", "1"),
     ])
