@@ -1,0 +1,6 @@
+mod apply;
+mod approval;
+mod drift;
+mod remedy;
+mod removal;
+mod world;
