@@ -255,10 +255,16 @@ fn a_plan_starts_one_kubectl_and_makes_fewer_requests_than_there_are_members() {
 }
 
 #[test]
-fn a_roster_and_a_marker_of_format_1_still_lead_to_the_right_uninstall() {
+fn a_member_list_and_a_marker_of_each_format_lead_to_the_right_uninstall() {
+    [1, 2]
+        .into_iter()
+        .for_each(a_format_leads_to_the_right_uninstall);
+}
+
+fn a_format_leads_to_the_right_uninstall(format: u8) {
     let t = Sandbox::new();
     t.helm(Helm::V3, ["install", "web", t.cm_chart().to_str().unwrap()]);
-    for fixture in ["stack-1.json", "marker-1.json"] {
+    for fixture in ["stack", "marker"].map(|kind| format!("{kind}-{format}.json")) {
         let text =
             std::fs::read_to_string(project_path("tests/data/formats").join(fixture)).unwrap();
         t.create(serde_json::from_str(&text.replace("NAMESPACE", &t.namespace)).unwrap());

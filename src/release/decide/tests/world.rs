@@ -311,6 +311,7 @@ fn step(step: &Step) -> String {
                 .collect(),
         ),
         Step::AwaitReady(_) => ("AwaitReady", vec![]),
+        Step::RunHooks(_) => ("RunHooks", vec![]),
         Step::Test(_) => ("Test", vec![]),
         Step::Uninstall(_) => ("Uninstall", vec![]),
         Step::Delete(found) => ("Delete", names(found)),
