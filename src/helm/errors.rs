@@ -58,7 +58,7 @@ const NO_TILLER: Row<&str> = (
 );
 const NO_READY_TILLER: Row<&str> = (
     &["could not find a ready tiller"],
-    "`tillerman tiller apply` repairs Tiller or says why it cannot",
+    "an apply of its module, or `tillerman tiller apply` with its settings, repairs Tiller or says why it cannot",
 );
 const UNKNOWN_EXEC_API: Row<&str> = (
     &["exec plugin: invalid apiVersion"],
@@ -160,7 +160,7 @@ const OF_TILLER: &[Row<&str>] = &[
     ),
     (
         TILLER_IS_UNAUTHORIZED,
-        "Tiller's token is dead, as after its account was deleted; `tillerman tiller apply` restores it",
+        "Tiller's token is dead, as after its account was deleted; an apply of its module, or `tillerman tiller apply` with its settings, restores it",
     ),
     (
         TILLER_IS_FORBIDDEN,

@@ -1,9 +1,8 @@
 //! The steps that make a new revision.
 
 use super::case::{Case, Progress};
-use super::{crds, hooks, pruning, records};
+use super::{crds, hooks, pruning, records, refusals};
 use crate::base::error::failure;
-use crate::base::text;
 use crate::chart::Chart;
 use crate::helm::records::Status;
 use crate::helm::release::{Attempt, Mode};
@@ -13,7 +12,6 @@ use crate::release::fields::{CrdPolicy, ServerSide};
 use crate::release::plan::{Deploy, Pruning, Rollback, Step};
 use crate::release::resources::{self, Holdings, WAS_UNINSTALLING};
 use crate::release::spec::Spec;
-use crate::tiller::diagnosis::Fault;
 use anyhow::{Context, Result};
 use std::sync::Arc;
 
@@ -25,7 +23,7 @@ pub fn steps(
 ) -> Result<Vec<Step>> {
     let (facts, seen) = (case.facts, &case.facts.seen);
     check_render(case)?;
-    check_helm_would_take_it(case)?;
+    refusals::check(facts)?;
     let mut steps = namespace(spec, case)?;
     let is_stuck = |status: Status| status.is_pending() || status == Status::Uninstalling;
     let stuck = seen
@@ -99,33 +97,6 @@ fn check_render(case: Case) -> Result<()> {
             "give it a name, or make it a hook",
         )),
     }
-}
-
-/// What Helm would otherwise find out only during the apply.
-fn check_helm_would_take_it(Case { facts, .. }: Case) -> Result<()> {
-    if let Some(Fault { cause, remedy }) = &facts.seen.refusal {
-        let first = "If this apply upgrades Tiller, do that first, with `-target`";
-        return Err(failure(cause, format!("{remedy}. {first}")));
-    }
-    if let Some(first) = facts.unserved.first() {
-        let remedy = match first.successor {
-            Some(successor) => format!("use a version of the chart that has {successor}"),
-            None => "use a version of the chart without it, or turn it off in the values".into(),
-        };
-        let all = text::some_of(&facts.unserved, 3);
-        return Err(failure(
-            format!("the cluster would refuse the chart: {all}"),
-            remedy,
-        ));
-    }
-    let is_empty = facts.rendered().is_some_and(|it| it.documents.is_empty());
-    if is_empty && facts.habits.needs_an_object {
-        return Err(failure(
-            "the chart renders no objects with these values, and Tiller refuses a release without any",
-            "check the values that switch its objects on, or set `enabled = false`",
-        ));
-    }
-    Ok(())
 }
 
 pub fn is_own_namespace(case: Case, object: &serde_json::Value) -> bool {

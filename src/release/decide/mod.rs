@@ -11,6 +11,7 @@ pub mod notes;
 mod pruning;
 mod reason;
 mod records;
+mod refusals;
 pub mod remedy;
 pub mod removal;
 #[cfg(test)]

@@ -215,3 +215,88 @@ pub fn after_failure(failed: &Step, seen: &Seen) -> Option<Step> {
     matches!(failed, Step::Uninstall(_) | Step::Delete(_))
         .then(|| records::set_status(latest, Status::Uninstalling, None))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::helm::records::store::{Store, Stored};
+    use crate::helm::records::{Backend, Record};
+    use crate::manifest::Document;
+    use crate::release::plan::{HookRun, Pruning};
+    use serde_json::{Value, json};
+    use std::sync::Arc;
+
+    fn document(name: &str, weight: &str) -> Document {
+        let metadata = json!({"name": name, "annotations": {"helm.sh/hook-weight": weight}});
+        Document {
+            source: None,
+            object: json!({"metadata": metadata}),
+        }
+    }
+
+    fn steps_without_helm(status: Status, live: Live) -> Option<Vec<String>> {
+        let hooks = [
+            ("post-delete", "c", "0"),
+            ("pre-delete", "a", "10"),
+            ("pre-delete", "b", "9"),
+        ];
+        let uninstall = Uninstall {
+            hooks: Vec::from(hooks.map(|(event, name, weight)| HookRun {
+                event,
+                document: document(name, weight),
+            })),
+            pruning: Pruning {
+                deletes: vec![Listed {
+                    document: document("web", ""),
+                    live,
+                    places: Vec::new(),
+                    is_marked_keep: false,
+                }],
+                keeps: Vec::new(),
+            },
+            adjustment: None,
+        };
+        let (object, record) = (
+            Value::Null,
+            Record {
+                status,
+                ..Record::default()
+            },
+        );
+        let seen = Seen {
+            store: Some(Store {
+                format: Format::Helm2,
+                backend: Backend::ConfigMap,
+                namespace: "tiller".into(),
+            }),
+            latest: Some(Arc::new(Stored { object, record })),
+            ..Seen::default()
+        };
+        let word = |step: &Step| match step {
+            Step::RunHooks(runs) => runs
+                .iter()
+                .map(|it| object::name(&it.document.object))
+                .collect(),
+            Step::EditRecord(it) => it.edit.status.unwrap().to_string(),
+            _ => "delete".to_owned(),
+        };
+        Some(without_helm(&uninstall, &seen)?.iter().map(word).collect())
+    }
+
+    #[test]
+    fn without_helm_the_hooks_run_once_and_in_order_and_nothing_unseen_is_called_gone() {
+        let whole = ["ba", "uninstalling", "delete", "c", "uninstalled"];
+        assert_eq!(
+            steps_without_helm(Status::Deployed, Live::Unserved).unwrap(),
+            whole
+        );
+        assert_eq!(
+            steps_without_helm(Status::Uninstalled, Live::Unserved).unwrap(),
+            whole[1..]
+        );
+        assert_eq!(
+            steps_without_helm(Status::Deployed, Live::Unreadable("forbidden")),
+            None
+        );
+    }
+}

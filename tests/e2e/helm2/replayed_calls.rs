@@ -3,6 +3,7 @@
 use super::stand_in::{StandIn, recorded_call};
 use crate::migrate::seed;
 use crate::support::*;
+use tillerman::helm::records::Status;
 
 /// Fails unless the call had each of `wanted`, and none of the flags that can lose a release.
 #[track_caller]
@@ -190,4 +191,34 @@ fn what_helm_2_cannot_do_is_refused_by_name() {
             .says("does not work with Helm 2.13.1")
             .says("hint:");
     }
+}
+
+#[test]
+fn a_dead_or_deleted_tiller_holds_no_release_up() {
+    let t = Sandbox::new();
+    let helm = StandIn::new(&t);
+    t.run("tiller", "apply", json!({"namespace": t.namespace}))
+        .ok();
+    let mut revision = seed::Revision::new(&t, "site", 1, Status::PendingInstall);
+    revision.time = jiff::Timestamp::now().as_second().unsigned_abs() - 120;
+    revision.install(&t);
+    let plan = helm.run("plan", json!({"adopt": true})).ok();
+    plan.has("action", "recover")
+        .mentions("reason", "the Tiller that began it is gone");
+    let elsewhere = json!({"adopt": true, "tiller_host": "127.0.0.1:44134"});
+    helm.run("plan", elsewhere).ok().has("action", "unknown");
+
+    t.kubectl([
+        "delete",
+        "deployment",
+        "tiller-deploy",
+        "--cascade=foreground",
+    ]);
+    helm.replay("version-server", "no-tiller-version");
+    helm.run("destroy", json!({}))
+        .ok()
+        .outcome
+        .says("without Tiller");
+
+    assert!(t.statuses(Helm::V2, "site").is_empty() && !t.exists("configmap", "site"));
 }

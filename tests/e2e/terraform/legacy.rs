@@ -97,6 +97,8 @@ fn whole_life(flavour: Flavour, helm: Helm) {
     assert_eq!(t.get("configmap", "web")["data"]["a"], "2");
     assert_eq!(t.uid("configmap", "web"), uid);
 
+    // Terraform removes the old release before it repairs Tiller.
+    t.kubectl(["delete", "deployment", "tiller-deploy"]);
     terraform
         .var("names_tiller", true)
         .var("name", "other")
@@ -177,4 +179,26 @@ fn todays_modules_take_over_without_an_uninstall() {
 #[ignore = "needs Helm 2: set TILLERMAN_TEST_HELM2"]
 fn helm2_live_todays_modules_take_over_without_an_uninstall() {
     on_to_todays_modules(Flavour::Terraform0_11, Helm::V2);
+}
+
+#[test]
+fn a_state_of_the_first_format_is_not_replaced() {
+    let t = Sandbox::new();
+    let terraform = t.terraform(Flavour::Terraform0_12);
+    let state = std::fs::read_to_string(project_path("tests/data/terraform/legacy-state-1.json"));
+    terraform.write_file(
+        "terraform.tfstate",
+        state.unwrap().replace("NAMESPACE", &t.namespace),
+    );
+    terraform
+        .copy_example("legacy")
+        .var("namespace", &t.namespace);
+    terraform.var("chart", t.cm_chart());
+    for (name, value) in t.inline().as_object().unwrap() {
+        terraform.var(name, value);
+    }
+
+    let plan = terraform.assert_changes().says("sync will be created");
+    plan.does_not_say("owner[0] will")
+        .does_not_say("owner[0] must");
 }

@@ -60,6 +60,28 @@ live! {
         }
     }
 
+    fn one_apply_removes_a_release_and_fixes_tillers_image() {
+        let t = Sandbox::new();
+        let _node = t.node(&[&t.namespace]);
+        let terraform = t.terraform(Flavour::Terraform);
+        let declare = |image: &str, enabled: bool| {
+            let tiller = json!({"source": "../../modules/tiller", "namespace": t.namespace, "image": image, "wait": false});
+            let web = json!({
+                "source": "../../modules/release", "helm": Helm::V2.path(), "enabled": enabled, "chart": t.cm_chart(),
+                "name": "web", "namespace": t.namespace, "tiller_namespace": "${module.tiller.namespace}",
+            });
+            terraform.write_file("main.tf.json", json!({"module": {"tiller": tiller, "web": web}}).to_string())
+        };
+        declare("tiller", true).apply().succeeds();
+        declare("pull-error", true).apply().succeeds();
+        t.kubectl(["delete", "replicasets", "--all", "--cascade=foreground"]);
+
+        declare("tiller", false).apply().succeeds().says("without Tiller");
+
+        assert!(t.statuses(Helm::V2, "web").is_empty() && !t.exists("configmap", "web"));
+        t.kubectl(["rollout", "status", "deployment/tiller-deploy"]);
+    }
+
     fn a_release_is_removed_however_tiller_is_broken() {
         let binding = format!("clusterrolebinding/{}", crate::tiller::grant_name("NS"));
         for breakage in [
