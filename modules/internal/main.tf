@@ -14,6 +14,8 @@ locals {
   request  = nonsensitive(sensitive(jsonencode(merge(var.request, { origin = local.origin, sensitive_fields = local.sensitive_fields }))))
 
   run = ["sh", "${path.module}/run.sh", local.binary]
+  # A module that was never enabled needs no program.
+  run_if_installed = ["sh", "-c", "if command -v \"$0\" >/dev/null; then exec \"$0\" \"$@\"; fi; echo {}", local.binary]
   # A data source cannot be skipped on a condition that may be unknown, but it can be given nothing to do.
   idle = ["echo", "{}"]
 
@@ -33,7 +35,7 @@ locals {
 # Its `change` stays the same until there is something to do. When the module is not enabled, it says what a
 # destroy would do. A condition or a depends_on here would put it off until the apply.
 data "external" "plan" {
-  program = local.enabled || local.removable ? concat(local.run, [var.resource, "plan"]) : local.idle
+  program = local.enabled || local.removable ? concat(local.enabled ? local.run : local.run_if_installed, [var.resource, "plan"]) : local.idle
 
   query = {
     module_version = local.module_version
@@ -133,7 +135,7 @@ resource "terraform_data" "sync" {
 data "external" "outcome" {
   program = local.changed ? [local.binary, var.resource, local.removable ? "status" : "plan"] : local.idle
 
-  query = !(local.changed || !local.enabled && local.removable) ? {} : {
+  query = !(local.enabled ? local.changed : length(local.answer) > 0) ? {} : {
     module_request = sensitive(local.enabled ? local.request : null)
     plan = join("\n", compact([
       "${local.answer.action} ${local.identity}: ${local.answer.reason}",

@@ -131,10 +131,19 @@ impl<'a> Report<'a> {
                 lines.push(format!("~ first rolls back to revision {}", rollback.to))
             }
             Step::Deploy(deploy) if !deploy.inputs.chart.is_empty() => {
-                lines.push(format!(
-                    "~ chart: {}",
-                    text::some_of(&deploy.inputs.chart, 8)
-                ));
+                let (old, new) = (
+                    deploy.deployed.as_ref().map(|stored| &stored.record.chart),
+                    &deploy.chart,
+                );
+                lines.push(
+                    match old.filter(|old| (&old.name, &old.version) != (&new.name, &new.version)) {
+                        Some(old) => format!(
+                            "~ chart: {} {} -> {} {}",
+                            old.name, old.version, new.name, new.version
+                        ),
+                        None => format!("~ chart: {}", text::some_of(&deploy.inputs.chart, 8)),
+                    },
+                );
             }
             _ => {}
         }

@@ -126,9 +126,18 @@ pub fn heading(entry: &Shown) -> String {
 pub fn immutable(entry: &Shown) -> Option<String> {
     let edits = entry.edits.iter().filter(|edit| edit.immutable);
     let paths = text::some_of(edits.map(|edit| &edit.path), PATHS_LISTED);
+    let way_out = match entry.id.kind.as_str() {
+        "CustomResourceDefinition" | "PersistentVolumeClaim" => {
+            "; undo that change, since deleting the object would lose data"
+        }
+        "StatefulSet" => {
+            " unless the object is deleted first with --cascade=orphan, which keeps its pods and claims"
+        }
+        _ => " unless the object is deleted first",
+    };
     (!paths.is_empty()).then(|| {
         text::one_line(&format!(
-            "{}: {paths} is immutable, so the upgrade will fail unless the object is deleted first",
+            "{}: {paths} is immutable, so the upgrade will fail{way_out}",
             entry.label
         ))
     })
@@ -187,7 +196,6 @@ fn updates(entries: &[&Shown]) -> Vec<String> {
             .iter()
             .filter(|phrase| !owners.contains_key(&(phrase.shared(), is_drift(entry))));
         lines.extend(lines_of(&heading(entry), own));
-        lines.extend(phrases.is_empty().then(|| heading(entry)));
     }
     let mut groups: BTreeMap<_, Vec<&Phrase>> = BTreeMap::new();
     for ((phrase, drift), owners) in &owners {

@@ -35,6 +35,12 @@ impl Phrase {
 }
 
 pub fn of(entry: &Shown) -> Vec<Phrase> {
+    if entry.edits.is_empty() {
+        return vec![Phrase {
+            text: "brought up to the chart's".to_owned(),
+            ..Phrase::default()
+        }];
+    }
     let is_rule = |edit: &&ShownEdit| {
         entry.id.group == "rbac.authorization.k8s.io"
             && matches!(edit.path.steps(), [Step::Key(key), Step::Index(_)] if key == "rules")

@@ -4,7 +4,7 @@
 //! that a field does not depend on one is a control: the same render with other sensitive values.
 
 use super::edits::Edit;
-use super::effects::{Diff, Effect, Entry, by_identity};
+use super::effects::{ChangeAction, Diff, Effect, Entry, by_identity};
 use super::kinds;
 use crate::base::secret::{self, HIDDEN};
 use crate::manifest::{self, Document, ObjectId, compare};
@@ -135,7 +135,16 @@ impl Redaction<'_> {
             show(entry, old, new, diff.namespace, with_objects)
         };
         let mut shown: Vec<_> = diff.entries.iter().map(show).collect();
-        shown.sort_by_key(|entry| (entry.effect.action(), entry.data_lost.is_none()));
+        // Hooks stay in the order in which they run.
+        shown.sort_by_cached_key(|entry| {
+            let action = entry.effect.action();
+            let is_going = matches!(action, ChangeAction::Delete | ChangeAction::Keep);
+            (
+                action,
+                entry.data_lost.is_none(),
+                is_going.then(|| entry.label.clone()),
+            )
+        });
         shown
     }
 

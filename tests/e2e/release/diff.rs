@@ -156,10 +156,9 @@ spec:
 "#;
 
 /// The chart writes "canary" beside all that it makes of the secret.
-#[test]
-fn nothing_that_depends_on_a_secret_shows_on_either_side() {
+fn nothing_that_depends_on_a_secret_shows(helm: Helm) {
     let t = Sandbox::new();
-    let web = Web::new(&t, Helm::V4, at_version(&t, "odd", "1.0.0", RESHAPING))
+    let web = Web::new(&t, helm, at_version(&t, "odd", "1.0.0", RESHAPING))
         .with(json!({"show_values": true, "wait": false, "set": {"plain": "first"}}));
     let secret = |text: &str| json!({"set_sensitive": {"secret": text}});
     let hides = |printed: String| {
@@ -204,6 +203,17 @@ fn nothing_that_depends_on_a_secret_shows_on_either_side() {
     web.by_hand("upgrade", &["--set", "plain=first,secret=canary/3"]);
     let printed = hides(web.all_forms());
     assert!(printed.contains("(main): first -> second"), "{printed}");
+}
+
+#[test]
+fn nothing_that_depends_on_a_secret_shows_on_either_side() {
+    nothing_that_depends_on_a_secret_shows(Helm::V4);
+}
+
+#[test]
+#[ignore = "needs Helm 2: set TILLERMAN_TEST_HELM2"]
+fn helm2_live_nothing_that_depends_on_a_secret_shows() {
+    nothing_that_depends_on_a_secret_shows(Helm::V2);
 }
 
 #[test]
