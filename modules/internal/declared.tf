@@ -67,7 +67,7 @@ locals {
       {
         inputs = {
           for field, hidden in local.layers_hidden[name] :
-          field => [hidden, local.layers[name][field]][local.shows_values && field != "set_sensitive" ? 1 : 0]
+          field => [hidden, local.layers[name][field]][local.shows_values && !strcontains(field, "sensitive") ? 1 : 0]
         }
       },
     )

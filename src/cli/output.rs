@@ -5,7 +5,11 @@ use std::io::Write;
 use std::process::ExitCode;
 
 pub fn print_in_colour(text: &str) -> Result<ExitCode> {
-    write!(anstream::stdout(), "{text}").context("cannot print the result")?;
+    match write!(anstream::stdout(), "{text}") {
+        // As with `| head`.
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {}
+        written => written.context("cannot print the result")?,
+    }
     Ok(ExitCode::SUCCESS)
 }
 

@@ -129,7 +129,7 @@ data:
   json: {{ dict "canary" $secret | toJson | toJson }}
   hash: canary{{ $secret | sha256sum }}
   part: canary{{ index (splitList "/" $secret) 1 | upper }}
-  end: "canary{{ $secret | trunc -3 | b64enc }}"
+  end: canary{{ $secret | regexFind "...$" | b64enc }}
   canary{{ $secret | sha1sum }}: key
   {{- else }}
   url: none

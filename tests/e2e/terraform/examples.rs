@@ -47,12 +47,13 @@ fn the_readme_shows_a_real_plan() {
     let terraform = t.terraform(Flavour::Terraform);
     terraform.copy_example("quickstart");
 
+    let cluster = format!("test ({})", t.inline()["host"].as_str().unwrap());
     terraform.write(module.replace("Good morning", "Hello"));
     terraform.apply().succeeds();
     terraform
         .write(module)
         .assert_changes()
-        .says(&block("text"));
+        .says(&block("text").replace("prod (https://10.0.0.1:6443)", &cluster));
 }
 
 #[test]

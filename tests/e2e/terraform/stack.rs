@@ -10,7 +10,7 @@ variable "without" { default = [] }
 
 locals {
   releases = {
-    bare   = {}
+    bare   = { sensitive_values = "b: unmarked-canary", set_sensitive = [{ name = "c", value = "unmarked-canary" }] }
     text   = { values = "a: from-text", needs = ["bare"] }
     listed = { values = [{ a = [1, 2] }, "b: 2"], set = { pin = var.pin, c = "in-the-open-${length(var.without)}" }, max_history = 3 }
     apart  = { namespace = "${local.namespace}-apart" }
@@ -42,6 +42,7 @@ fn members_of_any_shape_are_applied_and_a_dropped_one_is_named_first() {
         .apply()
         .succeeds()
         .hides("stack-canary")
+        .hides("unmarked-canary")
         .says("4/4");
     assert_eq!(
         t.cm_values("listed"),
