@@ -17,6 +17,8 @@ pub struct Secrecy {
     /// Any stored value that changes may have been secret, and so may what failed revisions left.
     pub stored_in_doubt: bool,
     has_flags: bool,
+    /// Free text is shown, and the chart can read Secrets from the cluster. Controls then go without it.
+    pub looks_up: bool,
     /// The manifests, rendered with decoys for those values. `None` if that was not needed or failed.
     pub new_control: Option<Documents>,
     pub old_control: Option<Documents>,
@@ -74,7 +76,7 @@ impl Secrecy {
         manifests: [&'a [Document]; 2],
     ) -> Redaction<'a> {
         let control = |places: &Places, rendered: &'a Option<Documents>| match rendered {
-            _ if places.is_empty() => Control::NotNeeded,
+            _ if places.is_empty() && !self.looks_up => Control::NotNeeded,
             Some(documents) => Control::Rendered(documents),
             None => Control::Missing,
         };

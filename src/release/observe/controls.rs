@@ -15,9 +15,14 @@ use crate::values::sensitive::{Decoy, Places, pointer};
 /// A control that cannot be rendered hides more, and is no error.
 pub fn secrecy(run: &Run, target: &Target, spec: Option<&Spec>, facts: &Facts) -> Secrecy {
     let mut secrecy = Secrecy::of(spec, facts);
+    secrecy.looks_up = run.show_values
+        && facts
+            .chart
+            .as_ref()
+            .is_some_and(|chart| chart.uses_lookup());
     let (new, old) = parallel::both(
-        || of_wanted(run, spec?, facts, &secrecy.wanted),
-        || of_stored(run, target, spec, facts, &secrecy.stored),
+        || of_wanted(run, spec?, facts, &secrecy),
+        || of_stored(run, target, spec, facts, &secrecy),
     );
     secrecy.new_control = new;
     if let Some((documents, is_inexact)) = old {
@@ -26,9 +31,13 @@ pub fn secrecy(run: &Run, target: &Target, spec: Option<&Spec>, facts: &Facts) -
     secrecy
 }
 
-fn of_wanted(run: &Run, spec: &Spec, facts: &Facts, places: &Places) -> Option<Documents> {
-    let chart = facts.chart.as_ref().filter(|_| facts.needs_deploy())?;
-    let mut documents = with_decoys(&spec.inputs, places, |inputs| {
+fn of_wanted(run: &Run, spec: &Spec, facts: &Facts, secrecy: &Secrecy) -> Option<Documents> {
+    let is_needed = facts.needs_deploy() && (secrecy.looks_up || !secrecy.wanted.is_empty());
+    let chart = facts.chart.as_ref().filter(|_| is_needed)?;
+    let mut documents = with_decoys(&spec.inputs, &secrecy.wanted, |inputs| {
+        if secrecy.looks_up {
+            return render::replay(run, &spec.target, inputs, chart).ok()?.ok();
+        }
         match render::for_deploy(run, spec, inputs, chart, &facts.seen) {
             Ok(Render::Done(rendered)) => Some([&*rendered.documents, &rendered.hooks].concat()),
             _ => None,
@@ -49,10 +58,11 @@ fn of_stored(
     target: &Target,
     spec: Option<&Spec>,
     facts: &Facts,
-    places: &Places,
+    secrecy: &Secrecy,
 ) -> Option<(Documents, bool)> {
+    let places = &secrecy.stored;
     let record = &secrecy::old_revision(facts)
-        .filter(|_| !places.is_empty())?
+        .filter(|_| secrecy.looks_up || !places.is_empty())?
         .stored
         .record;
     let lacks_subcharts =
@@ -98,6 +108,5 @@ fn with_decoys(
             post_renderer: inputs.post_renderer.clone(),
         })
     };
-    let decoys = [Decoy::Unlike, Decoy::SameShape].into_iter();
-    decoys.filter(|_| !places.is_empty()).find_map(attempt)
+    attempt(Decoy::Unlike).or_else(|| attempt(Decoy::SameShape))
 }

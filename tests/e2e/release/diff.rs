@@ -217,6 +217,31 @@ fn helm2_live_nothing_that_depends_on_a_secret_shows() {
 }
 
 #[test]
+fn what_a_chart_looks_up_in_a_secret_does_not_show() {
+    const LOOKING: &str = r#"
+{{- $found := dig "data" "pin" "" (lookup "v1" "Secret" .Release.Namespace "theirs") | b64dec }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: web}, data: {a: {{ .Values.a }}, url: "{{ upper $found }}@{{ .Values.a }}"}}
+"#;
+    let t = Sandbox::new();
+    t.kubectl([
+        "create",
+        "secret",
+        "generic",
+        "theirs",
+        "--from-literal=pin=found-canary",
+    ]);
+    let web = Web::new(&t, Helm::V3, at_version(&t, "looking", "1.0.0", LOOKING));
+    web.with(json!({"set": {"a": "one"}})).applies("install");
+    let printed = web
+        .with(json!({"set": {"a": "two"}, "show_values": true}))
+        .all_forms();
+    assert!(
+        printed.contains("data.a: one -> two") && !printed.contains("CANARY"),
+        "{printed}"
+    );
+}
+
+#[test]
 fn a_long_diff_is_cut_but_never_its_deletions() {
     let t = Sandbox::new();
     let maps = |range: &str, name: &str, key: &str| {
