@@ -110,6 +110,14 @@ fn namespace(spec: &Spec, case: Case) -> Result<Vec<Step>> {
         .into_iter()
         .flat_map(|rendered| rendered.documents.iter());
     let marked = documents.any(|each| is_own_namespace(case, &each.object));
+    if marked && facts.habits.makes_namespace && facts.seen.latest.is_none() {
+        return Err(failure(
+            format!(
+                "the chart holds its own Namespace {name}, which Tiller makes first and then fails to make again"
+            ),
+            "turn that Namespace off in the values, or give the release another `namespace`",
+        ));
+    }
     let create = Step::CreateNamespace {
         marked,
         may_fail: facts.habits.makes_namespace,

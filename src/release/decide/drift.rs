@@ -2,8 +2,8 @@
 
 use super::case::Progress;
 use crate::drift::{Drift, Field, Style, Writer};
-use crate::helm::records::{Format, Record};
-use crate::manifest::hook;
+use crate::helm::records::Format;
+use crate::manifest::{hook, object};
 use crate::release::facts::Facts;
 use crate::release::fields::DriftPolicy;
 use crate::release::plan::{Repair, Step};
@@ -66,19 +66,28 @@ pub fn warnings(spec: &Spec, facts: &Facts) -> Vec<String> {
 }
 
 pub fn has_run_programs(facts: &Facts) -> bool {
-    facts
-        .seen
-        .record()
-        .is_some_and(|record| hook_runs(record).next().is_some())
+    hook_runs(facts).next().is_some()
 }
 
-/// When each hook that runs a program began and, if Helm noted that, ended.
-fn hook_runs(record: &Record) -> impl Iterator<Item = (Timestamp, Option<Timestamp>)> {
-    let programs = record
-        .hooks
-        .iter()
-        .filter(|each| hook::runs_a_program(&each.kind));
-    programs.filter_map(|each| Some((each.last_run.started?, each.last_run.completed)))
+/// When each hook that runs a program began and, if Helm noted that, ended. Tiller notes only the
+/// end, so there the start is when the hook's object was made or, if that is gone, the revision.
+fn hook_runs(facts: &Facts) -> impl Iterator<Item = (Timestamp, Option<Timestamp>)> {
+    facts.seen.record().into_iter().flat_map(move |record| {
+        let programs = record
+            .hooks
+            .iter()
+            .filter(|each| hook::runs_a_program(&each.kind));
+        programs.filter_map(move |each| {
+            let mut started = each.last_run.started?;
+            if record.format == Format::Helm2 {
+                let mut objects = facts.hook_objects.iter().map(|found| &found.live);
+                let own = objects
+                    .find(|it| object::kind(it) == each.kind && object::name(it) == each.name);
+                started = own.and_then(object::created).or(record.last_deployed)?;
+            }
+            Some((started, each.last_run.completed))
+        })
+    })
 }
 
 /// The fingerprints to tolerate once `step` has turned `before` into `after`: those that were,
@@ -106,10 +115,7 @@ pub fn tolerated_after(
         documents
             .get(drift.document)
             .is_some_and(|document| hooks.has_document(document, home))
-            || after
-                .seen
-                .record()
-                .is_some_and(|record| was_written_by_hook(record, field.writer, clock_ahead))
+            || was_written_by_hook(after, field.writer, clock_ahead)
     };
     let stays = |drift: &Drift, field: &Field| {
         is_tolerated(after, drift, field)
@@ -134,13 +140,14 @@ pub fn tolerated_after(
 }
 
 /// A hook that writes the same again leaves the time of its first run, which was before this revision.
-fn was_written_by_hook(record: &Record, writer: Writer, clock_ahead: SignedDuration) -> bool {
+fn was_written_by_hook(facts: &Facts, writer: Writer, clock_ahead: SignedDuration) -> bool {
     let by_server = |time: Timestamp| time.as_second().saturating_add(clock_ahead.as_secs());
-    hook_runs(record).any(|(started, completed)| match (writer, completed) {
+    let begun = facts.seen.record().and_then(|record| record.last_deployed);
+    hook_runs(facts).any(|(started, completed)| match (writer, completed) {
         (Writer::Helm, _) => false,
         (Writer::Other(at), Some(completed)) => {
             (by_server(started)..=by_server(completed)).contains(&at.as_second())
-                || Some(at.as_second()) < record.last_deployed.map(by_server)
+                || Some(at.as_second()) < begun.map(by_server)
         }
         _ => true,
     })

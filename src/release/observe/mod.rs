@@ -88,6 +88,9 @@ pub fn examine_revisions(run: &Run, target: &Target, seen: Seen) -> Result<Facts
 
 /// Who wrote the drifted fields, which tells what the hooks of a deploy did.
 pub fn note_writers(run: &Run, spec: &Spec, facts: &mut Facts) -> Result<()> {
+    if let Some(deployed) = facts.deployed.as_ref().filter(|_| !facts.drifts.is_empty()) {
+        facts.hook_objects = surroundings::hook_objects(run, &spec.target, deployed.hooks.iter())?;
+    }
     drift::note_writers(
         run.cluster,
         &spec.subject(&facts.documents()),

@@ -58,7 +58,11 @@ impl Sandbox {
         if resource == "stack" {
             fields = json!({"defaults": fields});
         }
-        let request = self.request(helm, merged(&fields, json!({"name": name, "timeout": 60})));
+        let mut request = self.request(helm, merged(&fields, json!({"name": name, "timeout": 60})));
+        if resource == "stack" && helm == Helm::V2 {
+            let fields = request.as_object_mut().unwrap();
+            request["defaults"]["tiller_namespace"] = fields.remove("tiller_namespace").unwrap();
+        }
         Declared {
             t: self,
             resource,

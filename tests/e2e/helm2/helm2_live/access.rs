@@ -94,6 +94,14 @@ live! {
         inline["tls_server_name"] = json!("localhost");
         crate::connection::forward(&t, relay, false);
         web.with(json!({"kubernetes": inline})).apply().fails().says("Helm 2 ignores `tls_server_name`");
+
+        let [proxy, closing] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let mut inline = t.inline();
+        inline["host"] = json!(format!("https://{}", closing.local_addr().unwrap()));
+        inline["proxy_url"] = json!(format!("http://{}", proxy.local_addr().unwrap()));
+        std::thread::spawn(move || closing.incoming().for_each(drop));
+        crate::connection::forward(&t, proxy, true);
+        web.with(json!({"kubernetes": inline})).apply().fails().says("Helm 2 ignores `proxy_url`");
     }
 
     fn a_user_who_may_not_read_the_records_goes_through_tiller() {

@@ -21,6 +21,8 @@ live! {
         web.run("plan").fails().says("renders no objects");
         let old = Web::of(&t, t.chart("old", &[("templates/old.yaml", OLD_API)]));
         old.run("plan").fails().says("extensions/v1beta1").says("apps/v1");
+        let own = "{apiVersion: v1, kind: Namespace, metadata: {name: '{{ .Release.Namespace }}'}}";
+        Web::of(&t, t.chart("own", &[("templates/own.yaml", own)])).run("plan").fails().says("its own Namespace");
 
         let one = web.values(json!({"maps": {"one": 1}}));
         one.converges_by("install");

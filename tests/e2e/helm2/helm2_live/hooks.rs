@@ -67,6 +67,28 @@ live! {
         }
     }
 
+    fn what_a_hook_writes_stays_and_an_edit_from_before_it_does_not() {
+        let t = Sandbox::new();
+        let slow = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "slow"}, "spec": pod_spec("never-ready")});
+        t.chart("maps", &[("templates/slow.yaml", &slow.to_string())]);
+        let web = with_job(&t, "post-install").with(json!({"drift_ignore": ["spec.containers"]}));
+        let web = web.values(json!({"image": "never-ready", "maps": {"edited": 1, "filled": 1}}));
+        let apply = t.command("release", "apply", &web.base).spawn();
+        eventually("Tiller to wait", || t.exists("pod", "slow"));
+        t.patch("configmap", "edited", json!({"data": {"a": "by hand"}}));
+        // Kubernetes tells times to the second.
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        t.kubectl(["set", "image", "pod/slow", "main=fine"]);
+        eventually("the hook", || !t.list("pods", "job-name=web-hook").is_empty());
+        t.patch("configmap", "filled", json!({"data": {"a": "by the hook"}}));
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        t.kubectl(["set", "image", "pods", "-l", "job-name=web-hook", "main=fine"]);
+
+        apply.wait().ok();
+        assert_eq!([a_of(&t, "filled"), a_of(&t, "edited")], ["by the hook", "1"]);
+        web.plan().has("action", "none");
+    }
+
     fn a_hook_that_only_an_upgrade_renders_is_run_again() {
         let t = Sandbox::new();
         let web = with_hook(&t, "pre-upgrade");
