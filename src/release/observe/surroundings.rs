@@ -1,11 +1,11 @@
 //! What lies around a release: its namespace, the objects in its hooks' way, and other releases
 //! that depend on its Namespaces and CRDs.
 
-use crate::helm::records::store::Store;
+use crate::helm::records::store::{Histories, Store};
 use crate::helm::records::{Backend, Format, Status};
 use crate::kube::live::{self, Live};
 use crate::kube::{Query, Resource, unless_forbidden, unless_missing};
-use crate::manifest::{Document, hook, object, ownership};
+use crate::manifest::{self, Document, ObjectId, hook, object, ownership};
 use crate::release::context::Run;
 use crate::release::facts::{Facts, HookObject, Namespace, Tenant};
 use crate::release::spec::Target;
@@ -74,35 +74,67 @@ pub fn tenants(run: &Run, facts: &Facts, may_go: impl Fn(&Value) -> bool) -> Res
 
 fn releases_in(run: &Run, facts: &Facts, namespace: &Value) -> Result<BTreeSet<String>> {
     let namespace = object::name(namespace);
-    let stores = Backend::BOTH.map(|backend| Store {
-        format: Format::Helm3,
-        backend,
-        namespace: namespace.to_owned(),
-    });
-    let of_tiller = facts
+    let mut releases = of_tiller(run, facts, |home, listed| {
+        [home, object::namespace(listed)].contains(&namespace)
+    })?;
+    for backend in Backend::BOTH {
+        let store = Store {
+            format: Format::Helm3,
+            backend,
+            namespace: namespace.to_owned(),
+        };
+        let names = installed(run, &store)?.into_keys();
+        releases.extend(names.map(|name| format!("{namespace}/{name}")));
+    }
+    Ok(releases)
+}
+
+/// Tiller marks no object, so its releases are known by their manifests. `wanted` gets a
+/// release's namespace and one of its objects.
+fn of_tiller(
+    run: &Run,
+    facts: &Facts,
+    wanted: impl Fn(&str, &Value) -> bool,
+) -> Result<BTreeSet<String>> {
+    let mut releases = BTreeSet::new();
+    let Some(store) = facts
         .seen
         .store
-        .iter()
-        .filter(|store| store.format == Format::Helm2);
-    let mut releases = BTreeSet::new();
-    for store in stores.iter().chain(of_tiller) {
-        for (name, mut history) in
-            unless_forbidden(store.histories(run.cluster, None))?.unwrap_or_default()
-        {
-            if let Some(latest) = history
-                .pop()
-                .filter(|latest| latest.status != Status::Uninstalled)
-                && (store.format == Format::Helm3
-                    || store.open(run.cluster, latest)?.record.namespace == namespace)
+        .as_ref()
+        .filter(|it| it.format == Format::Helm2)
+    else {
+        return Ok(releases);
+    };
+    for (name, mut history) in installed(run, store)? {
+        let latest = history.pop();
+        let deployed = history
+            .into_iter()
+            .rfind(|it| it.status == Status::Deployed);
+        for entry in latest.into_iter().chain(deployed) {
+            let record = store.open(run.cluster, entry)?.record;
+            let documents = manifest::parse(&record.manifest)?;
+            if documents
+                .iter()
+                .any(|each| wanted(&record.namespace, &each.object))
             {
-                releases.insert(format!("{namespace}/{name}"));
+                releases.insert(format!("{}/{name}", record.namespace));
             }
         }
     }
     Ok(releases)
 }
 
-fn releases_of_kind(run: &Run, _: &Facts, crd: &Value) -> Result<BTreeSet<String>> {
+fn installed(run: &Run, store: &Store) -> Result<Histories> {
+    let mut histories = unless_forbidden(store.histories(run.cluster, None))?.unwrap_or_default();
+    histories.retain(|_, history| {
+        history
+            .last()
+            .is_some_and(|it| it.status != Status::Uninstalled)
+    });
+    Ok(histories)
+}
+
+fn releases_of_kind(run: &Run, facts: &Facts, crd: &Value) -> Result<BTreeSet<String>> {
     let (group, kind) = (
         object::text(crd, "/spec/group"),
         object::text(crd, "/spec/names/kind"),
@@ -116,8 +148,11 @@ fn releases_of_kind(run: &Run, _: &Facts, crd: &Value) -> Result<BTreeSet<String
     let objects = unless_missing(unless_forbidden(listed))?
         .flatten()
         .unwrap_or_default();
+    let mut releases = of_tiller(run, facts, |_, listed| {
+        let id = ObjectId::of(listed).filter(|id| id.group == group && id.kind == kind);
+        id.is_some_and(|id| objects.iter().any(|live| object::name(live) == id.name))
+    })?;
     let owners = objects.iter().filter_map(ownership::owner);
-    Ok(owners
-        .map(|(name, namespace)| format!("{namespace}/{name}"))
-        .collect())
+    releases.extend(owners.map(|(name, namespace)| format!("{namespace}/{name}")));
+    Ok(releases)
 }

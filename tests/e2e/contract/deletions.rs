@@ -40,6 +40,16 @@ fn a_claim_that_moves_between_members_is_never_deleted() {
 
 #[test]
 fn a_namespace_or_crd_with_other_releases_in_it_does_not_go() {
+    inhabited_objects_stay(Helm::V3);
+}
+
+#[test]
+#[ignore = "needs Helm 2: set TILLERMAN_TEST_HELM2"]
+fn helm2_live_inhabited_objects_stay() {
+    inhabited_objects_stay(Helm::V2);
+}
+
+fn inhabited_objects_stay(helm: Helm) {
     let t = Sandbox::new();
     let (inner, group) = (t.name("inner"), format!("{}.test", t.namespace));
     let namespace = object("v1/Namespace", &inner, json!({}));
@@ -50,17 +60,15 @@ fn a_namespace_or_crd_with_other_releases_in_it_does_not_go() {
         &format!("widgets.{group}"),
         json!({"spec": spec}),
     );
-    let stack = t.stack(Helm::V3, "s").from("a", "1");
+    let stack = t.stack(helm, "s").from("a", "1");
     let inside = json!({"releases": {"app": {"namespace": inner, "needs": ["base"]}}});
     let all = stack
         .members(&[("base", &[&namespace, &crd]), ("app", &[&map("app", "1")])])
         .with(inside.clone());
     all.converge();
-    let user = t.release(Helm::V3, "user").holding(&[&object(
-        &format!("{group}/v1/Widget"),
-        "w",
-        json!({}),
-    )]);
+    let user =
+        t.release(helm, "user")
+            .holding(&[&object(&format!("{group}/v1/Widget"), "w", json!({}))]);
     user.converge();
 
     let dropped = stack

@@ -71,7 +71,7 @@ live! {
         let t = Sandbox::new();
         let slow = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "slow"}, "spec": pod_spec("never-ready")});
         t.chart("maps", &[("templates/slow.yaml", &slow.to_string())]);
-        let web = with_job(&t, "post-install").with(json!({"drift_ignore": ["spec.containers"]}));
+        let web = with_job(&t, "post-install").with(json!({"drift_ignore": [{"kind": "Pod"}]}));
         let web = web.values(json!({"image": "never-ready", "maps": {"edited": 1, "filled": 1}}));
         let apply = t.command("release", "apply", &web.base).spawn();
         eventually("Tiller to wait", || t.exists("pod", "slow"));
