@@ -213,11 +213,11 @@ fn a_platform_may_narrow_a_webhook() {
     assert_eq!(paths("ValidatingWebhookConfiguration", wanted, live), "");
 }
 
-fn mend(of: &str, wanted: Value, live: Value, keep: &[&str]) -> Value {
+fn fix(of: &str, wanted: Value, live: Value, keep: &[&str]) -> Value {
     let (wanted, live) = (kind(of, wanted), kind(of, live));
     let keep: Paths = keep.iter().map(|path| path.parse().unwrap()).collect();
-    let mend = &Paths::from_iter(compare(&wanted, &live)) - &keep;
-    restore::patch(&wanted, &live, &mend, &keep)
+    let fix = &Paths::from_iter(compare(&wanted, &live)) - &keep;
+    restore::patch(&wanted, &live, &fix, &keep)
 }
 
 #[test]
@@ -225,9 +225,9 @@ fn a_repair_writes_only_what_drifted() {
     let wanted = json!({"data": {"a": "1", "b": "2", "c": "3"}});
     let live = json!({"data": {"a": "0", "b": "0", "c": "3", "d": "4"}});
     let patch = json!({"data": {"a": "1"}});
-    assert_eq!(mend("ConfigMap", wanted.clone(), live, &["data.b"]), patch);
+    assert_eq!(fix("ConfigMap", wanted.clone(), live, &["data.b"]), patch);
     assert_eq!(
-        mend("ConfigMap", wanted, json!({}), &["data.b", "data.c"]),
+        fix("ConfigMap", wanted, json!({}), &["data.b", "data.c"]),
         patch
     );
 }
@@ -237,7 +237,7 @@ fn a_repair_keeps_additions_and_puts_missing_items_back_in_place() {
     let [a, b, c, x] = ["A", "B", "C", "X"].map(|name| json!({"name": name, "value": "1"}));
     let swapped = json!({"name": "C", "valueFrom": {"fieldRef": {}}});
     let (wanted, live) = (json!({"env": [a, b, c]}), json!({"env": [b, swapped, x]}));
-    assert_eq!(mend("Pod", wanted, live, &[]), json!({"env": [a, b, c, x]}));
+    assert_eq!(fix("Pod", wanted, live, &[]), json!({"env": [a, b, c, x]}));
 }
 
 #[test]
@@ -245,7 +245,7 @@ fn a_repair_leaves_no_mix_of_alternatives() {
     let wanted = json!({"strategy": {"type": "Recreate"}});
     let live = json!({"strategy": {"type": "RollingUpdate", "rollingUpdate": {}}});
     assert_eq!(
-        mend("Deployment", wanted, live, &[]),
+        fix("Deployment", wanted, live, &[]),
         json!({"strategy": {"type": "Recreate", "rollingUpdate": null}})
     );
 
@@ -257,9 +257,9 @@ fn a_repair_leaves_no_mix_of_alternatives() {
         json!({"rules": rules}),
         json!({"rules": [rules[1], rules[0]]}),
     );
-    assert_eq!(mend("Role", wanted.clone(), live, &[]), wanted);
+    assert_eq!(fix("Role", wanted.clone(), live, &[]), wanted);
 
     let wanted = json!({"spec": {"type": "ClusterIP", "ports": [{"port": 80}]}});
     let live = json!({"spec": {"type": "NodePort", "ports": [{"port": 81, "nodePort": 30001}]}});
-    assert_eq!(mend("Service", wanted.clone(), live, &[]), wanted);
+    assert_eq!(fix("Service", wanted.clone(), live, &[]), wanted);
 }

@@ -21,7 +21,7 @@ use flate2::{Compression, read::GzEncoder};
 use notes::Notes;
 use serde_json::Value;
 use std::io;
-use stored::{Stored, Withheld};
+use stored::{Credentials, Stored};
 
 /// A provisioner gets the request through the environment, of which Linux allows about 2 MiB.
 const PACKED_REQUEST_BYTES: usize = limits::MIB;
@@ -91,12 +91,12 @@ fn open(verb: Verb, mut input: Value, run: impl Fn(Value) -> Result<Answer>) -> 
 }
 
 fn hand_over(text: &str) -> Result<()> {
-    let withheld: Withheld = serde_json::from_str(text)
+    let credentials: Credentials = serde_json::from_str(text)
         .ok()
         .context("`module_handoff` is not valid")
         .bad_request()?;
-    if let Some(notes) = Notes::of(&withheld.connection)
-        && let Err(error) = notes.leave(&withheld)
+    if let Some(notes) = Notes::of(&credentials.connection)
+        && let Err(error) = notes.leave(&credentials)
     {
         // A read-only folder must not stop a plan: the stored credentials may well be good.
         progress::say(format!(
@@ -192,7 +192,7 @@ mod tests {
 
     #[test]
     fn an_empty_request_beside_a_handoff_is_a_module_that_is_not_enabled() {
-        let handoff = serde_json::to_string(&Withheld::default()).unwrap();
+        let handoff = serde_json::to_string(&Credentials::default()).unwrap();
         let input = json!({"module_request": "", "module_handoff": handoff});
         let answer = exchange(Verb::Plan, input, |_| panic!("there is nothing to plan"));
         assert_eq!(answer.unwrap().reason, "not enabled");
@@ -201,13 +201,13 @@ mod tests {
     #[test]
     fn only_a_module_that_asks_gets_a_failed_plan_as_a_result() {
         secret::register("handoff-canary");
-        let failing = |_| Err(refusal("handoff-canary is bad", "mend it"));
+        let failing = |_| Err(refusal("handoff-canary is bad", "fix it"));
         let asking = json!({"module_request": "{}", "module_errors": "in_result"});
         let result = exchange(Verb::Plan, asking.clone(), failing)
             .unwrap()
             .to_json();
         let words = result["error"].as_str().unwrap();
-        assert!(words.ends_with("(sensitive) is bad\nhint: mend it"));
+        assert!(words.ends_with("(sensitive) is bad\nhint: fix it"));
         assert_eq!(result["changed"], "true");
         assert!(exchange(Verb::Apply, asking, failing).is_err());
         assert!(exchange(Verb::Plan, json!({"module_request": "{}"}), failing).is_err());

@@ -151,23 +151,23 @@ fn a_failure_skips_what_needs_it_and_the_rerun_does_only_the_rest() {
         "a dropped member goes only after all else has succeeded"
     );
 
-    let mended = stack(
+    let fixed = stack(
         &t,
         Helm::V3,
         json!({"base": {}, "top": {"needs": ["base"]}, "free": {}}),
     );
-    t.run("stack", "plan", &mended)
+    t.run("stack", "plan", &fixed)
         .ok()
         .mentions("reason", "uninstall old")
         .mentions("diff", "/old: the release is no longer wanted");
-    let rerun = t.run("stack", "apply", &mended);
+    let rerun = t.run("stack", "apply", &fixed);
     assert_in_order(&rerun.stderr, &["top: install done", "old: uninstalling"]);
     let releases = rerun.ok().json("releases");
     let actions =
         ["base", "top", "free", "old"].map(|name| releases[name]["action"].as_str().unwrap());
     assert_eq!(actions, ["recover", "install", "none", "uninstall"]);
     assert_eq!(t.revision(Helm::V3, "free"), 1);
-    t.run("stack", "plan", &mended).ok().has("changed", "false");
+    t.run("stack", "plan", &fixed).ok().has("changed", "false");
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn gzip(payload: &[u8], level: Compression) -> Result<String> {
 }
 
 fn from_base64(text: &[u8]) -> Result<Vec<u8>> {
-    // Go skips line breaks, and a record that was mended by hand often has them.
+    // Go skips line breaks, and a record that was fixed by hand often has them.
     let unwrapped = |_| {
         let mut text = text.to_vec();
         text.retain(|byte| !b"\r\n".contains(byte));

@@ -1,9 +1,9 @@
 //! Sealed files in Terraform's data folder, which carry credentials from a plan to a destroy.
 //!
-//! A file is `HEADER`, a nonce, and a [`Withheld`] as JSON under XChaCha20-Poly1305. Its key and its
+//! A file is `HEADER`, a nonce, and a [`Credentials`] as JSON under XChaCha20-Poly1305. Its key and its
 //! name come from the connection's digest, so only a destroy on the same connection finds and opens it.
 
-use super::stored::Withheld;
+use super::stored::Credentials;
 use crate::base::digest::Digest;
 use crate::base::folders;
 use anyhow::{Result, anyhow};
@@ -48,12 +48,12 @@ impl Notes {
         }
     }
 
-    pub fn leave(&self, withheld: &Withheld) -> Result<()> {
+    pub fn leave(&self, credentials: &Credentials) -> Result<()> {
         let mut nonce = [0; NONCE_BYTES];
         getrandom::fill(&mut nonce).map_err(|error| anyhow!("no source of randomness: {error}"))?;
         let sealed = self.cipher.encrypt(
             &XNonce::from(nonce),
-            serde_json::to_vec(withheld)?.as_slice(),
+            serde_json::to_vec(credentials)?.as_slice(),
         );
         let sealed = sealed.map_err(|_| anyhow!("they cannot be sealed"))?;
 
@@ -64,12 +64,12 @@ impl Notes {
         self.sweep();
         let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
         file.write_all(&[HEADER, &nonce, &sealed].concat())?;
-        file.persist(self.path(&withheld.holder))?;
+        file.persist(self.path(&credentials.holder))?;
         Ok(())
     }
 
     /// Newest first. A file that is damaged, or of another format, is passed over.
-    pub fn read(&self) -> Vec<Withheld> {
+    pub fn read(&self) -> Vec<Credentials> {
         let mut files = self.sweep();
         files.retain(|(_, name)| name.starts_with(&self.prefix));
         files.sort_by_key(|(written, _)| Reverse(*written));
@@ -84,7 +84,7 @@ impl Notes {
         let _ = fs::remove_file(self.path(holder));
     }
 
-    fn open(&self, name: &str) -> Option<Withheld> {
+    fn open(&self, name: &str) -> Option<Credentials> {
         let bytes = fs::read(self.folder.join(name)).ok()?;
         let (nonce, sealed) = bytes
             .strip_prefix(HEADER)?
@@ -126,9 +126,9 @@ mod tests {
     fn leave(data: &Path, connection: &str, holder: &str) -> PathBuf {
         let notes = Notes::under(data, connection);
         notes
-            .leave(&Withheld {
+            .leave(&Credentials {
                 holder: holder.into(),
-                ..Withheld::default()
+                ..Credentials::default()
             })
             .unwrap();
         notes.path(holder)

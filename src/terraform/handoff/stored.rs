@@ -18,15 +18,16 @@ pub struct Stored {
     origin: Option<Value>,
     /// As of the last apply.
     settings: Fields,
-    /// The digest of the last apply's connection. Empty if it withheld nothing.
+    /// The digest of the last apply's connection. Empty if it had no credentials.
     pub connection: String,
     /// As of the first apply.
-    withheld: Withheld,
+    #[serde(rename = "withheld")]
+    credentials: Credentials,
 }
 
 /// The credentials, and any setting that Terraform marks sensitive.
 #[derive(Clone, Default, Deserialize, Serialize)]
-pub struct Withheld {
+pub struct Credentials {
     /// The digest of the connection that these are for.
     pub connection: String,
     /// The module that they came from, such as `release default/web`.
@@ -50,26 +51,30 @@ impl Stored {
     }
 
     pub fn holder(&self) -> &str {
-        &self.withheld.holder
+        &self.credentials.holder
     }
 
-    pub fn is_own(&self, candidate: &Withheld) -> bool {
+    pub fn is_own(&self, candidate: &Credentials) -> bool {
         candidate.holder == self.holder()
     }
 
     /// What may complete the request, best first: the module's own from a recent plan, its own from
     /// the state, then other modules' in the order given. All are for the last apply's connection.
-    pub fn candidates(&self, handed: Vec<Withheld>) -> Vec<Withheld> {
+    pub fn candidates(&self, handed: Vec<Credentials>) -> Vec<Credentials> {
         if self.connection.is_empty() {
-            return vec![Withheld {
+            return vec![Credentials {
                 holder: self.holder().to_owned(),
-                ..Withheld::default()
+                ..Credentials::default()
             }];
         }
         let (own, others): (Vec<_>, Vec<_>) =
             handed.into_iter().partition(|each| self.is_own(each));
-        let mut candidates: Vec<Withheld> = Vec::new();
-        for each in own.into_iter().chain([self.withheld.clone()]).chain(others) {
+        let mut candidates: Vec<Credentials> = Vec::new();
+        for each in own
+            .into_iter()
+            .chain([self.credentials.clone()])
+            .chain(others)
+        {
             if each.connection == self.connection
                 && candidates.iter().all(|known| known.fields != each.fields)
             {
@@ -81,15 +86,15 @@ impl Stored {
 
     /// Asks what the destroy would do.
     pub fn plan_request(&self) -> Value {
-        let mut request = self.request(&self.withheld);
+        let mut request = self.request(&self.credentials);
         request["plan_destroy"] = true.into();
         request
     }
 
-    pub fn request(&self, withheld: &Withheld) -> Value {
+    pub fn request(&self, credentials: &Credentials) -> Value {
         let mut request = Fields::new();
         let mut defaults = Fields::new();
-        for (path, value) in self.settings.iter().chain(&withheld.fields) {
+        for (path, value) in self.settings.iter().chain(&credentials.fields) {
             match path.strip_prefix("defaults/") {
                 Some(field) => defaults.insert(field.to_owned(), value.clone()),
                 None => request.insert(path.clone(), value.clone()),
@@ -108,7 +113,7 @@ impl Stored {
         request.extend(self.origin.clone().map(|origin| ("origin".into(), origin)));
         request.insert(
             "sensitive_fields".into(),
-            withheld.sensitive_fields.clone().into(),
+            credentials.sensitive_fields.clone().into(),
         );
         request.into()
     }
@@ -118,7 +123,7 @@ impl Stored {
 mod tests {
     use super::*;
 
-    fn withheld(connection: &str, holder: &str, token: &str) -> Value {
+    fn credentials(connection: &str, holder: &str, token: &str) -> Value {
         json!({"connection": connection, "holder": holder, "fields": {"kubernetes": {"token": token}}, "sensitive_fields": []})
     }
 
@@ -129,7 +134,7 @@ mod tests {
             "owner": "me",
             "settings": {"name": "all", "defaults/helm": "helm-4"},
             "connection": connection,
-            "withheld": withheld("first", "own", "stored"),
+            "withheld": credentials("first", "own", "stored"),
         }))
     }
 
@@ -145,9 +150,9 @@ mod tests {
     #[test]
     fn own_credentials_come_first_and_none_is_tried_twice() {
         let handed = [
-            withheld("first", "a", "other"),
-            withheld("first", "b", "stored"),
-            withheld("first", "own", "fresh"),
+            credentials("first", "a", "other"),
+            credentials("first", "b", "stored"),
+            credentials("first", "own", "fresh"),
         ];
         assert_eq!(tokens("first", &handed), ["fresh", "stored", "other"]);
     }
@@ -155,11 +160,11 @@ mod tests {
     #[test]
     fn credentials_of_another_cluster_are_never_offered() {
         assert_eq!(
-            tokens("first", &[withheld("second", "own", "fresh")]),
+            tokens("first", &[credentials("second", "own", "fresh")]),
             ["stored"]
         );
         assert_eq!(
-            tokens("second", &[withheld("second", "own", "fresh")]),
+            tokens("second", &[credentials("second", "own", "fresh")]),
             ["fresh"]
         );
         assert!(tokens("second", &[]).is_empty());
@@ -168,7 +173,7 @@ mod tests {
 
     #[test]
     fn a_stack_gets_its_defaults_back() {
-        let request = stored(1, "").unwrap().request(&Withheld::default());
+        let request = stored(1, "").unwrap().request(&Credentials::default());
         let expected = json!({"name": "all", "defaults": {"helm": "helm-4"}, "releases": {}, "owner": "me", "sensitive_fields": []});
         assert_eq!(request, expected);
     }

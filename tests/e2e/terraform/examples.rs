@@ -43,17 +43,48 @@ fn the_readme_shows_a_real_plan() {
             .0
             .replace("shop", &t.namespace)
     };
-    let module = block("hcl").replace("git::REPOSITORY_URL/", "../..");
+    let module = block("hcl").replace("./modules/tillerman", "../../modules");
     let terraform = t.terraform(Flavour::Terraform);
     terraform.copy_example("quickstart");
 
     let cluster = format!("test ({})", t.inline()["host"].as_str().unwrap());
-    terraform.write(module.replace("Good morning", "Hello"));
+    terraform.write(module.replace("replicas = 3", "replicas = 2"));
     terraform.apply().succeeds();
     terraform
         .write(module)
         .assert_changes()
         .says(&block("text").replace("prod (https://10.0.0.1:6443)", &cluster));
+}
+
+/// Each `text` block is in the output of the `sh` block before it.
+#[test]
+fn the_first_guide_runs_and_prints_what_it_says() {
+    let t = Sandbox::new();
+    let guide = std::fs::read_to_string(project_path("docs/guides/first-release.md")).unwrap();
+    let guide = guide.replace("first-steps", &t.name("first"));
+    t.put_on_path("terraform", &Flavour::Terraform.path());
+    let (mut last, mut checked) = (None, 0);
+    for block in guide.split("```").skip(1).step_by(2) {
+        match block.split_once('\n').unwrap() {
+            ("sh", commands) => {
+                let shell = t
+                    .call("sh")
+                    .env("TF_CLI_CONFIG_FILE", project_path(".tools/terraformrc"));
+                last = Some(
+                    shell
+                        .env("TF_CLI_ARGS", "-no-color")
+                        .args(["-ec", commands])
+                        .run()
+                        .succeeds(),
+                );
+            }
+            (_, lines) => {
+                last.as_ref().unwrap().says(lines);
+                checked += 1;
+            }
+        }
+    }
+    assert_eq!(checked, 5);
 }
 
 #[test]

@@ -232,7 +232,7 @@ fn helm_4_applies_on_the_server_unless_told_or_known_to_be_refused() {
 #[test]
 fn a_user_without_the_records_rolls_back_first() {
     let mut world = World::new(&[(Deployed, A), (Failed, A)]).rendering(A);
-    world.facts.seen.store = None;
+    (world.facts.seen.store, world.facts.seen.is_read_only) = (None, true);
     let plan = world.plan().unwrap();
     assert_eq!(super::world::steps(plan.next_steps()), "Rollback(1)");
     assert_eq!(told(Ok(plan)), "recover: Rollback(1) Deploy(Upgrade)");
