@@ -14,4 +14,4 @@ pub use check::{check, note_writers};
 pub use ignore::Ignore;
 pub use model::{Drift, Field, Report, Subject, Writer};
 pub use repair::{Style, repair};
-pub use stale::{patched_by_hand, without_stale_fields};
+pub use stale::{has_excluded_default, patched_by_hand, without_stale_fields};

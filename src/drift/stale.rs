@@ -18,12 +18,31 @@ pub fn without_stale_fields(old: &Value, new: &Value, live: &Value) -> Value {
 pub fn patched_by_hand(old: &Value, new: &Value, live: &Value) -> Value {
     let (new, mut live) = (as_stored(new), without_stale_fields(old, new, live));
     drop_variables(&new, &mut live);
+    for strategy in excluding_strategies(&new, &live) {
+        if let Some(Value::Object(fields)) = live["spec"].get_mut(strategy) {
+            fields.remove("rollingUpdate");
+        }
+    }
     restore::restored(
         &new,
         &live,
         &compare(&new, &live).into_iter().collect(),
         &BTreeSet::new(),
     )
+}
+
+/// Whether `live` has a default that the server refuses together with the fields of `new`.
+pub fn has_excluded_default(new: &Value, live: &Value) -> bool {
+    !excluding_strategies(new, live).is_empty()
+}
+
+fn excluding_strategies(new: &Value, live: &Value) -> Vec<&'static str> {
+    let excludes = |key: &&str| {
+        let kind = new["spec"][key]["type"].as_str();
+        kind.is_some_and(|kind| kind != "RollingUpdate")
+            && live["spec"][key]["rollingUpdate"].is_object()
+    };
+    Vec::from_iter(["strategy", "updateStrategy"].into_iter().filter(excludes))
 }
 
 /// Restoring them then gives the very list of `new`, and not only one that means the same.
@@ -116,6 +135,15 @@ mod tests {
         let left =
             json!({"metadata": {"labels": {"b": "2"}}, "data": {"kept": "1", "edited": "x"}});
         assert_eq!(without_stale_fields(&old, &new, &live), left);
+    }
+
+    #[test]
+    fn a_default_that_the_new_strategy_excludes_goes() {
+        let new = json!({"spec": {"strategy": {"type": "Recreate"}}});
+        let strategy = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%"}});
+        let live = json!({"spec": {"strategy": strategy}});
+        assert!(has_excluded_default(&new, &live) && !has_excluded_default(&live, &live));
+        assert_eq!(patched_by_hand(&json!({}), &new, &live), new);
     }
 
     #[test]

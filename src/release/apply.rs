@@ -440,7 +440,7 @@ impl Converging<'_> {
                     ),
                     Retry::WithListsRewritten => (
                         &mut self.progress.has_rewritten_lists,
-                        "after writing the lists that Helm cannot patch",
+                        "after writing the objects that Helm cannot patch",
                     ),
                 };
                 *flag = true;

@@ -31,6 +31,7 @@ impl ReleaseBackend for Helm2<'_> {
             has_crd_hooks: true,
             reinstall_prunes: true,
             leaves_hooks: true,
+            patches_blindly: true,
             needs_an_object: true,
             describes_marker: true,
         }

@@ -48,6 +48,8 @@ pub struct Habits {
     pub reinstall_prunes: bool,
     /// The object of a hook without a delete policy blocks that hook's next run.
     pub leaves_hooks: bool,
+    /// Its patch is the difference of two manifests, whatever the live object has.
+    pub patches_blindly: bool,
     /// It refuses a release without objects.
     pub needs_an_object: bool,
     /// A user may be able to deploy without any right on the records, and then keeps the marker in descriptions.

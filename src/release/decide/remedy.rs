@@ -99,18 +99,21 @@ pub fn after(
 }
 
 /// Writes whole the objects that no patch can take to the `failed` revision, since a merge key repeats.
+/// Nor can a patch that is made without a look at the object remove a default that the new fields exclude.
 fn lists_by_hand(case: Case, failed: &Revision) -> Vec<Rewrite> {
     let id = |listing: &Listing| ObjectId::of(&listing.document.object);
-    let repeating = case
-        .facts
-        .listings
-        .iter()
-        .filter(|listing| lists::holds_repeats(&listing.document.object));
-    let repeating = BTreeSet::from_iter(repeating.map(id));
+    let is_unpatchable = |listing: &&Listing| {
+        let wanted = &listing.document.object;
+        lists::holds_repeats(wanted)
+            || case.facts.habits.patches_blindly
+                && matches!(&listing.live, Live::Found(_, live) if drift::has_excluded_default(wanted, live))
+    };
+    let unpatchable = case.facts.listings.iter().filter(is_unpatchable);
+    let unpatchable = BTreeSet::from_iter(unpatchable.map(id));
     tidy::rewrites(
         case,
         &failed.documents,
-        |listing| repeating.contains(&id(listing)),
+        |listing| unpatchable.contains(&id(listing)),
         drift::patched_by_hand,
     )
 }

@@ -19,6 +19,12 @@ fn on_helm_4() {
     run(Helm::V4);
 }
 
+#[test]
+#[ignore = "needs Helm 2: set TILLERMAN_TEST_HELM2"]
+fn helm2_live() {
+    run(Helm::V2);
+}
+
 const LOOKED_UP: &str = r#"{{- if .Values.lookup }}{{ $name := printf "%s-login" .Release.Name }}
 {{- $old := lookup "v1" "Secret" .Release.Namespace $name }}
 {apiVersion: v1, kind: Secret, metadata: {name: {{ $name }}}, data: {password: {{ dig "data" "password" (randAlphaNum 9 | b64enc) $old }} } }
@@ -49,6 +55,11 @@ fn run(helm: Helm) {
         ("charts/sub/templates/map.yaml", OF_SUBCHART),
     ];
     t.chart("objects", &files);
+    if helm == Helm::V2 {
+        // It knows neither `crds/` nor `lookup`.
+        t.create(crd);
+        t.chart("objects", &[("templates/more.yaml", "")]);
+    }
     let live = |namespace: &str, name: &str| {
         let kinds = format!("configmaps,services,deployments,widgets.{group}");
         serde_json::Map::from_iter(

@@ -33,6 +33,23 @@ live! {
         web.values(json!({"maps": {"one": 2}})).run("plan").fails().says("refuses this Helm 2.17.0");
     }
 
+    fn a_default_that_tillers_patch_leaves_does_not_block_a_new_strategy() {
+        let t = Sandbox::new();
+        let labels = json!({"app": "web"});
+        let template = json!({"metadata": {"labels": labels}, "spec": pod_spec("web")});
+        let spec = json!({"selector": {"matchLabels": labels}, "template": template});
+        let rolling = object("apps/v1/Deployment", "web", json!({"spec": spec}));
+        let recreating = merged(&rolling, json!({"spec": {"strategy": {"type": "Recreate"}}}));
+        let web = t.release(Helm::V2, "web");
+        web.holding(&[&rolling]).converge();
+        let uid = t.uid("deployment", "web");
+
+        web.holding(&[&recreating]).converge();
+
+        assert_eq!(t.get("deployment", "web")["spec"]["strategy"], json!({"type": "Recreate"}));
+        assert_eq!(t.uid("deployment", "web"), uid);
+    }
+
     fn a_saved_plan_is_refused_after_a_hotfix() {
         let t = Sandbox::new();
         let web = Web::of(&t, t.cm_chart());
