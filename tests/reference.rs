@@ -17,7 +17,8 @@ use tillerman::terraform::legacy::{NEVER_EMPTY, NOT_SET};
 
 const MODULES: [&str; 4] = ["tiller", "release", "stack", "migrate"];
 /// The modules send these themselves, but for `version`, which Terraform reserves.
-const NOT_VARIABLES: [&str; 7] = [
+const NOT_VARIABLES: [&str; 8] = [
+    "with_outputs",
     "origin",
     "plan_destroy",
     "change",
@@ -26,11 +27,15 @@ const NOT_VARIABLES: [&str; 7] = [
     "sensitive_fields",
     "version",
 ];
+/// Those of a release's fields that modules/template has too, besides `repository*`.
+const RENDERED: &str = "chart chart_version debug dependency_update devel disable_webhooks helm keyring name \
+    namespace no_hooks pass_credentials plain_http post_renderer postrender sensitive_values set set_list \
+    set_sensitive set_string timeout values verify";
 const MARKER: &str = "<!-- Generated from here on by tests/reference.rs. -->\n";
 
 #[test]
 fn the_modules_variables_are_the_requests_fields() {
-    for module in MODULES {
+    for module in MODULES.into_iter().chain(["template"]) {
         keep_in_step(
             &format!("modules/{module}/variables.tf"),
             &variables_tf(module),
@@ -48,7 +53,7 @@ fn the_legacy_modules_have_the_same_variables() {
 
 #[test]
 fn the_modules_readmes_list_their_variables_and_outputs() {
-    for module in MODULES {
+    for module in MODULES.into_iter().chain(["template"]) {
         let inputs = variables(module).into_iter().map(|variable| {
             let required = if variable.default.is_none() {
                 "**Required.** "
@@ -92,6 +97,9 @@ fn the_reference_lists_every_field() {
             if *name == "stack" { release } else { &[] },
         );
     }
+    let template = fields(&schema("template"));
+    let own = template.iter().filter(|field| !release.contains(field));
+    text += &section("`release template`, besides a release's", own, &[]);
     keep_end_in_step("docs/reference.md", &text);
 }
 
@@ -289,6 +297,14 @@ fn terraform_type(schema: &Value) -> String {
 fn field_variables(module: &str) -> Vec<Variable> {
     let mut fields = fields(&schema(module));
     fields.retain(|field| !NOT_VARIABLES.contains(&field.name.as_str()));
+    if module == "template" {
+        let release = self::fields(&schema("release"));
+        fields.retain(|field| {
+            RENDERED.split(' ').any(|name| name == field.name)
+                || field.name.starts_with("repository")
+                || !release.contains(field) && field.name != "show_secrets"
+        });
+    }
     Vec::from_iter(fields.into_iter().map(|field| {
         let mut description = field.description();
         let choices = choices(&field.schema);
@@ -332,6 +348,9 @@ fn variables(module: &str) -> Vec<Variable> {
         "\"tillerman\"",
         "The tillerman program. Default: `tillerman` on PATH.",
     ));
+    if module == "template" {
+        return all;
+    }
     all.push(own("enabled", "bool", "true", disabled));
     all.push(own(
         "after",

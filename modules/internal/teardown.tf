@@ -5,9 +5,10 @@ locals {
   secret_by_nature = ["kubernetes", "tiller_tls", "defaults/tiller_tls"]
 
   teardown_fields = [
-    "debug", "driver", "force_destroy", "helm", "helm_home", "home", "host", "if_unreachable", "keep_history",
-    "keep_on_destroy", "kube_context", "kubeconfig", "kubectl", "kubernetes", "name", "namespace", "no_hooks",
-    "stale_after", "tiller_connection_timeout", "tiller_host", "tiller_namespace", "tiller_tls", "timeout", "wait",
+    "debug", "disable_webhooks", "driver", "force_destroy", "helm", "helm_home", "home", "host", "if_unreachable",
+    "keep_history", "keep_on_destroy", "kube_context", "kubeconfig", "kubectl", "kubernetes", "name", "namespace",
+    "no_hooks", "stale_after", "tiller_connection_timeout", "tiller_host", "tiller_namespace", "tiller_tls", "timeout",
+    "wait",
   ]
 
   # By path in the request.

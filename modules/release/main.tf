@@ -1,5 +1,6 @@
 locals {
   namespace = var.namespace == null ? "default" : var.namespace
+  outputs   = jsondecode(base64decode(lookup(module.release.result, "outputs", base64encode("{}"))))
 }
 
 module "release" {
@@ -7,7 +8,7 @@ module "release" {
 
   resource = "release"
   identity = "${local.namespace}/${var.name}"
-  request  = local.request
+  request  = merge(local.request, { with_outputs = true })
   binary   = var.binary
   enabled  = var.enabled
   after    = var.after

@@ -34,3 +34,20 @@ output "app_version" {
   description = "The installed chart's `appVersion`."
   value       = lookup(module.release.result, "app_version", null)
 }
+
+output "exports" {
+  description = "By name, the text of each field in `exports`."
+  value       = tomap(jsondecode(lookup(module.release.result, "exports", "{}")))
+}
+
+output "notes" {
+  description = "The chart's notes, with sensitive values replaced. Sensitive."
+  value       = sensitive(lookup(local.outputs, "notes", null))
+  sensitive   = true
+}
+
+output "values" {
+  description = "The release's values as JSON text, with the sensitive ones replaced. Sensitive."
+  value       = sensitive(lookup(local.outputs, "values", null))
+  sensitive   = true
+}

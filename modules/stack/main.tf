@@ -4,6 +4,9 @@ locals {
   name     = nonsensitive(sensitive(var.name))
   home     = concat([for home in terraform_data.home : home.input], [local.namespace])[0]
   defaults = [var.defaults, try(merge(var.defaults, { namespace = coalesce(try(var.defaults.namespace, null), local.namespace) }), var.defaults)]
+
+  results = jsondecode(lookup(module.stack.result, "releases", "{}"))
+  outputs = { for name, result in local.results : name => jsondecode(base64decode(lookup(result, "outputs", base64encode("{}")))) }
 }
 
 # The stack's first namespace, where its list of members stays. If the list moved, the stack would be another one,
@@ -24,8 +27,9 @@ module "stack" {
   resource = "stack"
   identity = "${local.home}/${var.name}"
   request = merge(local.request, {
-    namespace = local.home
-    defaults  = local.defaults[local.home == nonsensitive(sensitive(local.namespace)) ? 0 : 1]
+    with_outputs = true
+    namespace    = local.home
+    defaults     = local.defaults[local.home == nonsensitive(sensitive(local.namespace)) ? 0 : 1]
   })
   binary  = var.binary
   enabled = var.enabled

@@ -13,7 +13,7 @@ output "namespace" {
 output "releases" {
   description = "By name, each member's `namespace`, `status`, `revision`, `chart`, `chart_version` and `app_version`."
   value = {
-    for name, release in jsondecode(lookup(module.stack.result, "releases", "{}")) : name => {
+    for name, release in local.results : name => {
       namespace     = lookup(release, "namespace", null)
       status        = lookup(release, "status", null)
       revision      = try(tonumber(release.revision), null)
@@ -22,4 +22,21 @@ output "releases" {
       app_version   = lookup(release, "app_version", null)
     }
   }
+}
+
+output "exports" {
+  description = "By member and then by name, the text of each field in `exports`."
+  value       = { for name, release in local.results : name => tomap(jsondecode(lookup(release, "exports", "{}"))) }
+}
+
+output "notes" {
+  description = "By member, the chart's notes, with sensitive values replaced. Sensitive."
+  value       = sensitive({ for name, outputs in local.outputs : name => lookup(outputs, "notes", null) })
+  sensitive   = true
+}
+
+output "values" {
+  description = "By member, its values as JSON text, with the sensitive ones replaced. Sensitive."
+  value       = sensitive({ for name, outputs in local.outputs : name => lookup(outputs, "values", null) })
+  sensitive   = true
 }

@@ -32,11 +32,11 @@ pub enum Command {
     Migrate(Migration),
     /// Manage one release on Helm 2, 3 or 4
     #[command(subcommand)]
-    Release(Releases),
+    Release(OneRelease),
     /// Manage many releases in one call
     #[command(subcommand)]
     Stack(Releases),
-    /// Print a module block for a release that exists; only reads
+    /// Print module blocks for releases that exist; only reads
     Import(super::import::Import),
     /// Report what a saved Terraform plan does to releases; needs no cluster
     Review(super::review::Review),
@@ -65,6 +65,7 @@ pub enum RequestKind {
     Migrate,
     Release,
     Stack,
+    Template,
 }
 
 #[derive(clap::Args)]
@@ -100,6 +101,14 @@ pub enum Releases {
     Lifecycle(Lifecycle),
     /// Print the whole of what apply would change, as YAML for people; only reads
     Diff(Input),
+}
+
+#[derive(Subcommand)]
+pub enum OneRelease {
+    #[command(flatten)]
+    Managed(Releases),
+    /// Render the chart, as the result `manifest`; needs no cluster
+    Template(Call),
 }
 
 impl Lifecycle {
@@ -152,7 +161,10 @@ pub fn with_examples(command: clap::Command) -> clap::Command {
         let Some((name, request)) = EXAMPLES.iter().find(|(name, _)| *name == resource.get_name()) else {
             return resource;
         };
-        let example = |verb: &str| format!("Example:\n  echo '{request}' | tillerman {name} {verb}\n\nAll fields: tillerman schema {name}");
+        let example = |verb: &str| {
+            let kind = if verb == "template" { verb } else { name };
+            format!("Example:\n  echo '{request}' | tillerman {name} {verb}\n\nAll fields: tillerman schema {kind}")
+        };
         resource.after_help(example("plan")).mut_subcommands(|verb| {
             let help = example(verb.get_name());
             verb.after_help(help)

@@ -24,6 +24,9 @@ pub struct Doctor {
     /// Look only here [default: everywhere]
     #[arg(long, short)]
     namespace: Option<String>,
+    /// A workspace's `terraform show -json`; give one for each, to learn what none of them declares
+    #[arg(long, value_name = "FILE")]
+    state: Vec<String>,
     /// The kubeconfig file [default: as kubectl finds it]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<String>,
@@ -63,6 +66,10 @@ impl Doctor {
         let mut request = self.input.read_optional(self.json)?;
         for (field, flag) in [
             ("namespace", json!(self.namespace)),
+            (
+                "states",
+                json!(Some(&self.state).filter(|all| !all.is_empty())),
+            ),
             ("kubeconfig", json!(self.kubeconfig)),
             ("kube_context", json!(self.kube_context)),
             ("helm", json!(self.helm)),

@@ -13,13 +13,25 @@ const TIMEOUT_SECONDS: u64 = 30;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-Fill in the module's source and the chart's. Applying the block then adds no revision.
+The blocks use the modules that `tillerman modules modules/tillerman` writes. Helm does not record
+where a chart came from, so fill that in, or give --state. Applying the blocks adds no revision.
 
-Example:
-  tillerman import web --namespace shop --show-values > web.tf")]
+Examples:
+  tillerman import web --namespace shop --show-values > web.tf
+  tillerman import --all --stack platform --state state.json > platform.tf")]
 pub struct Import {
     /// The release
-    name: String,
+    #[arg(required_unless_present = "all")]
+    name: Option<String>,
+    /// Every release that the other flags allow, with `removed` blocks for hashicorp/helm
+    #[arg(long, conflicts_with = "name")]
+    all: bool,
+    /// Print one stack of this name, and not a module for each release
+    #[arg(long, value_name = "NAME")]
+    stack: Option<String>,
+    /// The workspace's `terraform show -json`, for each helm_release's address and repository
+    #[arg(long, value_name = "FILE")]
+    state: Option<std::path::PathBuf>,
     /// The release's namespace [default: any]
     #[arg(long, short)]
     namespace: Option<String>,
@@ -57,6 +69,8 @@ impl Import {
         print(import::run(&import::Request {
             driver: Backend::BOTH.into_iter().find(is_named),
             name: self.name,
+            stack: self.stack,
+            state: self.state,
             namespace: self.namespace,
             tiller_namespace: self.tiller_namespace,
             common,

@@ -12,7 +12,7 @@ use crate::base::{deadline, error, progress};
 use crate::protocol::{Answer, Verb, request};
 use crate::terraform::{handoff, modules};
 use anyhow::Result;
-use args::{Arguments, Call, Command, Format, Releases, RequestKind};
+use args::{Arguments, Call, Command, Format, OneRelease, Releases, RequestKind};
 use clap::{CommandFactory, FromArgMatches};
 use input::Input;
 use output::{print, print_in_colour};
@@ -42,8 +42,11 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Tiller(verb) => serve(verb.parts(), crate::tiller::run),
         Command::Doctor(doctor) => doctor.run(),
         Command::Migrate(verb) => serve(verb.parts(), crate::migrate::run),
-        Command::Release(Releases::Lifecycle(verb)) => serve(verb.parts(), crate::release::run),
-        Command::Release(Releases::Diff(input)) => {
+        Command::Release(OneRelease::Template(call)) => template(&call),
+        Command::Release(OneRelease::Managed(Releases::Lifecycle(verb))) => {
+            serve(verb.parts(), crate::release::run)
+        }
+        Command::Release(OneRelease::Managed(Releases::Diff(input))) => {
             diff(&input, |verb, mut request: crate::release::Request| {
                 request.common.with_hunks = true;
                 crate::release::run(verb, request)
@@ -73,6 +76,7 @@ fn schema(kind: RequestKind) -> serde_json::Value {
         RequestKind::Migrate => request::schema::<crate::migrate::Request>(),
         RequestKind::Release => request::schema::<crate::release::Request>(),
         RequestKind::Stack => request::schema::<crate::stack::Request>(),
+        RequestKind::Template => request::schema::<crate::release::template::Request>(),
         RequestKind::Tiller => request::schema::<crate::tiller::Request>(),
         RequestKind::Doctor => request::schema::<crate::doctor::Request>(),
     }
@@ -93,6 +97,18 @@ fn serve<R: DeserializeOwned + JsonSchema>(
         let _ = write!(anstream::stderr(), "\n{}", words::of(verb, &answer));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// As text, the result is the manifest alone.
+fn template(call: &Call) -> Result<ExitCode> {
+    let answer = ask(Verb::Status, &call.input, crate::release::template::run)?;
+    if call.format != Some(Format::Text) {
+        return print(format!("{}\n", answer.to_json()));
+    }
+    for warning in &answer.warnings {
+        progress::say(format!("warning: {warning}"));
+    }
+    print(answer.facts.get("manifest").map_or("", String::as_str))
 }
 
 fn diff<R: DeserializeOwned + JsonSchema>(

@@ -3,28 +3,114 @@
 use super::access::Scope;
 use super::report::{Finding, Report, Topic};
 use crate::helm::records::Backend;
-use crate::helm::records::marker::{self, Held};
+use crate::helm::records::marker::{self, DeclarerState, Held, Marker};
+use crate::helm::records::members::StoredStack;
 use crate::kube::{Query, Resource};
 use crate::manifest::object;
+use crate::protocol::state as terraform;
 use crate::tiller::state::{self, State};
 use anyhow::{Context, Result};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
-pub fn list(scope: &Scope, report: &mut Report) -> Result<()> {
-    let mut found: Vec<Result<String>> = Vec::new();
+/// The modules that the workspaces' states hold: from an owner's id to the module's address.
+pub struct Owners(BTreeMap<String, String>);
+
+struct Managed {
+    what: String,
+    /// The last to apply.
+    owner: Option<String>,
+    /// The owners that still declare it, as far as the cluster knows.
+    declarers: BTreeSet<String>,
+}
+
+impl Owners {
+    pub fn read(files: &[PathBuf]) -> Result<Option<Self>> {
+        let resources = terraform::resources(files)?;
+        let owners = resources.iter().filter_map(|resource| {
+            let (module, _) = resource.address.rsplit_once(".module.")?;
+            let id = resource.text("id").filter(|_| resource.name == "owner")?;
+            Some((id.to_owned(), module.to_owned()))
+        });
+        Ok((!files.is_empty()).then(|| Self(owners.collect())))
+    }
+}
+
+pub fn list(scope: &Scope, owners: Option<&Owners>, report: &mut Report) -> Result<()> {
+    let found = find(scope)?;
+    report.managed = found.len();
+    let caveat = scope.caveat(&Backend::BOTH.map(Backend::resource));
+    let mut summary = format!("found {}{caveat}", found.len());
+    if !found.is_empty() && owners.is_none() {
+        summary += "; each stays if its module block is deleted, and --state tells which were";
+    }
+    report.add(Topic::Managed, Finding::info(summary));
+    for each in found {
+        let finding = match (each, owners) {
+            (Err(error), _) => Finding::of_error(&error),
+            (Ok(Managed { what, owner, .. }), None) => Finding::info(match owner {
+                Some(owner) => format!("{what} (owner {owner})"),
+                None => what,
+            }),
+            (Ok(managed), Some(owners)) => judge(&managed, owners, report),
+        };
+        report.add(Topic::Managed, finding);
+    }
+    Ok(())
+}
+
+fn judge(managed: &Managed, owners: &Owners, report: &mut Report) -> Finding {
+    let Managed {
+        what, declarers, ..
+    } = managed;
+    match declarers.iter().find_map(|id| owners.0.get(id)) {
+        Some(module) => Finding::info(format!("{what} is managed by {module}")),
+        None if declarers.is_empty() => {
+            Finding::info(format!("{what} was not applied by a module"))
+        }
+        None => {
+            report.abandoned += 1;
+            Finding::warning(
+                format!("{what} is abandoned: none of the given states declares it"),
+                "first check that you gave the state of every workspace. Then declare it again to keep it, or run its `destroy` to remove it",
+            )
+        }
+    }
+}
+
+fn find(scope: &Scope) -> Result<Vec<Result<Managed>>> {
+    let mut found = Vec::new();
     scope.each(
         &Resource::CONFIG_MAP,
         &Query::labelled(state::SELECTOR),
         |note| {
-            let place = format!("Tiller in {}", object::namespace(&note));
-            found.push(State::read(&note).map(|state| owned(place, state.owner)));
+            found.push(State::read(&note).map(|state| Managed {
+                what: format!("Tiller in {}", object::namespace(&note)),
+                declarers: state.owner.iter().cloned().collect(),
+                owner: state.owner,
+            }));
         },
     )?;
+    let mut stacks = Vec::new();
     scope.each(
         &Resource::CONFIG_MAP,
-        &Query::labelled(marker::STACK_SELECTOR).metadata_only(),
-        |stack| {
-            let name = object::label(&stack, "name").unwrap_or_default();
-            found.push(Ok(format!("stack {}/{name}", object::namespace(&stack))));
+        &Query::labelled(marker::STACK_SELECTOR),
+        |list| {
+            let name = object::label(&list, "name").unwrap_or_default();
+            let stack = StoredStack::decode(object::namespace(&list), name, Some(list.clone()));
+            found.push(stack.map(|stack| {
+                let managed = Managed {
+                    what: format!("stack {}/{name}", stack.namespace),
+                    owner: None,
+                    declarers: stack
+                        .lists
+                        .iter()
+                        .filter_map(|list| list.owner.clone())
+                        .collect(),
+                };
+                stacks.push(stack);
+                managed
+            }));
         },
     )?;
     for backend in Backend::BOTH {
@@ -33,34 +119,30 @@ pub fn list(scope: &Scope, report: &mut Report) -> Result<()> {
             &Query::labelled(marker::SELECTOR),
             |object| {
                 let home = format!("in {}", object::namespace(&object));
-                found.push(Held::decode(backend, object).context(home).map(
-                    |Held { marker, .. }| {
-                        owned(
-                            format!("release {}/{}", marker.namespace, marker.name),
-                            marker.owner,
-                        )
-                    },
-                ));
+                let held = Held::decode(backend, object).context(home);
+                found.push(held.map(|Held { marker, .. }| Managed {
+                    what: format!("release {}/{}", marker.namespace, marker.name),
+                    declarers: declarers(&marker, &stacks),
+                    owner: marker.owner,
+                }));
             },
         )?;
     }
-    report.managed = found.len();
-    let caveat = scope.caveat(&Backend::BOTH.map(Backend::resource));
-    let mut summary = format!("found {}{caveat}", found.len());
-    if !found.is_empty() {
-        summary += "; each stays if its module block is deleted, so set `enabled = false` first, or run its `destroy`";
-    }
-    report.add(Topic::Managed, Finding::info(summary));
-    for each in found {
-        let finding = each.map_or_else(|error| Finding::of_error(&error), Finding::info);
-        report.add(Topic::Managed, finding);
-    }
-    Ok(())
+    Ok(found)
 }
 
-fn owned(what: String, owner: Option<String>) -> String {
-    match owner {
-        Some(owner) => format!("{what} (owner {owner})"),
-        None => what,
-    }
+/// A marker of the first format names only the last to apply, and of a stack only its name.
+fn declarers(marker: &Marker, stacks: &[StoredStack]) -> BTreeSet<String> {
+    let noted = marker.declarers.iter();
+    let noted = noted.filter(|declarer| declarer.state != DeclarerState::Withdrawn);
+    let last = marker.owner.iter();
+    let last =
+        last.filter(|owner| marker.declarers.is_empty() && !owner.starts_with(marker::STACK_OWNER));
+    let lists = stacks.iter().flat_map(|stack| &stack.lists).filter(|list| {
+        let mut members = list.members.iter();
+        members.any(|member| member.is(&marker.namespace, &marker.name))
+    });
+    let owners = noted.map(|declarer| &declarer.owner);
+    let owners = owners.chain(lists.map(|list| &list.owner)).flatten();
+    owners.chain(last).cloned().collect()
 }

@@ -18,6 +18,7 @@ use anyhow::Result;
 use report::{Finding, Topic};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use std::path::PathBuf;
 
 /// A look at a cluster. Every field may be left out. `timeout` defaults to 30 here.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -29,12 +30,16 @@ pub struct Request {
     pub namespace: Option<String>,
     /// The age at which a pending revision counts as stuck. Default: 1800.
     pub stale_after: Option<Seconds>,
+    /// Files with the `terraform show -json` of every workspace that uses this cluster. What none of them declares is abandoned.
+    #[serde(default)]
+    pub states: Vec<PathBuf>,
 }
 
 pub fn run(mut request: Request) -> Result<Report> {
     if let Some(namespace) = &request.namespace {
         check_namespace("namespace", namespace)?;
     }
+    let owners = managed::Owners::read(&request.states)?;
     request.common.timeout.get_or_insert(Seconds(30));
     let mut report = Report::default();
     let kubectl_works = tools::kubectl(&request.common, &mut report);
@@ -69,7 +74,9 @@ pub fn run(mut request: Request) -> Result<Report> {
     report.attempt(Topic::Releases, |report| {
         releases::examine(&scope, tillers.as_deref(), stale_after, report)
     });
-    report.attempt(Topic::Managed, |report| managed::list(&scope, report));
+    report.attempt(Topic::Managed, |report| {
+        managed::list(&scope, owners.as_ref(), report)
+    });
     report.attempt(Topic::Connection, |report| {
         scope.check_permissions(tillers.as_deref().unwrap_or_default(), report)
     });

@@ -78,6 +78,7 @@ pub struct Report {
     pub(super) tillers: usize,
     pub(super) releases: usize,
     pub(super) managed: usize,
+    pub(super) abandoned: usize,
 }
 
 impl Report {
@@ -145,6 +146,7 @@ impl Report {
             "tillers": self.tillers.to_string(),
             "releases": self.releases.to_string(),
             "managed": self.managed.to_string(),
+            "abandoned": self.abandoned.to_string(),
             "findings": Value::from_iter(findings).to_string(),
             "report": self.to_text(),
         })

@@ -41,6 +41,7 @@ pub struct Options {
     pub cleanup_on_fail: bool,
     pub force_update: bool,
     pub take_ownership: bool,
+    pub render_subchart_notes: bool,
     pub disable_openapi_validation: bool,
     pub max_history: u32,
     pub description: Option<String>,
@@ -100,6 +101,7 @@ impl Client<'_> {
             // Without it, an upgrade with no values would keep the old ones.
             .flag_if("--reset-values", upgrade)
             .flag_if("--cleanup-on-fail", upgrade && options.cleanup_on_fail)
+            .flag_if("--render-subchart-notes", options.render_subchart_notes)
             .flag_if("--wait-for-jobs", options.wait_for_jobs)
             .flag_if("--take-ownership", options.take_ownership)
             .option_if("--description", options.description.as_ref());
@@ -172,7 +174,10 @@ impl Client<'_> {
         };
         let mut command = command
             .flag_if("--is-upgrade", how.as_upgrade)
-            .option("--kube-version", &cluster.kubernetes)
+            .option_if(
+                "--kube-version",
+                Some(&cluster.kubernetes).filter(|it| !it.is_empty()),
+            )
             .flag_if("--include-crds", how.with_crds && !two);
         if self.helm.at_least(2, 15) {
             for api in &cluster.api_versions {

@@ -1,35 +1,132 @@
-//! The module block for a release. Pure.
+//! The module blocks for releases. Pure.
 
 use super::find::Found;
 use super::hcl::{self, Paragraph};
+use super::provider;
+use super::request::Request;
+use crate::base::error::failure;
 use crate::helm::records::{Backend, Format, Status};
 use crate::protocol::Common;
+use crate::protocol::state::StateResource;
 use crate::values;
+use anyhow::Result;
 use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
 
-pub fn render(found: &Found, common: &Common) -> String {
-    let record = &found.record;
-    let source = Paragraph::default()
-        .comment("Fill in: where your copy of tillerman's release module is.")
-        .text("source", "./modules/release");
-    let cluster = Paragraph::default()
-        .text_if("kubeconfig", common.kubeconfig.as_deref())
-        .text_if("kube_context", common.kube_context.as_deref())
-        .text_if("kubectl", common.kubectl.as_deref());
-    let identity = unsettled(found)
-        .text("name", &record.name)
-        .text("namespace", &record.namespace);
-    let chart = Paragraph::default()
-        .comment("Fill in, since Helm does not record it: a URL, oci://..., an alias or a folder of charts.")
-        .comment("For a chart's own folder or archive, drop `repository` and give the path as `chart`.")
-        .text("repository", "FILL-IN")
-        .text("chart", &record.chart.name)
-        .text("chart_version", &record.chart.version);
-    let values = values(found, common.show_values);
-    hcl::module(
-        &record.name,
-        &[source, cluster, identity, helm(found), chart, values],
-    )
+const HELM2: &str = "Tiller holds this release. Unless `helm` on PATH is Helm 2, add to the module: helm = \"/path/to/helm2\"";
+
+pub struct Release<'a> {
+    found: &'a Found,
+    /// No other release has it.
+    pub label: String,
+    /// Its name, if no other release has that.
+    file_stem: String,
+    pub resource: Option<&'a StateResource>,
+}
+
+pub fn prepare<'a>(all: &'a [Found], state: &'a [StateResource]) -> Vec<Release<'a>> {
+    let mut uses = BTreeMap::<String, usize>::new();
+    for found in all {
+        *uses.entry(hcl::label(&found.record.name)).or_default() += 1;
+    }
+    let mut taken = BTreeSet::new();
+    let release = |found: &'a Found| {
+        let record = &found.record;
+        let mut stem = match uses.get(&hcl::label(&record.name)) {
+            Some(1) => record.name.clone(),
+            _ => format!("{}_{}", record.namespace, record.name),
+        };
+        while !taken.insert(hcl::label(&stem)) {
+            stem.push('_');
+        }
+        Release {
+            found,
+            label: hcl::label(&stem),
+            file_stem: stem,
+            resource: provider::resource_of(record, state),
+        }
+    };
+    all.iter().map(release).collect()
+}
+
+pub fn module(release: &Release, common: &Common) -> String {
+    let identity = unsettled(release.found).text("name", &release.found.record.name);
+    let mut paragraphs = Vec::from(head("release", common));
+    paragraphs.extend(fields(release, identity, common));
+    hcl::module(&release.label, &paragraphs)
+}
+
+pub fn stack(name: &str, releases: &[Release], request: &Request) -> Result<String> {
+    const APART: &str = "import them as modules, or as several stacks with --namespace, --tiller-namespace or --driver";
+    let mut names = BTreeSet::new();
+    let mut records = releases.iter().map(|release| &release.found.record);
+    if let Some(twice) = records.clone().find(|record| !names.insert(&record.name)) {
+        let cause = format!(
+            "two releases are called {}, and a stack's members need different names",
+            twice.name
+        );
+        return Err(failure(cause, APART));
+    }
+    if records.clone().any(|it| it.format == Format::Helm2)
+        && records.any(|it| it.format == Format::Helm3)
+    {
+        return Err(failure(
+            "a stack has one Helm, and only some of these releases are Helm 2's",
+            APART,
+        ));
+    }
+    let members = releases.iter().map(|release| {
+        let name = release.found.record.name.as_str();
+        (
+            name,
+            fields(release, unsettled(release.found), &request.common),
+        )
+    });
+    let mut paragraphs = Vec::from(head("stack", &request.common));
+    paragraphs.extend([
+        Paragraph::default()
+            .text("name", name)
+            .text_if("namespace", request.namespace.as_deref()),
+        Paragraph::default().expression("releases", hcl::objects(members)),
+    ]);
+    Ok(hcl::module(name, &paragraphs))
+}
+
+/// The source is where `tillerman modules modules/tillerman` puts it.
+fn head(module: &str, common: &Common) -> [Paragraph; 2] {
+    [
+        Paragraph::default().text("source", &format!("./modules/tillerman/{module}")),
+        Paragraph::default()
+            .text_if("kubeconfig", common.kubeconfig.as_deref())
+            .text_if("kube_context", common.kube_context.as_deref())
+            .text_if("kubectl", common.kubectl.as_deref()),
+    ]
+}
+
+fn fields(release: &Release, identity: Paragraph, common: &Common) -> Vec<Paragraph> {
+    let record = &release.found.record;
+    vec![
+        identity.text("namespace", &record.namespace),
+        helm(release.found),
+        chart(release).text("chart_version", &record.chart.version),
+        values(release, common.show_values),
+    ]
+}
+
+fn chart(release: &Release) -> Paragraph {
+    let known = release
+        .resource
+        .and_then(|resource| Some((resource.text("repository"), resource.text("chart")?)));
+    // An address may hold a login or a token.
+    let is_plain = |text: &str| !text.contains(['@', '?']);
+    match known.filter(|(repository, chart)| repository.is_none_or(is_plain) && is_plain(chart)) {
+        Some((repository, chart)) => Paragraph::default().text_if("repository", repository).text("chart", chart),
+        None => Paragraph::default()
+            .comment("Fill in, since Helm does not record it: a URL, oci://..., an alias or a folder of charts.")
+            .comment("For a chart's own folder or archive, drop `repository` and give the path as `chart`.")
+            .text("repository", "FILL-IN")
+            .text("chart", &release.found.record.chart.name),
+    }
 }
 
 fn unsettled(found: &Found) -> Paragraph {
@@ -47,11 +144,11 @@ fn helm(found: &Found) -> Paragraph {
     let (hints, store) = (Paragraph::default(), &found.store);
     if store.format == Format::Helm2 {
         return hints
-            .comment("Tiller holds this release. Unless `helm` on PATH is Helm 2, add: helm = \"/path/to/helm2\"")
+            .comment(HELM2)
             .text("tiller_namespace", &store.namespace);
     }
     let hints = if found.record.server_side {
-        hints.comment("Helm 4 made this revision. Unless `helm` on PATH is Helm 4, add: helm = \"/path/to/helm4\"")
+        hints.comment("Helm 4 made this revision. Unless `helm` on PATH is Helm 4, add to the module: helm = \"/path/to/helm4\"")
     } else {
         hints
     };
@@ -59,7 +156,8 @@ fn helm(found: &Found) -> Paragraph {
     hints.text_if("driver", driver.map(Backend::word))
 }
 
-fn values(found: &Found, shown: bool) -> Paragraph {
+fn values(release: &Release, shown: bool) -> Paragraph {
+    let found = release.found;
     let record = &found.record;
     let mut paragraph = Paragraph::default();
     if record.values.is_empty() {
@@ -76,7 +174,7 @@ fn values(found: &Found, shown: bool) -> Paragraph {
             .comment("Move secrets to `sensitive_values` or `set_from_env` before you commit this.")
             .expression("values", hcl::yaml_list(&values::to_yaml(&all)));
     }
-    let file = format!("{}.values.yaml", record.name);
+    let file = format!("{}.values.yaml", release.file_stem);
     paragraph
         .comment(
             "This release has values, and an apply without them would remove them. Save them here:",

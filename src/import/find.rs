@@ -1,8 +1,8 @@
-//! Finds the one release that is meant, in either format and either kind of storage.
+//! Finds the releases that are meant, in either format and either kind of storage.
 
 use super::Request;
 use crate::base::error::failure;
-use crate::base::{limits, progress, text};
+use crate::base::{limits, parallel, progress, text};
 use crate::helm::records::store::{self, Entry, Store};
 use crate::helm::records::{Backend, Format, Record, Status};
 use crate::kube::{Cluster, Query, unless_forbidden};
@@ -27,19 +27,61 @@ struct Search<'a> {
     refused: BTreeSet<String>,
 }
 
-pub fn find(cluster: &Cluster, request: &Request) -> Result<Found> {
+pub fn all(cluster: &Cluster, request: &Request) -> Result<Vec<Found>> {
+    let (mut live, _, refused) = search(cluster, request)?;
+    if live.is_empty() {
+        return Err(match refused.is_empty() {
+            true => failure(
+                "there is no release, of any Helm, where the flags allow it to be",
+                "check the flags and the context",
+            ),
+            false => failure(
+                format!("no release was found, but this user may not list {refused}"),
+                "give --namespace, and for Helm 2 --tiller-namespace",
+            ),
+        });
+    }
+    live.sort_by_cached_key(|found| (found.record.namespace.clone(), found.record.name.clone()));
+    let is_same = |one: &Found, other: &Found| {
+        (&one.record.namespace, &one.record.name) == (&other.record.namespace, &other.record.name)
+    };
+    if let Some([one, other, ..]) = live.chunk_by(is_same).find(|same| same.len() > 1) {
+        return Err(failure(
+            format!(
+                "{} is ambiguous:{}{}",
+                one.record.name,
+                one.choice(),
+                other.choice()
+            ),
+            "add the flags of the one that is meant",
+        ));
+    }
+    note(&refused);
+    live.into_iter().map(Found::checked).collect()
+}
+
+/// The releases that are there, those that were, and what this user may not list.
+fn search(cluster: &Cluster, request: &Request) -> Result<(Vec<Found>, Vec<Found>, String)> {
     let mut search = Search {
         cluster,
         request,
         refused: BTreeSet::new(),
     };
-    let all = search.everywhere()?;
-    let refused = text::some_of(&search.refused, 6);
-    let (mut live, gone): (Vec<_>, Vec<_>) = all
+    let (live, gone) = search
+        .everywhere()?
         .into_iter()
         .partition(|found| !found.migrated && found.last_status != Status::Uninstalled);
+    Ok((live, gone, text::some_of(&search.refused, 6)))
+}
 
-    let name = &request.name;
+fn note(refused: &str) {
+    if !refused.is_empty() {
+        progress::say(format!("note: this user may not list {refused}"));
+    }
+}
+
+pub fn one(cluster: &Cluster, request: &Request, name: &str) -> Result<Found> {
+    let (mut live, gone, refused) = search(cluster, request)?;
     if live.len() > 1 {
         let places: String = live.iter().map(|found| found.choice()).collect();
         return Err(failure(
@@ -52,13 +94,8 @@ pub fn find(cluster: &Cluster, request: &Request) -> Result<Found> {
     }
     match live.pop() {
         Some(found) => {
-            if !refused.is_empty() {
-                progress::say(format!("note: this user may not list {refused}"));
-            }
-            // Both go into comments and a label, where HCL has no escapes.
-            check_name("the stored name", &found.record.name, limits::RELEASE_NAME)?;
-            check_namespace("the stored namespace", &found.record.namespace)?;
-            Ok(found)
+            note(&refused);
+            found.checked()
         }
         None if !refused.is_empty() => Err(failure(
             format!("{name} was not found, but this user may not list {refused}"),
@@ -76,6 +113,13 @@ pub fn find(cluster: &Cluster, request: &Request) -> Result<Found> {
 }
 
 impl Found {
+    /// Both go into comments and a label, where HCL has no escapes.
+    fn checked(self) -> Result<Self> {
+        check_name("the stored name", &self.record.name, limits::RELEASE_NAME)?;
+        check_namespace("the stored namespace", &self.record.namespace)?;
+        Ok(self)
+    }
+
     /// A line that says which it is, and the flags that pick it.
     fn choice(&self) -> String {
         let (chart, namespace) = (&self.record.chart, &self.record.namespace);
@@ -115,9 +159,16 @@ impl Search<'_> {
         }
         if tiller.is_none() {
             all.extend(self.look(Format::Helm3, request.driver, home, &["default"])?);
-        } else if let Some(old) = all.iter().find(|found| found.migrated) {
-            let home = old.record.namespace.clone();
-            all.extend(self.look(Format::Helm3, None, Some(&home), &[])?);
+        } else {
+            let migrated = all.iter().filter(|found| found.migrated);
+            let migrated = BTreeSet::from_iter(
+                migrated.map(|old| (old.record.namespace.clone(), old.record.name.clone())),
+            );
+            for home in BTreeSet::from_iter(migrated.iter().map(|(home, _)| home)) {
+                let mut new = self.look(Format::Helm3, None, Some(home), &[])?;
+                new.retain(|new| migrated.contains(&(home.clone(), new.record.name.clone())));
+                all.extend(new);
+            }
         }
         Ok(all)
     }
@@ -141,21 +192,25 @@ impl Search<'_> {
                 }
             }
         }
-        let opened = stores
-            .into_iter()
-            .map(|(store, history)| self.open(store, &history));
-        opened.filter_map(Result::transpose).collect()
+        let opened = parallel::map(&Vec::from_iter(stores), 8, |((store, _), history)| {
+            self.open(store.clone(), history)
+        });
+        opened.into_iter().filter_map(Result::transpose).collect()
     }
 
-    /// Adds the release's histories, and says whether this user may look.
+    /// Adds the releases' histories, and says whether this user may look.
     fn list(
         &mut self,
         format: Format,
         backend: Backend,
         namespace: Option<&str>,
-        stores: &mut BTreeMap<Store, Vec<Entry>>,
+        stores: &mut BTreeMap<(Store, String), Vec<Entry>>,
     ) -> Result<bool> {
-        let query = Query::labelled(format.selector_of(&self.request.name)).metadata_only();
+        let selector = match &self.request.name {
+            Some(name) => format.selector_of(name),
+            None => format.selector().to_owned(),
+        };
+        let query = Query::labelled(selector).metadata_only();
         let resource = backend.resource();
         let listed = unless_forbidden(self.cluster.list(&resource, namespace, &query))
             .context("cannot look for the release's records")?;
@@ -171,13 +226,14 @@ impl Search<'_> {
             by_namespace.entry(namespace).or_default().push(record);
         }
         for (namespace, objects) in by_namespace {
-            let history = store::histories(format, objects).into_values().flatten();
             let store = Store {
                 format,
                 backend,
                 namespace,
             };
-            stores.insert(store, history.collect());
+            for (name, history) in store::histories(format, objects) {
+                stores.insert((store.clone(), name), history);
+            }
         }
         Ok(true)
     }

@@ -39,14 +39,35 @@ impl Paragraph {
     }
 }
 
-pub fn module(name: &str, paragraphs: &[Paragraph]) -> String {
+pub fn label(name: &str) -> String {
     let mut label = name.replace('.', "_");
     if !label.starts_with(|first: char| first.is_ascii_alphabetic()) {
         label.insert_str(0, "release_");
     }
+    label
+}
+
+pub fn module(name: &str, paragraphs: &[Paragraph]) -> String {
+    format!("module \"{}\" {{\n{}}}\n", label(name), body(paragraphs))
+}
+
+/// An attribute's value: a map from each name to an object.
+pub fn objects<'a>(all: impl Iterator<Item = (&'a str, Vec<Paragraph>)>) -> String {
+    let indent = |line: &str| match line {
+        "" => "\n".to_owned(),
+        _ => format!("    {line}\n"),
+    };
+    let objects = all.map(|(name, paragraphs)| {
+        let lines = String::from_iter(body(&paragraphs).lines().map(indent));
+        format!("    {} = {{\n{lines}    }}\n", quoted(name))
+    });
+    format!("{{\n{}  }}", Vec::from_iter(objects).join("\n"))
+}
+
+fn body(paragraphs: &[Paragraph]) -> String {
     let mut body = Vec::from_iter(paragraphs.iter().map(Paragraph::render));
     body.retain(|paragraph| !paragraph.is_empty());
-    format!("module \"{label}\" {{\n{}}}\n", body.join("\n"))
+    body.join("\n")
 }
 
 fn quoted(text: &str) -> String {

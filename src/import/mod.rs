@@ -1,20 +1,26 @@
-//! `tillerman import`: a module block for a release that exists. It only reads, and needs no Helm.
+//! `tillerman import`: module blocks for releases that exist. It only reads, and needs no Helm.
 
 mod block;
 mod find;
 mod hcl;
+mod provider;
 mod request;
 
 pub use request::Request;
 
 use crate::base::limits;
 use crate::kube::Cluster;
-use crate::protocol::{check_name, check_namespace};
+use crate::protocol::{check_name, check_namespace, state};
 use anyhow::Result;
 
-/// The block, as `terraform fmt` would write it.
+/// The blocks, as `terraform fmt` would write them.
 pub fn run(request: &Request) -> Result<String> {
-    check_name("the release", &request.name, limits::RELEASE_NAME)?;
+    if let Some(name) = &request.name {
+        check_name("the release", name, limits::RELEASE_NAME)?;
+    }
+    if let Some(name) = &request.stack {
+        check_name("--stack", name, 63)?;
+    }
     for (flag, namespace) in [
         ("--namespace", &request.namespace),
         ("--tiller-namespace", &request.tiller_namespace),
@@ -23,7 +29,23 @@ pub fn run(request: &Request) -> Result<String> {
             check_namespace(flag, namespace)?;
         }
     }
+    let state = state::resources(request.state.as_slice())?;
     let cluster = Cluster::connect(&request.common)?;
-    let found = find::find(&cluster, request)?;
-    Ok(block::render(&found, &request.common))
+    let found = match &request.name {
+        Some(name) => vec![find::one(&cluster, request, name)?],
+        None => find::all(&cluster, request)?,
+    };
+    let releases = block::prepare(&found, &state);
+    let mut blocks = match &request.stack {
+        Some(name) => vec![block::stack(name, &releases, request)?],
+        None => Vec::from_iter(releases.iter().map(|it| block::module(it, &request.common))),
+    };
+    let resources = releases.iter().filter_map(|release| release.resource);
+    if request.state.is_some() {
+        blocks.extend(provider::removed(&Vec::from_iter(resources), &state));
+    } else if request.name.is_none() {
+        let labels = releases.iter().map(|release| release.label.as_str());
+        blocks.push(provider::guessed_removed(labels));
+    }
+    Ok(blocks.join("\n"))
 }

@@ -1,15 +1,21 @@
-//! Which release to import.
+//! Which releases to import.
 
 use crate::helm::records::Backend;
 use crate::protocol::Common;
+use std::path::PathBuf;
 
 pub struct Request {
-    pub name: String,
+    /// `None` for all.
+    pub name: Option<String>,
     /// The release's own namespace.
     pub namespace: Option<String>,
     /// Means a release of the Tiller there, or what it was migrated to.
     pub tiller_namespace: Option<String>,
     /// Without `tiller_namespace`, means a release of Helm 3 or 4.
     pub driver: Option<Backend>,
+    /// The name of one stack to make of them.
+    pub stack: Option<String>,
+    /// The `terraform show -json` of the workspace where hashicorp/helm manages them.
+    pub state: Option<PathBuf>,
     pub common: Common,
 }

@@ -47,6 +47,8 @@ pub struct Common {
     pub origin: Option<Origin>,
     /// Make `plan` say what `destroy` would do.
     pub plan_destroy: bool,
+    /// Add the result `outputs` to a release's plan and status, for the outputs `notes` and `values`. Sent by the modules.
+    pub with_outputs: bool,
     /// JSON pointers to parts of this request that are secret, such as `/set/pin`. Sent by the modules.
     pub sensitive_fields: Vec<String>,
     /// The oldest tillerman that understands this request. Sent by the modules.

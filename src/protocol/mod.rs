@@ -9,6 +9,7 @@ pub mod defaults;
 pub mod request;
 mod scalars;
 mod secrets;
+pub mod state;
 mod validate;
 
 pub use answer::{Action, Answer, Verb};

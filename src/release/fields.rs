@@ -1,6 +1,9 @@
 //! A release as a request spells it.
 
+use super::provider::ProviderFields;
+use super::references::{ExportFields, ValuesFromFields};
 use super::settings::{ListEntry, Settings, Text};
+use crate::base::error::refusal;
 use crate::chart::ChartFields;
 use crate::drift::Ignore;
 use crate::helm::records::Backend;
@@ -8,6 +11,7 @@ use crate::helm::tiller_access::ClientTls;
 use crate::protocol::binding::IfStale;
 use crate::protocol::{Common, Seconds};
 use crate::values::Map;
+use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -35,6 +39,8 @@ pub struct Fields {
     pub create_namespace: Option<bool>,
     #[serde(flatten)]
     pub chart: ChartFields,
+    /// Secrets and ConfigMaps to read values from, at plan and again at apply. They stay out of Terraform's state.
+    pub values_from: Option<Vec<ValuesFromFields>>,
     /// A YAML text, an object, or a list of these; later wins.
     pub values: Option<Layers>,
     /// terraform-provider-helmcmd's name for a YAML text of values. It comes after `values`.
@@ -61,11 +67,13 @@ pub struct Fields {
     pub sensitive_in_set_list: BTreeSet<String>,
     /// From a Helm path to the name of an environment variable, whose value stays out of Terraform's state. Applied last.
     pub set_from_env: Option<BTreeMap<String, String>>,
+    /// From a name to a field of a live object, for the result `exports`. Apply waits for each.
+    pub exports: Option<BTreeMap<String, ExportFields>>,
     /// Wait until the objects are ready, and on destroy until they are gone. Default: true.
     pub wait: Option<bool>,
-    /// Also wait until Jobs have completed. Helm 3 and 4.
+    /// With `wait`, also wait until Jobs have completed. Helm 3 and 4.
     pub wait_for_jobs: Option<bool>,
-    /// Wait, and if that or anything else fails, roll an upgrade back or uninstall a first install.
+    /// Wait, whatever `wait` says, and if that or anything else fails, roll an upgrade back or uninstall a first install.
     pub atomic: Option<bool>,
     /// Delete the objects that a failed upgrade created.
     pub cleanup_on_fail: Option<bool>,
@@ -81,6 +89,8 @@ pub struct Fields {
     pub disable_openapi_validation: Option<bool>,
     /// A program that rewrites the rendered manifest, or a list of the program and its arguments. Helm 3 and 4.
     pub post_renderer: Option<Words>,
+    /// Add the subcharts' notes to the chart's. Changing it is no change.
+    pub render_subchart_notes: Option<bool>,
     /// Stored with each new revision. Changing it is no change.
     pub description: Option<String>,
     /// Run the chart's tests after each install or upgrade. Until they pass, the release is not in sync.
@@ -117,6 +127,8 @@ pub struct Fields {
     pub tiller_tls: Option<ClientTls>,
     /// How long to try to reach Tiller. Helm 2. Default: 5.
     pub tiller_connection_timeout: Option<Seconds>,
+    #[serde(flatten)]
+    pub provider: ProviderFields,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -165,6 +177,43 @@ pub enum ServerSide {
     Auto,
     True,
     False,
+}
+
+/// The settings that hashicorp/helm spells otherwise.
+impl Fields {
+    pub fn no_hooks(&self) -> Result<bool> {
+        let theirs = ("disable_webhooks", self.provider.disable_webhooks);
+        Ok(agreed(("no_hooks", self.no_hooks), theirs)?.unwrap_or(false))
+    }
+
+    pub fn crds(&self) -> Result<CrdPolicy> {
+        let skips = (self.provider.skip_crds == Some(true)).then_some(CrdPolicy::Skip);
+        Ok(agreed(("crds", self.crds), ("skip_crds", skips))?.unwrap_or_default())
+    }
+
+    /// The program and its arguments.
+    pub fn post_renderer(&self) -> Result<Option<Vec<String>>> {
+        let ours = self.post_renderer.as_ref().map(|it| it.as_slice().to_vec());
+        let theirs = self.provider.postrender.as_ref();
+        // The provider takes an empty path for none.
+        let theirs = theirs
+            .filter(|it| !it.binary_path.is_empty())
+            .map(|it| [std::slice::from_ref(&it.binary_path), &it.args].concat());
+        agreed(("post_renderer", ours), ("postrender", theirs))
+    }
+}
+
+fn agreed<T: PartialEq>(ours: (&str, Option<T>), theirs: (&str, Option<T>)) -> Result<Option<T>> {
+    match (ours.1, theirs.1) {
+        (Some(one), Some(other)) if one != other => Err(refusal(
+            format!(
+                "`{}` and `{}` are one setting, and they disagree",
+                ours.0, theirs.0
+            ),
+            format!("give only `{}`", ours.0),
+        )),
+        (one, other) => Ok(one.or(other)),
+    }
 }
 
 impl Layers {

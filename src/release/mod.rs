@@ -7,11 +7,15 @@ mod backend;
 mod context;
 mod decide;
 mod destroy;
+pub mod exports;
 mod facts;
 pub mod fields;
 mod observe;
+mod outputs;
 mod ownership;
 mod plan;
+mod provider;
+mod references;
 pub mod report;
 mod resources;
 mod secrecy;
@@ -19,7 +23,9 @@ mod seen;
 pub mod settings;
 pub mod spec;
 mod survey;
+pub mod template;
 mod turn;
+pub mod values_from;
 mod wanted_values;
 
 pub use apply::apply;
@@ -35,8 +41,10 @@ pub use turn::Mandate;
 
 use crate::helm::Helm;
 use crate::kube::session;
-use crate::protocol::{Answer, Verb, change};
+use crate::protocol::{Answer, Common, Verb, change};
 use anyhow::{Context, Result};
+use fields::Fields;
+use seen::Seen;
 use spec::{Spec, Target};
 
 pub fn run(verb: Verb, request: Request) -> Result<Answer> {
@@ -51,7 +59,7 @@ pub fn run(verb: Verb, request: Request) -> Result<Answer> {
     let claim = Claim::of(common);
     let token = common.change.as_deref().filter(|_| verb == Verb::Apply);
     let planned = token.and_then(|token| change::planned_version(token, name));
-    let wants_release = verb == Verb::Apply || verb == Verb::Plan && !common.plan_destroy;
+    let wants_release = needs_spec(verb, common, fields.exports.is_some());
     let spec = wants_release
         .then(|| Spec::new(target.clone(), fields, &helm, planned))
         .transpose()?;
@@ -65,20 +73,73 @@ pub fn run(verb: Verb, request: Request) -> Result<Answer> {
             neighbours: &Neighbours::default(),
         };
         match (verb, &spec) {
-            (Verb::Apply, Some(spec)) => apply(&run, spec, mandate, None),
-            (Verb::Plan, spec) => plan(&run, &target, spec.as_ref(), &claim),
+            (Verb::Apply, Some(spec)) => {
+                let spec = values_from::wait_for(&run, spec, fields)?;
+                exports::wait_for(cluster, &spec, apply(&run, &spec, mandate, None)?)
+            }
+            (Verb::Plan, spec) => {
+                let spec = spec
+                    .as_ref()
+                    .map(|spec| values_from::read(&run, spec, fields));
+                plan(&run, &target, spec.transpose()?.as_deref(), &claim)
+            }
             (Verb::Destroy, _) => Ok(destroy(&run, &target, mandate)?.0),
-            _ => {
+            (_, spec) => {
                 let seen = run.see(&target)?;
                 let change = settled_token(&target, &seen, &claim, None);
+                let wanted = spec.as_ref().map(|spec| (spec, fields));
                 Ok(Answer {
                     change,
-                    ..report::status(&target, &seen)
+                    ..status(&run, &target, wanted, &seen)?
                 })
             }
         }
     })?;
     Ok(report::with_every_key(answer, &target))
+}
+
+/// A status needs the values only to know which of them are secret.
+pub fn needs_spec(verb: Verb, common: &Common, has_exports: bool) -> bool {
+    match verb {
+        Verb::Apply => true,
+        Verb::Plan => !common.plan_destroy,
+        Verb::Status => common.with_outputs || has_exports,
+        Verb::Destroy => false,
+    }
+}
+
+/// A plan's answer. With nothing to do, it also has what the release gives to others.
+pub fn planned(run: &Run, assessment: &Assessment) -> Result<Answer> {
+    let answer = report::of_assessment(run, assessment);
+    let Some(spec) = assessment.spec else {
+        return Ok(answer);
+    };
+    let answer = exports::plan(run.cluster, spec, answer)?;
+    Ok(match run.with_outputs && !answer.changed() {
+        true => outputs::add(answer, spec, &assessment.facts.seen),
+        false => answer,
+    })
+}
+
+pub fn status(
+    run: &Run,
+    target: &Target,
+    wanted: Option<(&Spec, &Fields)>,
+    seen: &Seen,
+) -> Result<Answer> {
+    let mut answer = report::status(target, seen);
+    let Some((spec, fields)) = wanted else {
+        return Ok(answer);
+    };
+    let spec = values_from::read(run, spec, fields)?;
+    if run.with_outputs {
+        answer = outputs::add(answer, &spec, seen);
+    }
+    match &spec.awaited_source {
+        None => exports::status(run.cluster, &spec, answer),
+        // Nothing tells which part of an export is a secret from there.
+        Some(source) => Ok(answer.warn(format!("the values lack {source}"))),
+    }
 }
 
 /// Without a spec, the plan of a destroy.
@@ -98,7 +159,7 @@ fn plan(run: &Run, target: &Target, spec: Option<&Spec>, claim: &Claim) -> Resul
         .chain(unwanted)
         .next()
         .context("the release was not observed")??;
-    let mut answer = report::of_assessment(run, &assessment);
+    let mut answer = planned(run, &assessment)?;
     answer.change = match answer.changed() {
         true => token(run, [&assessment].into_iter())?,
         false => settled_token(

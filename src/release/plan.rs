@@ -26,7 +26,7 @@ pub struct Plan {
 
 #[derive(Clone)]
 pub enum Step {
-    /// For a pending revision that may still have a Helm behind it.
+    /// For a pending revision that may still have a Helm behind it, or for the values that Helm needs.
     AwaitHelm(String),
     AwaitNamespaceGone,
     /// `marked` lets Helm adopt it, for a chart that holds its own Namespace.

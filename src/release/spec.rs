@@ -1,6 +1,7 @@
 //! A request, checked once and with its defaults filled in.
 
 use super::fields::{CrdPolicy, DriftPolicy, Fields, ServerSide};
+use super::references::{Export, Sourced, ValuesFrom};
 use super::wanted_values::WantedValues;
 use crate::base::digest::Digest;
 use crate::base::error::{Advice, refusal};
@@ -13,13 +14,14 @@ use crate::helm::records::Backend;
 use crate::helm::release::{Client, Inputs, Options};
 use crate::helm::tiller_access::TillerAccess;
 use crate::kube::Cluster;
+use crate::kube::kubectl::Kubeconfig;
 use crate::manifest::Document;
 use crate::manifest::diff::holds_secret;
 use crate::process::Program;
 use crate::protocol::{Seconds, check_name, check_namespace, defaults};
 use crate::values::Map;
 use crate::values::sensitive::{self, Places};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use std::fmt;
 use std::time::Duration;
 
@@ -39,6 +41,7 @@ pub struct Target {
 }
 
 /// The state that a release should be in.
+#[derive(Clone)]
 pub struct Spec {
     pub target: Target,
     pub source: Source,
@@ -59,6 +62,11 @@ pub struct Spec {
     pub server_side: ServerSide,
     /// Some values are read when the apply runs, so that no plan can vouch for them.
     pub has_late_values: bool,
+    /// Their values are not in `inputs` until `values_from` has read them.
+    pub values_from: Vec<ValuesFrom>,
+    /// A source of values that is not there yet. Until it is, nothing can be compared.
+    pub awaited_source: Option<String>,
+    pub exports: Vec<Export>,
     pub crds: CrdPolicy,
     pub drift: DriftPolicy,
     pub drift_ignore: Vec<Ignore>,
@@ -133,8 +141,8 @@ impl Target {
                 .stale_after
                 .unwrap_or(defaults::STALE_AFTER)
                 .duration(),
-            wait: fields.wait.unwrap_or(true),
-            no_hooks: on(fields.no_hooks),
+            wait: fields.wait.unwrap_or(true) || on(fields.atomic),
+            no_hooks: fields.no_hooks()?,
             keep_history: on(fields.keep_history),
             keep_on_destroy: on(fields.keep_on_destroy),
         })
@@ -150,9 +158,13 @@ impl Target {
     }
 
     pub fn client<'a>(&'a self, helm: &'a Helm, cluster: &'a Cluster) -> Client<'a> {
+        self.client_with(helm, &cluster.connection().kubeconfig)
+    }
+
+    pub fn client_with<'a>(&'a self, helm: &'a Helm, kubeconfig: &'a Kubeconfig) -> Client<'a> {
         Client {
             helm,
-            kubeconfig: &cluster.connection().kubeconfig,
+            kubeconfig,
             name: &self.name,
             namespace: &self.namespace,
             driver: self.driver.word(),
@@ -175,13 +187,8 @@ impl Spec {
         helm: &Helm,
         planned_version: Option<&str>,
     ) -> Result<Self> {
+        fields.provider.refuse_unsupported()?;
         check_features(fields, helm)?;
-        if fields.wait == Some(false) && (on(fields.atomic) || on(fields.wait_for_jobs)) {
-            return Err(refusal(
-                "`atomic` and `wait_for_jobs` wait, and `wait` is false",
-                "drop one or the other",
-            ));
-        }
         if fields.server_side == Some(ServerSide::True) && on(fields.force_update) {
             return Err(refusal(
                 "`force_update` replaces objects, which a server-side apply cannot",
@@ -189,12 +196,25 @@ impl Spec {
             ));
         }
         let source = Source::from_fields(&fields.chart)?;
-        let values = WantedValues::of(fields, helm.yaml_rules()).bad_request()?;
+        let values = WantedValues::of(fields, helm.yaml_rules(), &[]).bad_request()?;
         let post_renderer = fields
-            .post_renderer
-            .as_ref()
-            .map(|words| post_renderer(words.as_slice()))
+            .post_renderer()?
+            .as_deref()
+            .map(post_renderer)
             .transpose()?;
+        let home = &target.namespace;
+        let values_from = fields
+            .values_from
+            .iter()
+            .flatten()
+            .enumerate()
+            .map(|(at, given)| {
+                ValuesFrom::new(given, home).with_context(|| format!("`values_from[{at}]`"))
+            });
+        let values_from: Vec<_> = values_from.collect::<Result<_>>()?;
+        let exports = fields.exports.iter().flatten().map(|(output, given)| {
+            Export::new(output, given, home).with_context(|| format!("`exports.{output}`"))
+        });
         let description = fields.description.clone().filter(|text| !text.is_empty());
         let for_tiller = target.tiller.host.is_some() || target.tiller.tls.is_some();
         let unused = (for_tiller && !helm.uses_tiller()).then(|| {
@@ -220,7 +240,8 @@ impl Spec {
             },
             options: Options {
                 wait: target.wait,
-                wait_for_jobs: on(fields.wait_for_jobs),
+                wait_for_jobs: target.wait && on(fields.wait_for_jobs),
+                render_subchart_notes: on(fields.render_subchart_notes),
                 cleanup_on_fail: on(fields.cleanup_on_fail),
                 force_update: on(fields.force_update),
                 take_ownership: on(fields.take_ownership),
@@ -239,13 +260,40 @@ impl Spec {
                 Some(_) => ServerSide::False,
                 None => fields.server_side.unwrap_or_default(),
             },
-            has_late_values: fields.set_from_env.iter().flatten().next().is_some(),
-            crds: fields.crds.unwrap_or_default(),
+            has_late_values: fields.set_from_env.iter().flatten().next().is_some()
+                || !values_from.is_empty(),
+            values_from,
+            awaited_source: None,
+            exports: exports.collect::<Result<_>>()?,
+            crds: fields.crds()?,
             drift: fields.drift.unwrap_or_default(),
             drift_ignore: fields.drift_ignore.clone().unwrap_or_default(),
             warnings: unused.into_iter().chain(values.warnings).collect(),
             target,
         })
+    }
+
+    /// The same, with what `values_from` holds among its values.
+    pub fn with_sourced(&self, fields: &Fields, helm: &Helm, sourced: &[Sourced]) -> Result<Self> {
+        let values = WantedValues::of(fields, helm.yaml_rules(), sourced)?;
+        Ok(Self {
+            expected_values: helm.yaml_rules().deliver(values.merged.clone())?,
+            long_integers_digest: values.long_integers_digest(),
+            sensitive_values: values.sensitive,
+            inputs: Inputs {
+                values: values.merged,
+                integers: values.integers,
+                post_renderer: self.inputs.post_renderer.clone(),
+            },
+            ..self.clone()
+        })
+    }
+
+    pub fn awaiting(&self, source: String) -> Self {
+        Self {
+            awaited_source: Some(source),
+            ..self.clone()
+        }
     }
 
     /// Where the values are sensitive, or hold something that is.
@@ -291,7 +339,7 @@ fn check_features(fields: &Fields, helm: &Helm) -> Result<()> {
         ),
         (
             "post_renderer",
-            fields.post_renderer.is_some(),
+            fields.post_renderer()?.is_some(),
             Feature::PostRenderer,
         ),
         (

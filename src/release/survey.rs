@@ -102,7 +102,7 @@ fn neighbour(spec: &Spec, facts: Option<&Facts>) -> Neighbour {
     Neighbour {
         holds: facts.and_then(|facts| match facts.rendered() {
             Some(rendered) => Some(holdings(&rendered.documents)),
-            None => (!facts.needs_deploy()).then(|| held.clone()),
+            None => (!facts.needs_deploy() && spec.awaited_source.is_none()).then(|| held.clone()),
         }),
         held,
         takes_ownership: spec.options.take_ownership,

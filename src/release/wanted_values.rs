@@ -1,8 +1,10 @@
 //! All of a request's values, merged as Helm would merge them.
 
 use super::fields::{Fields, Layer, Layers};
+use super::references::{SourceKind, Sourced};
 use super::settings::{Entry, EntryType, Settings, Text};
 use crate::base::digest::Digest;
+use crate::base::error::Advice;
 use crate::base::secret;
 use crate::values::{self, Assigner, Map, Step, ValuePath, YamlRules};
 use anyhow::{Context, Result};
@@ -14,7 +16,7 @@ pub struct WantedValues {
     pub merged: Map,
     /// What `set` or `set_list` made an integer, and nothing later replaced.
     pub integers: Vec<(ValuePath, i64)>,
-    /// The values that came from `sensitive_values` or a list in `set_sensitive`, whose very flags may not be shown.
+    /// The values that came from a Secret, `sensitive_values` or a list in `set_sensitive`, whose very flags may not be shown.
     pub sensitive: Map,
     pub warnings: Vec<String>,
 }
@@ -28,10 +30,13 @@ struct Merger {
 }
 
 impl WantedValues {
-    pub fn of(fields: &Fields, rules: YamlRules) -> Result<Self> {
+    pub fn of(fields: &Fields, rules: YamlRules, sourced: &[Sourced]) -> Result<Self> {
         let mut merger = Merger::default();
+        merger.sourced_layers(sourced, rules)?;
         merger.layers(fields, rules)?;
         merger.settings(fields)?;
+        merger.sourced_settings(sourced)?;
+        merger.environment(fields)?;
         let mut wanted = merger.wanted;
         for (key, value) in &wanted.merged {
             find_integers(
@@ -60,6 +65,39 @@ impl WantedValues {
 }
 
 impl Merger {
+    /// As in Flux, a whole document gives way to the request's own values.
+    fn sourced_layers(&mut self, sourced: &[Sourced], rules: YamlRules) -> Result<()> {
+        for (source, text) in sourced.iter().filter(|(source, _)| source.path.is_none()) {
+            let layers = values::parse_layers(text, rules)
+                .with_context(|| format!("cannot read {}", source.place()))
+                .hint("without `path`, the key must hold a YAML map of values")?;
+            for layer in layers {
+                if source.kind == SourceKind::Secret {
+                    layer.values().for_each(secret::register_leaves);
+                    values::merge(&mut self.wanted.sensitive, layer.clone());
+                }
+                values::merge(&mut self.wanted.merged, layer);
+            }
+        }
+        Ok(())
+    }
+
+    /// And a single value wins over them. A password stays text even if it looks like a number.
+    fn sourced_settings(&mut self, sourced: &[Sourced]) -> Result<()> {
+        for (source, text) in sourced {
+            let Some(path) = &source.path else { continue };
+            self.paths.push(path.clone());
+            values::check_list_sizes(&self.paths)?;
+            let value = match source.kind {
+                SourceKind::Secret => text.as_str().into(),
+                SourceKind::ConfigMap => values::typed(text),
+            };
+            values::set(&mut self.wanted.merged, path, value)
+                .with_context(|| format!("cannot use {}", source.place()))?;
+        }
+        Ok(())
+    }
+
     fn layers(&mut self, fields: &Fields, rules: YamlRules) -> Result<()> {
         let wanted = &mut self.wanted;
         for (field, layers) in [("values", &fields.values), ("overrides", &fields.overrides)] {
@@ -115,6 +153,10 @@ impl Merger {
             Some(Settings::List(list)) => self.list("set_sensitive", list, |_| true)?,
             None => {}
         }
+        Ok(())
+    }
+
+    fn environment(&mut self, fields: &Fields) -> Result<()> {
         let Some(map) = &fields.set_from_env else {
             return Ok(());
         };
@@ -306,6 +348,7 @@ mod tests {
         WantedValues::of(
             &request::decode::<Request>(fields)?.fields,
             YamlRules::HELM3,
+            &[],
         )
     }
 

@@ -4,13 +4,14 @@ use super::members::Lists;
 use super::request::Stack;
 use super::{order, plan, summary};
 use crate::base::deadline::check_interrupt;
-use crate::base::parallel::lock;
+use crate::base::parallel::{self, lock};
 use crate::base::progress;
 use crate::helm::records::members::{Member, StoredStack};
 use crate::protocol::{Action, Answer};
 use crate::release::spec::{Spec, Target};
 use crate::release::{
-    self, Approval, Assessment, Claim, Depth, Mandate, Progress, Run, Survey, Unnamed, report,
+    self, Approval, Assessment, Claim, Depth, Mandate, Progress, Run, Survey, Unnamed, exports,
+    report, values_from,
 };
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
@@ -29,13 +30,14 @@ pub fn apply(
     let dropped = lists.dropped(&entries);
     let going = stack.targets_of(&dropped)?;
     let on_members = lists.claim_on_members(stack.id(), claim);
+    let as_first_read = stack.read_values(run, specs)?;
     let Survey {
         wanted,
         unwanted,
         neighbours,
     } = release::survey(
         run,
-        specs,
+        &Vec::from_iter(as_first_read.iter().map(AsRef::as_ref)),
         &Vec::from_iter(&going),
         &on_members,
         Depth::Brief,
@@ -89,14 +91,20 @@ pub fn apply(
             .map(|each| (&each.target.name, each)),
     ));
     let counter = Counter::up_to(specs.len() + dropped.len());
-    let members = Vec::from_iter(specs.iter().zip(&entries));
+    let members = Vec::from_iter(specs.iter().zip(&stack.members));
     let outcomes = order::run(
         &members,
         &needs(&entries),
         stack.parallelism,
-        |(spec, entry)| {
+        |(spec, member)| {
             let first_look = lock(&first_looks).remove(&spec.target.name);
             counter.counting(&spec.target, || match first_look {
+                // What a member needs may make or change the sources of its values.
+                first_look if !spec.values_from.is_empty() => {
+                    let spec = values_from::wait_for(run, spec, &member.fields)?;
+                    let mandate = first_look.as_ref().map_or(mandate, mandate_for);
+                    release::apply(run, &spec, mandate, None)
+                }
                 Some(each) if each.plan.steps.is_empty() && each.standing.is_declared => {
                     Ok(report::of_assessment(run, &each))
                 }
@@ -105,16 +113,15 @@ pub fn apply(
                     run,
                     spec,
                     mandate_for(&each),
-                    Some(each.facts).filter(|_| entry.needs.is_empty()),
+                    Some(each.facts).filter(|_| member.needs.is_empty()),
                 ),
                 None => release::apply(run, spec, mandate, None),
             })
         },
     );
-    let mut answers = summary::all_or_error(specs.iter().map(|spec| &spec.target).zip(outcomes))?;
+    let answers = summary::all_or_error(specs.iter().map(|spec| &spec.target).zip(outcomes))?;
 
     let (removed, postponed) = remove(run, stack, &dropped, &unwanted, mandate, &counter)?;
-    answers.extend(removed);
     stored.write(
         run.cluster,
         lists.with(
@@ -123,6 +130,15 @@ pub fn apply(
             claim.change.as_deref(),
         ),
     )?;
+    // Last, since an address may come from any member.
+    let exporting = Vec::from_iter(specs.iter().zip(&answers));
+    let exported = parallel::map(&exporting, stack.parallelism, |(spec, (target, answer))| {
+        (
+            *target,
+            Some(exports::wait_for(run.cluster, spec, answer.clone())),
+        )
+    });
+    let answers = [summary::all_or_error(exported)?, removed].concat();
     let mut answer = summary::combine(&answers, &plan::in_sync(stack));
     answer.warnings.extend(lists.warning(&entries));
     answer.change = plan::settled_token(

@@ -12,7 +12,7 @@ pub use request::Request;
 use crate::helm::Helm;
 use crate::kube::session;
 use crate::protocol::{Answer, Verb};
-use crate::release::{Approval, Claim, Run};
+use crate::release::{Approval, Claim, Run, needs_spec};
 use anyhow::Result;
 use request::Stack;
 
@@ -22,7 +22,8 @@ pub fn run(verb: Verb, request: Request) -> Result<Answer> {
     let helm = Helm::find(common.helm.as_deref())?;
     let claim = Claim::of(common);
     let token = common.change.as_deref().filter(|_| verb == Verb::Apply);
-    let wants_members = verb == Verb::Apply || verb == Verb::Plan && !common.plan_destroy;
+    let has_exports = stack.members.iter().any(|it| it.fields.exports.is_some());
+    let wants_members = needs_spec(verb, common, has_exports);
     let specs = wants_members
         .then(|| stack.specs(&helm, token))
         .transpose()?;
@@ -32,7 +33,9 @@ pub fn run(verb: Verb, request: Request) -> Result<Answer> {
         let approval = Approval::of(token, request.if_stale, &run.server());
         match verb {
             Verb::Plan => plan::plan(&run, &stack, specs.as_deref(), &claim),
-            Verb::Status => plan::status(&run, &stack, &claim),
+            Verb::Status => {
+                plan::status(&run, &stack, specs.as_deref().unwrap_or_default(), &claim)
+            }
             Verb::Apply => act::apply(
                 &run,
                 &stack,

@@ -7,7 +7,7 @@ use crate::base::text;
 use crate::helm::records::members::{Member, StoredStack};
 use crate::protocol::{Answer, change};
 use crate::release::spec::{Spec, Target};
-use crate::release::{self, Assessment, Claim, Depth, Run, Survey, report};
+use crate::release::{self, Assessment, Claim, Depth, Run, Survey};
 use anyhow::Result;
 
 /// Without `specs`, the plan of a destroy.
@@ -23,7 +23,9 @@ pub fn plan(run: &Run, stack: &Stack, specs: Option<&[&Spec]>, claim: &Claim) ->
         destroyed(stack, &lists, claim)
     };
     let going = stack.targets_of(&going)?;
-    let (going, specs) = (Vec::from_iter(&going), specs.unwrap_or_default());
+    let going = Vec::from_iter(&going);
+    let specs = stack.read_values(run, specs.unwrap_or_default())?;
+    let specs = &Vec::from_iter(specs.iter().map(AsRef::as_ref));
     let on_members = lists.claim_on_members(stack.id(), claim);
     let Survey {
         wanted, unwanted, ..
@@ -37,8 +39,9 @@ pub fn plan(run: &Run, stack: &Stack, specs: Option<&[&Spec]>, claim: &Claim) ->
     let assessments = assessed.iter().map(|(_, assessment)| assessment);
     let answers =
         crate::base::parallel::map(&assessed, stack.parallelism, |(target, assessment)| {
-            (*target, report::of_assessment(run, assessment))
+            Ok((*target, release::planned(run, assessment)?))
         });
+    let answers: Vec<_> = answers.into_iter().collect::<Result<_>>()?;
     let mut answer = summary::combine(&answers, &in_sync(stack));
     answer.warnings.extend(lists.warning(&entries));
     answer.change = if answer.changed() {
@@ -103,7 +106,7 @@ pub fn settled_token(
     ))
 }
 
-pub fn status(run: &Run, stack: &Stack, claim: &Claim) -> Result<Answer> {
+pub fn status(run: &Run, stack: &Stack, specs: &[&Spec], claim: &Claim) -> Result<Answer> {
     let lists = Lists::new(
         &StoredStack::read(run.cluster, &stack.namespace, &stack.name)?.lists,
         claim,
@@ -113,12 +116,15 @@ pub fn status(run: &Run, stack: &Stack, claim: &Claim) -> Result<Answer> {
     let targets = stack.targets_of(&entries)?;
     let targets: Vec<&Target> = targets.iter().collect();
     let seen = run.backend.see(&targets)?;
-    let answers = Vec::from_iter(
-        targets
-            .iter()
-            .zip(&seen)
-            .map(|(target, seen)| (*target, report::status(target, seen))),
-    );
+    // The members come first, and those that were dropped have no spec.
+    let numbered = Vec::from_iter(targets.iter().zip(&seen).enumerate());
+    let answers =
+        crate::base::parallel::map(&numbered, stack.parallelism, |(at, (target, seen))| {
+            let fields = stack.members.get(*at).map(|member| &member.fields);
+            let wanted = specs.get(*at).copied().zip(fields);
+            Ok((**target, release::status(run, target, wanted, seen)?))
+        });
+    let answers: Vec<_> = answers.into_iter().collect::<Result<_>>()?;
     let deployed = seen.iter().filter(|seen| seen.is_deployed()).count();
     let mut answer = summary::combine(
         &answers,

@@ -3,17 +3,19 @@
 use super::members::{member_of, restore};
 use super::order;
 use crate::base::error::{Advice, refusal};
-use crate::base::text;
+use crate::base::{parallel, text};
 use crate::helm::Helm;
 use crate::helm::records::members::Member as Entry;
 use crate::protocol::binding::IfStale;
 use crate::protocol::{Common, Seconds, change, check_name, check_namespace, defaults};
 use crate::release::fields::Fields;
 use crate::release::spec::{Spec, Target};
+use crate::release::{Run, values_from};
 use crate::values::Map;
 use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -61,7 +63,7 @@ struct MemberFields {
 pub struct Member {
     pub target: Target,
     pub needs: Vec<String>,
-    fields: Fields,
+    pub fields: Fields,
 }
 
 pub struct Stack {
@@ -128,6 +130,15 @@ impl Stack {
                 .with_context(|| format!("member {:?}", target.name))
         };
         self.members.iter().map(spec).collect()
+    }
+
+    /// `specs` with the values that their sources hold now.
+    pub fn read_values<'a>(&self, run: &Run, specs: &[&'a Spec]) -> Result<Vec<Cow<'a, Spec>>> {
+        let pairs = Vec::from_iter(specs.iter().copied().zip(&self.members));
+        let read = parallel::map(&pairs, self.parallelism, |(spec, member)| {
+            values_from::read(run, spec, &member.fields)
+        });
+        read.into_iter().collect()
     }
 
     /// `NAMESPACE/NAME`

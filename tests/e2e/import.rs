@@ -16,12 +16,12 @@ fn install(t: &Sandbox, helm: Helm, name: &str, values: &Value) -> Call {
     call.arg("-f-").stdin(values.to_string())
 }
 
-/// A work folder with the block, its two blanks filled in, after a check of its layout.
+/// A work folder with the block, its repository filled in, after a check of its layout.
 fn filled_in<'a>(t: &'a Sandbox, flavour: Flavour, block: &str, chart: &Path) -> Terraform<'a> {
     let formatted = t.call(flavour.path()).args(["fmt", "-"]).stdin(block).run();
     assert_eq!(formatted.succeeds().stdout, block);
     let charts = chart.parent().unwrap().to_str().unwrap();
-    let block = block.replace("./modules/release", "../../modules/release");
+    let block = block.replace("./modules/tillerman/", "../../modules/");
     let terraform = t.terraform(flavour);
     terraform.write(block.replace("FILL-IN", charts));
     terraform
@@ -200,4 +200,50 @@ fn helm2_live_block_adds_no_revision() {
     terraform.apply().succeeds();
     terraform.assert_empty_plan();
     assert_eq!(t.statuses(Helm::V2, "web"), ["deployed"]);
+}
+
+#[test]
+fn all_releases_leave_the_provider_as_one_stack_with_no_revision() {
+    let t = Sandbox::new();
+    let terraform = t.terraform(Flavour::Terraform);
+    let (chart, namespace, kubeconfig) = (t.cm_chart(), &t.namespace, t.kubeconfig());
+    let provider =
+        format!("provider \"helm\" {{\n kubernetes = {{ config_path = {kubeconfig:?} }}\n}}\n");
+    terraform.write(format!(
+        r#"{provider}resource "helm_release" "old" {{
+          for_each  = toset(["web", "1.api"])
+          name      = each.key
+          namespace = "{namespace}"
+          chart     = {chart:?}
+          set       = [{{ name = "a", value = "{{x,${{each.key}}}}" }}]
+        }}"#
+    ));
+    terraform.apply().succeeds();
+    let state = t.write(
+        "state.json",
+        terraform.call(["show", "-json"]).run().succeeds().stdout,
+    );
+    let all = ["--all", "-n", namespace, "--show-values"];
+    let modules = import(&t, all).succeeds();
+    modules
+        .says("module \"web\"")
+        .says("module \"release_1_api\"")
+        .says("from = helm_release.web");
+
+    let more = ["--stack", "shop", "--state", state.to_str().unwrap()];
+    let blocks = import(&t, all.into_iter().chain(more))
+        .succeeds()
+        .does_not_say("FILL-IN")
+        .stdout;
+    let formatted = t
+        .call(Flavour::Terraform.path())
+        .args(["fmt", "-"])
+        .stdin(&*blocks)
+        .run();
+    assert_eq!(formatted.succeeds().stdout, blocks);
+    terraform.write(provider + &blocks.replace("./modules/tillerman/", "../../modules/"));
+    terraform.apply().succeeds().says("no longer be managed");
+    for name in ["web", "1.api"] {
+        assert_eq!(t.statuses(Helm::V3, name), ["deployed"]);
+    }
 }

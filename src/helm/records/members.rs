@@ -97,7 +97,7 @@ impl StoredStack {
         Ok(found.iter().flatten().filter_map(decode).collect())
     }
 
-    fn decode(namespace: &str, name: &str, object: Option<Value>) -> Result<Self> {
+    pub fn decode(namespace: &str, name: &str, object: Option<Value>) -> Result<Self> {
         let decode = |object| {
             let what = format!("the ConfigMap {}", object_name(name));
             versioned::decode(

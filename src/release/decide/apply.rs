@@ -25,6 +25,11 @@ pub fn plan(spec: &Spec, case: Case, standing: &Standing, progress: &Progress) -
                 vec![Step::AwaitHelm(seen.pending())],
             )
         }
+        _ if spec.awaited_source.is_some() => {
+            let source = spec.awaited_source.clone().unwrap_or_default();
+            let reason = format!("the values are not known yet; apply waits for {source}");
+            Plan::new(Action::Unknown, reason, vec![Step::AwaitHelm(source)])
+        }
         (Some(chart), _) if facts.needs_deploy() => {
             let (action, reason) = reason::for_deploy(facts);
             let steps = [

@@ -127,6 +127,9 @@ fn compare(run: &Run, spec: &Spec, seen: &Seen, depth: Depth) -> Result<Facts> {
         facts.warnings.extend(chart.warnings.iter().cloned());
         facts.chart = Some(chart);
     }
+    if spec.awaited_source.is_some() {
+        return Ok(facts);
+    }
     facts.inputs = inputs::compare(run, spec, seen, facts.chart.as_deref(), &facts.documents())?;
     facts.warnings.extend(facts.inputs.doubt.clone());
     if seen.elsewhere.is_some() || seen.is_busy(&spec.target, facts.now) {

@@ -6,6 +6,8 @@ mod diff;
 mod life;
 mod options;
 mod ownership;
+mod provider;
+mod references;
 mod validation;
 mod values;
 

@@ -8,6 +8,7 @@ mod failed_plan;
 mod installation;
 mod legacy;
 mod lifecycle;
+mod outputs;
 mod review;
 mod secrets;
 mod stack;

@@ -1,0 +1,36 @@
+//! What the modules' outputs `notes` and `values` are made from. It is for Terraform's state, so no secret is in it.
+
+use super::applied;
+use super::seen::Seen;
+use super::spec::Spec;
+use crate::base::secret;
+use crate::protocol::Answer;
+use crate::values::sensitive;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+/// It is encoded because `terraform show` prints a result, and notes can hold a password that the chart made up.
+pub fn add(answer: Answer, spec: &Spec, seen: &Seen) -> Answer {
+    let Some(record) = seen.record() else {
+        return answer;
+    };
+    let marker = seen.marker.as_ref();
+    let noted = applied::secret_places(marker.and_then(|marker| marker.applied.as_ref()), record);
+    let (declared, wanted) = (spec.secret_places(), json!(spec.expected_values));
+    // A value that the request does not have may have been a secret.
+    let hidden = sensitive::places(&record.values, &|at, leaf| {
+        declared.contains(at)
+            || noted.is_some_and(|noted| noted.contains(at))
+            || wanted.pointer(at) != Some(leaf)
+    });
+    let mut values = Value::Object(record.values.clone());
+    for place in &hidden {
+        if let Some(leaf) = values.pointer_mut(place) {
+            secret::register_leaves(leaf);
+            *leaf = secret::HIDDEN.into();
+        }
+    }
+    let outputs =
+        json!({"notes": secret::hide_fragments(&record.notes), "values": values.to_string()});
+    answer.with("outputs", BASE64_STANDARD.encode(outputs.to_string()))
+}

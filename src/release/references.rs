@@ -1,0 +1,146 @@
+//! The objects that a request points at: those that values come from, and those whose fields are exported.
+
+use crate::base::error::{Advice, refusal};
+use crate::protocol::check_namespace;
+use crate::values::ValuePath;
+use anyhow::{Context, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct ValuesFromFields {
+    /// The kind of object. What comes from a Secret is sensitive.
+    kind: SourceKind,
+    /// Its name.
+    name: String,
+    /// Its namespace. Default: the release's.
+    namespace: Option<String>,
+    /// The key in its data. Default: `values.yaml`.
+    #[schemars(length(min = 1))]
+    key: Option<String>,
+    /// The Helm path to put the key's text at. Left out: the text is YAML, and is merged.
+    path: Option<String>,
+    /// Go on without it if the object or the key does not exist.
+    #[serde(default)]
+    optional: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum SourceKind {
+    Secret,
+    ConfigMap,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct ExportFields {
+    /// A kind other than Secret, such as `Service`, or with its group, `Gateway.gateway.networking.k8s.io`.
+    #[schemars(length(min = 1))]
+    kind: String,
+    /// The object's name.
+    name: String,
+    /// Its namespace. Default: the release's.
+    namespace: Option<String>,
+    /// The field, such as `status.loadBalancer.ingress[0].ip`.
+    path: String,
+}
+
+#[derive(Clone)]
+pub struct ValuesFrom {
+    pub kind: SourceKind,
+    pub name: String,
+    pub namespace: String,
+    pub key: String,
+    pub path: Option<ValuePath>,
+    pub optional: bool,
+}
+
+/// A source of values, and the text that was found there.
+pub type Sourced<'a> = (&'a ValuesFrom, String);
+
+#[derive(Clone)]
+pub struct Export {
+    pub output: String,
+    pub kind: String,
+    pub group: Option<String>,
+    pub name: String,
+    pub namespace: String,
+    pub path: ValuePath,
+}
+
+impl ValuesFrom {
+    pub fn new(fields: &ValuesFromFields, home: &str) -> Result<Self> {
+        Ok(Self {
+            kind: fields.kind,
+            name: object_name(&fields.name)?,
+            namespace: namespace(fields.namespace.as_deref(), home)?,
+            key: fields.key.as_deref().unwrap_or("values.yaml").to_owned(),
+            path: fields.path.as_deref().map(path).transpose()?,
+            optional: fields.optional,
+        })
+    }
+
+    pub fn object(&self) -> String {
+        format!("the {:?} {}/{}", self.kind, self.namespace, self.name)
+    }
+
+    pub fn place(&self) -> String {
+        format!("the key {:?} of {}", self.key, self.object())
+    }
+}
+
+impl Export {
+    pub fn new(output: &str, fields: &ExportFields, home: &str) -> Result<Self> {
+        let (kind, group) = match fields.kind.split_once('.') {
+            Some((kind, group)) => (kind, Some(group).filter(|group| !group.is_empty())),
+            None => (fields.kind.as_str(), None),
+        };
+        if group.is_none() && ["secret", "secrets"].contains(&kind.to_lowercase().as_str()) {
+            return Err(refusal(
+                "a Secret cannot be exported, since that would print it and put it in Terraform's state",
+                "export its name, and let whatever needs it read it, as `values_from` does",
+            ));
+        }
+        if kind.is_empty() || !kind.chars().all(|each| each.is_ascii_alphanumeric()) {
+            return Err(refusal(
+                "`kind` is not a kind",
+                "write it as the object does, such as Service, or with its group, such as Ingress.networking.k8s.io",
+            ));
+        }
+        // People copy these from kubectl's `-o jsonpath`.
+        let braced = fields.path.strip_prefix('{');
+        let bare = braced.and_then(|rest| rest.strip_suffix('}'));
+        let bare = bare.unwrap_or(&fields.path);
+        Ok(Self {
+            output: output.to_owned(),
+            kind: kind.to_owned(),
+            group: group.map(str::to_owned),
+            name: object_name(&fields.name)?,
+            namespace: namespace(fields.namespace.as_deref(), home)?,
+            path: path(bare.strip_prefix('.').unwrap_or(bare))?,
+        })
+    }
+}
+
+fn object_name(name: &str) -> Result<String> {
+    if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
+        return Err(refusal(
+            "`name` is not the name of an object",
+            "give the name alone, and its namespace in `namespace`",
+        ));
+    }
+    Ok(name.to_owned())
+}
+
+fn namespace(given: Option<&str>, home: &str) -> Result<String> {
+    let namespace = given.unwrap_or(home);
+    check_namespace("namespace", namespace)?;
+    Ok(namespace.to_owned())
+}
+
+fn path(text: &str) -> Result<ValuePath> {
+    text.parse()
+        .context("`path` is not a path such as a.b[0].c")
+        .bad_request()
+}
