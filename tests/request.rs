@@ -139,7 +139,7 @@ fn only_a_near_name_is_offered_as_the_one_that_was_meant() {
             "{slip}"
         );
     }
-    for stranger in ["banana", "lint"] {
+    for stranger in ["banana", "lunch"] {
         assert!(
             said(stranger).contains("no field is much like it; the nearest is `"),
             "{stranger}"

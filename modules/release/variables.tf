@@ -13,7 +13,7 @@ variable "adopt" {
 }
 
 variable "atomic" {
-  description = "Wait, and if that or anything else fails, roll an upgrade back or uninstall a first install."
+  description = "Wait, whatever `wait` says, and if that or anything else fails, roll an upgrade back or uninstall a first install."
   type        = bool
   default     = null
 }
@@ -96,8 +96,20 @@ variable "devel" {
   default     = null
 }
 
+variable "disable_crd_hooks" {
+  description = "From hashicorp/helm. True is refused; use `crds` instead."
+  type        = bool
+  default     = null
+}
+
 variable "disable_openapi_validation" {
   description = "Do not let Helm check the manifest against the cluster's OpenAPI schema. Helm 2 never does."
+  type        = bool
+  default     = null
+}
+
+variable "disable_webhooks" {
+  description = "hashicorp/helm's name for `no_hooks`."
   type        = bool
   default     = null
 }
@@ -117,6 +129,12 @@ variable "drift_ignore" {
 variable "driver" {
   description = "The kind of object that holds the records. Helm 3 and 4. Default: `secret`. One of `secret`, `configmap`."
   type        = string
+  default     = null
+}
+
+variable "exports" {
+  description = "From a name to a field of a live object, for the result `exports`. Apply waits for each. Attributes: `kind`, `name`, `path`, `namespace`."
+  type        = any
   default     = null
 }
 
@@ -204,6 +222,12 @@ variable "kubernetes" {
   default     = null
 }
 
+variable "lint" {
+  description = "From hashicorp/helm. True is refused; run `helm lint` instead."
+  type        = bool
+  default     = null
+}
+
 variable "max_history" {
   description = "How many revisions to keep; 0 keeps all. Helm 3 and 4. Default: 10."
   type        = number
@@ -243,6 +267,30 @@ variable "plain_http" {
 variable "post_renderer" {
   description = "A program that rewrites the rendered manifest, or a list of the program and its arguments. Helm 3 and 4."
   type        = any
+  default     = null
+}
+
+variable "postrender" {
+  description = "hashicorp/helm's form of `post_renderer`. Attributes: `binary_path`, `args`."
+  type        = any
+  default     = null
+}
+
+variable "recreate_pods" {
+  description = "From hashicorp/helm. True is refused; put a checksum in the pod template instead."
+  type        = bool
+  default     = null
+}
+
+variable "render_subchart_notes" {
+  description = "Add the subcharts' notes to the chart's. Changing it is no change."
+  type        = bool
+  default     = null
+}
+
+variable "replace" {
+  description = "From hashicorp/helm. It changes nothing: a failed or uninstalled release is always installed again."
+  type        = bool
   default     = null
 }
 
@@ -286,6 +334,18 @@ variable "repository_password_env" {
 variable "repository_username" {
   description = "The user name for the repository or registry."
   type        = string
+  default     = null
+}
+
+variable "reset_values" {
+  description = "From hashicorp/helm. It changes nothing: an upgrade always starts from the chart's defaults."
+  type        = bool
+  default     = null
+}
+
+variable "reuse_values" {
+  description = "From hashicorp/helm. True is refused, since the request holds all the values."
+  type        = bool
   default     = null
 }
 
@@ -339,8 +399,27 @@ variable "set_string" {
   default     = null
 }
 
+variable "set_wo" {
+  description = "From hashicorp/helm. It is refused; use `values_from` or `set_from_env` instead."
+  type        = any
+  default     = null
+  sensitive   = true
+}
+
+variable "set_wo_revision" {
+  description = "From hashicorp/helm. It changes nothing: a new value is seen without a counter."
+  type        = number
+  default     = null
+}
+
 variable "show_values" {
   description = "Show old and new free text in a plan: values, ConfigMap data, `env`, `args`, annotations and custom resources. Secrets never show."
+  type        = bool
+  default     = null
+}
+
+variable "skip_crds" {
+  description = "hashicorp/helm's way to say `crds = \"skip\"`."
   type        = bool
   default     = null
 }
@@ -387,8 +466,26 @@ variable "timeout" {
   default     = null
 }
 
+variable "timeouts" {
+  description = "From hashicorp/helm. It is refused; use `timeout` instead."
+  type        = any
+  default     = null
+}
+
+variable "upgrade_install" {
+  description = "From hashicorp/helm. It changes nothing: a release that exists is always taken over."
+  type        = bool
+  default     = null
+}
+
 variable "values" {
   description = "A YAML text, an object, or a list of these; later wins."
+  type        = any
+  default     = null
+}
+
+variable "values_from" {
+  description = "Secrets and ConfigMaps to read values from, at plan and again at apply. They stay out of Terraform's state. Attributes: `kind`, `name`, `key`, `namespace`, `optional`, `path`."
   type        = any
   default     = null
 }
@@ -406,7 +503,7 @@ variable "wait" {
 }
 
 variable "wait_for_jobs" {
-  description = "Also wait until Jobs have completed. Helm 3 and 4."
+  description = "With `wait`, also wait until Jobs have completed. Helm 3 and 4."
   type        = bool
   default     = null
 }
@@ -449,10 +546,13 @@ locals {
     dependency_update          = var.dependency_update
     description                = var.description
     devel                      = var.devel
+    disable_crd_hooks          = var.disable_crd_hooks
     disable_openapi_validation = var.disable_openapi_validation
+    disable_webhooks           = var.disable_webhooks
     drift                      = var.drift
     drift_ignore               = var.drift_ignore
     driver                     = var.driver
+    exports                    = var.exports
     force_update               = var.force_update
     helm                       = var.helm
     helm_home                  = var.helm_home
@@ -467,6 +567,7 @@ locals {
     kubeconfig                 = var.kubeconfig
     kubectl                    = var.kubectl
     kubernetes                 = var.kubernetes
+    lint                       = var.lint
     max_history                = var.max_history
     namespace                  = var.namespace
     no_hooks                   = var.no_hooks
@@ -474,6 +575,10 @@ locals {
     pass_credentials           = var.pass_credentials
     plain_http                 = var.plain_http
     post_renderer              = var.post_renderer
+    postrender                 = var.postrender
+    recreate_pods              = var.recreate_pods
+    render_subchart_notes      = var.render_subchart_notes
+    replace                    = var.replace
     repository                 = var.repository
     repository_ca_file         = var.repository_ca_file
     repository_cert_file       = var.repository_cert_file
@@ -481,6 +586,8 @@ locals {
     repository_password        = var.repository_password
     repository_password_env    = var.repository_password_env
     repository_username        = var.repository_username
+    reset_values               = var.reset_values
+    reuse_values               = var.reuse_values
     run_tests                  = var.run_tests
     sensitive_values           = var.sensitive_values
     server_side                = var.server_side
@@ -489,7 +596,10 @@ locals {
     set_list                   = var.set_list
     set_sensitive              = var.set_sensitive
     set_string                 = var.set_string
+    set_wo                     = var.set_wo
+    set_wo_revision            = var.set_wo_revision
     show_values                = var.show_values
+    skip_crds                  = var.skip_crds
     stale_after                = var.stale_after
     take_ownership             = var.take_ownership
     tiller_connection_timeout  = var.tiller_connection_timeout
@@ -497,7 +607,10 @@ locals {
     tiller_namespace           = var.tiller_namespace
     tiller_tls                 = var.tiller_tls
     timeout                    = var.timeout
+    timeouts                   = var.timeouts
+    upgrade_install            = var.upgrade_install
     values                     = var.values
+    values_from                = var.values_from
     verify                     = var.verify
     wait                       = var.wait
     wait_for_jobs              = var.wait_for_jobs

@@ -10,7 +10,7 @@ variable "adopt" {
 }
 
 variable "atomic" {
-  description = "Wait, and if that or anything else fails, roll an upgrade back or uninstall a first install."
+  description = "Wait, whatever `wait` says, and if that or anything else fails, roll an upgrade back or uninstall a first install."
   default     = ""
 }
 
@@ -79,8 +79,18 @@ variable "devel" {
   default     = ""
 }
 
+variable "disable_crd_hooks" {
+  description = "From hashicorp/helm. True is refused; use `crds` instead."
+  default     = ""
+}
+
 variable "disable_openapi_validation" {
   description = "Do not let Helm check the manifest against the cluster's OpenAPI schema. Helm 2 never does."
+  default     = ""
+}
+
+variable "disable_webhooks" {
+  description = "hashicorp/helm's name for `no_hooks`."
   default     = ""
 }
 
@@ -97,6 +107,11 @@ variable "drift_ignore" {
 variable "driver" {
   description = "The kind of object that holds the records. Helm 3 and 4. Default: `secret`. One of `secret`, `configmap`."
   default     = ""
+}
+
+variable "exports" {
+  description = "From a name to a field of a live object, for the result `exports`. Apply waits for each. Attributes: `kind`, `name`, `path`, `namespace`."
+  default     = {}
 }
 
 variable "force_update" {
@@ -172,6 +187,11 @@ variable "kubernetes" {
   }
 }
 
+variable "lint" {
+  description = "From hashicorp/helm. True is refused; run `helm lint` instead."
+  default     = ""
+}
+
 variable "max_history" {
   description = "How many revisions to keep; 0 keeps all. Helm 3 and 4. Default: 10."
   default     = ""
@@ -207,6 +227,26 @@ variable "post_renderer" {
   default     = []
 }
 
+variable "postrender" {
+  description = "hashicorp/helm's form of `post_renderer`. Attributes: `binary_path`, `args`."
+  default     = {}
+}
+
+variable "recreate_pods" {
+  description = "From hashicorp/helm. True is refused; put a checksum in the pod template instead."
+  default     = ""
+}
+
+variable "render_subchart_notes" {
+  description = "Add the subcharts' notes to the chart's. Changing it is no change."
+  default     = ""
+}
+
+variable "replace" {
+  description = "From hashicorp/helm. It changes nothing: a failed or uninstalled release is always installed again."
+  default     = ""
+}
+
 variable "repository" {
   description = "Where `chart` is found: a URL, `oci://…`, an alias from `helm repo add`, or a folder of charts."
   default     = ""
@@ -239,6 +279,16 @@ variable "repository_password_env" {
 
 variable "repository_username" {
   description = "The user name for the repository or registry."
+  default     = ""
+}
+
+variable "reset_values" {
+  description = "From hashicorp/helm. It changes nothing: an upgrade always starts from the chart's defaults."
+  default     = ""
+}
+
+variable "reuse_values" {
+  description = "From hashicorp/helm. True is refused, since the request holds all the values."
   default     = ""
 }
 
@@ -282,8 +332,23 @@ variable "set_string" {
   default     = {}
 }
 
+variable "set_wo" {
+  description = "From hashicorp/helm. It is refused; use `values_from` or `set_from_env` instead."
+  default     = []
+}
+
+variable "set_wo_revision" {
+  description = "From hashicorp/helm. It changes nothing: a new value is seen without a counter."
+  default     = ""
+}
+
 variable "show_values" {
   description = "Show old and new free text in a plan: values, ConfigMap data, `env`, `args`, annotations and custom resources. Secrets never show."
+  default     = ""
+}
+
+variable "skip_crds" {
+  description = "hashicorp/helm's way to say `crds = \"skip\"`."
   default     = ""
 }
 
@@ -322,8 +387,23 @@ variable "timeout" {
   default     = ""
 }
 
+variable "timeouts" {
+  description = "From hashicorp/helm. It is refused; use `timeout` instead."
+  default     = ""
+}
+
+variable "upgrade_install" {
+  description = "From hashicorp/helm. It changes nothing: a release that exists is always taken over."
+  default     = ""
+}
+
 variable "values" {
   description = "A YAML text, an object, or a list of these; later wins."
+  default     = []
+}
+
+variable "values_from" {
+  description = "Secrets and ConfigMaps to read values from, at plan and again at apply. They stay out of Terraform's state. Attributes: `kind`, `name`, `key`, `namespace`, `optional`, `path`."
   default     = []
 }
 
@@ -338,7 +418,7 @@ variable "wait" {
 }
 
 variable "wait_for_jobs" {
-  description = "Also wait until Jobs have completed. Helm 3 and 4."
+  description = "With `wait`, also wait until Jobs have completed. Helm 3 and 4."
   default     = ""
 }
 
@@ -375,10 +455,13 @@ locals {
     dependency_update          = "${var.dependency_update}"
     description                = "${var.description}"
     devel                      = "${var.devel}"
+    disable_crd_hooks          = "${var.disable_crd_hooks}"
     disable_openapi_validation = "${var.disable_openapi_validation}"
+    disable_webhooks           = "${var.disable_webhooks}"
     drift                      = "${var.drift}"
     drift_ignore               = "${var.drift_ignore}"
     driver                     = "${var.driver}"
+    exports                    = "${var.exports}"
     force_update               = "${var.force_update}"
     helm                       = "${var.helm}"
     helm_home                  = "${var.helm_home}"
@@ -393,6 +476,7 @@ locals {
     kubeconfig                 = "${var.kubeconfig}"
     kubectl                    = "${var.kubectl}"
     kubernetes                 = "${var.kubernetes}"
+    lint                       = "${var.lint}"
     max_history                = "${var.max_history}"
     namespace                  = "${var.namespace}"
     no_hooks                   = "${var.no_hooks}"
@@ -400,6 +484,10 @@ locals {
     pass_credentials           = "${var.pass_credentials}"
     plain_http                 = "${var.plain_http}"
     post_renderer              = "${var.post_renderer}"
+    postrender                 = "${var.postrender}"
+    recreate_pods              = "${var.recreate_pods}"
+    render_subchart_notes      = "${var.render_subchart_notes}"
+    replace                    = "${var.replace}"
     repository                 = "${var.repository}"
     repository_ca_file         = "${var.repository_ca_file}"
     repository_cert_file       = "${var.repository_cert_file}"
@@ -407,6 +495,8 @@ locals {
     repository_password        = "${var.repository_password}"
     repository_password_env    = "${var.repository_password_env}"
     repository_username        = "${var.repository_username}"
+    reset_values               = "${var.reset_values}"
+    reuse_values               = "${var.reuse_values}"
     run_tests                  = "${var.run_tests}"
     sensitive_values           = "${var.sensitive_values}"
     server_side                = "${var.server_side}"
@@ -415,7 +505,10 @@ locals {
     set_list                   = "${var.set_list}"
     set_sensitive              = "${var.set_sensitive}"
     set_string                 = "${var.set_string}"
+    set_wo                     = "${var.set_wo}"
+    set_wo_revision            = "${var.set_wo_revision}"
     show_values                = "${var.show_values}"
+    skip_crds                  = "${var.skip_crds}"
     stale_after                = "${var.stale_after}"
     take_ownership             = "${var.take_ownership}"
     tiller_connection_timeout  = "${var.tiller_connection_timeout}"
@@ -423,7 +516,10 @@ locals {
     tiller_namespace           = "${var.tiller_namespace}"
     tiller_tls                 = "${var.tiller_tls}"
     timeout                    = "${var.timeout}"
+    timeouts                   = "${var.timeouts}"
+    upgrade_install            = "${var.upgrade_install}"
     values                     = "${var.values}"
+    values_from                = "${var.values_from}"
     verify                     = "${var.verify}"
     wait                       = "${var.wait}"
     wait_for_jobs              = "${var.wait_for_jobs}"
@@ -431,6 +527,7 @@ locals {
 
   teardown = {
     debug                     = "${var.debug}"
+    disable_webhooks          = "${var.disable_webhooks}"
     driver                    = "${var.driver}"
     helm                      = "${var.helm}"
     helm_home                 = "${var.helm_home}"

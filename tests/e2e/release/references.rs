@@ -52,12 +52,12 @@ fn values_are_awaited_merged_hidden_and_read_again_at_apply() {
         .ok();
     assert_eq!(data(&t, "web"), "last-canary");
 
-    for broken in ["plain-canary", "a: [broken-canary", "a: *alias-canary"] {
+    for broken in ["bad-canary", "a: [bad-canary", "a: *bad-canary"] {
         store("x", broken);
         web.run("plan")
             .fails()
             .says("the key \"more\"")
-            .hides("-canary");
+            .hides("bad-canary");
     }
     t.kubectl(["delete", "secret", "db"]);
     web.destroys("uninstall");

@@ -50,7 +50,7 @@ output "manifest" { value = nonsensitive(module.template.manifest) }
 "#;
 
 const DB: &str =
-    "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: db-canary}}";
+    "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: db-x-canary}}";
 
 #[test]
 fn a_secret_that_a_member_makes_reaches_the_others_and_not_the_state() {
@@ -65,12 +65,12 @@ fn a_secret_that_a_member_makes_reaches_the_others_and_not_the_state() {
         )],
     );
     terraform
-        .env("TOKEN", "env-canary")
+        .env("TOKEN", "env-x-canary")
         .apply()
         .succeeds()
-        .hides("-canary");
-    assert_eq!(t.cm_values("api")["password"], "db-canary");
-    assert_eq!(t.cm_values("web")["token"], "env-canary");
+        .hides("x-canary");
+    assert_eq!(t.cm_values("api")["password"], "db-x-canary");
+    assert_eq!(t.cm_values("web")["token"], "env-x-canary");
 
     let outputs = terraform.outputs();
     assert_eq!(outputs["exports"], json!([{"a": "seven"}, {"a": "seven"}]));
@@ -90,9 +90,9 @@ fn a_secret_that_a_member_makes_reaches_the_others_and_not_the_state() {
     // The outputs now come from the plan, and a difference would be a change.
     terraform.assert_empty_plan();
     let state = std::fs::read_to_string(terraform.state_file()).unwrap();
-    assert_hidden("-canary", &state);
+    assert_hidden("x-canary", &state);
     for word in state.split(['"', '\\']) {
-        assert_hidden("-canary", BASE64_STANDARD.decode(word).unwrap_or_default());
+        assert_hidden("x-canary", BASE64_STANDARD.decode(word).unwrap_or_default());
     }
 
     let doctor = |state: &str| {
