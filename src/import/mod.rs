@@ -8,7 +8,7 @@ mod request;
 
 pub use request::Request;
 
-use crate::base::limits;
+use crate::base::{limits, progress, text};
 use crate::kube::Cluster;
 use crate::protocol::{check_name, check_namespace, state};
 use anyhow::Result;
@@ -33,7 +33,17 @@ pub fn run(request: &Request) -> Result<String> {
     let cluster = Cluster::connect(&request.common)?;
     let found = match &request.name {
         Some(name) => vec![find::one(&cluster, request, name)?],
-        None => find::all(&cluster, request)?,
+        None => {
+            let mut all = find::all(&cluster, request)?;
+            let moved = all.extract_if(.., |found| provider::has_moved(&found.record, &state));
+            let moved = text::some_of(Vec::from_iter(moved.map(|found| found.record.name)), 20);
+            if !moved.is_empty() {
+                progress::say(format!(
+                    "note: left out, since the state has a module for it: {moved}"
+                ));
+            }
+            all
+        }
     };
     let releases = block::prepare(&found, &state);
     let mut blocks = match &request.stack {

@@ -30,7 +30,11 @@ pub fn add(answer: Answer, spec: &Spec, seen: &Seen) -> Answer {
             *leaf = secret::HIDDEN.into();
         }
     }
-    let outputs =
-        json!({"notes": secret::hide_fragments(&record.notes), "values": values.to_string()});
+    // Other secrets are in the state anyway, and hiding their fragments would take ordinary words along.
+    let notes = match spec.has_late_values {
+        true => secret::hide_fragments(&record.notes),
+        false => secret::hide(&record.notes),
+    };
+    let outputs = json!({"notes": notes, "values": values.to_string()});
     answer.with("outputs", BASE64_STANDARD.encode(outputs.to_string()))
 }
