@@ -52,7 +52,7 @@ resource "terraform_data" "downstream" {
   lifecycle { create_before_destroy = true }
 }
 
-output "web" { value = module.web }
+output "web" { value = { for name, value in module.web : name => value if !contains(["exports", "notes", "values"], name) } }
 output "tiller" { value = module.tiller }
 "#;
 
