@@ -263,3 +263,13 @@ fn a_repair_leaves_no_mix_of_alternatives() {
     let live = json!({"spec": {"type": "NodePort", "ports": [{"port": 81, "nodePort": 30001}]}});
     assert_eq!(fix("Service", wanted.clone(), live, &[]), wanted);
 }
+
+#[test]
+fn a_claim_that_was_grown_is_no_drift() {
+    let of = |size| json!({"spec": {"resources": {"requests": {"storage": size}}}});
+    assert_eq!(paths("PersistentVolumeClaim", of("1Gi"), of("2Gi")), "");
+    assert_eq!(
+        paths("PersistentVolumeClaim", of("2Gi"), of("1Gi")),
+        "spec.resources.requests.storage"
+    );
+}

@@ -5,6 +5,8 @@ use super::discovery::Discovery;
 use super::fault::{Fault, unless, unless_forbidden, unless_missing};
 use super::resource::{Resource, segment};
 use super::transport::{Call, Transport};
+use crate::base::deadline::{Deadline, Poll};
+use crate::base::error::failure;
 use crate::base::parallel::{self, lock};
 use crate::manifest::object;
 use crate::manifest::removed_apis::Served;
@@ -300,14 +302,28 @@ impl Cluster {
         })
     }
 
-    /// Makes the namespace if it is missing, and says whether it did. A user who may not look is
-    /// taken to have one.
+    /// Makes the namespace if it is missing, or once it is gone, and says whether it did. A user who
+    /// may not look is taken to have one.
     pub fn ensure_namespace(&self, name: &str) -> Result<bool> {
-        if !matches!(
-            unless_forbidden(self.get(&Resource::NAMESPACE, "", name))?,
-            Some(None)
-        ) {
-            return Ok(false);
+        let is_missing = Deadline::after(self.timeout()).poll(|| {
+            Ok(
+                match unless_forbidden(self.get(&Resource::NAMESPACE, "", name))? {
+                    Some(Some(live)) if object::is_terminating(&live) => Poll::Waiting(format!(
+                        "the namespace {name}, which is being deleted, to go"
+                    )),
+                    found => Poll::Ready(matches!(found, Some(None))),
+                },
+            )
+        })?;
+        match is_missing {
+            Poll::Ready(true) => {}
+            Poll::Ready(false) => return Ok(false),
+            Poll::Waiting(what) => {
+                return Err(failure(
+                    format!("timed out waiting for {what}"),
+                    "`kubectl describe namespace` names what holds it",
+                ));
+            }
         }
         let namespace =
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});

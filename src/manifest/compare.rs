@@ -85,6 +85,12 @@ pub fn as_stored(wanted: &Value) -> Cow<'_, Value> {
     Cow::Owned(object.into())
 }
 
+/// Whether the live claim asks for more storage than `wanted` does.
+pub fn has_grown(wanted: &Value, live: &Value) -> bool {
+    let size = |claim: &Value| claim["spec"]["resources"]["requests"]["storage"].clone();
+    wanted["kind"] == "PersistentVolumeClaim" && scalars::is_larger(&size(live), &size(wanted))
+}
+
 pub fn is_secret(object: &Value) -> bool {
     object["kind"] == "Secret"
 }
@@ -250,8 +256,8 @@ impl<'a> Walk<'a> {
             }
             (Some(_), Some(_)) if self.is_plain_text() => false,
             // A claim that was grown cannot shrink.
-            _ if self.object["kind"] == "PersistentVolumeClaim"
-                && (parent, field) == ("requests", "storage")
+            _ if (parent, field) == ("requests", "storage")
+                && self.object["kind"] == "PersistentVolumeClaim"
                 && scalars::is_larger(live, wanted) =>
             {
                 true

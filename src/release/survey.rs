@@ -62,7 +62,12 @@ pub fn survey<'a>(
 
     let standing =
         |target, facts: &Facts| judge(target, facts.seen.marker.as_ref(), &facts.stacks, claim);
-    let mut neighbours = Neighbours::default();
+    let stack = claim.stack.as_ref().filter(|_| !specs.is_empty());
+    let home = stack.and_then(|stack| Some(stack.split_once('/')?.0.to_owned()));
+    let mut neighbours = Neighbours {
+        home,
+        ..Neighbours::default()
+    };
     for (spec, facts) in specs.iter().zip(&wanted) {
         neighbours
             .staying

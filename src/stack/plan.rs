@@ -63,9 +63,9 @@ pub fn plan(run: &Run, stack: &Stack, specs: Option<&[&Spec]>, claim: &Claim) ->
     Ok(answer)
 }
 
-/// Without a list nothing says that this owner applied the stack.
+/// An owner destroys what it applied. The members in a module's request have only a few of their fields.
 pub fn destroyed(stack: &Stack, lists: &Lists, claim: &Claim) -> Vec<Member> {
-    let mut entries = if lists.own.is_some() || claim.is_anonymous() {
+    let mut entries = if claim.is_anonymous() {
         stack.entries()
     } else {
         Vec::new()

@@ -159,17 +159,12 @@ impl Stack {
 
     /// How to remove a member. Its keys for Tiller are not stored, so they come from the request.
     fn target_of(&self, entry: &Entry) -> Result<Target> {
-        match self
-            .members
-            .iter()
-            .find(|member| entry.is(&member.target.namespace, &member.target.name))
-        {
-            Some(member) => Ok(member.target.clone()),
-            None => Ok(restore(
-                entry,
-                Target::new(&entry.name, &self.defaults, self.timeout)?,
-            )),
-        }
+        let mut members = self.members.iter().map(|member| &member.target);
+        let target = match members.find(|target| entry.is(&target.namespace, &target.name)) {
+            Some(target) => target.clone(),
+            None => Target::new(&entry.name, &self.defaults, self.timeout)?,
+        };
+        Ok(restore(entry, target))
     }
 }
 

@@ -4,6 +4,9 @@ use super::case::{Case, Progress};
 use super::{crds, deploy, drift, hooks, reason, records, tidy};
 use crate::base::error::failure;
 use crate::base::text;
+use crate::kube::live::Live;
+use crate::manifest::compare::has_grown;
+use crate::manifest::{self, Document, object};
 use crate::protocol::Action;
 use crate::release::facts::{Facts, Render, Revision};
 use crate::release::ownership::Standing;
@@ -53,6 +56,7 @@ pub fn plan(spec: &Spec, case: Case, standing: &Standing, progress: &Progress) -
         facts.warnings.clone(),
         deprecation(facts).into_iter().collect(),
         drift::warnings(spec, facts),
+        grown_claims(case),
         render_warning(&facts.render).into_iter().collect(),
     ]
     .concat();
@@ -220,6 +224,28 @@ pub fn deprecation(facts: &Facts) -> Option<String> {
     let chart = facts.chart.as_ref().filter(|chart| chart.is_deprecated())?;
     let installed = facts.seen.deployed().map(|it| &it.record.chart.version);
     (installed != Some(&chart.version)).then(|| format!("the chart {} is deprecated", chart.name))
+}
+
+/// Helm would try to shrink them.
+fn grown_claims(Case { target, facts, .. }: Case) -> Vec<String> {
+    let id = |document: &Document| manifest::locate(&document.object, &target.namespace);
+    let documents = facts
+        .rendered()
+        .into_iter()
+        .flat_map(|rendered| rendered.documents.iter());
+    let claims = documents.filter(|each| object::kind(&each.object) == "PersistentVolumeClaim");
+    let grown = claims.filter(|claim| {
+        facts.listings.iter().any(|listing| {
+            matches!(&listing.live, Live::Found(_, live) if id(&listing.document) == id(claim) && has_grown(&claim.object, live))
+        })
+    });
+    let warning = |claim: &Document| {
+        let name = object::name(&claim.object);
+        format!(
+            "PersistentVolumeClaim {name} has been grown and cannot shrink, so the upgrade will fail; give the chart its present size"
+        )
+    };
+    grown.map(warning).collect()
 }
 
 fn render_warning(render: &Render) -> Option<String> {

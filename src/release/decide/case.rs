@@ -37,6 +37,8 @@ impl Case<'_> {
 pub struct Neighbours {
     pub staying: BTreeMap<String, Neighbour>,
     pub leaving: BTreeSet<String>,
+    /// The namespace of the stack's list, if members stay.
+    pub home: Option<String>,
 }
 
 #[derive(Default)]

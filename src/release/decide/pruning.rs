@@ -39,6 +39,12 @@ pub fn prune(
             None if each.is_marked_keep => {
                 Some(format!("it has {}: keep", ownership::RESOURCE_POLICY))
             }
+            None if each.kind() == "Namespace"
+                && case.neighbours.home.as_deref() == Some(object::name(&each.document.object)) =>
+            {
+                refuse_if_inhabited(case, each)?;
+                Some("the stack's list of members is in it".to_owned())
+            }
             None => {
                 (!by_helm && each.kind() == CRD).then(|| "a CRD is never tidied away".to_owned())
             }

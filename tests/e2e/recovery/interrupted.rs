@@ -179,3 +179,18 @@ fn a_run_that_has_lost_its_lease_stops_its_helm() {
     app.assert_nothing_is_left_behind();
     assert_eq!(app.marker()["lease"]["id"], "another");
 }
+
+#[test]
+fn a_run_that_cannot_renew_its_lease_stops_before_that_runs_out() {
+    let app = App::new(Helm::V3);
+    let running = app.hanging();
+    // The server then rejects every write of the marker.
+    app.t.patch(
+        "secret",
+        "tillerman.release.app",
+        json!({"immutable": true}),
+    );
+    running.wait().fails().says("could not be renewed");
+    app.assert_nothing_is_left_behind();
+    assert_eq!(app.statuses(), ["failed"]);
+}

@@ -130,6 +130,11 @@ fn a_namespace_goes_only_if_nothing_that_stays_is_in_it() {
     assert!(told(world.plan()).contains("other releases: inner/db"));
     world.neighbours.leaving.insert("inner/db".into());
     assert_eq!(told(world.plan()), "upgrade: Deploy(Upgrade -inner)");
+    world.neighbours.home = Some("inner".into());
+    assert_eq!(
+        told(world.plan()),
+        "upgrade: Deploy(Upgrade =inner listing[a])"
+    );
     let own = World::new(&[(Deployed, "ConfigMap/a Namespace/default")]).rendering(A);
     assert_eq!(
         told(own.plan()),
