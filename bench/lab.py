@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import http.client
@@ -11,8 +12,10 @@ import os
 import shutil
 import ssl
 import subprocess
+import sys
+import tempfile
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -32,6 +35,24 @@ Json = dict[str, Any]
 class QuietFiles(http.server.SimpleHTTPRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
         pass
+
+
+def serve(folder: Path) -> str:
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(QuietFiles, directory=folder))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}"
+
+
+@contextlib.contextmanager
+def new_lab(binary: Path) -> Iterator[Lab]:
+    """With a new control plane and empty caches."""
+    with tempfile.TemporaryDirectory(prefix="tillerman-bench.") as folder:
+        lab = Lab(Path(folder), binary)
+        try:
+            lab.control_plane("up")
+            yield lab
+        finally:
+            lab.control_plane("down")
 
 
 class Lab:
@@ -64,6 +85,19 @@ class Lab:
     def control_plane(self, verb: str) -> None:
         self.run(ROOT / "scripts" / "control-plane", verb, self.cluster)
 
+    @contextlib.contextmanager
+    def far_away(self, round_trip_ms: int) -> Iterator[None]:
+        """Meanwhile, the kubeconfig leads through a relay."""
+        server, near = (self.cluster / "server").read_text().strip(), self.kubeconfig.read_text()
+        argv = [sys.executable, str(ROOT / "bench" / "relay.py"), server.rpartition(":")[2], str(round_trip_ms)]
+        with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as relay:
+            assert relay.stdout and server in near
+            self.kubeconfig.write_text(near.replace(server, f"https://127.0.0.1:{int(relay.stdout.readline())}"))
+            try:
+                yield
+            finally:
+                self.kubeconfig.write_text(near)
+
     def measure(self, *argv: str, folder: Path | None = None) -> Cost:
         return measure(list(argv), folder or self.folder, self.env, self.cluster / "audit.log")
 
@@ -73,10 +107,17 @@ class Lab:
 
     def terraform(self, name: str, configuration: Json) -> Path:
         folder = self.folder / name
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         (folder / "main.tf.json").write_text(json.dumps(configuration))
         self.run("terraform", "init", folder=folder)
         return folder
+
+    def with_provider(self, releases: Json, manifest: bool = False) -> Json:
+        return {
+            "terraform": {"required_providers": {"helm": {"source": "hashicorp/helm", "version": "3.1.2"}}},
+            "provider": {"helm": {"kubernetes": {"config_path": str(self.kubeconfig)}, "experiments": {"manifest": manifest}}},
+            "resource": {"helm_release": releases},
+        }
 
     def apply(self, folder: Path) -> Cost:
         return self.measure("terraform", "apply", "-auto-approve", folder=folder)
@@ -120,9 +161,7 @@ class Lab:
             index.append(f"  {name}:\n" + "".join(index_entry(name, f"1.{minor}.0", digest) for minor in range(50)))
             size += len(index[-1])
         (folder / "index.yaml").write_text("".join(index))
-        server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(QuietFiles, directory=folder))
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        return f"http://127.0.0.1:{server.server_port}"
+        return serve(folder)
 
 
 def index_entry(name: str, version: str, digest: str) -> str:

@@ -5,19 +5,26 @@ from __future__ import annotations
 import json
 import os
 import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import charts
 import seeds
-from lab import CHART, Json, Lab
+from lab import CHART, Json, Lab, new_lab
 from measure import Cost
 
 PEERS = os.environ.get("TILLERMAN_BENCH_PEERS") != "no"
+CHARTS = os.environ.get("TILLERMAN_BENCH_CHARTS")
 FOLDER: Json = {"chart": str(CHART)}
 
 # What is timed, what it is set against, and how many times faster it should be.
 RATIOS = [
+    ("real charts, stack, plan", "real charts, provider, plan", 1.5),
+    ("real charts, modules, plan", "real charts, provider, plan", 1),
+    ("real charts, stack, install", "real charts, provider, install", 1.2),
+    ("real charts, modules, install", "real charts, provider, install", 1),
+    ("real charts, stack, upgrade", "real charts, provider, upgrade", 1.3),
+    ("real charts, modules, upgrade", "real charts, provider, upgrade", 1.3),
     ("stack plan", "provider with manifest, plan", 30),
     ("stack plan", "provider plan", 3),
     ("stack plan, repository", "provider plan, repository", 80),
@@ -62,15 +69,36 @@ def modules(lab: Lab, namespace: str, count: int) -> Path:
 
 
 def provider(lab: Lab, namespace: str, chart: Json, count: int = 50, manifest: bool = False) -> Path:
-    settings = {"kubernetes": {"config_path": str(lab.kubeconfig)}, "experiments": {"manifest": manifest}}
-    return lab.terraform(
-        namespace,
-        {
-            "terraform": {"required_providers": {"helm": {"source": "hashicorp/helm", "version": "3.1.2"}}},
-            "provider": {"helm": settings},
-            "resource": {"helm_release": {"release": each(lab, namespace, count) | chart}},
-        },
-    )
+    return lab.terraform(namespace, lab.with_provider({"release": each(lab, namespace, count) | chart}, manifest))
+
+
+def real_charts(binary: Path, source: Path) -> None:
+    """Each side has a cluster of its own, since the charts' CRDs and cluster roles would collide."""
+    for side in [charts.provider] * PEERS + [charts.stack, charts.modules]:
+        with new_lab(binary) as lab, lab.far_away(50):
+            published, work = charts.publish(lab, source), f"real charts, {side.__name__}"
+            folder = lab.terraform("real", side(lab, published, False))
+            note(f"{work}, install", lab.apply(folder))
+            note_plans(lab, {f"{work}, plan": folder})
+            lab.terraform("real", side(lab, published, True))
+            note(f"{work}, upgrade", lab.apply(folder))
+
+
+def repair(lab: Lab) -> None:
+    chart = lab.folder / "many"
+    (chart / "templates").mkdir(parents=True)
+    (chart / "Chart.yaml").write_text("{apiVersion: v2, name: many, version: 1.0.0}")
+    maps = [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "labels": {"tier": "web"}}} for name in names(150)]
+    (chart / "templates" / "maps.yaml").write_text("\n---\n".join(map(json.dumps, maps)))
+    (lab.folder / "many.json").write_text(json.dumps({"name": "many", "namespace": "many", "chart": str(chart)}))
+    apply = ["tillerman", "release", "apply", "--file", "many.json"]
+    lab.run(*apply)
+    lab.run("kubectl", "label", "configmaps", "--namespace=many", "--selector=tier=web", "--overwrite", "tier=edited")
+    with lab.far_away(80):
+        note("repair of 150 objects, 80 ms away", lab.measure(*apply))
+    repaired = lab.run("kubectl", "get", "configmaps", "--namespace=many", "--selector=tier=web", "--output=name").split()
+    if len(repaired) != len(maps):
+        raise SystemExit(f"bench: {len(repaired)} objects were repaired, not {len(maps)}")
 
 
 def from_folder(lab: Lab) -> None:
@@ -140,6 +168,7 @@ def migration(lab: Lab) -> None:
 
 
 PARTS: dict[str, Callable[[Lab], None]] = {
+    "repair": repair,
     "folder": from_folder,
     "modules": separate_modules,
     "repository": from_repository,
@@ -158,17 +187,17 @@ def print_ratios() -> None:
 
 
 def main(binary: str, *parts: str) -> None:
-    if unknown := set(parts) - set(PARTS):
-        raise SystemExit(f"bench: no such part: {', '.join(sorted(unknown))}; there are {', '.join(PARTS)}")
-    with tempfile.TemporaryDirectory(prefix="tillerman-bench.") as folder:
-        lab = Lab(Path(folder), Path(binary))
-        try:
-            lab.control_plane("up")
-            print("| Work | Seconds | Processes | API requests | Peak MiB, all | Peak MiB, tillerman |\n|---|---|---|---|---|---|")
-            for name in parts or PARTS:
+    if unknown := set(parts) - {"real", *PARTS}:
+        raise SystemExit(f"bench: no such part: {', '.join(sorted(unknown))}; there are real, {', '.join(PARTS)}")
+    if "real" in parts and not CHARTS:
+        raise SystemExit("bench: the part real needs a folder of charts in TILLERMAN_BENCH_CHARTS")
+    print("| Work | Seconds | Processes | API requests | Peak MiB, all | Peak MiB, tillerman |\n|---|---|---|---|---|---|")
+    if CHARTS and (not parts or "real" in parts):
+        real_charts(Path(binary), Path(CHARTS))
+    if others := [name for name in parts or PARTS if name != "real"]:
+        with new_lab(Path(binary)) as lab:
+            for name in others:
                 PARTS[name](lab)
-        finally:
-            lab.control_plane("down")
     print_ratios()
 
 

@@ -140,6 +140,11 @@ impl Chart {
         files.filter(|(path, _)| is_crd_file(path)).collect()
     }
 
+    /// Without templates, and with `stub` in the place of each of `crds`. Helm renders that at once.
+    pub fn with_only_crds(&self, stub: fn(&[u8]) -> Vec<u8>) -> Self {
+        Self::new(only_crds(&self.contents, stub), &self.helm, Vec::new())
+    }
+
     /// The paths of the files that differ from those of a release record. A record of Helm 3 or 4
     /// has nothing of a subchart but its default values.
     pub fn differences(&self, stored: &StoredChart, format: Format) -> Vec<String> {
@@ -156,6 +161,21 @@ impl Chart {
         let expected = || Expected::of(&self.contents, &self.helm);
         self.expected.get_or_init(expected)
     }
+}
+
+fn only_crds(chart: &Contents, stub: fn(&[u8]) -> Vec<u8>) -> Arc<Contents> {
+    let files = chart.files.iter();
+    let kept = files.filter(|(path, _)| !path.starts_with("templates/"));
+    let files = kept.map(|(path, data)| match is_crd_file(path) {
+        true => (path.clone(), stub(contents::without_mark(data))),
+        false => (path.clone(), data.clone()),
+    });
+    let subcharts = chart.subcharts.iter();
+    Arc::new(Contents {
+        metadata: chart.metadata.clone(),
+        files: files.collect(),
+        subcharts: subcharts.map(|each| only_crds(each, stub)).collect(),
+    })
 }
 
 fn is_crd_file(path: &str) -> bool {

@@ -23,20 +23,32 @@ const AUTOSCALER: Resource = Resource::known(
     true,
 );
 
+/// Live objects that have just been read, by the positions of their subject and document.
+pub type Known<'a> = BTreeMap<(usize, usize), &'a Live>;
+
 /// One report for each subject, in order.
-pub fn check(cluster: &Cluster, subjects: &[Subject]) -> Result<Vec<Report>> {
+pub fn check(cluster: &Cluster, subjects: &[Subject], known: &Known) -> Result<Vec<Report>> {
     let watched: Vec<_> = subjects.iter().map(watched).collect();
-    let wanted: Vec<(&Value, &str)> = subjects
-        .iter()
-        .zip(&watched)
-        .flat_map(|(subject, objects)| objects.iter().map(|(_, _, o)| (*o, subject.namespace)))
-        .collect();
-    let mut seen = live::fetch(cluster, &wanted)?.into_iter();
+    let (mut places, mut wanted) = (Vec::new(), Vec::new());
+    for (at, (subject, objects)) in subjects.iter().zip(&watched).enumerate() {
+        for (document, _, object) in objects {
+            if !known.contains_key(&(at, *document)) {
+                places.push((at, *document));
+                wanted.push((*object, subject.namespace));
+            }
+        }
+    }
+    let fetched = live::fetch(cluster, &wanted)?;
+    let mut seen = known.clone();
+    seen.extend(places.into_iter().zip(&fetched));
     let mut autoscalers = Autoscalers::new(cluster);
     let mut reports = Vec::new();
-    for (subject, objects) in subjects.iter().zip(watched) {
+    for (at, (subject, objects)) in subjects.iter().zip(watched).enumerate() {
         let mut report = Report::default();
-        for ((document, id, object), live) in objects.into_iter().zip(&mut seen) {
+        for (document, id, object) in objects {
+            let live = seen
+                .get(&(at, document))
+                .context("an object was not read")?;
             let label = || manifest::label(&id, subject.namespace);
             // Helm puts definitions first, so the repair of one brings its API back in time.
             let mut drifted = report
@@ -52,7 +64,7 @@ pub fn check(cluster: &Cluster, subjects: &[Subject]) -> Result<Vec<Report>> {
                 ));
                 continue;
             }
-            match examine(subject, object, &live, &mut autoscalers)? {
+            match examine(subject, object, live, &mut autoscalers)? {
                 Finding::InSync => {}
                 Finding::Warning(warning) => report.warnings.push(warning),
                 Finding::Drifted(fields, fingerprint) => report.drifts.push(Drift {
@@ -201,7 +213,8 @@ pub fn note_writers(cluster: &Cluster, subject: &Subject, drifts: &mut [Drift]) 
     Ok(())
 }
 
-pub(super) fn defines(definition: &Value, custom: &Value) -> bool {
+/// Whether `definition` is the CRD of `custom`.
+pub fn defines(definition: &Value, custom: &Value) -> bool {
     let spec = &definition["spec"];
     definition["kind"] == "CustomResourceDefinition"
         && ObjectId::of(custom)

@@ -10,7 +10,7 @@ mod stale;
 #[cfg(test)]
 mod tests;
 
-pub use check::{check, note_writers};
+pub use check::{Known, check, defines, note_writers};
 pub use ignore::Ignore;
 pub use model::{Drift, Field, Report, Subject, Writer};
 pub use repair::{Style, repair};

@@ -343,6 +343,11 @@ impl Cluster {
         }
     }
 
+    /// Does `work`, and meanwhile learns which kinds are served. Whoever needs that meets its errors.
+    pub fn discovering<T>(&self, work: impl FnOnce() -> T) -> T {
+        parallel::both(|| self.discovery().versions(&self.transport), work).1
+    }
+
     /// The kind in whichever version of its group is served.
     pub fn discover_in_group(&self, group: &str, kind: &str) -> Result<Option<Resource>> {
         let mut versions = self.discovery().versions(&self.transport)?;

@@ -50,7 +50,9 @@ pub fn fetch(cluster: &Cluster, wanted: &[(&Value, &str)]) -> Result<Vec<Live>> 
     }
     // Lists and single reads go out together, so that a distant server is waited for once.
     let batches = shelves.iter().flat_map(|(shelf, names)| {
-        let listed = names.len() >= WORTH_A_LIST;
+        // One unwanted CRD in a list can outweigh all the wanted ones.
+        let listed =
+            names.len() >= WORTH_A_LIST && shelf.resource.kind != "CustomResourceDefinition";
         let size = if listed { names.len() } else { 1 };
         names.chunks(size).map(move |batch| (shelf, batch))
     });

@@ -36,6 +36,7 @@ pub use destroy::destroy;
 pub use fields::Request;
 pub use observe::Depth;
 pub use ownership::Claim;
+pub use seen::Seen;
 pub use survey::{Assessment, Survey, settled_token, survey, token};
 pub use turn::Mandate;
 
@@ -44,7 +45,6 @@ use crate::kube::session;
 use crate::protocol::{Answer, Common, Verb, change};
 use anyhow::{Context, Result};
 use fields::Fields;
-use seen::Seen;
 use spec::{Spec, Target};
 
 pub fn run(verb: Verb, request: Request) -> Result<Answer> {
@@ -144,16 +144,14 @@ pub fn status(
 
 /// Without a spec, the plan of a destroy.
 fn plan(run: &Run, target: &Target, spec: Option<&Spec>, claim: &Claim) -> Result<Answer> {
+    let wanted = match spec {
+        Some(spec) => vec![(spec, run.see(target)?)],
+        None => Vec::new(),
+    };
     let unwanted = spec.is_none().then_some(target);
     let Survey {
         wanted, unwanted, ..
-    } = survey(
-        run,
-        spec.as_slice(),
-        unwanted.as_slice(),
-        claim,
-        Depth::Full,
-    )?;
+    } = survey(run, wanted, unwanted.as_slice(), claim, Depth::Full)?;
     let assessment = wanted
         .into_iter()
         .chain(unwanted)

@@ -32,30 +32,21 @@ pub struct Survey<'a> {
 
 pub fn survey<'a>(
     run: &Run,
-    specs: &[&'a Spec],
+    wanted: Vec<(&'a Spec, Seen)>,
     unwanted: &[&'a Target],
     claim: &Claim,
     depth: Depth,
 ) -> Result<Survey<'a>> {
-    let targets = Vec::from_iter(
-        specs
-            .iter()
-            .map(|spec| &spec.target)
-            .chain(unwanted.iter().copied()),
-    );
-    let mut seen = run.backend.see(&targets)?;
+    let (specs, seen): (Vec<_>, Vec<_>) = wanted.into_iter().unzip();
+    let of_unwanted = run.backend.see(unwanted)?;
     // Where anything can be deleted, each new manifest may hold it.
-    let depth = if seen.iter().any(Seen::is_installed) {
+    let depth = if seen.iter().chain(&of_unwanted).any(Seen::is_installed) {
         Depth::Full
     } else {
         depth
     };
-    let of_unwanted = Vec::from_iter(
-        unwanted
-            .iter()
-            .zip(seen.split_off(specs.len().min(seen.len()))),
-    );
-    let wanted = observe::examine(run, specs, seen, depth)?;
+    let of_unwanted = Vec::from_iter(unwanted.iter().zip(of_unwanted));
+    let wanted = observe::examine(run, &specs, seen, depth)?;
     let going = parallel::map(&of_unwanted, 8, |(target, seen)| {
         observe::examine_revisions(run, target, seen.clone())
     });

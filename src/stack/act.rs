@@ -25,7 +25,7 @@ pub fn apply(
     claim: &Claim,
     approval: Option<&Approval>,
 ) -> Result<Answer> {
-    let mut stored = StoredStack::read(run.cluster, &stack.namespace, &stack.name)?;
+    let (mut stored, seen) = plan::first_look(run, stack, specs)?;
     let (lists, entries) = (Lists::new(&stored.lists, claim), stack.entries());
     let dropped = lists.dropped(&entries);
     let going = stack.targets_of(&dropped)?;
@@ -37,7 +37,7 @@ pub fn apply(
         neighbours,
     } = release::survey(
         run,
-        &Vec::from_iter(as_first_read.iter().map(AsRef::as_ref)),
+        as_first_read.iter().map(AsRef::as_ref).zip(seen).collect(),
         &Vec::from_iter(&going),
         &on_members,
         Depth::Brief,
@@ -166,7 +166,13 @@ pub fn destroy(run: &Run, stack: &Stack, claim: &Claim) -> Result<Answer> {
         unwanted,
         neighbours,
         ..
-    } = release::survey(run, &[], &Vec::from_iter(&going), &on_members, Depth::Brief)?;
+    } = release::survey(
+        run,
+        Vec::new(),
+        &Vec::from_iter(&going),
+        &on_members,
+        Depth::Brief,
+    )?;
     let unwanted = summary::all_or_error(going.iter().zip(unwanted.into_iter().map(Some)))?;
     let mandate = Mandate {
         claim: &on_members,

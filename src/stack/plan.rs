@@ -3,20 +3,27 @@
 use super::members::Lists;
 use super::request::Stack;
 use super::summary;
-use crate::base::text;
+use crate::base::{parallel, text};
 use crate::helm::records::members::{Member, StoredStack};
 use crate::protocol::{Answer, change};
 use crate::release::spec::{Spec, Target};
-use crate::release::{self, Assessment, Claim, Depth, Run, Survey};
+use crate::release::{self, Assessment, Claim, Depth, Run, Seen, Survey};
 use anyhow::Result;
+
+/// The stack's lists, its members' records and the server's kinds, which one round can tell.
+pub fn first_look(run: &Run, stack: &Stack, specs: &[&Spec]) -> Result<(StoredStack, Vec<Seen>)> {
+    let targets = Vec::from_iter(specs.iter().map(|spec| &spec.target));
+    let (stored, seen) = parallel::both(
+        || StoredStack::read(run.cluster, &stack.namespace, &stack.name),
+        || run.cluster.discovering(|| run.backend.see(&targets)),
+    );
+    Ok((stored?, seen?))
+}
 
 /// Without `specs`, the plan of a destroy.
 pub fn plan(run: &Run, stack: &Stack, specs: Option<&[&Spec]>, claim: &Claim) -> Result<Answer> {
-    let lists = Lists::new(
-        &StoredStack::read(run.cluster, &stack.namespace, &stack.name)?.lists,
-        claim,
-    );
-    let entries = stack.entries();
+    let (stored, seen) = first_look(run, stack, specs.unwrap_or_default())?;
+    let (lists, entries) = (Lists::new(&stored.lists, claim), stack.entries());
     let going = if specs.is_some() {
         lists.dropped(&entries)
     } else {
@@ -29,7 +36,13 @@ pub fn plan(run: &Run, stack: &Stack, specs: Option<&[&Spec]>, claim: &Claim) ->
     let on_members = lists.claim_on_members(stack.id(), claim);
     let Survey {
         wanted, unwanted, ..
-    } = release::survey(run, specs, &going, &on_members, Depth::Full)?;
+    } = release::survey(
+        run,
+        specs.iter().copied().zip(seen).collect(),
+        &going,
+        &on_members,
+        Depth::Full,
+    )?;
     let targets = specs
         .iter()
         .map(|spec| &spec.target)
@@ -37,10 +50,9 @@ pub fn plan(run: &Run, stack: &Stack, specs: Option<&[&Spec]>, claim: &Claim) ->
     let assessed =
         summary::all_or_error(targets.zip(wanted.into_iter().chain(unwanted).map(Some)))?;
     let assessments = assessed.iter().map(|(_, assessment)| assessment);
-    let answers =
-        crate::base::parallel::map(&assessed, stack.parallelism, |(target, assessment)| {
-            Ok((*target, release::planned(run, assessment)?))
-        });
+    let answers = parallel::map(&assessed, stack.parallelism, |(target, assessment)| {
+        Ok((*target, release::planned(run, assessment)?))
+    });
     let answers: Vec<_> = answers.into_iter().collect::<Result<_>>()?;
     let mut answer = summary::combine(&answers, &in_sync(stack));
     answer.warnings.extend(lists.warning(&entries));
@@ -118,12 +130,11 @@ pub fn status(run: &Run, stack: &Stack, specs: &[&Spec], claim: &Claim) -> Resul
     let seen = run.backend.see(&targets)?;
     // The members come first, and those that were dropped have no spec.
     let numbered = Vec::from_iter(targets.iter().zip(&seen).enumerate());
-    let answers =
-        crate::base::parallel::map(&numbered, stack.parallelism, |(at, (target, seen))| {
-            let fields = stack.members.get(*at).map(|member| &member.fields);
-            let wanted = specs.get(*at).copied().zip(fields);
-            Ok((**target, release::status(run, target, wanted, seen)?))
-        });
+    let answers = parallel::map(&numbered, stack.parallelism, |(at, (target, seen))| {
+        let fields = stack.members.get(*at).map(|member| &member.fields);
+        let wanted = specs.get(*at).copied().zip(fields);
+        Ok((**target, release::status(run, target, wanted, seen)?))
+    });
     let answers: Vec<_> = answers.into_iter().collect::<Result<_>>()?;
     let deployed = seen.iter().filter(|seen| seen.is_deployed()).count();
     let mut answer = summary::combine(

@@ -6,6 +6,7 @@ mod predicates;
 mod tests;
 
 pub use explain::explain;
+pub use predicates::is_awaited;
 
 use super::live::{self, Live};
 use super::{Cluster, Query, Resource, unless_forbidden};

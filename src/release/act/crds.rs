@@ -1,7 +1,7 @@
 //! Creating and upgrading CRDs. Nothing here, or anywhere, deletes one.
 
 use crate::base::deadline::{Deadline, Poll};
-use crate::base::text;
+use crate::base::{parallel, text};
 use crate::kube::{Patch, Resource, unless_conflict};
 use crate::manifest::{self, object};
 use crate::release::context::Run;
@@ -9,31 +9,29 @@ use crate::release::spec::Target;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
+const WRITERS: usize = 8;
+
 pub fn write(
     run: &Run,
     target: &Target,
     missing: &[(Resource, Value)],
     outdated: &[(Resource, Value)],
 ) -> Result<()> {
-    for (resource, crd) in missing {
-        target.say(format!("creating {} {}", resource.kind, object::name(crd)));
-        let created = unless_conflict(run.cluster.create(
-            resource,
-            manifest::namespace_of(crd, &target.namespace),
-            crd,
-        ));
-        created.with_context(|| format!("cannot create {}", object::name(crd)))?;
-    }
-    for (resource, crd) in outdated {
-        let (namespace, name) = (
-            manifest::namespace_of(crd, &target.namespace),
-            object::name(crd),
-        );
+    side_by_side(missing, |resource, crd| {
+        let name = object::name(crd);
+        target.say(format!("creating {} {name}", resource.kind));
+        let namespace = manifest::namespace_of(crd, &target.namespace);
+        unless_conflict(run.cluster.create(resource, namespace, crd))
+            .with_context(|| format!("cannot create {name}"))
+    })?;
+    side_by_side(outdated, |resource, crd| {
+        let name = object::name(crd);
         target.say(format!("upgrading {} {name}", resource.kind));
+        let namespace = manifest::namespace_of(crd, &target.namespace);
         run.cluster
             .patch(resource, namespace, name, Patch::Apply("tillerman"), crd)
-            .with_context(|| format!("cannot upgrade {name}"))?;
-    }
+            .with_context(|| format!("cannot upgrade {name}"))
+    })?;
     let written: Vec<_> = missing
         .iter()
         .chain(outdated)
@@ -64,6 +62,20 @@ pub fn write(
             "timed out after {}s waiting for {what}",
             target.timeout.as_secs()
         );
+    }
+    Ok(())
+}
+
+/// A `crds/` folder may hold other kinds too, so the order of kinds is kept.
+fn side_by_side<T>(
+    objects: &[(Resource, Value)],
+    write: impl Fn(&Resource, &Value) -> Result<T> + Sync,
+) -> Result<()> {
+    for of_one_kind in objects.chunk_by(|one, next| one.0 == next.0) {
+        let written = parallel::map(of_one_kind, WRITERS, |(resource, object)| {
+            write(resource, object).map(drop)
+        });
+        written.into_iter().collect::<Result<()>>()?;
     }
     Ok(())
 }

@@ -64,6 +64,7 @@ fn watch(
     let mut narrator = Narrator::new(started);
     let mut next_look = Deadline::after(FIRST_LOOK);
     let mut hooks = step.hooks().len();
+    let may_wait = target.wait || !target.no_hooks;
     command.run_watching(Duration::MAX, || {
         lease.check()?;
         let limit = longest_run(target.timeout, hooks);
@@ -73,7 +74,8 @@ fn watch(
             limit.as_secs()
         );
         if next_look.passed() {
-            let seen = run.see(target).unwrap_or_default();
+            let seen = may_wait.then(|| run.see(target).ok()).flatten();
+            let seen = seen.unwrap_or_default();
             let pending = seen.record().filter(|record| record.status.is_pending());
             // A first install may not have been rendered. Each hook can run before and after.
             hooks = hooks.max(pending.map_or(0, |record| record.hooks.len() * 2));

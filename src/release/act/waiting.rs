@@ -6,7 +6,7 @@ use crate::base::{phrases, text};
 use crate::helm::records::{HookEvent, Record};
 use crate::kube::live::{self, Live};
 use crate::kube::readiness::{self, Unready};
-use crate::manifest::{self, Document, object};
+use crate::manifest::{self, Document, ObjectId, object};
 use crate::release::context::Run;
 use crate::release::spec::{Spec, Target};
 use anyhow::Result;
@@ -29,7 +29,10 @@ pub fn unready(run: &Run, target: &Target, record: &Record, jobs: bool) -> Resul
         .collect::<Result<Vec<_>>>()?
         .concat();
     let mut found = Vec::new();
-    for (documents, jobs) in [(hooks, true), (manifest::parse(&record.manifest)?, jobs)] {
+    for (mut documents, jobs) in [(hooks, true), (manifest::parse(&record.manifest)?, jobs)] {
+        documents.retain(|each| {
+            ObjectId::of(&each.object).is_some_and(|id| readiness::is_awaited(&id.group, &id.kind))
+        });
         let exists = live::of_documents(run.cluster, &target.namespace, &documents)?
             .into_iter()
             .map(|live| matches!(live, Live::Found(..)));

@@ -38,7 +38,7 @@ fn of_wanted(run: &Run, spec: &Spec, facts: &Facts, secrecy: &Secrecy) -> Option
         if secrecy.looks_up {
             return render::replay(run, &spec.target, inputs, chart).ok()?.ok();
         }
-        match render::for_deploy(run, spec, inputs, chart, &facts.seen) {
+        match render::for_deploy(run, spec, inputs, chart, facts) {
             Ok(Render::Done(rendered)) => Some([&*rendered.documents, &rendered.hooks].concat()),
             _ => None,
         }

@@ -10,7 +10,7 @@ mod surroundings;
 pub use controls::secrecy;
 
 use super::context::Run;
-use super::facts::{Facts, Namespace, Revision};
+use super::facts::{Facts, Listing, Namespace, Revision};
 use super::fields::{DriftPolicy, ServerSide};
 use super::resources::Holdings;
 use super::seen::Seen;
@@ -60,7 +60,7 @@ pub fn examine(
         let watched = deployed.filter(|_| spec.drift != DriftPolicy::Ignore);
         spec.subject(watched.map_or(&[], |deployed| &deployed.documents))
     });
-    let reports = drift::check(run.cluster, &Vec::from_iter(subjects))?;
+    let reports = drift::check(run.cluster, &Vec::from_iter(subjects), &listed(&all))?;
     for (facts, report) in all.iter_mut().zip(reports) {
         if let Ok(facts) = facts {
             facts.drifts = report.drifts;
@@ -68,6 +68,35 @@ pub fn examine(
         }
     }
     Ok(all)
+}
+
+/// What the listings have read of the deployed revisions, in the versions that those name.
+fn listed(all: &[Result<Facts>]) -> drift::Known<'_> {
+    let mut known = drift::Known::new();
+    for (at, facts) in all.iter().enumerate() {
+        let Ok(Facts {
+            deployed: Some(deployed),
+            listings,
+            ..
+        }) = facts
+        else {
+            continue;
+        };
+        for Listing {
+            place,
+            document,
+            live,
+            ..
+        } in listings
+        {
+            if place.revision == deployed.number()
+                && deployed.documents.get(place.document) == Some(document)
+            {
+                known.insert((at, place.document), live);
+            }
+        }
+    }
+    known
 }
 
 /// For an uninstall or a rollback, which need no chart.
@@ -155,7 +184,7 @@ fn before_deploy(
         || facts.seen.latest.is_some()
         || install_needs_render(spec, chart, facts)
     {
-        facts.render = render::for_deploy(run, spec, &spec.inputs, chart, &facts.seen)?;
+        facts.render = render::for_deploy(run, spec, &spec.inputs, chart, facts)?;
     }
     facts.others = revisions::unfinished(run, target, &facts.seen)?;
     facts.listings = revisions::listings(run, target, facts.revisions(), |_, _| true)?;
@@ -187,12 +216,8 @@ fn before_deploy(
         facts.hook_objects = surroundings::hook_objects(run, target, rendered.hooks.iter())?;
     }
     let hooks = rendered.hooks.iter().map(|hook| &hook.object);
-    let crd_hooks = Vec::from_iter(
-        hooks
-            .filter(|each| hook::runs_on(each, "crd-install"))
-            .cloned(),
-    );
-    facts.crd_hooks = crds::compare(run, spec, &crd_hooks)?;
+    let crd_hooks = hooks.filter(|each| hook::runs_on(each, "crd-install"));
+    facts.crd_hooks = crds::compare(run, spec, crd_hooks.collect())?;
     Ok(())
 }
 
@@ -204,7 +229,9 @@ fn install_needs_render(spec: &Spec, chart: &Chart, facts: &Facts) -> bool {
             || has_hooks && line.contains(hook::DELETE_POLICY)
             || facts.namespace != Namespace::Present
                 && line.contains("kind")
-                && line.contains("Namespace")
+                && line
+                    .split(|c: char| !c.is_alphanumeric())
+                    .any(|word| matches!(word, "Namespace" | "NamespaceList"))
     };
     spec.inputs.post_renderer.is_some()
         || spec.server_side == ServerSide::Auto

@@ -2,14 +2,14 @@
 
 use crate::base::error;
 use crate::chart::Chart;
+use crate::drift::defines;
 use crate::helm::failure::{Cause, Failure};
 use crate::helm::records::Status;
 use crate::helm::release::{Inputs, Mode, Rendering};
 use crate::manifest::{self, Document, hook};
 use crate::process::Command;
 use crate::release::context::Run;
-use crate::release::facts::{Render, Rendered};
-use crate::release::seen::Seen;
+use crate::release::facts::{Facts, Render, Rendered};
 use crate::release::spec::{Spec, Target};
 use anyhow::Result;
 use serde::Deserialize;
@@ -24,8 +24,9 @@ pub fn for_deploy(
     spec: &Spec,
     inputs: &Inputs,
     chart: &Chart,
-    seen: &Seen,
+    facts: &Facts,
 ) -> Result<Render> {
+    let (seen, missing_crds) = (&facts.seen, &facts.crds.missing);
     let mode = seen.deploy_mode();
     let has_cluster = run.helm.renders_with_cluster()
         && !(chart.templates_are_pure() && chart.subcharts_are_pure());
@@ -37,6 +38,21 @@ pub fn for_deploy(
         with_lookups,
         ..Rendering::default()
     };
+    // Spares a dry run that is bound to fail.
+    if has_cluster
+        && !missing_crds.is_empty()
+        && let Ok(all) = template(run, &spec.target, inputs, chart, how(chart.uses_lookup()))?
+    {
+        let rendered = split(all);
+        let is_undefined = |each: &Document| {
+            missing_crds
+                .iter()
+                .any(|(_, crd)| defines(crd, &each.object))
+        };
+        if rendered.documents.iter().any(is_undefined) {
+            return Ok(Render::Done(rendered));
+        }
+    }
     let attempts: [(bool, &dyn Fn() -> Outcome<Rendered>); 2] = [
         (!is_stuck, &|| dry_run(run, spec, inputs, chart, mode)),
         (chart.uses_lookup(), &|| {
@@ -104,7 +120,12 @@ pub fn with_crds(run: &Run, spec: &Spec, chart: &Chart) -> Outcome<Vec<Document>
         with_crds: true,
         ..Rendering::default()
     };
-    template(run, &spec.target, &spec.inputs, chart, how)
+    // Helm installs these as they are.
+    let inputs = Inputs {
+        post_renderer: None,
+        ..spec.inputs.clone()
+    };
+    template(run, &spec.target, &inputs, chart, how)
 }
 
 fn template(
