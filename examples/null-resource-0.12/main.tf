@@ -4,6 +4,7 @@
 # Each thing takes three blocks: a plan, a resource that destroys it, and a resource that applies it.
 # Any change to the triggers of the one that destroys uninstalls, and so does an unknown value in them.
 # Give it names alone, and only names that are known at plan time.
+# Its id goes to the apply and the destroy as `owner`. The plan's `change` triggers the apply, and goes with it.
 
 terraform {
   required_version = "~> 0.12.0"
