@@ -99,9 +99,10 @@ pub fn register(text: &str) {
     lock(&REGISTER).add(text);
 }
 
-/// For a YAML document, whose keys are no secret: it is not looked for in fragments.
+/// For a YAML document, whose keys are no secret: it is not looked for in fragments, and neither
+/// is a line that holds only a key.
 pub fn register_whole(text: &str) {
-    lock(&REGISTER).add_whole(text);
+    lock(&REGISTER).add_document(text);
 }
 
 /// Registers every string and number in `value`. Keys are paths, which are shown.
@@ -139,14 +140,18 @@ pub fn shows_in(text: &str) -> bool {
 impl Register {
     fn add(&mut self, secret: &str) {
         self.fragments.add(secret);
-        self.add_whole(secret);
+        self.add_whole(secret, |_| true);
     }
 
-    fn add_whole(&mut self, secret: &str) {
+    fn add_document(&mut self, text: &str) {
+        self.add_whole(text, |line| !line.ends_with(':'));
+    }
+
+    fn add_whole(&mut self, secret: &str, is_secret_line: fn(&str) -> bool) {
         if secret.is_empty() || !self.secrets.insert(hash(secret.as_bytes())) {
             return;
         }
-        for spelling in spellings(secret) {
+        for spelling in spellings(secret, is_secret_line) {
             let bytes = spelling.as_bytes();
             let last = bytes.get(bytes.len().saturating_sub(PIECE)..);
             for piece in bytes.chunks_exact(PIECE).chain(last) {
@@ -184,7 +189,7 @@ impl Register {
     }
 }
 
-fn spellings(secret: &str) -> Vec<String> {
+fn spellings(secret: &str, is_secret_line: fn(&str) -> bool) -> Vec<String> {
     if secret.len() < SHORTEST_HIDDEN || matches!(secret, "true" | "false" | "null") {
         return Vec::new();
     }
@@ -202,7 +207,7 @@ fn spellings(secret: &str) -> Vec<String> {
     all.extend(as_go_float(secret));
     // Templates indent a text of several lines, so each line is looked for alone.
     let lines = secret.lines().map(str::trim).filter(|line| line.len() >= 8);
-    all.extend(lines.map(str::to_owned));
+    all.extend(lines.filter(|line| is_secret_line(line)).map(str::to_owned));
     all.push(STANDARD_NO_PAD.encode(secret));
     // Inside a longer base64 text it starts at any of three offsets, and its ends mix with neighbours.
     for skip in 0..3 {
@@ -251,6 +256,16 @@ mod tests {
             "  (sensitive)"
         );
         assert_eq!(hiding(&"é".repeat(100), &"é".repeat(100)), HIDDEN);
+    }
+
+    #[test]
+    fn a_documents_keys_stay_visible() {
+        let mut register = Register::default();
+        register.add_document("controller:\n  password: hunter2\n");
+        assert_eq!(
+            register.hide("web-controller: password: hunter2", false),
+            "web-controller: (sensitive)"
+        );
     }
 
     #[test]

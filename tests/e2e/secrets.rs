@@ -526,6 +526,15 @@ fn find_secret_fields(schema: &Value, path: &str, found: &mut BTreeSet<String>) 
     }
 }
 
+#[test]
+fn a_write_only_value_is_refused_and_not_quoted() {
+    let t = Sandbox::offline();
+    let set_wo = json!([{"name": "password", "value": canary("write-only")}]);
+    let request = json!({"name": "web", "chart": "./web", "debug": true, "set_wo": set_wo});
+    let call = t.tillerman(["release", "plan"]).stdin(request.to_string());
+    call.run().says("`set_wo` has no equivalent").hides(CANARY);
+}
+
 /// When this fails, give the new field a canary above, and then list it here.
 #[test]
 fn every_secret_field_has_a_canary() {
@@ -548,6 +557,7 @@ fn every_secret_field_has_a_canary() {
         "sensitive_values",
         "set_from_env",
         "set_sensitive",
+        "set_wo",
         "tiller_tls.key",
         "tls.key",
         "tls.key_env",
