@@ -13,7 +13,7 @@ const HOW: &str = "terraform show -json PLAN | tillerman review";
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-Exit codes: 0 done, 1 the plan has something that --fail-on names, 2 the input is no plan.
+Exit codes: 0 done, 1 the plan has something that --fail-on names, 2 the input is no plan, or a failed one.
 
 Example:
   terraform plan -out=tfplan

@@ -1,7 +1,7 @@
 //! What each module's part of a plan means for its releases. Pure.
 
 use super::declared::Declared;
-use super::plan_file::{Module, Planned};
+use super::plan_file::{Module, Plan, Planned};
 use crate::base::text;
 use crate::manifest::diff::{Change, ChangeAction};
 use serde_json::Value;
@@ -107,8 +107,14 @@ impl Review {
     }
 }
 
-pub fn review(modules: &[Module]) -> Review {
+pub fn review(plan: &Plan) -> Review {
+    let modules = &plan.modules;
     let mut findings: Vec<Finding> = modules.iter().flat_map(findings).collect();
+    findings.extend(
+        plan.provider_uninstalls
+            .iter()
+            .map(|address| by_provider(address)),
+    );
     findings.retain(|finding| finding.fate != Fate::Unchanged || !finding.lines.is_empty());
     findings.sort_by_key(|finding| (finding.fate, !finding.deletes));
     let is_replaced = |module: &&Module| module.sync.does("delete") && module.sync.does("create");
@@ -116,6 +122,20 @@ pub fn review(modules: &[Module]) -> Review {
         findings,
         modules: modules.len(),
         replaced: modules.iter().filter(is_replaced).count(),
+    }
+}
+
+/// Whoever moves a release to a module and forgets the `removed` block must not read "no changes".
+fn by_provider(address: &str) -> Finding {
+    let reason = "the provider removes it with all its objects. To move it to a module, add a `removed` block with destroy = false";
+    Finding {
+        module: "hashicorp/helm".to_owned(),
+        ..finding(
+            &Module::default(),
+            Fate::Uninstall,
+            address.to_owned(),
+            reason,
+        )
     }
 }
 

@@ -11,6 +11,12 @@ use std::collections::BTreeMap;
 const HOW: &str =
     "run `terraform plan -out=FILE`, and then `terraform show -json FILE | tillerman review`";
 
+pub struct Plan {
+    pub modules: Vec<Module>,
+    /// The address of each `helm_release` that its provider will uninstall.
+    pub provider_uninstalls: Vec<String>,
+}
+
 /// One instance of modules/internal.
 #[derive(Default)]
 pub struct Module {
@@ -51,6 +57,8 @@ impl Planned {
 struct File<'a> {
     format_version: Option<String>,
     planned_values: Option<IgnoredAny>,
+    #[serde(default)]
+    errored: bool,
     #[serde(borrow)]
     resource_changes: Option<Vec<ResourceChange<'a>>>,
     #[serde(borrow)]
@@ -60,6 +68,8 @@ struct File<'a> {
 
 #[derive(Deserialize)]
 struct ResourceChange<'a> {
+    #[serde(default)]
+    address: String,
     module_address: Option<String>,
     r#type: String,
     name: String,
@@ -117,7 +127,7 @@ struct ModuleCall {
     module: ConfiguredModule,
 }
 
-pub fn modules(json: &str) -> Result<Vec<Module>> {
+pub fn plan(json: &str) -> Result<Plan> {
     let file = parse(json)?;
     let mut found: BTreeMap<String, Module> = BTreeMap::new();
     let root = file.prior_state.and_then(|state| state.values);
@@ -131,7 +141,13 @@ pub fn modules(json: &str) -> Result<Vec<Module>> {
         }
         waiting.extend(module.child_modules);
     }
+    let mut provider_uninstalls = Vec::new();
     for resource in file.resource_changes.into_iter().flatten() {
+        if resource.r#type == "helm_release"
+            && read::<Planned>(resource.change.get())?.does("delete")
+        {
+            provider_uninstalls.push(resource.address);
+        }
         let (Some(address), "external" | "terraform_data") =
             (resource.module_address, resource.r#type.as_str())
         else {
@@ -171,7 +187,10 @@ pub fn modules(json: &str) -> Result<Vec<Module>> {
             .to_owned(),
         ..module
     });
-    Ok(placed.collect())
+    Ok(Plan {
+        modules: placed.collect(),
+        provider_uninstalls,
+    })
 }
 
 fn parse(json: &str) -> Result<File<'_>> {
@@ -198,6 +217,11 @@ fn parse(json: &str) -> Result<File<'_>> {
                 "install a newer tillerman",
             ))
         }
+        // Terraform saves what it had planned until the error.
+        _ if file.errored => Err(refusal(
+            "this plan failed, so it does not say what would change",
+            "fix the error that `terraform plan` printed, and plan again",
+        )),
         _ => Ok(file),
     }
 }
@@ -280,11 +304,15 @@ mod tests {
                 r#"{"format_version": "2.0", "planned_values": {}}"#,
                 "newer format",
             ),
+            (
+                r#"{"format_version": "1.2", "planned_values": {}, "errored": true}"#,
+                "this plan failed",
+            ),
             (r#"{"resource_changes": "canary"}"#, "not a Terraform plan"),
             (r#"{"format_version": "1.0", "planned"#, "cut short"),
             ("{}", "not a Terraform plan"),
         ] {
-            let said = modules(input).err().unwrap().to_string();
+            let said = plan(input).err().unwrap().to_string();
             assert!(said.contains(cause) && !said.contains("canary"), "{said}");
         }
     }

@@ -80,7 +80,7 @@ fn summary(review: &Review) -> String {
         fate => Some(format!("{} to {}", group.len(), fate.word())),
     }));
     match (review.modules, counts.is_empty()) {
-        (0, _) => "This plan has none of tillerman's modules.".to_owned(),
+        (0, true) => "This plan has none of tillerman's modules.".to_owned(),
         (_, true) => "No release changes.".to_owned(),
         (_, false) => format!("Releases: {}.", counts.join(", ")),
     }
