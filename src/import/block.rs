@@ -5,6 +5,7 @@ use super::hcl::{self, Paragraph};
 use super::provider;
 use super::request::Request;
 use crate::base::error::failure;
+use crate::base::text::one_line;
 use crate::helm::records::{Backend, Format, Status};
 use crate::protocol::Common;
 use crate::protocol::state::StateResource;
@@ -109,7 +110,7 @@ fn fields(release: &Release, identity: Paragraph, common: &Common) -> Vec<Paragr
         identity.text("namespace", &record.namespace),
         helm(release.found),
         chart(release).text("chart_version", &record.chart.version),
-        values(release, common.show_values),
+        values(release, common),
     ]
 }
 
@@ -156,7 +157,7 @@ fn helm(found: &Found) -> Paragraph {
     hints.text_if("driver", driver.map(Backend::word))
 }
 
-fn values(release: &Release, shown: bool) -> Paragraph {
+fn values(release: &Release, common: &Common) -> Paragraph {
     let found = release.found;
     let record = &found.record;
     let mut paragraph = Paragraph::default();
@@ -169,7 +170,7 @@ fn values(release: &Release, shown: bool) -> Paragraph {
             "A large whole number that was given with --set belongs in `set`: from YAML it renders as 1e+06.",
         );
     }
-    if shown {
+    if common.show_values {
         return paragraph
             .comment("Move secrets to `sensitive_values` or `set_from_env` before you commit this.")
             .expression("values", hcl::yaml_list(&values::to_yaml(&all)));
@@ -177,9 +178,9 @@ fn values(release: &Release, shown: bool) -> Paragraph {
     let file = format!("{}.values.yaml", release.file_stem);
     paragraph
         .comment(
-            "This release has values, and an apply without them would remove them. Save them here:",
+            "This release has values, and an apply without them would remove them. Save them here, and commit no secret:",
         )
-        .comment(format!("  {} > {file}", get_values(found)))
+        .comment(format!("  {} > {file}", get_values(found, common)))
         .comment(
             "Or import again with --show-values. coalesce() stops the plan if the file is empty.",
         )
@@ -189,9 +190,18 @@ fn values(release: &Release, shown: bool) -> Paragraph {
         )
 }
 
-fn get_values(Found { store, record, .. }: &Found) -> String {
+fn get_values(Found { store, record, .. }: &Found, common: &Common) -> String {
     let (name, revision, namespace) = (&record.name, record.revision, &store.namespace);
-    let command = format!("helm get values {name} --revision {revision}");
+    let mut command = format!("helm get values {name} --revision {revision}");
+    // Without these, Helm would read the release of that name in the current context.
+    for (flag, given) in [
+        ("--kubeconfig", &common.kubeconfig),
+        ("--kube-context", &common.kube_context),
+    ] {
+        if let Some(text) = given {
+            command += &format!(" {flag} '{}'", one_line(text).replace('\'', r"'\''"));
+        }
+    }
     match (store.format, store.backend) {
         (Format::Helm2, _) => format!("{command} --tiller-namespace {namespace}"),
         (Format::Helm3, Backend::Secret) => format!("{command} -n {namespace} -o yaml"),

@@ -63,7 +63,8 @@ fn hidden_values_stop_terraform_until_they_are_saved() {
     let values = json!({"password": CANARY});
     let installed = install(&t, Helm::V3, &name, &values).env("HELM_DRIVER", "configmap");
     installed.run().succeeds();
-    let block = import(&t, [&*name]).succeeds().hides(CANARY).stdout;
+    let printed = import(&t, [&*name, "--kube-context", "test"]).succeeds();
+    let block = printed.says("--kube-context 'test'").hides(CANARY).stdout;
     let terraform = filled_in(&t, Flavour::Terraform1_5, &block, &t.cm_chart());
 
     let file = format!("{name}.values.yaml");

@@ -119,8 +119,8 @@ pub fn compare(
         None if matches!(noted, Noted::Outdated) => true,
         None => {
             inputs.doubt = Some(format!(
-                "someone else made this revision, and what Helm does not store of it is taken to be as wanted: {}",
-                unknown.join(", ")
+                "someone else made this revision, and Helm does not store its {}, so tillerman assumes that nothing differs there",
+                unknown.join(" or ")
             ));
             false
         }
