@@ -7,12 +7,14 @@ use super::observe::{self, Seen};
 use super::releases::Releases;
 use super::spec::Request;
 use super::steps::{Kept, Step};
-use super::{report, state, wait};
+use super::{report, rights, state, wait};
 use crate::base::error::{self, failure};
 use crate::base::text::{count, some_of};
 use crate::kube::Cluster;
+use crate::manifest::object;
 use crate::protocol::{Action, Answer, change};
 use anyhow::Result;
+use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What a destroy is to do.
@@ -59,7 +61,7 @@ pub fn destroy(cluster: &Cluster, home: &str, request: &Request) -> Result<Answe
 
 impl Removal {
     fn read(cluster: &Cluster, home: &str, request: &Request) -> Result<Self> {
-        let found = Found::read(cluster, home)?;
+        let mut found = Found::read(cluster, home)?;
         let owner = request.common.owner.as_deref();
         if let Some(whose) = owner.and_then(|owner| other_owner(&found, owner)) {
             let words = format!("Tiller in {home} is left alone, since it has {whose}");
@@ -73,7 +75,13 @@ impl Removal {
             return Ok(Self::nothing(answer, found));
         }
         let releases = Releases::read(cluster, home)?;
+        found.read_admin_bindings(cluster)?;
+        let bindings = surviving_admin_bindings(home, &found);
         let mut kept = Kept::among(objects.iter(), &steps);
+        kept.extend(bindings.iter().map(|binding| Kept {
+            object: json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": binding["metadata"]}),
+            why: "tillerman did not make it",
+        }));
         kept.extend(releases.newest_records().iter().map(|record| Kept {
             object: record.clone(),
             why: "the release stays, with all its records",
@@ -85,6 +93,12 @@ impl Removal {
         if request.force_destroy {
             answer.reason.push_str("; any release records stay");
         }
+        answer.warnings.extend(bindings.iter().map(|binding| {
+            format!(
+                "the ClusterRoleBinding {} stays, and makes Tiller's account a cluster-admin: delete it unless something else needs it",
+                object::name(binding)
+            )
+        }));
         report::describe(&mut answer, &steps, &kept, &request.common);
         let obstacle = refuse_while_releases_remain(home, &found, &releases).err();
         Ok(Self {
@@ -113,6 +127,18 @@ fn other_owner(found: &Found, owner: &str) -> Option<&'static str> {
         Some(stored) => (stored != owner).then_some("another owner"),
         None => (found.tiller.is_some() || found.state.is_some()).then_some("no owner"),
     }
+}
+
+/// Those that others made for Tiller's account. Whoever may start a pod there could go on using them.
+fn surviving_admin_bindings<'a>(home: &str, found: &'a Found) -> Vec<&'a Value> {
+    let Some(tiller) = &found.tiller else {
+        return Vec::new();
+    };
+    let own = Id::grant(Kind::ClusterRoleBinding, None, home).name;
+    Vec::from_iter(found.admin_bindings.iter().filter(|binding| {
+        object::name(binding) != own
+            && rights::names_account(binding, home, &tiller.service_account)
+    }))
 }
 
 fn removals(home: &str, found: &Found, objects: &BTreeMap<Id, Seen>) -> Result<Vec<Step>> {

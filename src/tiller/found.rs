@@ -6,7 +6,7 @@ use super::objects::{Id, Kind};
 use super::state::{self, State};
 use super::{deployment, rights};
 use crate::base::secret;
-use crate::kube::{Cluster, Resource};
+use crate::kube::{Cluster, Query, Resource, unless_forbidden};
 use crate::manifest::object;
 use anyhow::Result;
 use serde_json::Value;
@@ -35,6 +35,13 @@ impl Found {
             has_service: false,
             admin_bindings: Vec::new(),
         })
+    }
+
+    pub fn read_admin_bindings(&mut self, cluster: &Cluster) -> Result<()> {
+        let all = cluster.list(&Resource::CLUSTER_ROLE_BINDING, None, &Query::default());
+        self.admin_bindings = unless_forbidden(all)?.unwrap_or_default();
+        self.admin_bindings.retain(rights::is_to_cluster_admin);
+        Ok(())
     }
 
     /// The names of others' bindings that make this account a cluster-admin.

@@ -4,11 +4,10 @@ use super::checked::Choices;
 use super::found::{Found, hide_database_password};
 use super::objects::{Id, Kind, MADE_FOR};
 use super::releases::Releases;
-use super::rights;
 use super::spec::Rbac;
 use super::wanted::Wanted;
 use crate::base::{error, parallel};
-use crate::kube::{Cluster, Fault, Query, Resource, unless_forbidden};
+use crate::kube::{Cluster, Fault, Query, unless_forbidden};
 use crate::manifest::object;
 use anyhow::Result;
 use serde_json::Value;
@@ -49,9 +48,7 @@ impl Observed {
         }
         if found.tiller.is_some() || found.state.is_some() || choices.rbac == Some(Rbac::Namespaced)
         {
-            let all = cluster.list(&Resource::CLUSTER_ROLE_BINDING, None, &Query::default());
-            found.admin_bindings = unless_forbidden(all)?.unwrap_or_default();
-            found.admin_bindings.retain(rights::is_to_cluster_admin);
+            found.read_admin_bindings(cluster)?;
         }
         let wanted = Wanted::resolve(choices, &found)?;
         hide_database_password(&wanted.tiller);

@@ -70,6 +70,7 @@ fn deleted_and_migrated_releases_do_not_count() {
 fn what_others_made_for_a_tiller_stays() {
     let t = Sandbox::new();
     t.kubectl(["create", "serviceaccount", "tiller"]);
+    let binding = bind_to_cluster_admin(&t, "tiller");
     helm_init(&t, &t.namespace, "tls");
     let request = json!({"service_account": "tiller", "tls": tls_of(&t.certificates())});
     converge(&t, &request, "upgrade");
@@ -81,7 +82,8 @@ fn what_others_made_for_a_tiller_stays() {
     let destroyed = tiller(&t, "destroy", &json!({"force_destroy": true})).ok();
 
     plan.has("action", "uninstall")
-        .mentions("warnings", "1 release");
+        .mentions("warnings", "1 release")
+        .mentions("warnings", &format!("{binding} stays"));
     assert_eq!(plan["changes"], destroyed["changes"]);
     let changes = plan.json("changes");
     let changes = changes.as_array().unwrap().iter();
@@ -93,6 +95,7 @@ fn what_others_made_for_a_tiller_stays() {
         "delete ConfigMap",
         "delete Deployment",
         "delete Service",
+        "keep ClusterRoleBinding",
         "keep ConfigMap",
         "keep Namespace",
         "keep Secret",
@@ -102,6 +105,7 @@ fn what_others_made_for_a_tiller_stays() {
     assert_eq!(pod_names(&t), [] as [Value; 0]);
     assert!(!t.exists("deployment", DEPLOYMENT) && !t.exists("service", DEPLOYMENT));
     assert!(t.exists("serviceaccount", "tiller") && t.exists("secret", "tiller-secret"));
+    assert!(t.exists("clusterrolebinding", &binding));
 }
 
 #[test]

@@ -94,3 +94,17 @@ pub fn tls_of(certificates: &Certificates) -> Value {
         "key": certificates.server.key,
     })
 }
+
+fn bind_to_cluster_admin(t: &Sandbox, account: &str) -> String {
+    let (name, account) = (t.name("by-hand"), format!("{}:{account}", t.namespace));
+    let role = "--clusterrole=cluster-admin";
+    t.kubectl([
+        "create",
+        "clusterrolebinding",
+        &name,
+        role,
+        "--serviceaccount",
+        &account,
+    ]);
+    name
+}

@@ -2,20 +2,6 @@
 
 use super::*;
 
-fn bind_to_cluster_admin(t: &Sandbox, account: &str) -> String {
-    let (name, account) = (t.name("by-hand"), format!("{}:{account}", t.namespace));
-    let role = "--clusterrole=cluster-admin";
-    t.kubectl([
-        "create",
-        "clusterrolebinding",
-        &name,
-        role,
-        "--serviceaccount",
-        &account,
-    ]);
-    name
-}
-
 #[test]
 fn one_apply_fixes_what_helm_init_made_in_place() {
     for version in Kubernetes::ALL {
