@@ -26,7 +26,7 @@ struct Managed {
 
 impl Owners {
     pub fn read(files: &[PathBuf]) -> Result<Option<Self>> {
-        let resources = terraform::resources(files)?;
+        let resources = terraform::every_resource(files)?;
         let owners = resources.iter().filter_map(|resource| {
             let (module, _) = resource.address.rsplit_once(".module.")?;
             let id = resource.text("id").filter(|_| resource.name == "owner")?;

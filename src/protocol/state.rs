@@ -20,6 +20,7 @@ pub struct StateResource {
 #[derive(Deserialize)]
 struct Shown {
     format_version: Option<String>,
+    terraform_version: Option<String>,
     values: Option<Values>,
     /// In a plan.
     prior_state: Option<Box<Shown>>,
@@ -39,9 +40,32 @@ struct Module {
 
 /// The managed resources in all of these files.
 pub fn resources(files: &[PathBuf]) -> Result<Vec<StateResource>> {
-    let mut found = Vec::new();
-    for path in files {
+    let all = files.iter().map(|path| read(path).bad_request());
+    Ok(managed(all.collect::<Result<_>>()?))
+}
+
+/// Like `resources`, for a caller that draws conclusions from what is missing.
+pub fn every_resource(files: &[PathBuf]) -> Result<Vec<StateResource>> {
+    let whole = |path: &PathBuf| {
         let shown = read(path).bad_request()?;
+        let version = shown.terraform_version.as_deref().unwrap_or_default();
+        if version.starts_with("0.12.") {
+            return Err(refusal(
+                format!(
+                    "the state {} is from Terraform 0.12, whose `show -json` leaves out tillerman's modules",
+                    path.display()
+                ),
+                "run doctor without --state, and look for each owner that it prints in `terraform state pull`",
+            ));
+        }
+        Ok(shown)
+    };
+    Ok(managed(files.iter().map(whole).collect::<Result<_>>()?))
+}
+
+fn managed(all: Vec<Shown>) -> Vec<StateResource> {
+    let mut found = Vec::new();
+    for shown in all {
         let values = shown.values.or_else(|| shown.prior_state?.values);
         let mut modules = Vec::from_iter(values.map(|values| values.root_module));
         while let Some(module) = modules.pop() {
@@ -50,7 +74,7 @@ pub fn resources(files: &[PathBuf]) -> Result<Vec<StateResource>> {
         }
     }
     found.retain(|resource| resource.mode == "managed");
-    Ok(found)
+    found
 }
 
 fn read(path: &Path) -> Result<Shown> {

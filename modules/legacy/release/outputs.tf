@@ -33,6 +33,11 @@ output "app_version" {
   value       = "${lookup(module.release.result, "app_version", "")}"
 }
 
+output "exports" {
+  description = "As JSON text, by name, the text of each field in `exports`. Terraform 0.11 cannot decode it, but 0.12 can."
+  value       = "${lookup(module.release.result, "exports", "{}")}"
+}
+
 output "warnings" {
   description = "The warnings of the last plan, one a line. These versions of Terraform cannot show them in an empty plan."
   value       = "${module.release.warnings}"

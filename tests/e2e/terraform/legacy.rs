@@ -47,8 +47,11 @@ module "web" {
   enabled          = "${var.enabled}"
   wait             = false
   values           = ["a: ${var.a}"]
+  values_from      = [{ kind = "ConfigMap", name = "absent", optional = true }]
+  exports          = { a = { kind = "ConfigMap", name = "${var.name}", path = "data.a" } }
 }
 
+output "exports" { value = "${module.web.exports}" }
 output "revision" { value = "${module.web.revision}" }
 "#;
 
@@ -93,7 +96,7 @@ fn whole_life(flavour: Flavour, helm: Helm) {
     t.patch("configmap", "web", json!({"data": {"a": "by hand"}}));
     terraform.var("kubernetes", t.admin_account("new").inline);
     terraform.var("names_tiller", helm == Helm::V2);
-    apply().says("revision = 2");
+    apply().says("revision = 2").says(r#"exports = {"a":"2"}"#);
     assert_eq!(t.get("configmap", "web")["data"]["a"], "2");
     assert_eq!(t.uid("configmap", "web"), uid);
 
@@ -157,6 +160,11 @@ fn on_to_todays_modules(flavour: Flavour, helm: Helm) {
     old.apply().succeeds();
     let uids = || ["web", "tiller-deploy"].map(|name| t.uid("deployment", name));
     let before = uids();
+    if flavour == Flavour::Terraform0_12 {
+        let state = t.write("shown.json", old.call(["show", "-json"]).run().stdout);
+        let doctor = t.tillerman(["doctor", "-n", &t.namespace, "--state"]);
+        doctor.arg(state).run().refused().says("Terraform 0.12");
+    }
 
     let blocks = std::fs::read_to_string(old.folder.join("main.tf")).unwrap();
     let (without_blocks, _) = blocks.split_once("module \"").unwrap();
