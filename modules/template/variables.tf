@@ -196,7 +196,7 @@ variable "show_only" {
 }
 
 variable "skip_tests" {
-  description = "Leave out the chart's tests. Helm 3 and 4."
+  description = "Leave out the chart's tests."
   type        = bool
   default     = null
 }

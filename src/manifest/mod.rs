@@ -14,4 +14,4 @@ pub mod removed_apis;
 mod scalars;
 pub mod trail;
 
-pub use document::{Document, ObjectId, label, locate, namespace_of, parse};
+pub use document::{Document, ObjectId, label, locate, namespace_of, parse, sections};

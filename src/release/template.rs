@@ -10,10 +10,12 @@ use crate::helm::failure::Failure;
 use crate::helm::release::{Client, Rendering};
 use crate::kube::Capabilities;
 use crate::kube::kubectl::Kubeconfig;
+use crate::manifest::{self, hook};
 use crate::protocol::{Action, Answer, Common, Verb};
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 use std::time::Duration;
 
 /// A chart to render. It takes a release's request as it is, and ignores what concerns a cluster.
@@ -33,7 +35,7 @@ pub struct Request {
     include_crds: Option<bool>,
     /// Render an upgrade and not an install.
     is_upgrade: Option<bool>,
-    /// Leave out the chart's tests. Helm 3 and 4.
+    /// Leave out the chart's tests.
     skip_tests: Option<bool>,
     /// Print only these templates, such as `templates/service.yaml`.
     show_only: Option<Vec<String>>,
@@ -91,15 +93,12 @@ fn render(request: &Request, spec: &Spec, helm: &Helm, chart: &std::path::Path) 
         with_crds: request.include_crds == Some(true),
         with_lookups: false,
     };
+    let (two, skips_tests) = (helm.uses_tiller(), request.skip_tests == Some(true));
     let mut command = client
         .render(chart, &spec.inputs, &capabilities, how)?
-        .flag_if("--no-hooks", target.no_hooks && !helm.uses_tiller())
-        .flag_if("--skip-tests", request.skip_tests == Some(true));
-    let only = if helm.uses_tiller() {
-        "--execute"
-    } else {
-        "--show-only"
-    };
+        .flag_if("--no-hooks", target.no_hooks && !two)
+        .flag_if("--skip-tests", skips_tests && !two);
+    let only = if two { "--execute" } else { "--show-only" };
     for template in request.show_only.iter().flatten() {
         command = command.option(only, template);
     }
@@ -108,5 +107,18 @@ fn render(request: &Request, spec: &Spec, helm: &Helm, chart: &std::path::Path) 
         return Err(anyhow::anyhow!("the chart does not render: {}", Failure::of(&output))
             .hint("fix the template or the values. For a chart that asks about the cluster, give `kube_version` and `api_versions`"));
     }
-    Ok(output.stdout)
+    // Helm 2 has neither flag.
+    match (two, target.no_hooks, skips_tests) {
+        (true, true, _) => without(&output.stdout, hook::is_hook),
+        (true, _, true) => without(&output.stdout, |object| {
+            hook::runs_on(object, "test") || hook::runs_on(object, "test-failure")
+        }),
+        _ => Ok(output.stdout),
+    }
+}
+
+fn without(rendered: &str, is_unwanted: impl Fn(&Value) -> bool) -> Result<String> {
+    let sections = manifest::sections(rendered)?.into_iter();
+    let wanted = sections.filter(|section| !section.objects.iter().any(&is_unwanted));
+    Ok(wanted.map(|section| section.text).collect())
 }

@@ -204,6 +204,49 @@ fn helm2_live_block_adds_no_revision() {
 }
 
 #[test]
+#[ignore = "needs Helm 2: set TILLERMAN_TEST_HELM2"]
+fn helm2_live_all_of_a_tillers_releases_become_a_stack_with_no_revision() {
+    let t = Sandbox::new();
+    t.put_on_path("helm", &Helm::V2.path());
+    let (chart, names) = (t.cm_chart(), ["web", "api"]);
+    for name in names {
+        let flags = [
+            "--name",
+            name,
+            "--namespace",
+            &t.name(name),
+            "--set=n=12345678",
+        ];
+        let install = t.helm_call(Helm::V2, ["install"]).arg(&chart);
+        install.args(flags).run().succeeds();
+    }
+
+    let flags = [
+        "--all",
+        "--stack",
+        &t.namespace,
+        "--tiller-namespace",
+        &t.namespace,
+    ];
+    let blocks = import(&t, flags).succeeds().hides("12345678").stdout;
+    let terraform = filled_in(&t, Flavour::Terraform, &blocks, &chart);
+    for advice in blocks
+        .lines()
+        .filter(|line| line.contains("helm get values"))
+    {
+        let save = t
+            .call("sh")
+            .args(["-c", advice.trim_start_matches([' ', '#'])]);
+        save.current_dir(&terraform.folder).run().succeeds();
+    }
+    terraform.apply().succeeds();
+    terraform.assert_empty_plan();
+    for name in names {
+        assert_eq!(t.statuses(Helm::V2, name), ["deployed"]);
+    }
+}
+
+#[test]
 fn all_releases_leave_the_provider_as_one_stack_with_no_revision() {
     let t = Sandbox::new();
     let terraform = t.terraform(Flavour::Terraform);

@@ -45,11 +45,31 @@ fn the_providers_arguments_work_or_say_what_to_do() {
 
 #[test]
 fn a_template_needs_no_cluster_and_prints_a_secret_only_when_asked() {
+    templates(&[Helm::V3, Helm::V4]);
+}
+
+#[test]
+#[ignore = "needs Helm 2: set TILLERMAN_TEST_HELM2"]
+fn helm2_live_template() {
+    templates(&[Helm::V2]);
+}
+
+fn templates(helms: &[Helm]) {
     let t = Sandbox::offline();
     t.cm_chart();
     let version = config_map("version", "{{ .Capabilities.KubeVersion.Minor | quote }}");
-    let chart = t.chart("cm", &[("templates/version.yaml", &version)]);
-    for helm in [Helm::V3, Helm::V4] {
+    let hook = |event: &str| {
+        format!(
+            "---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: on-{event}, annotations: {{helm.sh/hook: {event}}}}}}}\n"
+        )
+    };
+    let hooks = hook("pre-install") + &hook("test-success");
+    let files = [
+        ("templates/version.yaml", &*version),
+        ("templates/hooks.yaml", &hooks),
+    ];
+    let chart = t.chart("cm", &files);
+    for helm in helms {
         let mut request = json!({
             "name": "web", "chart": chart, "helm": helm.path(), "kube_version": "1.29.0", "set_sensitive": {"a": "a-canary"},
         });
@@ -59,7 +79,16 @@ fn a_template_needs_no_cluster_and_prints_a_secret_only_when_asked() {
             .ok();
         hidden
             .mentions("manifest", "a: \"29\"")
+            .mentions("manifest", "on-test")
             .mentions("warnings", "show_secrets");
+        for (field, stays, goes) in [
+            ("skip_tests", "on-pre-install", "on-test"),
+            ("no_hooks", "version.yaml", "name: on-"),
+        ] {
+            request[field] = true.into();
+            let fewer = t.run("release", "template", &request).does_not_say(goes);
+            fewer.ok().mentions("manifest", stays);
+        }
         request["show_secrets"] = true.into();
         request["show_only"] = json!(["templates/configmap.yaml"]);
         t.run("release", "template", &request)

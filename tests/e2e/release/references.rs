@@ -8,8 +8,24 @@ fn secret(name: &str, data: Value) -> Value {
 
 #[test]
 fn values_are_awaited_merged_hidden_and_read_again_at_apply() {
+    values_from(Helm::V3);
+}
+
+#[test]
+fn an_export_is_awaited_and_is_never_a_secret() {
+    exports(Helm::V3);
+}
+
+#[test]
+#[ignore = "needs Helm 2: set TILLERMAN_TEST_HELM2"]
+fn helm2_live() {
+    values_from(Helm::V2);
+    exports(Helm::V2);
+}
+
+fn values_from(helm: Helm) {
     let t = Sandbox::new();
-    let web = Web::new(&t, Helm::V3, t.cm_chart()).with(json!({
+    let web = Web::new(&t, helm, t.cm_chart()).with(json!({
         "show_values": true,
         "values": {"a": "own", "kept": "own"},
         "values_from": [
@@ -63,13 +79,12 @@ fn values_are_awaited_merged_hidden_and_read_again_at_apply() {
     web.destroys("uninstall");
 }
 
-#[test]
-fn an_export_is_awaited_and_is_never_a_secret() {
+fn exports(helm: Helm) {
     let t = Sandbox::new();
     let export =
         |kind: &str, name: &str, path: &str| json!({"kind": kind, "name": name, "path": path});
     let web =
-        Web::new(&t, Helm::V3, t.cm_chart()).with(json!({"set_sensitive": {"pin": "pin-canary"}}));
+        Web::new(&t, helm, t.cm_chart()).with(json!({"set_sensitive": {"pin": "pin-canary"}}));
     for kind in ["Secret", "secrets", "v1/Secret"] {
         web.with(json!({"exports": {"x": export(kind, "db", "data.a")}}))
             .run("apply")
