@@ -10,7 +10,9 @@ use crate::helm::records::{Format, Record};
 use crate::manifest::{self, heritage};
 use std::sync::Arc;
 
-const TEMPLATE: &str = r#"{{- $_ := set .Release "Service" "Tiller" -}}"#;
+/// Helm stores it with the chart. It is known by its path alone, so that must never change.
+const TEMPLATE: &str =
+    r#"{{- /* tillerman format 1 */ -}}{{- $_ := set .Release "Service" "Tiller" -}}"#;
 
 impl Chart {
     /// Its digest is the same, and so is what it is compared with.

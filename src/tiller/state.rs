@@ -90,6 +90,16 @@ mod tests {
     }
 
     #[test]
+    fn the_first_format_opens_with_its_users() {
+        let fixture = include_str!("../../tests/data/formats/tiller-1-users.json");
+        let stored: Value = serde_json::from_str(fixture).unwrap();
+        let state = State::read(&stored).unwrap();
+        let users = Vec::from_iter(state.users.iter().map(ToString::to_string));
+        assert_eq!(users, ["User ann", "ServiceAccount team/ci"]);
+        assert_eq!(state.config_map("team"), stored);
+    }
+
+    #[test]
     fn a_newer_or_a_damaged_one_is_refused() {
         assert!(render(&read(r#"{"format": 2}"#).unwrap_err()).contains("has format 2"));
         assert!(render(&read("{").unwrap_err()).contains("damaged"));

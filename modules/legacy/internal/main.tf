@@ -81,10 +81,12 @@ resource "null_resource" "sync" {
   }
 }
 
-# Only there to be printed. It is replaced along with `sync`, and otherwise keeps its words.
+# There to be printed. It is replaced along with `sync`, and otherwise keeps its words.
+# It also says the format of the state, since a further trigger on the owner would uninstall.
 resource "null_resource" "plan" {
   triggers = {
     change = "${data.external.plan.result["change"]}"
+    format = "1"
     plan   = "${data.external.plan.result["plan"]}"
   }
 
