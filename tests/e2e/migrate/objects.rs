@@ -114,6 +114,17 @@ fn a_missing_namespace_is_named_and_made_and_the_cap_spares_the_deployed_revisio
 }
 
 #[test]
+fn revisions_in_another_namespace_are_not_blamed_on_the_cap() {
+    let t = Sandbox::new();
+    let mut history = seed::history(&t, "web", &[Superseded, Deployed]);
+    history[0].namespace = t.name("earlier");
+    seed::store(&t, &history);
+
+    let planned = plan(&t, json!({})).mentions("warnings", "in another namespace");
+    planned.outcome.does_not_say("max_history");
+}
+
+#[test]
 fn an_api_that_the_cluster_still_serves_is_left_as_it_is() {
     let t = Sandbox::on(Kubernetes::V1_18);
     seed::create(&t, seed::recorded(&t, "removed-apis"));

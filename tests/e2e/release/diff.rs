@@ -301,9 +301,12 @@ fn the_warnings_of_helm_and_the_chart_come_back_in_the_result() {
             "old",
             &[("Chart.yaml", about), ("templates/old.yaml", endpoints)],
         );
-        Web::new(&t, helm, chart)
-            .applies("install")
+        let web = Web::new(&t, helm, chart);
+        web.applies("install")
             .mentions("warnings", "the chart old is deprecated")
             .mentions("warnings", "Endpoints is deprecated");
+        web.plans("none")
+            .outcome
+            .does_not_say("chart old is deprecated");
     }
 }

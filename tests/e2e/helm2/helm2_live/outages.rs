@@ -49,7 +49,8 @@ live! {
                 found.is_some_and(|found| found["spec"]["template"]["spec"]["containers"][0]["image"] == image)
             });
             let good = web.values(json!({"image": "good"}));
-            good.plan().has("action", "unknown");
+            // Not `plan()`, which would take the running apply's renewal of its lease for a write.
+            good.run("plan").ok().has("action", "unknown");
             // A container's start is known only to the second.
             std::thread::sleep(std::time::Duration::from_secs(1));
             die();
