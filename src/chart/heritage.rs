@@ -5,9 +5,11 @@
 //! post-renderer could not.
 
 use super::Chart;
-use super::contents::HERITAGE;
+use super::contents::{HERITAGE, VALUES};
 use crate::helm::records::{Format, Record};
-use crate::manifest::{self, heritage};
+use crate::manifest::heritage::{self, TILLER};
+use crate::manifest::{self, Document};
+use crate::values;
 use std::sync::Arc;
 
 /// Helm stores it with the chart. It is known by its path alone, so that must never change.
@@ -23,11 +25,31 @@ impl Chart {
     }
 }
 
-/// Whether a release of Helm 3 or 4 must go on from this revision with Tiller's labels.
-pub fn needs_tillers_heritage(record: &Record) -> bool {
-    let binds = || manifest::parse(&record.manifest).is_ok_and(|it| heritage::binds_to_tiller(&it));
-    let mut templates = record.chart.templates.iter();
+/// Whether a release of Helm 3 or 4 must go on from this revision to `chart` with Tiller's labels.
+pub fn needs_tillers_heritage(record: &Record, chart: &Chart) -> bool {
+    // With both words in its labels, one is spelt out. If that is `Tiller`, Helm rendered it.
+    let binds = |documents: Vec<Document>| {
+        heritage::binds_to_tiller(&documents)
+            && !(heritage::has_helms_label(&documents) && spells_tiller(record, chart))
+    };
     record.format == Format::Helm3
-        && record.manifest.contains(heritage::TILLER)
-        && (templates.any(|(path, _)| path == HERITAGE) || binds())
+        && record.manifest.contains(TILLER)
+        && (record.chart.templates.contains_key(HERITAGE)
+            || manifest::parse(&record.manifest).is_ok_and(binds))
+}
+
+/// A record has no subcharts, so those of `chart` stand in. Comments often speak of Tiller.
+fn spells_tiller(record: &Record, chart: &Chart) -> bool {
+    let family = chart.contents.family().into_iter();
+    let files = family.flat_map(|member| &member.files);
+    let mut sources = files
+        .chain(&record.chart.templates)
+        .filter(|(path, _)| path.starts_with("templates/") || *path == VALUES);
+    let mut values = record.values.values().chain(record.chart.values.values());
+    values.any(|value| values::any_leaf(value, &|leaf| leaf == TILLER))
+        || sources.any(|(_, bytes)| {
+            let text = String::from_utf8_lossy(bytes);
+            let mut lines = text.lines();
+            lines.any(|line| !line.trim_start().starts_with('#') && line.contains(TILLER))
+        })
 }

@@ -5,13 +5,18 @@ use serde_json::Value;
 
 pub const TILLER: &str = "Tiller";
 
-/// Whether the manifest was rendered by Tiller, and could not be rendered by Helm without harm:
-/// selectors and claim templates are immutable, and a new label in a pod template restarts the pods.
-/// A chart that spells `Tiller` out, and has `Helm` in other labels, needs no help.
+/// Whether `Tiller` is where it could not become `Helm` without harm: selectors and claim templates
+/// are immutable, and a new label in a pod template restarts the pods.
 pub fn binds_to_tiller(documents: &[Document]) -> bool {
-    let objects = || documents.iter().map(|document| &document.object);
-    objects().any(|object| has_label(&object["spec"], TILLER))
-        && !objects().any(|object| has_label(object, "Helm"))
+    documents.iter().any(|Document { object, .. }| {
+        let mut claims = object::items(object, "/spec/volumeClaimTemplates").iter();
+        has_label(&object["spec"], TILLER)
+            || claims.any(|claim| !keys_with(&claim["metadata"]["annotations"], TILLER).is_empty())
+    })
+}
+
+pub fn has_helms_label(documents: &[Document]) -> bool {
+    documents.iter().any(|it| has_label(&it.object, "Helm"))
 }
 
 /// Whether any label or selector, at any depth, has this value.
@@ -45,8 +50,8 @@ mod tests {
 
     #[test]
     fn only_labels_that_cannot_change_freely_bind() {
-        let binds = |own: &str, spec: Value| {
-            let object = json!({"metadata": {"labels": {"heritage": own}}, "spec": spec});
+        let binds = |spec: Value| {
+            let object = json!({"metadata": {"labels": {"heritage": TILLER}}, "spec": spec});
             binds_to_tiller(&[Document {
                 source: None,
                 object,
@@ -54,10 +59,11 @@ mod tests {
         };
         let labels = json!({"heritage": TILLER});
         let labelled = json!({"metadata": {"labels": labels}});
-        assert!(!binds(TILLER, json!({"name": TILLER})));
-        assert!(binds(TILLER, json!({"selector": {"matchLabels": labels}})));
-        assert!(binds(TILLER, json!({"volumeClaimTemplates": [labelled]})));
-        assert!(binds(TILLER, json!({"template": labelled})));
-        assert!(!binds("Helm", json!({"selector": labels})));
+        assert!(!binds(json!({"name": TILLER})));
+        assert!(binds(json!({"selector": {"matchLabels": labels}})));
+        assert!(binds(json!({"volumeClaimTemplates": [labelled]})));
+        assert!(binds(json!({"template": labelled})));
+        let annotated = json!({"metadata": {"annotations": labels}});
+        assert!(binds(json!({"volumeClaimTemplates": [annotated]})));
     }
 }

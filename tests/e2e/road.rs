@@ -125,7 +125,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: settings
-  labels: {app.kubernetes.io/managed-by: {{ .Release.Service }}}
+  labels: {app.kubernetes.io/managed-by: {{ .Release.Service }}, spelt-out: 'Helm'}
 ";
 
 /// `cm`, with a subchart that depends on `.Release.Service` staying the same.
@@ -189,6 +189,19 @@ fn tillers_labels_outlast_a_migration_and_every_upgrade() {
         generations.push(database["metadata"]["generation"].clone());
     }
     assert_eq!(generations[0], generations[2]);
+}
+
+#[test]
+fn a_chart_that_spells_tiller_out_goes_on_as_helms() {
+    let t = Sandbox::new();
+    old_chart(&t);
+    let database = DATABASE.replace("{{ .Release.Service }}", "Tiller");
+    let chart = t.chart("cm", &[("charts/db/templates/database.yaml", &database)]);
+    for a in [1, 2] {
+        let fields = json!({"name": "shop", "chart": chart, "set": {"a": a}, "wait": false});
+        t.run("release", "apply", t.request(Helm::V3, fields)).ok();
+    }
+    assert_eq!(t.get("statefulset", "db")["metadata"]["generation"], 1);
 }
 
 const HACK: &str = r#"

@@ -149,7 +149,7 @@ fn compare(run: &Run, spec: &Spec, seen: &Seen, depth: Depth) -> Result<Facts> {
         let base = seen
             .deployed()
             .or(seen.latest.as_ref().filter(|_| seen.is_installed()));
-        if base.is_some_and(|base| chart::needs_tillers_heritage(&base.record)) {
+        if base.is_some_and(|base| chart::needs_tillers_heritage(&base.record, &chart)) {
             chart = Arc::new(chart.with_tillers_heritage());
         }
         facts.crds = crds::observe(run, spec, &chart)?;
