@@ -8,7 +8,7 @@ module "release" {
 
   resource = "release"
   identity = "${local.namespace}/${var.name}"
-  request  = merge(local.request, { with_outputs = true })
+  request  = local.request
   binary   = var.binary
   enabled  = var.enabled
   after    = var.after

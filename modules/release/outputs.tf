@@ -40,14 +40,13 @@ output "exports" {
   value       = tomap(jsondecode(lookup(module.release.result, "exports", "{}")))
 }
 
+# These two are marked only on request, since a mark makes Terraform refuse a plain output of the whole module.
 output "notes" {
-  description = "The chart's notes, with sensitive values replaced. Sensitive."
-  value       = sensitive(lookup(local.outputs, "notes", null))
-  sensitive   = true
+  description = "Null without `with_outputs`. The chart's notes, with sensitive values replaced. Sensitive."
+  value       = [null, sensitive(lookup(local.outputs, "notes", null))][var.with_outputs == true ? 1 : 0]
 }
 
 output "values" {
-  description = "The release's values as JSON text, with the sensitive ones replaced. Sensitive."
-  value       = sensitive(lookup(local.outputs, "values", null))
-  sensitive   = true
+  description = "Null without `with_outputs`. The release's values as JSON text, with the sensitive ones replaced. Sensitive."
+  value       = [null, sensitive(lookup(local.outputs, "values", null))][var.with_outputs == true ? 1 : 0]
 }

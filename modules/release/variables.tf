@@ -508,6 +508,12 @@ variable "wait_for_jobs" {
   default     = null
 }
 
+variable "with_outputs" {
+  description = "Fill a module's sensitive outputs `notes` and `values`, by adding the result `outputs` to a release's plan and status."
+  type        = bool
+  default     = null
+}
+
 variable "binary" {
   description = "The tillerman program. Default: `tillerman` on PATH."
   type        = string
@@ -614,5 +620,6 @@ locals {
     verify                     = var.verify
     wait                       = var.wait
     wait_for_jobs              = var.wait_for_jobs
+    with_outputs               = var.with_outputs
   }
 }

@@ -27,9 +27,8 @@ module "stack" {
   resource = "stack"
   identity = "${local.home}/${var.name}"
   request = merge(local.request, {
-    with_outputs = true
-    namespace    = local.home
-    defaults     = local.defaults[local.home == nonsensitive(sensitive(local.namespace)) ? 0 : 1]
+    namespace = local.home
+    defaults  = local.defaults[local.home == nonsensitive(sensitive(local.namespace)) ? 0 : 1]
   })
   binary  = var.binary
   enabled = var.enabled

@@ -29,14 +29,13 @@ output "exports" {
   value       = { for name, release in local.results : name => tomap(jsondecode(lookup(release, "exports", "{}"))) }
 }
 
+# These two are marked only on request, since a mark makes Terraform refuse a plain output of the whole module.
 output "notes" {
-  description = "By member, the chart's notes, with sensitive values replaced. Sensitive."
-  value       = sensitive({ for name, outputs in local.outputs : name => lookup(outputs, "notes", null) })
-  sensitive   = true
+  description = "Null without `with_outputs`. By member, the chart's notes, with sensitive values replaced. Sensitive."
+  value       = [null, sensitive({ for name, outputs in local.outputs : name => lookup(outputs, "notes", null) })][var.with_outputs == true ? 1 : 0]
 }
 
 output "values" {
-  description = "By member, its values as JSON text, with the sensitive ones replaced. Sensitive."
-  value       = sensitive({ for name, outputs in local.outputs : name => lookup(outputs, "values", null) })
-  sensitive   = true
+  description = "Null without `with_outputs`. By member, its values as JSON text, with the sensitive ones replaced. Sensitive."
+  value       = [null, sensitive({ for name, outputs in local.outputs : name => lookup(outputs, "values", null) })][var.with_outputs == true ? 1 : 0]
 }

@@ -90,6 +90,12 @@ variable "timeout" {
   default     = null
 }
 
+variable "with_outputs" {
+  description = "Fill a module's sensitive outputs `notes` and `values`, by adding the result `outputs` to a release's plan and status."
+  type        = bool
+  default     = null
+}
+
 variable "binary" {
   description = "The tillerman program. Default: `tillerman` on PATH."
   type        = string
@@ -127,5 +133,6 @@ locals {
     parallelism    = var.parallelism
     show_values    = var.show_values
     timeout        = var.timeout
+    with_outputs   = var.with_outputs
   }
 }

@@ -47,7 +47,7 @@ pub struct Common {
     pub origin: Option<Origin>,
     /// Make `plan` say what `destroy` would do.
     pub plan_destroy: bool,
-    /// Add the result `outputs` to a release's plan and status, for the outputs `notes` and `values`. Sent by the modules.
+    /// Fill a module's sensitive outputs `notes` and `values`, by adding the result `outputs` to a release's plan and status.
     pub with_outputs: bool,
     /// JSON pointers to parts of this request that are secret, such as `/set/pin`. Sent by the modules.
     pub sensitive_fields: Vec<String>,

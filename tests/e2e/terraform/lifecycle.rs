@@ -52,7 +52,7 @@ resource "terraform_data" "downstream" {
   lifecycle { create_before_destroy = true }
 }
 
-output "web" { value = { for name, value in module.web : name => value if !contains(["exports", "notes", "values"], name) } }
+output "web" { value = module.web }
 output "tiller" { value = module.tiller }
 "#;
 
@@ -81,6 +81,7 @@ fn main_job(flavour: Flavour) {
     let expected = json!({
         "name": "web", "namespace": t.namespace, "status": "deployed", "revision": 1,
         "chart": "cm", "chart_version": "1.0.0", "app_version": "1.0",
+        "exports": {}, "notes": null, "values": null,
     });
     assert_eq!(outputs["web"], expected);
     assert_eq!(outputs["tiller"]["service_account"], "tiller");

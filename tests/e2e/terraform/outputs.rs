@@ -16,6 +16,8 @@ module "shop" {
   source    = "../../modules/stack"
   name      = "shop"
   namespace = local.namespace
+
+  with_outputs = true
   releases = {
     db  = { chart = "${local.chart}/../db" }
     api = merge(local.common, { chart = local.chart, needs = ["db"], set = { a = "seven" } })
@@ -32,6 +34,7 @@ module "web" {
   set          = { a = "plain" }
   set_from_env = { token = "TOKEN" }
   after        = module.shop
+  with_outputs = true
 }
 
 module "template" {
@@ -45,6 +48,11 @@ output "exports" { value = [module.web.exports, module.shop.exports.api] }
 output "hidden" {
   sensitive = true
   value     = [module.web.notes, module.web.values, module.shop.notes.api, module.shop.values.api]
+}
+output "marked" {
+  value = [
+    for each in [module.web.notes, module.web.values, module.shop.notes, module.shop.values] : can(nonsensitive(each))
+  ]
 }
 output "manifest" { value = nonsensitive(module.template.manifest) }
 "#;
@@ -81,6 +89,7 @@ fn a_secret_that_a_member_makes_reaches_the_others_and_not_the_state() {
         r#"{"a":"seven","password":"(sensitive)"}"#,
     ]);
     assert_eq!(outputs["hidden"], hidden);
+    assert_eq!(outputs["marked"], json!([true, true, true, true]));
     assert!(
         outputs["manifest"]
             .as_str()
