@@ -59,7 +59,11 @@ fn a_sound_cluster_shows_its_tools_and_what_tillerman_manages() {
         };
         t.create(marker.encode(Backend::Secret, None).unwrap());
         let labels = json!({"owner": "tillerman", "kind": "stack", "name": "shop"});
-        t.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "list", "labels": labels}}));
+        let metadata = json!({"name": "tillerman.stack.shop", "labels": labels});
+        let data = json!({"roster": r#"{"format": 1, "members": []}"#});
+        t.create(
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
+        );
 
         doctor(&t)
             .succeeds()

@@ -160,11 +160,14 @@ fn a_job_is_waited_for_only_with_wait_for_jobs() {
         t.resume_node(&t.namespace);
         apply.wait().ok().has("action", "upgrade");
         assert_eq!(t.get("job", "work")["status"]["succeeded"], 1);
+
+        // As in Helm, it means nothing without `wait`.
+        t.pause_node(&t.namespace);
+        t.kubectl(["delete", "job", "work"]);
         waiting
-            .with(json!({"wait": false}))
-            .run("plan")
-            .refused()
-            .says("`wait` is false");
+            .with(json!({"wait": false, "set": {"a": 3}}))
+            .applies("upgrade");
+        assert!(t.get("job", "work")["status"]["succeeded"].is_null());
     }
 }
 
