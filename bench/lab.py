@@ -11,12 +11,15 @@ import json
 import os
 import shutil
 import ssl
+import statistics
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -124,12 +127,16 @@ class Lab:
 
     def plans(self, *folders: Path) -> list[Cost]:
         """Plans that must be empty. They take turns, so that a noisy minute hits all alike."""
-        costs: list[list[Cost]] = [[] for _ in folders]
+        plan = ("terraform", "plan", "-detailed-exitcode")
+        costs = [self.measure(*plan, folder=folder) for folder in folders]
+        # Sampling would take a tenth of the machine from a short plan, so it is timed without.
+        times: dict[Path, list[float]] = {folder: [] for folder, cost in zip(folders, costs) if cost.seconds < REPEATED_BELOW_SECONDS}
         for _ in range(PLAN_RUNS):
-            for folder, runs in zip(folders, costs):
-                if not runs or runs[0].seconds < REPEATED_BELOW_SECONDS:
-                    runs.append(self.measure("terraform", "plan", "-detailed-exitcode", folder=folder))
-        return [Cost.median(runs) for runs in costs]
+            for folder, runs in times.items():
+                started = time.monotonic()
+                self.run(*plan, folder=folder)
+                runs.append(time.monotonic() - started)
+        return [replace(cost, seconds=statistics.median(times.get(folder, [cost.seconds]))) for folder, cost in zip(folders, costs)]
 
     def create(self, objects: Iterable[tuple[str, Json]]) -> None:
         """Posts each object to its collection's path; kubectl would take minutes over thousands."""

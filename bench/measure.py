@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import statistics
 import subprocess
 import tempfile
 import time
@@ -22,16 +21,6 @@ class Cost:
     requests: int
     tree_mib: float
     tillerman_mib: float
-
-    @staticmethod
-    def median(costs: list[Cost]) -> Cost:
-        return Cost(
-            statistics.median(cost.seconds for cost in costs),
-            max(cost.processes for cost in costs),
-            max(cost.requests for cost in costs),
-            max(cost.tree_mib for cost in costs),
-            max(cost.tillerman_mib for cost in costs),
-        )
 
 
 def read(path: str) -> str:
