@@ -200,7 +200,6 @@ fn the_whole_syntax_of_set_means_the_same_to_helm() {
 }
 
 #[test]
-#[ignore = "needs hashicorp/helm: run `scripts/tools bench`"]
 fn a_helm_release_with_generated_settings_moves_here_without_a_revision() {
     let t = Sandbox::new();
     let mut fields = json!({"set": [], "set_list": [], "set_sensitive": []});
