@@ -82,10 +82,19 @@ pub enum Patch<'a> {
 impl Cluster {
     /// Starts kubectl and returns at once; nothing is sent yet.
     pub fn connect(common: &Common) -> Result<Self> {
+        Self::open(common, false)
+    }
+
+    /// For a run that only reads, which may share a kubectl with the runs beside it.
+    pub fn connect_sharing(common: &Common) -> Result<Self> {
+        Self::open(common, true)
+    }
+
+    fn open(common: &Common, shares: bool) -> Result<Self> {
         let connection = Connection::resolve(common)?;
         let kubectl = Program::find("kubectl", common.kubectl.as_deref())?;
         Ok(Self {
-            transport: Transport::open(&kubectl, connection, common.timeout())?,
+            transport: Transport::open(kubectl, connection, common.timeout(), shares)?,
             discovery: Mutex::default(),
         })
     }

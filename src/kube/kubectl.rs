@@ -1,7 +1,9 @@
 //! All requests of a run go through one `kubectl proxy`, on a socket that only this user can open.
 //! kubectl does the authenticating; a request then costs no process.
 
+use super::sharing::{Offer, SOCKET};
 use crate::base::deadline::Deadline;
+use crate::base::digest::Digest;
 use crate::base::error::failure;
 use crate::process::scratch::{self, PrivateFile};
 use crate::process::{Child, Command, Program};
@@ -9,6 +11,7 @@ use anyhow::{Result, bail};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc;
 use std::time::Duration;
 use tempfile::TempDir;
 
@@ -45,27 +48,67 @@ impl Kubeconfig {
     }
 }
 
+/// Runs agree on this name only if they would start the very same kubectl for the same caller.
+pub fn offer_name(kubectl: &Program, kubeconfig: &Kubeconfig) -> Option<String> {
+    let (paths, context) = match kubeconfig {
+        Kubeconfig::Files { paths, context } => (paths.clone(), context.as_str()),
+        Kubeconfig::Inline(file) => (vec![file.path()], ""),
+        Kubeconfig::InCluster => (Vec::new(), ""),
+    };
+    let mut digest = Digest::default();
+    digest
+        .add(std::os::unix::process::parent_id().to_be_bytes())
+        .add(std::env::current_dir().ok()?.as_os_str().as_encoded_bytes())
+        .add(kubectl.path().as_os_str().as_encoded_bytes())
+        .add(context);
+    for path in paths {
+        digest.add(path.as_os_str().as_encoded_bytes());
+        digest.add(std::fs::read(path).ok()?);
+    }
+    for (name, value) in std::env::vars_os() {
+        digest.add(name.as_encoded_bytes());
+        digest.add(value.as_encoded_bytes());
+    }
+    Some(format!("kubectl-{}", digest.finish()))
+}
+
 pub struct Proxy {
     child: Child,
     folder: TempDir,
+    offer: Option<Offer>,
+    /// Keeps the thread that started kubectl, since kubectl dies with it.
+    _starter: mpsc::Sender<()>,
     /// How much had been printed when the server last answered.
     settled: AtomicUsize,
 }
 
 impl Proxy {
-    pub fn start(kubectl: &Program, kubeconfig: &Kubeconfig) -> Result<Self> {
+    /// With an `offer_name`, other runs may read through it.
+    pub fn start(
+        kubectl: &Program,
+        kubeconfig: &Kubeconfig,
+        offer_name: Option<&str>,
+    ) -> Result<Self> {
         let folder = scratch::dir()?;
+        let offer = offer_name.and_then(|name| Offer::make(name, folder.path()));
         let command = kubectl
             .command()
             // The default would reject `namespaces/pods/secrets/executor` as an exec into a pod.
             .args(["proxy", "--accept-hosts=.*", "--reject-paths=^$"])
-            .option("--unix-socket", folder.path().join("api"))
+            .option("--unix-socket", folder.path().join(SOCKET))
             .env("KUBERC", "off")
             .dying_with_this_thread();
-        let child = kubeconfig.configure(command, "--context")?.start()?;
+        let command = kubeconfig.configure(command, "--context")?;
+        let ((tell, started), (_starter, dropped)) = (mpsc::channel(), mpsc::channel());
+        std::thread::Builder::new().spawn(move || {
+            let _ = tell.send(command.start());
+            let _ = dropped.recv();
+        })?;
         Ok(Self {
-            child,
+            child: started.recv()??,
             folder,
+            offer,
+            _starter,
             settled: AtomicUsize::new(0),
         })
     }
@@ -74,7 +117,7 @@ impl Proxy {
     pub fn connect(&self) -> Result<UnixStream> {
         let deadline = Deadline::after(Duration::from_secs(60));
         loop {
-            if let Ok(stream) = UnixStream::connect(self.folder.path().join("api")) {
+            if let Ok(stream) = UnixStream::connect(self.folder.path().join(SOCKET)) {
                 return Ok(stream);
             }
             if let Some(ended) = self.child.wait(Duration::ZERO)? {
@@ -133,6 +176,7 @@ fn last_lines<'a>(lines: impl DoubleEndedIterator<Item = &'a str>) -> String {
 
 impl Drop for Proxy {
     fn drop(&mut self) {
+        drop(self.offer.take());
         self.child.kill();
     }
 }

@@ -12,6 +12,7 @@ pub mod live;
 pub mod readiness;
 mod resource;
 pub mod session;
+mod sharing;
 mod transport;
 
 pub use api::{Capabilities, Cluster, Page, Patch, Query};

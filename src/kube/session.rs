@@ -18,7 +18,11 @@ pub fn run(
     work: impl FnOnce(&Cluster) -> Result<Answer>,
 ) -> Result<Answer> {
     let skips = common.skips_unreachable()?;
-    let outcome = Cluster::connect(common).and_then(|cluster| {
+    let connected = match verb {
+        Verb::Plan | Verb::Status => Cluster::connect_sharing(common),
+        Verb::Apply | Verb::Destroy => Cluster::connect(common),
+    };
+    let outcome = connected.and_then(|cluster| {
         if verb == Verb::Apply {
             wait_until_started(&cluster)?;
         }

@@ -2,7 +2,8 @@
 
 use super::connection::Connection;
 use super::fault::Fault;
-use super::kubectl::Proxy;
+use super::kubectl::{self, Proxy};
+use super::sharing::Loan;
 use crate::base::deadline::{self, Deadline, Narrator};
 use crate::base::parallel::{Limit, lock};
 use crate::base::{error, limits, phrases, progress};
@@ -13,7 +14,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::io::{ErrorKind, Read, Write};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 /// Requests that are under way at one time. They share one connection, on which an API server
@@ -48,7 +49,10 @@ impl<'a> Call<'a> {
 pub struct Transport {
     pub connection: Connection,
     pub timeout: Duration,
-    proxy: Proxy,
+    kubectl: Program,
+    /// Another run's kubectl, which serves until this run has started its own.
+    loan: Option<Loan>,
+    proxy: OnceLock<Result<Proxy>>,
     under_way: Limit,
     /// How far the server's clock is ahead of ours. Unset until the server has answered.
     clock_ahead: Mutex<Option<SignedDuration>>,
@@ -96,11 +100,26 @@ struct Status {
 }
 
 impl Transport {
-    pub fn open(kubectl: &Program, connection: Connection, timeout: Duration) -> Result<Self> {
-        let proxy = Proxy::start(kubectl, &connection.kubeconfig)?;
+    pub fn open(
+        kubectl: Program,
+        connection: Connection,
+        timeout: Duration,
+        shares: bool,
+    ) -> Result<Self> {
+        let kubeconfig = &connection.kubeconfig;
+        let name = shares
+            .then(|| kubectl::offer_name(&kubectl, kubeconfig))
+            .flatten();
+        let loan = name.as_deref().and_then(Loan::take);
+        let proxy = match loan {
+            Some(_) => OnceLock::new(),
+            None => Ok(Proxy::start(&kubectl, kubeconfig, name.as_deref())?).into(),
+        };
         Ok(Self {
             connection,
             timeout,
+            kubectl,
+            loan,
             proxy,
             under_way: Limit::of(AT_ONCE),
             clock_ahead: Mutex::new(None),
@@ -108,6 +127,18 @@ impl Transport {
             login: Notice::every(Duration::from_secs(10)),
             passing_error: Notice::every(Duration::from_secs(10)),
         })
+    }
+
+    fn proxy(&self) -> Result<&Proxy> {
+        let start = || Proxy::start(&self.kubectl, &self.connection.kubeconfig, None);
+        self.proxy
+            .get_or_init(start)
+            .as_ref()
+            .map_err(error::duplicate)
+    }
+
+    fn started_proxy(&self) -> Option<&Proxy> {
+        self.proxy.get()?.as_ref().ok()
     }
 
     pub fn now(&self) -> Timestamp {
@@ -178,7 +209,7 @@ impl Transport {
     }
 
     fn note_answer(&self, response: &Response) {
-        self.proxy.forget_prompt();
+        self.started_proxy().inspect(|proxy| proxy.forget_prompt());
         let ahead = response
             .date
             .map(|date| date.duration_since(Timestamp::now()));
@@ -222,7 +253,8 @@ impl Transport {
         // kubectl reports its own failure as a 500, and an old one as a 502 with no words.
         let of_kubectl = response.status == 500 || (response.status == 502 && words.is_empty());
         if of_kubectl && (words.is_empty() || words.contains("getting credentials")) {
-            words = format!("{words} {}", self.proxy.last_words())
+            let more = self.started_proxy().map(Proxy::last_words);
+            words = format!("{words} {}", more.unwrap_or_default())
                 .trim()
                 .to_owned();
         }
@@ -264,7 +296,15 @@ impl Transport {
             call.accept,
             body.len(),
         );
-        let mut stream = self.proxy.connect()?;
+        // Only a kubectl of one's own can tell why a request failed.
+        let loan = self.loan.as_ref();
+        if let Some(loan) = loan.filter(|_| call.method == "GET" && self.proxy.get().is_none())
+            && let Some(response) = loan.exchange(&request).and_then(parse)
+            && matches!(response.status, 200 | 403 | 404)
+        {
+            return Ok(response);
+        }
+        let mut stream = self.proxy()?.connect()?;
         let deadline = Deadline::after(
             self.timeout
                 .clamp(Duration::from_secs(10), Duration::from_secs(70)),
@@ -299,7 +339,7 @@ impl Transport {
     fn bear_silence(&self, deadline: Deadline, before_first_byte: bool) -> Result<()> {
         let waited = deadline.elapsed().as_secs();
         let may_be_plugin = before_first_byte && self.connection.has_plugin;
-        if let Some(prompt) = self.proxy.prompt().filter(|_| may_be_plugin) {
+        if let Some(prompt) = self.proxy()?.prompt().filter(|_| may_be_plugin) {
             if deadline.passed() {
                 let cause = format!("it gave no credentials within {waited}s, and said: {prompt}");
                 return Err(self.fail(Fault::CredentialPlugin, cause));

@@ -62,9 +62,9 @@ pub fn listing(manifest: &str, wanted: &[&Document]) -> Result<Option<String>> {
 
 /// The text before it was adjusted, if it was and says so.
 pub fn original(manifest: &str) -> Option<String> {
-    let (text, _added) = manifest
-        .rsplit_once(ADDED)
-        .filter(|_| is_adjusted(manifest))?;
+    let (text, _added) = is_adjusted(manifest)
+        .then_some(manifest)?
+        .rsplit_once(ADDED)?;
     let lines = text.split_inclusive('\n');
     Some(
         lines

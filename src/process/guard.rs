@@ -32,6 +32,7 @@ rm -rf -- "$1"
 "#;
 
 pub const NEEDS_ROOM: &str = "set TMPDIR to a folder that can be written to and has room";
+pub const FOLDER_PREFIX: &str = "tillerman-";
 
 /// A Unix socket's path must fit in about a hundred bytes.
 const LONGEST_TEMP_PATH: usize = 60;
@@ -55,13 +56,18 @@ pub fn shut_down() {
     }
 }
 
-fn start() -> Result<Guard> {
-    let parent = std::path::absolute(std::env::temp_dir())
+/// Where every run has its folder.
+pub fn parent_folder() -> PathBuf {
+    std::path::absolute(std::env::temp_dir())
         .ok()
         .filter(|path| path.as_os_str().len() <= LONGEST_TEMP_PATH)
-        .unwrap_or_else(|| PathBuf::from("/tmp"));
+        .unwrap_or_else(|| PathBuf::from("/tmp"))
+}
+
+fn start() -> Result<Guard> {
+    let parent = parent_folder();
     let folder = parent.join(format!(
-        "tillerman-{:016x}",
+        "{FOLDER_PREFIX}{:016x}",
         getrandom::u64().map_err(|error| anyhow!("{error}"))?
     ));
     let (reader, pipe) = std::io::pipe()?;

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use std::fs::File;
 use std::io::{Seek, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tempfile::{TempDir, TempPath};
 
@@ -17,6 +17,27 @@ pub fn dir() -> Result<TempDir> {
     let made = tempfile::tempdir_in(guard::get()?.folder());
     made.context("cannot make a temporary folder")
         .map_err(blame_if_full)
+}
+
+/// The private folders of this user's runs.
+pub fn folders_of_runs() -> impl Iterator<Item = PathBuf> {
+    let entries = guard::parent_folder().read_dir().into_iter().flatten();
+    let named = entries.flatten().filter(|entry| {
+        let name = entry.file_name();
+        name.to_string_lossy().starts_with(guard::FOLDER_PREFIX)
+    });
+    named
+        .map(|entry| entry.path())
+        .filter(|path| is_own_folder(path))
+}
+
+/// Whether it is a real folder of this user's, closed to all others.
+pub fn is_own_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| {
+        found.is_dir()
+            && found.uid() == rustix::process::geteuid().as_raw()
+            && found.mode() & 0o077 == 0
+    })
 }
 
 /// Names the temporary folder in an error, ours or a child's, that came of writing to it.

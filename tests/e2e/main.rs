@@ -19,6 +19,7 @@ mod recovery;
 mod release;
 mod road;
 mod secrets;
+mod sharing;
 mod stack;
 mod support;
 mod terraform;

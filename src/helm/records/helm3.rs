@@ -258,7 +258,10 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
 /// Two bytes of JSON can take dozens in memory, so the limit on bytes is not enough.
 fn checked(payload: &[u8]) -> Result<&str> {
     let json = str::from_utf8(payload).context("it is not a Helm 3 record, or it is damaged")?;
-    if json.len() <= YAML_NODES {
+    // Counting those in strings too is far quicker, and nearly always enough.
+    if json.matches(',').count() + json.matches('[').count() + json.matches('{').count()
+        <= YAML_NODES
+    {
         return Ok(json);
     }
     let (mut nodes, mut in_string, mut bytes) = (0, false, json.bytes());

@@ -1,0 +1,99 @@
+//! Terraform plans ten modules at once, and starting kubectl and its credential plugin is much of
+//! what each costs. So a run that only reads offers its kubectl to the runs beside it.
+//!
+//! The offer is a link in the lender's private folder. A borrower locks the socket's folder, so
+//! that the lender stays a little for it. Nothing relies on the lender: see `Loan::exchange`.
+
+use crate::base::deadline::Deadline;
+use crate::base::limits;
+use crate::process::scratch;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub const SOCKET: &str = "api";
+/// Once its own work is done, a lender takes new borrowers for this long.
+const OPEN_FOR: Duration = Duration::from_secs(1);
+/// How long a lender waits for its borrowers, and a borrower for a silent lender.
+const PATIENCE: Duration = Duration::from_secs(3);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(4);
+
+/// Dropping it waits for the borrowers, and must come before kubectl is ended.
+pub struct Offer {
+    link: PathBuf,
+    folder: PathBuf,
+    lock: File,
+}
+
+impl Offer {
+    /// `folder` is a scratch folder, in which kubectl is to listen.
+    pub fn make(name: &str, folder: &Path) -> Option<Self> {
+        let (link, lock) = (folder.with_file_name(name), File::open(folder).ok()?);
+        std::os::unix::fs::symlink(folder.file_name()?, &link).ok()?;
+        Some(Self {
+            link,
+            folder: folder.to_owned(),
+            lock,
+        })
+    }
+}
+
+impl Drop for Offer {
+    fn drop(&mut self) {
+        let is_left_within = |time| {
+            let deadline = Deadline::after(time);
+            while self.lock.try_lock().is_err() {
+                if deadline.passed() || deadline.sleep(BETWEEN_LOOKS).is_err() {
+                    return false;
+                }
+            }
+            true
+        };
+        let is_left = is_left_within(OPEN_FOR);
+        let _ = std::fs::remove_file(&self.link);
+        let _ = is_left || is_left_within(PATIENCE);
+        let _ = std::fs::remove_dir_all(&self.folder);
+    }
+}
+
+pub struct Loan {
+    run: PathBuf,
+    folder: PathBuf,
+    _lock: File,
+}
+
+impl Loan {
+    pub fn take(name: &str) -> Option<Self> {
+        scratch::folders_of_runs().find_map(|run| {
+            let folder = run.join(run.join(name).read_link().ok()?);
+            let _lock = File::open(&folder).ok()?;
+            _lock.try_lock_shared().ok()?;
+            Some(Self { run, folder, _lock })
+        })
+    }
+
+    /// The whole answer, or `None` if the lender is silent or has left. The request must be one
+    /// that can be sent again.
+    pub fn exchange(&self, request: &str) -> Option<Vec<u8>> {
+        let deadline = Deadline::after(PATIENCE);
+        let mut stream = loop {
+            match UnixStream::connect(self.folder.join(SOCKET)) {
+                Ok(stream) => break stream,
+                Err(_) if deadline.passed() || !self.stands() => return None,
+                Err(_) => deadline.sleep(BETWEEN_LOOKS * 2).ok()?,
+            }
+        };
+        stream.set_read_timeout(Some(PATIENCE)).ok()?;
+        stream.write_all(request.as_bytes()).ok()?;
+        let (mut bytes, most) = (Vec::new(), limits::UNPACKED_BYTES);
+        let length = stream.take(most as u64).read_to_end(&mut bytes).ok()?;
+        (length < most && self.stands()).then_some(bytes)
+    }
+
+    /// Once a lender has gone, another user could make a folder of the same name.
+    fn stands(&self) -> bool {
+        self.folder.exists() && scratch::is_own_folder(&self.run)
+    }
+}
