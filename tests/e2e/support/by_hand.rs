@@ -3,6 +3,7 @@
 
 use serde_json::{Value, json};
 
+use super::shortcut::CommonKind;
 use super::{Call, Helm, Outcome, Sandbox};
 
 const NODE_SWITCH: &str = "tillerman.test/node";
@@ -46,6 +47,9 @@ impl Sandbox {
     /// An object in `namespace` or at cluster scope, if it exists.
     #[track_caller]
     pub fn find_in(&self, namespace: &str, kind: &str, name: &str) -> Option<Value> {
+        if let Some(kind) = CommonKind::named(kind) {
+            return self.cluster().shortcut().find(kind, namespace, name);
+        }
         let found = self.kubectl([
             "get",
             kind,
@@ -60,8 +64,10 @@ impl Sandbox {
 
     #[track_caller]
     pub fn get_in(&self, namespace: &str, kind: &str, name: &str) -> Value {
-        self.kubectl(["get", kind, name, "-n", namespace, "-ojson"])
-            .json()
+        let Some(found) = self.find_in(namespace, kind, name) else {
+            panic!("there is no {kind} {namespace}/{name}")
+        };
+        found
     }
 
     #[track_caller]
@@ -83,6 +89,11 @@ impl Sandbox {
     /// The objects that match a label selector, which may be empty.
     #[track_caller]
     pub fn list_in(&self, namespace: &str, kinds: &str, selector: &str) -> Vec<Value> {
+        let common: Option<Vec<_>> = kinds.split(',').map(CommonKind::named).collect();
+        if let Some(common) = common {
+            let list = |kind| self.cluster().shortcut().list(kind, namespace, selector);
+            return common.into_iter().flat_map(list).collect();
+        }
         let list = self.kubectl(["get", kinds, "-n", namespace, "-l", selector, "-ojson"]);
         list.json()["items"].as_array().unwrap().clone()
     }
@@ -140,8 +151,8 @@ impl Sandbox {
     /// Sends `body` to an API path. It skips discovery, which makes it quick.
     #[track_caller]
     pub fn post(&self, path: &str, body: Value) -> Value {
-        let call = self.kubectl_call(["create", "--raw", path, "-f-"]);
-        call.stdin(body.to_string()).run().json()
+        let shortcut = self.cluster().shortcut();
+        shortcut.send("POST", path, &body.to_string()).expect(path)
     }
 
     /// Use a `name()`, on a shared control plane.

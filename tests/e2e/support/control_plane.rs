@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use tempfile::TempDir;
 
+use super::shortcut::Shortcut;
 use super::tether::Tethered;
 use super::{Kubernetes, project_path};
 
@@ -13,6 +14,7 @@ use super::{Kubernetes, project_path};
 pub struct ControlPlane {
     pub version: Kubernetes,
     folder: PathBuf,
+    shortcut: OnceLock<Shortcut>,
     process: Mutex<Option<Tethered>>,
     /// Declared after `process`, so that the servers stop before their files go.
     private_folder: Option<TempDir>,
@@ -65,6 +67,7 @@ impl ControlPlane {
         Self {
             version,
             folder,
+            shortcut: OnceLock::new(),
             process: Mutex::new(None),
             private_folder: None,
         }
@@ -79,6 +82,11 @@ impl ControlPlane {
         let mut process = Tethered::start(&mut command);
         process.read_line();
         *self.process.lock().unwrap() = Some(process);
+    }
+
+    pub(super) fn shortcut(&self) -> &Shortcut {
+        let start = || Shortcut::start(&self.version.kubectl(), &self.file("admin.kubeconfig"));
+        self.shortcut.get_or_init(start)
     }
 
     /// `https://127.0.0.1:PORT`

@@ -33,6 +33,7 @@ mod repository;
 mod sandbox;
 mod seeded;
 mod server;
+mod shortcut;
 mod terraform;
 mod tether;
 mod tiller;
