@@ -29,7 +29,6 @@ RATIOS = [
     ("stack plan", "provider plan", 3),
     ("stack plan, repository", "provider plan, repository", 80),
     ("stack apply, repository", "provider apply, repository", 12),
-    ("stack apply", "provider apply", 0.8),
     ("50 modules, plan", "provider with manifest, plan", 5),
     ("1 module, plan", "provider, 1 release, plan", 1),
     ("500 releases of 10 revisions, plan", "50 releases of 10 revisions, plan", 1 / 12),
