@@ -446,7 +446,7 @@ fn legacy_variables_tf(module: &str) -> String {
     let mut names = Vec::from_iter(fields.map(|it| it.name));
     let request = object(&names);
     let teardown = read("modules/internal/teardown.tf");
-    let (_, listed) = teardown.split_once("teardown_fields = [").unwrap();
+    let (_, listed) = teardown.split_once("for fields in [[").unwrap();
     let (listed, _) = listed.split_once(']').unwrap();
     names.retain(|name| listed.contains(&format!("\"{name}\"")));
     names.retain(|name| !["name", "namespace", "tiller_namespace"].contains(&name.as_str()));

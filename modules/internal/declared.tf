@@ -5,35 +5,18 @@
 # `[a, b][test ? 1 : 0]` chooses between values of different types. `true ? null : x` is a known value of x's type.
 
 locals {
-  chart_fields = ["chart", "chart_version", "version"]
-  value_fields = ["overrides", "sensitive_values", "set", "set_list", "set_sensitive", "set_string", "values"]
-
-  stack   = merge({ defaults = null, releases = null, show_values = null }, var.request)
-  members = var.resource == "stack" && can(merge(local.members_type, {})) ? 1 : 0
-
-  members_type = true ? null : local.stack.releases
-
-  # A release's fields, a stack's defaults, and each member's fields. No member's name has a space.
-  sections = {
-    for name, fields in merge(
-      [{}, { "the release" = var.request }][var.resource == "release" ? 1 : 0],
-      [{}, { "the defaults" = local.stack.defaults }][var.resource == "stack" ? 1 : 0],
-      [{}, nonsensitive(sensitive(local.stack.releases))][nonsensitive(sensitive(local.members))],
-    ) : name => [for type in [true ? null : fields] : merge([{}, fields][can(merge(type, {})) ? 1 : 0], {})][0]
-  }
-
-  # Each field as a list of maps, as far as it can be read. The keys of `set_sensitive` are no secret.
+  # Each field of values as a list of maps, as far as it can be read. The keys of `set_sensitive` are no secret.
   layers = {
-    for name, fields in local.sections : name => {
-      for field, given in fields : field => [
-        for layer in flatten([[given, nonsensitive(sensitive(given))][field == "set_sensitive" ? 1 : 0]]) : [
+    for name, fields in var.sections : name => {
+      for field in [for field in ["overrides", "sensitive_values", "set", "set_list", "set_sensitive", "set_string", "values"] : field if contains(keys(fields), field)] : field => [
+        for layer in flatten([[fields[field], nonsensitive(sensitive(fields[field]))][field == "set_sensitive" ? 1 : 0]]) : [
           for type in [true ? null : layer] : [
             layer,
             try(yamldecode(layer), sensitive(layer)),
             try({ (layer.name) = layer.value }, layer),
-          ][can(tostring(type)) ? 1 : !startswith(field, "set") ? 0 : [for all in [true ? null : given] : can(merge(all, {})) ? 0 : 2][0]]
+          ][can(tostring(type)) ? 1 : !startswith(field, "set") ? 0 : [for all in [true ? null : fields[field]] : can(merge(all, {})) ? 0 : 2][0]]
         ][0]
-      ] if contains(local.value_fields, field) ? nonsensitive(sensitive(given != null)) : false
+      ] if nonsensitive(sensitive(fields[field] != null))
     }
   }
 
@@ -56,31 +39,31 @@ locals {
     }
   }
 
-  shown = {
-    for name, fields in local.sections : name => merge(
-      # A folder's place differs between checkouts, and an address may hold credentials.
-      {
-        for field, given in fields : field => given == null ? null : replace(replace(given, "/^[/.~].*/([^/])/", "$1"), "/[^/]*@([^/]*/)|[?].*/", "$1")
-        if contains(local.chart_fields, field)
-      },
-      { for field, given in fields : field => given if field == "namespace" && var.resource == "stack" },
-      {
-        inputs = {
-          for field, hidden in local.layers_hidden[name] :
-          field => [hidden, local.layers[name][field]][local.shows_values && !strcontains(field, "sensitive") ? 1 : 0]
-        }
-      },
-    )
-  }
-  shows_values = nonsensitive(sensitive(local.stack.show_values == true))
-
-  declared = {
-    migrate = {}
-    tiller  = {}
-    release = merge([for name, fields in local.shown : fields if name == "the release"]...)
-    stack = {
-      defaults = merge([for name, fields in local.shown : fields if name == "the defaults"]...)
-      members  = { for name, fields in local.shown : name => fields if name != "the defaults" }
-    }
-  }[var.resource]
+  declared = [
+    for shown in [{
+      for name, fields in var.sections : name => merge(
+        # A folder's place differs between checkouts, and an address may hold credentials.
+        {
+          for field in ["chart", "chart_version", "version"] :
+          field => fields[field] == null ? null : replace(replace(fields[field], "/^[/.~].*/([^/])/", "$1"), "/[^/]*@([^/]*/)|[?].*/", "$1")
+          if contains(keys(fields), field)
+        },
+        { for field in var.resource == "stack" ? ["namespace"] : [] : field => fields[field] if contains(keys(fields), field) },
+        {
+          inputs = {
+            for field, hidden in local.layers_hidden[name] :
+            field => [hidden, local.layers[name][field]][nonsensitive(sensitive(var.request.show_values == true)) && !strcontains(field, "sensitive") ? 1 : 0]
+          }
+        },
+      )
+      }] : {
+      migrate = {}
+      tiller  = {}
+      release = merge([for name, fields in shown : fields if name == "the release"]...)
+      stack = {
+        defaults = merge([for name, fields in shown : fields if name == "the defaults"]...)
+        members  = { for name, fields in shown : name => fields if name != "the defaults" }
+      }
+    }[var.resource]
+  ][0]
 }

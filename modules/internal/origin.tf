@@ -2,8 +2,6 @@
 # the first plan.
 
 locals {
-  has_origin = contains(["release", "stack"], var.resource)
-
   # Through a local, so that the plan does not wait for the resource to be created. A plan that only refreshes
   # creates nothing, and then goes without.
   origin = try(terraform_data.origin[0].input, null)
@@ -11,19 +9,19 @@ locals {
 
 # A data source is read once, so a saved plan can be applied in another folder.
 data "external" "here" {
-  count = local.has_origin ? 1 : 0
+  count = contains(["release", "stack"], var.resource) ? 1 : 0
 
   program = ["cat"]
 
   query = {
     place = "workspace ${terraform.workspace} in ${abspath(path.root)}"
-    since = "${plantimestamp()} ${local.identity}"
+    since = "${plantimestamp()} ${local.given.identity}"
   }
 }
 
 # Destroying it does nothing.
 resource "terraform_data" "origin" {
-  count = local.has_origin ? 1 : 0
+  count = contains(["release", "stack"], var.resource) ? 1 : 0
 
   input = { place = data.external.here[0].result.place, since = data.external.here[0].result.since }
 

@@ -2,10 +2,10 @@
 # renamed and something downstream has create_before_destroy.
 output "result" {
   description = "What the program says of the thing once it is in sync. Empty if it is not enabled."
-  value       = local.changed ? data.external.outcome.result : local.plan
+  value       = local.plan.changed ? data.external.outcome.result : local.plan.result
 }
 
 output "planned" {
   description = "The result of the plan. Empty if the thing is not enabled."
-  value       = local.plan
+  value       = local.plan.result
 }

@@ -13,6 +13,12 @@ variable "request" {
   type        = any
 }
 
+variable "sections" {
+  description = "The fields of a release, or of a stack's defaults and of each member. Only a member's name has no space."
+  type        = any
+  default     = {}
+}
+
 variable "binary" {
   description = "The tillerman program."
   type        = string

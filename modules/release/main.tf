@@ -1,6 +1,5 @@
 locals {
   namespace = var.namespace == null ? "default" : var.namespace
-  outputs   = jsondecode(base64decode(lookup(module.release.result, "outputs", base64encode("{}"))))
 }
 
 module "release" {
@@ -9,6 +8,7 @@ module "release" {
   resource = "release"
   identity = "${local.namespace}/${var.name}"
   request  = local.request
+  sections = { "the release" = local.request }
   binary   = var.binary
   enabled  = var.enabled
   after    = var.after

@@ -43,10 +43,10 @@ output "exports" {
 # These two are marked only on request, since a mark makes Terraform refuse a plain output of the whole module.
 output "notes" {
   description = "Null without `with_outputs`. The chart's notes, with sensitive values replaced. Sensitive."
-  value       = [null, sensitive(lookup(local.outputs, "notes", null))][var.with_outputs == true ? 1 : 0]
+  value       = [null, sensitive(lookup(jsondecode(base64decode(lookup(module.release.result, "outputs", base64encode("{}")))), "notes", null))][var.with_outputs == true ? 1 : 0]
 }
 
 output "values" {
   description = "Null without `with_outputs`. The release's values as JSON text, with the sensitive ones replaced. Sensitive."
-  value       = [null, sensitive(lookup(local.outputs, "values", null))][var.with_outputs == true ? 1 : 0]
+  value       = [null, sensitive(lookup(jsondecode(base64decode(lookup(module.release.result, "outputs", base64encode("{}")))), "values", null))][var.with_outputs == true ? 1 : 0]
 }
