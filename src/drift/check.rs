@@ -10,7 +10,7 @@ use crate::kube::{Cluster, Query, Resource, unless_forbidden, unless_missing};
 use crate::manifest;
 use crate::manifest::compare::{Difference, as_stored, differences};
 use crate::manifest::ownership::{RELEASE_NAME, RELEASE_NAMESPACE};
-use crate::manifest::{ObjectId, object, ownership};
+use crate::manifest::{ObjectId, object, outline, ownership};
 use crate::values::Step;
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -44,7 +44,15 @@ pub fn check(cluster: &Cluster, subjects: &[Subject], known: &Known) -> Result<V
     let mut autoscalers = Autoscalers::new(cluster);
     let mut reports = Vec::new();
     for (at, (subject, objects)) in subjects.iter().zip(watched).enumerate() {
-        let mut report = Report::default();
+        let crds = objects
+            .iter()
+            .filter(|(.., object)| outline::is_crd(object));
+        let crds =
+            crds.map(|(document, _, crd)| generation_in_sync(crd, seen.get(&(at, *document))?));
+        let mut report = Report {
+            crds_in_sync: Option::from_iter(crds).unwrap_or_default(),
+            ..Report::default()
+        };
         for (document, id, object) in objects {
             let live = seen
                 .get(&(at, document))
@@ -78,6 +86,17 @@ pub fn check(cluster: &Cluster, subjects: &[Subject], known: &Known) -> Result<V
         reports.push(report);
     }
     Ok(reports)
+}
+
+/// With the CRD's UID.
+fn generation_in_sync(crd: &Value, live: &Live) -> Option<(String, u64)> {
+    let Live::Found(_, live) = live else {
+        return None;
+    };
+    let generation = live["metadata"]["generation"].as_u64()?;
+    differences(crd, live)
+        .is_empty()
+        .then(|| (object::uid(live).to_owned(), generation))
 }
 
 /// The objects that can drift, with their positions. Of two documents for one, the later wins.

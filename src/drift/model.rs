@@ -2,6 +2,7 @@
 
 use super::ignore::Ignore;
 use crate::base::text;
+use crate::helm::records::marker::Generations;
 use crate::manifest::Document;
 use crate::values::ValuePath;
 use jiff::Timestamp;
@@ -21,6 +22,8 @@ pub struct Subject<'a> {
 pub struct Report {
     pub drifts: Vec<Drift>,
     pub warnings: Vec<String>,
+    /// Empty unless no CRD differs, even where that is ignored. Of an outline, this says nothing of the `spec`.
+    pub crds_in_sync: Generations,
 }
 
 /// One object that was edited or deleted.

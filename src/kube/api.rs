@@ -21,6 +21,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 const JSON: &str = "application/json";
+const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const FIELD_MANAGER: &str = "tillerman";
@@ -125,6 +127,19 @@ impl Cluster {
 
     pub fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<Value>> {
         unless_missing(self.get_raw(&resource.object_path(namespace, name)?))
+    }
+
+    /// The rest of the object may be left out.
+    pub fn get_metadata(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>> {
+        unless_missing(self.transport.send(&Call {
+            accept: METADATA,
+            ..Call::get(&resource.object_path(namespace, name)?)
+        }))
     }
 
     pub fn page<T: DeserializeOwned>(

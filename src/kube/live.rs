@@ -3,7 +3,7 @@
 use super::{AT_ONCE, Cluster, Fault, Page, Query, Resource, unless_forbidden, unless_missing};
 use crate::base::parallel;
 use crate::manifest;
-use crate::manifest::{Document, object};
+use crate::manifest::{Document, object, outline};
 use anyhow::{Context, Result};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -30,6 +30,7 @@ pub enum Live {
 }
 
 /// Reads each of a manifest's objects, given with its default namespace. The order is kept.
+/// Of a CRD that is given as an outline, only the metadata is read.
 pub fn fetch(cluster: &Cluster, wanted: &[(&Value, &str)]) -> Result<Vec<Live>> {
     let served = discover(cluster, wanted)?;
     let mut answers = Vec::with_capacity(wanted.len());
@@ -41,7 +42,7 @@ pub fn fetch(cluster: &Cluster, wanted: &[(&Value, &str)]) -> Result<Vec<Live>> 
             Some(None) => Live::Unserved,
             Some(Some(resource)) => {
                 if !name.is_empty() {
-                    let shelf = Shelf::new(resource, manifest::namespace_of(object, namespace));
+                    let shelf = Shelf::of(resource, object, namespace);
                     shelves.entry(shelf).or_default().push((at, name));
                 }
                 Live::Missing(resource.clone())
@@ -122,13 +123,16 @@ fn discover<'a>(
 struct Shelf<'a> {
     resource: Resource,
     namespace: &'a str,
+    metadata_only: bool,
 }
 
 impl<'a> Shelf<'a> {
-    fn new(resource: &Resource, namespace: &'a str) -> Self {
+    fn of(resource: &Resource, object: &'a Value, default_namespace: &'a str) -> Self {
+        let namespace = manifest::namespace_of(object, default_namespace);
         Self {
             resource: resource.clone(),
             namespace: if resource.namespaced { namespace } else { "" },
+            metadata_only: outline::is_outline(object),
         }
     }
 
@@ -150,7 +154,10 @@ impl<'a> Shelf<'a> {
 
     fn get(&self, cluster: &Cluster, name: &str) -> Result<Live> {
         let resource = self.resource.clone();
-        let read = unless_forbidden(cluster.get(&resource, self.namespace, name));
+        let read = unless_forbidden(match self.metadata_only {
+            true => cluster.get_metadata(&resource, self.namespace, name),
+            false => cluster.get(&resource, self.namespace, name),
+        });
         if read
             .as_ref()
             .is_err_and(|error| Fault::of(error) == Some(Fault::Unconverted))

@@ -8,6 +8,7 @@ pub mod heritage;
 pub mod hook;
 pub mod lists;
 pub mod object;
+pub mod outline;
 pub mod ownership;
 pub mod patch;
 pub mod removed_apis;

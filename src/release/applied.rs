@@ -16,9 +16,8 @@ pub fn of(
     before: Option<&Applied>,
 ) -> Applied {
     let fingerprint = fingerprint(record);
-    let known = before
-        .filter(|before| before.record == fingerprint)
-        .and_then(|before| before.chart.clone());
+    let current = before.filter(|before| before.record == fingerprint);
+    let known = current.and_then(|before| before.chart.clone());
     let mut places = spec.secret_places();
     places.extend(secret_places(before, record).into_iter().flatten().cloned());
     Applied {
@@ -32,6 +31,9 @@ pub fn of(
         post_renderer: spec.post_renderer_digest.clone(),
         long_integers: spec.long_integers_digest.clone(),
         crds_upgraded: spec.crds == CrdPolicy::Upgrade,
+        crds_in_sync: current
+            .map(|before| before.crds_in_sync.clone())
+            .unwrap_or_default(),
     }
 }
 

@@ -74,6 +74,7 @@ fn settle(run: &Run, spec: &Spec, assessment: &Assessment, claim: &Claim) -> Res
             marker.applied.as_ref(),
         ));
     }
+    notes::crds_in_sync(&mut marker, facts);
     let worth_keeping = seen.marker.is_some() || !claim.is_anonymous() || claim.change.is_some();
     if !worth_keeping
         || !seen.is_installed()
@@ -384,6 +385,8 @@ impl Converging<'_> {
             .note(|marker| notes::inputs(marker, spec, before, steps, &seen));
         seen.marker = Some(self.lease.marker());
         let mut facts = observe::examine_one(run, spec, seen, Depth::Brief)?;
+        self.lease
+            .note(|marker| notes::crds_in_sync(marker, &facts));
         if let Some(step @ (Step::Deploy(_) | Step::Repair(_))) = steps.last() {
             if matches!(step, Step::Deploy(_)) && decide::drift::has_run_programs(&facts) {
                 observe::note_writers(run, spec, &mut facts)?;

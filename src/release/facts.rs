@@ -5,6 +5,7 @@ use super::seen::Seen;
 use crate::chart::Chart;
 use crate::drift::Drift;
 use crate::helm::failure::Failure;
+use crate::helm::records::marker::Generations;
 use crate::helm::records::members::StoredStack;
 use crate::helm::records::store::Stored;
 use crate::kube::Resource;
@@ -30,6 +31,8 @@ pub struct Facts {
     pub inputs: Inputs,
     pub crds: Crds,
     pub drifts: Vec<Drift>,
+    /// Empty unless all the deployed CRDs are.
+    pub crds_in_sync: Generations,
     pub warnings: Vec<String>,
     // The rest is observed only where there is work that needs it.
     pub namespace: Namespace,

@@ -151,7 +151,7 @@ fn plan(run: &Run, target: &Target, spec: Option<&Spec>, claim: &Claim) -> Resul
     let unwanted = spec.is_none().then_some(target);
     let Survey {
         wanted, unwanted, ..
-    } = survey(run, wanted, unwanted.as_slice(), claim, Depth::Full)?;
+    } = survey(run, wanted, unwanted.as_slice(), claim, Depth::PlanOnly)?;
     let assessment = wanted
         .into_iter()
         .chain(unwanted)

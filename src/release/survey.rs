@@ -41,7 +41,7 @@ pub fn survey<'a>(
     let of_unwanted = run.backend.see(unwanted)?;
     // Where anything can be deleted, each new manifest may hold it.
     let depth = if seen.iter().chain(&of_unwanted).any(Seen::is_installed) {
-        Depth::Full
+        depth.max(Depth::Full)
     } else {
         depth
     };

@@ -41,7 +41,7 @@ pub fn plan(run: &Run, stack: &Stack, specs: Option<&[&Spec]>, claim: &Claim) ->
         specs.iter().copied().zip(seen).collect(),
         &going,
         &on_members,
-        Depth::Full,
+        Depth::PlanOnly,
     )?;
     let targets = specs
         .iter()

@@ -259,9 +259,8 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
 fn checked(payload: &[u8]) -> Result<&str> {
     let json = str::from_utf8(payload).context("it is not a Helm 3 record, or it is damaged")?;
     // Counting those in strings too is far quicker, and nearly always enough.
-    if json.matches(',').count() + json.matches('[').count() + json.matches('{').count()
-        <= YAML_NODES
-    {
+    let count = |sign| json.matches(sign).count();
+    if json.len() <= YAML_NODES || count(',') + count('[') + count('{') <= YAML_NODES {
         return Ok(json);
     }
     let (mut nodes, mut in_string, mut bytes) = (0, false, json.bytes());

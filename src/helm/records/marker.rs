@@ -15,6 +15,7 @@ use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
 pub const SELECTOR: &str = super::store::MARKERS;
 /// Selects the stacks' lists of members, which are labelled as markers are.
@@ -123,7 +124,13 @@ pub struct Applied {
     pub long_integers: Option<String>,
     pub crds_upgraded: bool,
     pub sensitive: Option<Sensitive>,
+    #[serde(skip_serializing_if = "Generations::is_empty")]
+    pub crds_in_sync: Generations,
 }
+
+/// By a CRD's UID, a generation at which its `spec` was as the manifest has it. The API server
+/// raises the generation with every change there.
+pub type Generations = BTreeMap<String, u64>;
 
 /// Which values of a revision were sensitive, so that a later diff hides them when they have left the request.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -199,13 +206,14 @@ impl Marker {
         }]
     }
 
-    /// Neither the format nor who of several declarers came last is worth a write.
+    /// The format, who of several declarers came last, and what only saves time are not worth a write.
     pub fn means_the_same(&self, other: &Self) -> bool {
         // Without a note of its sensitive values, a revision's are all hidden, so none need be added.
         let noted = |marker: &Self| Some(marker.applied.as_ref()?.sensitive.as_ref()?.revision);
         let meaning = |marker: &Self| Self {
             applied: marker.applied.clone().map(|applied| Applied {
                 sensitive: applied.sensitive.filter(|_| noted(self) == noted(other)),
+                crds_in_sync: Generations::new(),
                 ..applied
             }),
             declarers: marker.all_declarers(),

@@ -95,6 +95,15 @@ pub fn inputs(marker: &mut Marker, spec: &Spec, before: &Facts, steps: &[Step], 
     }
 }
 
+/// Spares later plans the schemas of the CRDs that were just compared.
+pub fn crds_in_sync(marker: &mut Marker, facts: &Facts) {
+    if let (Some(applied), Some(deployed)) = (&mut marker.applied, &facts.deployed)
+        && applied.record == applied::fingerprint(&deployed.stored.record)
+    {
+        applied.crds_in_sync.clone_from(&facts.crds_in_sync);
+    }
+}
+
 /// The marker as it will be if `deploy` succeeds, but for the fingerprint of its record.
 pub fn expected(mut marker: Marker, spec: &Spec, deploy: &Deploy) -> Marker {
     let record = Record {

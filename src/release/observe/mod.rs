@@ -3,6 +3,7 @@
 mod controls;
 mod crds;
 mod inputs;
+mod outlines;
 mod render;
 mod revisions;
 mod surroundings;
@@ -19,6 +20,7 @@ use crate::base::parallel;
 use crate::chart::{self, Chart};
 use crate::drift;
 use crate::helm::records::Status;
+use crate::helm::records::store::Stored;
 use crate::helm::release::Mode;
 use crate::manifest::{Document, hook, lists, removed_apis};
 use anyhow::{Context, Result};
@@ -27,12 +29,14 @@ use std::sync::Arc;
 /// Reading and decoding mostly wait on the server or on Helm.
 const READERS: usize = 8;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Depth {
-    /// All that a plan shows.
-    Full,
     /// All that deciding needs. A plain first install is not rendered.
     Brief,
+    /// All that a plan shows.
+    Full,
+    /// The same, but no step will be taken. So a release in sync may have outlines for its CRDs.
+    PlanOnly,
 }
 
 pub fn examine_one(run: &Run, spec: &Spec, seen: Seen, depth: Depth) -> Result<Facts> {
@@ -48,11 +52,31 @@ pub fn examine(
     seen: Vec<Seen>,
     depth: Depth,
 ) -> Result<Vec<Result<Facts>>> {
-    let pairs = Vec::from_iter(specs.iter().zip(&seen));
-    let mut all = parallel::map(&pairs, READERS, |(spec, seen)| {
+    let releases = Vec::from_iter(specs.iter().copied().zip(&seen));
+    let mut all = examine_once(run, &releases, depth)?;
+    let (doubted, places): (Vec<_>, Vec<_>) = releases
+        .into_iter()
+        .zip(&mut all)
+        .filter(|(_, facts)| facts.as_ref().is_ok_and(outlines::leave_doubt))
+        .unzip();
+    for (place, facts) in places
+        .into_iter()
+        .zip(examine_once(run, &doubted, Depth::Full)?)
+    {
+        *place = facts;
+    }
+    Ok(all)
+}
+
+fn examine_once(
+    run: &Run,
+    releases: &[(&Spec, &Seen)],
+    depth: Depth,
+) -> Result<Vec<Result<Facts>>> {
+    let mut all = parallel::map(releases, READERS, |(spec, seen)| {
         compare(run, spec, seen, depth)
     });
-    let subjects = specs.iter().zip(&all).map(|(spec, facts)| {
+    let subjects = releases.iter().zip(&all).map(|((spec, _), facts)| {
         let deployed = facts
             .as_ref()
             .ok()
@@ -64,6 +88,7 @@ pub fn examine(
     for (facts, report) in all.iter_mut().zip(reports) {
         if let Ok(facts) = facts {
             facts.drifts = report.drifts;
+            facts.crds_in_sync = report.crds_in_sync;
             facts.warnings.extend(report.warnings);
         }
     }
@@ -101,7 +126,7 @@ fn listed(all: &[Result<Facts>]) -> drift::Known<'_> {
 
 /// For an uninstall or a rollback, which need no chart.
 pub fn examine_revisions(run: &Run, target: &Target, seen: Seen) -> Result<Facts> {
-    let mut facts = of_records(run, seen)?;
+    let mut facts = of_records(run, seen, revisions::read)?;
     if facts.seen.latest.is_none() || facts.seen.elsewhere.is_some() {
         return Ok(facts);
     }
@@ -127,11 +152,15 @@ pub fn note_writers(run: &Run, spec: &Spec, facts: &mut Facts) -> Result<()> {
     )
 }
 
-fn of_records(run: &Run, seen: Seen) -> Result<Facts> {
+fn of_records(
+    run: &Run,
+    seen: Seen,
+    read: fn(&Run, &Arc<Stored>) -> Result<Revision>,
+) -> Result<Facts> {
     Ok(Facts {
         deployed: seen
             .deployed()
-            .map(|stored| revisions::read(run, stored))
+            .map(|stored| read(run, stored))
             .transpose()?,
         now: run.cluster.now(),
         habits: run.backend.habits(),
@@ -142,9 +171,14 @@ fn of_records(run: &Run, seen: Seen) -> Result<Facts> {
 }
 
 fn compare(run: &Run, spec: &Spec, seen: &Seen, depth: Depth) -> Result<Facts> {
-    let mut facts = of_records(run, seen.clone())?;
+    let is_settled = inputs::is_settled_without_chart(spec, seen);
+    let read = match depth == Depth::PlanOnly && is_settled && outlines::may_do(seen) {
+        true => revisions::read_outline,
+        false => revisions::read,
+    };
+    let mut facts = of_records(run, seen.clone(), read)?;
     facts.warnings.extend(spec.warnings.iter().cloned());
-    if !inputs::is_settled_without_chart(spec, seen) {
+    if !is_settled {
         let mut chart = run.chart(spec)?;
         let base = seen
             .deployed()
@@ -180,7 +214,7 @@ fn before_deploy(
 ) -> Result<()> {
     let target = &spec.target;
     facts.namespace = surroundings::namespace(run, &target.namespace)?;
-    if depth == Depth::Full
+    if depth >= Depth::Full
         || facts.seen.latest.is_some()
         || install_needs_render(spec, chart, facts)
     {

@@ -3,7 +3,7 @@
 use crate::helm::records::store::Stored;
 use crate::helm::records::{Format, Status};
 use crate::kube::live;
-use crate::manifest::{self, Document, ObjectId, adjust, object, removed_apis};
+use crate::manifest::{self, Document, ObjectId, adjust, object, outline, removed_apis};
 use crate::protocol::binding::Place;
 use crate::release::backend::tiller_traces;
 use crate::release::context::Run;
@@ -17,10 +17,26 @@ use std::sync::Arc;
 const MOST_REVISIONS: usize = 20;
 
 pub fn read(run: &Run, stored: &Arc<Stored>) -> Result<Revision> {
+    read_by(run, stored, manifest::parse)
+}
+
+/// With outlines for the documents that are CRDs.
+pub fn read_outline(run: &Run, stored: &Arc<Stored>) -> Result<Revision> {
+    // An alias may point into what is left out.
+    read_by(run, stored, |text| {
+        manifest::parse(&outline::of_manifest(text)).or_else(|_| manifest::parse(text))
+    })
+}
+
+fn read_by(
+    run: &Run,
+    stored: &Arc<Stored>,
+    parse: fn(&str) -> Result<Vec<Document>>,
+) -> Result<Revision> {
     let record = &stored.record;
     let mut removed = Vec::new();
     let mut modernized = |text: String| -> Result<(String, Vec<Document>)> {
-        let documents = manifest::parse(&text)?;
+        let documents = parse(&text)?;
         run.cluster.asking_what_is_served(|served| {
             let known = removed.len();
             removed.extend(

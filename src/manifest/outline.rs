@@ -1,0 +1,65 @@
+//! A CRD without its `spec`. The schemas there are most of a large manifest, and of the time it
+//! takes to parse it and to read its objects.
+
+use serde_json::Value;
+
+const KIND: &str = "CustomResourceDefinition";
+const API_VERSION: &str = "apiextensions.k8s.io/v1";
+
+/// The manifest with outlines in the place of its CRDs. One that is written in an unusual way stays whole.
+pub fn of_manifest(text: &str) -> String {
+    let (kind, version) = (
+        format!("kind: {KIND}"),
+        format!("apiVersion: {API_VERSION}"),
+    );
+    let mut outline = String::new();
+    for section in text.split_inclusive("\n---") {
+        let has = |wanted: &str| section.lines().any(|line| line.trim_end() == wanted);
+        if !has(&kind) || !has(&version) {
+            outline.push_str(section);
+            continue;
+        }
+        let mut in_spec = false;
+        outline.extend(section.split_inclusive('\n').filter(|line| {
+            if !line.starts_with([' ', '\t', '#', '\r', '\n']) {
+                in_spec = line.trim_end() == "spec:";
+            }
+            !in_spec
+        }));
+    }
+    outline
+}
+
+pub fn is_crd(object: &Value) -> bool {
+    object["kind"] == KIND && object["apiVersion"] == API_VERSION
+}
+
+pub fn is_outline(object: &Value) -> bool {
+    is_crd(object) && object.get("spec").is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::parse;
+
+    #[test]
+    fn only_the_spec_of_a_crd_is_left_out() {
+        let head = format!("apiVersion: {API_VERSION}\nkind: {KIND}\n");
+        let spec = "spec:\n  group: a.io\n\n# why\n  text: |\n    spec:\n";
+        let others = format!(
+            "---\napiVersion: v1\nkind: ConfigMap\ndata:\n  crd: |\n    kind: {KIND}\n{spec}\
+             ---\n{head}metadata: {{name: c}}\nspec: {{group: a.io}}\n"
+        );
+        let text = format!(
+            "---\n# Source: a\n{head}{spec}metadata:\n  name: a\n---\n{head}metadata: {{name: b}}\n{spec}{others}"
+        );
+        for text in [text.replace('\n', "\r\n"), text] {
+            let mut expected = parse(&text).unwrap();
+            for crd in &mut expected[..2] {
+                crd.object.as_object_mut().unwrap().remove("spec").unwrap();
+            }
+            assert_eq!(parse(&of_manifest(&text)).unwrap(), expected);
+        }
+    }
+}
