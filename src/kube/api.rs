@@ -46,6 +46,8 @@ pub struct Query {
     pub labels: Option<String>,
     pub fields: Option<String>,
     pub metadata_only: bool,
+    /// For objects that hold packed data, which takes longer to pack again than to send.
+    pub uncompressed: bool,
     /// Objects in a page. Default: 250.
     pub page_size: Option<usize>,
 }
@@ -179,6 +181,7 @@ impl Cluster {
         };
         let list: List<T> = self.transport.send(&Call {
             accept,
+            uncompressed: query.uncompressed,
             ..Call::get(&target)
         })?;
         Ok(Page {

@@ -102,16 +102,18 @@ fn kind_of(object: &Value) -> Kind<'_> {
     )
 }
 
-/// Leaves out the kinds that the user may not ask about.
+/// Leaves out the kinds that the user may not ask about. A likely kind is tried unasked, which
+/// saves most releases a round: an object that is found proves it served.
 fn discover<'a>(
     cluster: &Cluster,
     wanted: &[(&'a Value, &str)],
 ) -> Result<BTreeMap<Kind<'a>, Option<Resource>>> {
     let kinds = BTreeSet::from_iter(wanted.iter().map(|(object, _)| kind_of(object)));
     let found = parallel::map(&Vec::from_iter(kinds), AT_ONCE, |&(version, kind)| {
-        let resource = match version {
-            "" => Some(None),
-            _ => unless_forbidden(cluster.discover(version, kind))?,
+        let resource = match Resource::likely_served(version, kind) {
+            Some(likely) => Some(Some(likely)),
+            None if version.is_empty() => Some(None),
+            None => unless_forbidden(cluster.discover(version, kind))?,
         };
         Ok(resource.map(|resource| ((version, kind), resource)))
     });
@@ -158,11 +160,18 @@ impl<'a> Shelf<'a> {
             true => cluster.get_metadata(&resource, self.namespace, name),
             false => cluster.get(&resource, self.namespace, name),
         });
-        if read
-            .as_ref()
-            .is_err_and(|error| Fault::of(error) == Some(Fault::Unconverted))
-        {
-            return Ok(Live::Unreadable("its conversion webhook does not answer"));
+        match read.as_ref().map_err(Fault::of) {
+            Err(Some(Fault::Unconverted)) => {
+                return Ok(Live::Unreadable("its conversion webhook does not answer"));
+            }
+            Ok(None | Some(None)) | Err(Some(Fault::NoSuchPath)) => {
+                match unless_forbidden(cluster.discover(&resource.api_version, &resource.kind))? {
+                    None => return Ok(Live::Unreadable(FORBIDDEN)),
+                    Some(None) => return Ok(Live::Unserved),
+                    Some(Some(_)) => {}
+                }
+            }
+            _ => {}
         }
         Ok(
             match read.with_context(|| format!("cannot read {} {name}", resource.kind))? {
@@ -200,7 +209,10 @@ impl<'a> Shelf<'a> {
             );
             // Single reads fetch the rest.
             if page.as_ref().is_err_and(|error| {
-                matches!(Fault::of(error), Some(Fault::Expired | Fault::Unconverted))
+                matches!(
+                    Fault::of(error),
+                    Some(Fault::Expired | Fault::Unconverted | Fault::NoSuchPath)
+                )
             }) {
                 break;
             }

@@ -63,6 +63,28 @@ impl Resource {
         KINDS.iter().find(is_it).cloned()
     }
 
+    /// One of the usual kinds that only an old Kubernetes lacks.
+    pub(super) fn likely_served(api_version: &str, kind: &str) -> Option<Self> {
+        const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+        const NETWORKING: &str = "networking.k8s.io/v1";
+        #[rustfmt::skip]
+        let kinds = [
+            (ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", false),
+            (ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", false),
+            ("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false),
+            ("apiregistration.k8s.io/v1", "APIService", "apiservices", false),
+            ("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", true),
+            ("batch/v1", "CronJob", "cronjobs", true),
+            (NETWORKING, "Ingress", "ingresses", true),
+            (NETWORKING, "IngressClass", "ingressclasses", false),
+            (NETWORKING, "NetworkPolicy", "networkpolicies", true),
+            ("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", true),
+        ];
+        let is_it = |known: &(_, _, _, _)| (known.0, known.1) == (api_version, kind);
+        let (api_version, kind, plural, namespaced) = kinds.into_iter().find(is_it)?;
+        Some(Self::known(api_version, kind, plural, namespaced))
+    }
+
     /// A kind that every supported Kubernetes serves, and that needs no discovery.
     pub const fn known(
         api_version: &'static str,

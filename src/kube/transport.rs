@@ -32,6 +32,8 @@ pub struct Call<'a> {
     /// Path and query, already escaped.
     pub target: &'a str,
     pub accept: &'static str,
+    /// Otherwise kubectl asks for gzip.
+    pub uncompressed: bool,
     pub body: Option<(&'static str, String)>,
 }
 
@@ -41,6 +43,7 @@ impl<'a> Call<'a> {
             method: "GET",
             target,
             accept: "application/json",
+            uncompressed: false,
             body: None,
         }
     }
@@ -287,9 +290,14 @@ impl Transport {
             .body
             .as_ref()
             .map_or(("application/json", ""), |(kind, body)| (kind, body));
+        let encoding = if call.uncompressed {
+            "Accept-Encoding: identity\r\n"
+        } else {
+            ""
+        };
         let request = format!(
             "{} {prefix}{} HTTP/1.0\r\nHost: {authority}\r\nUser-Agent: tillerman/{}\r\nAccept: {}\r\n\
-             Content-Type: {content_type}\r\nContent-Length: {}\r\n\r\n{body}",
+             {encoding}Content-Type: {content_type}\r\nContent-Length: {}\r\n\r\n{body}",
             call.method,
             call.target,
             env!("CARGO_PKG_VERSION"),

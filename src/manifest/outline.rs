@@ -15,7 +15,7 @@ pub fn of_manifest(text: &str) -> String {
     let mut outline = String::new();
     for section in text.split_inclusive("\n---") {
         let has = |wanted: &str| section.lines().any(|line| line.trim_end() == wanted);
-        if !has(&kind) || !has(&version) {
+        if !section.contains(&kind) || !has(&kind) || !has(&version) {
             outline.push_str(section);
             continue;
         }

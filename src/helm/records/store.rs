@@ -144,7 +144,11 @@ impl Store {
     /// For Helm 3 and 4 that is one request.
     pub fn current_objects(&self, cluster: &Cluster, names: &[&str]) -> Result<Vec<Value>> {
         let list = |selector: &str, name_label| {
-            self.list(cluster, Query::labelled(selector), name_label, Some(names))
+            let query = Query {
+                uncompressed: true,
+                ..Query::labelled(selector)
+            };
+            self.list(cluster, query, name_label, Some(names))
         };
         match self.format {
             Format::Helm3 => list("owner in (helm,tillerman),status!=superseded", "name"),
