@@ -1,6 +1,7 @@
 //! Edits by hand: what counts as drift, and what a repair does.
 
 use crate::support::*;
+use tillerman::helm::records::{Backend, Format, decode, to_helm3};
 
 const CANARY: &str = "drift-canary-4711";
 
@@ -177,6 +178,32 @@ fn edits_are_repaired_and_upgrades_still_prune(t: Sandbox, first: Helm, later: H
 fn repair_on_helm_3_and_an_old_cluster() {
     let old = Sandbox::on(Kubernetes::V1_18);
     edits_are_repaired_and_upgrades_still_prune(old, Helm::V3_9, Helm::V3_9);
+}
+
+#[test]
+fn a_usual_kind_that_an_old_cluster_lacks_is_unserved_and_not_deleted() {
+    let map = map("web", "1").to_string();
+    let release = Release::in_sandbox(Sandbox::on(Kubernetes::V1_18), Helm::V3_9, &map);
+    let (t, name) = (&release.t, "sh.helm.release.v1.web.v1");
+    let mut record = decode(Format::Helm3, Backend::Secret, &t.get("secret", name)).unwrap();
+    // One is read alone, and six as a list.
+    let budget = [("policy/v1", "PodDisruptionBudget")];
+    let kinds = budget
+        .iter()
+        .chain(&[("networking.k8s.io/v1", "Ingress"); 6]);
+    for (at, (version, kind)) in kinds.enumerate() {
+        record.manifest +=
+            &format!("\n---\n{{apiVersion: {version}, kind: {kind}, metadata: {{name: n{at}}}}}\n");
+    }
+    let data = &to_helm3(&record, &Default::default()).unwrap()["data"];
+    t.patch("secret", name, json!({"data": data}));
+    let plan = release.run("plan").has("action", "none");
+    for label in ["PodDisruptionBudget n0", "Ingress n6"] {
+        plan.mentions(
+            "warnings",
+            &format!("{label} is not checked for drift: its API is not served"),
+        );
+    }
 }
 
 #[test]

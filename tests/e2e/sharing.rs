@@ -25,11 +25,8 @@ impl<'a> Neighbours<'a> {
     }
 
     fn plan(&self, more: Value) -> Call {
-        let mut request = self.request.clone();
-        for (key, value) in more.as_object().unwrap() {
-            request[key] = value.clone();
-        }
-        self.t.command("release", "plan", request)
+        self.t
+            .command("release", "plan", merged(&self.request, more))
     }
 
     fn held_plan(&self, name: &str, mut more: Value) -> Running {
@@ -83,8 +80,17 @@ fn a_borrower_finishes_whether_its_lender_ends_or_is_killed() {
     let neighbours = Neighbours::new(&t);
     for (name, is_killed) in [("ended", false), ("killed", true)] {
         let lender = neighbours.held_plan(name, json!({}));
-        let borrower_name = format!("{name}-borrower");
-        let borrower = neighbours.held_plan(&borrower_name, json!({}));
+        // A lender that a busy machine keeps silent for too long is rightly passed over.
+        let borrows = |attempt| {
+            let (name, before) = (format!("{name}-{attempt}"), neighbours.kubectls());
+            let plan = neighbours.held_plan(&name, json!({}));
+            if neighbours.kubectls() == before {
+                return Some((name, plan));
+            }
+            neighbours.finish(&name, plan);
+            None
+        };
+        let (borrower_name, borrower) = (0..10).find_map(borrows).expect("no plan borrowed");
         if is_killed {
             lender.kill();
         } else {

@@ -5,6 +5,7 @@ mod crds;
 mod diff;
 mod life;
 mod options;
+mod outlines;
 mod ownership;
 mod provider;
 mod references;
