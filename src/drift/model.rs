@@ -2,8 +2,8 @@
 
 use super::ignore::Ignore;
 use crate::base::text;
-use crate::helm::records::marker::Generations;
 use crate::manifest::Document;
+use crate::manifest::outline::Generations;
 use crate::values::ValuePath;
 use jiff::Timestamp;
 use serde_json::Value;

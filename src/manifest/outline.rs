@@ -2,9 +2,14 @@
 //! takes to parse it and to read its objects.
 
 use serde_json::Value;
+use std::collections::BTreeMap;
 
 const KIND: &str = "CustomResourceDefinition";
 const API_VERSION: &str = "apiextensions.k8s.io/v1";
+
+/// By a CRD's UID, a generation at which its `spec` was as the manifest has it. The API server
+/// raises the generation with every change there.
+pub type Generations = BTreeMap<String, u64>;
 
 /// The manifest with outlines in the place of its CRDs. One that is written in an unusual way stays whole.
 pub fn of_manifest(text: &str) -> String {

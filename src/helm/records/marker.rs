@@ -7,6 +7,7 @@
 use super::store::Stored;
 use super::{Backend, versioned};
 use crate::manifest::object;
+use crate::manifest::outline::Generations;
 use crate::protocol::Origin;
 use crate::values::sensitive::Places;
 use anyhow::Result;
@@ -15,7 +16,6 @@ use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
 
 pub const SELECTOR: &str = super::store::MARKERS;
 /// Selects the stacks' lists of members, which are labelled as markers are.
@@ -127,10 +127,6 @@ pub struct Applied {
     #[serde(skip_serializing_if = "Generations::is_empty")]
     pub crds_in_sync: Generations,
 }
-
-/// By a CRD's UID, a generation at which its `spec` was as the manifest has it. The API server
-/// raises the generation with every change there.
-pub type Generations = BTreeMap<String, u64>;
 
 /// Which values of a revision were sensitive, so that a later diff hides them when they have left the request.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

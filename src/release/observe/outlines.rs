@@ -1,8 +1,7 @@
 //! When a plan can do without the `spec` of a release's CRDs. Outlines only ever confirm that all
 //! is as the last apply left it: after any other finding, the release is read again in full.
 
-use crate::helm::records::marker::Generations;
-use crate::manifest::outline::is_outline;
+use crate::manifest::outline::{Generations, is_outline};
 use crate::release::facts::Facts;
 use crate::release::seen::Seen;
 
