@@ -155,8 +155,9 @@ impl Sandbox {
         let path = format!("{}/bin:/usr/bin:/bin", self.root().display());
         let environment = BTreeMap::<OsString, OsString>::from([
             ("PATH".into(), path.into()),
-            // The Go programs here are brief, and collecting their garbage is wasted time.
+            // The Go programs here are brief and many, so collecting garbage and spinning threads is wasted time.
             ("GOGC".into(), "400".into()),
+            ("GOMAXPROCS".into(), "1".into()),
             ("HOME".into(), self.home().into()),
             ("TMPDIR".into(), self.tmp().into()),
             ("XDG_CACHE_HOME".into(), self.cache().into()),
