@@ -3,14 +3,16 @@
 mod block;
 mod find;
 mod hcl;
+mod moved;
 mod provider;
 mod request;
 
 pub use request::Request;
 
 use crate::base::{limits, progress, text};
+use crate::helm::records::members::StoredStack;
 use crate::kube::Cluster;
-use crate::protocol::{check_name, check_namespace, state};
+use crate::protocol::{check_name, check_namespace, defaults, state};
 use anyhow::Result;
 
 /// The blocks, as `terraform fmt` would write them.
@@ -35,7 +37,15 @@ pub fn run(request: &Request) -> Result<String> {
         Some(name) => vec![find::one(&cluster, request, name)?],
         None => {
             let mut all = find::all(&cluster, request)?;
-            let moved = all.extract_if(.., |found| provider::has_moved(&found.record, &state));
+            let home = request.namespace.as_deref().unwrap_or(defaults::NAMESPACE);
+            let mut stacks = match state.is_empty() {
+                true => Vec::new(),
+                false => StoredStack::all(&cluster, home)?,
+            };
+            // The block may take the place of that stack's, which would drop whatever it leaves out.
+            stacks.retain(|stack| Some(&stack.name) != request.stack.as_ref());
+            let moved =
+                all.extract_if(.., |found| moved::has_moved(&found.record, &state, &stacks));
             let moved = text::some_of(Vec::from_iter(moved.map(|found| found.record.name)), 20);
             if !moved.is_empty() {
                 progress::say(format!(

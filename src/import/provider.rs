@@ -15,17 +15,6 @@ pub fn resource_of<'a>(record: &Record, state: &'a [StateResource]) -> Option<&'
     })
 }
 
-/// Whether an instance of modules/release has it already.
-pub fn has_moved(record: &Record, state: &[StateResource]) -> bool {
-    let owner = format!(
-        ".module.release.terraform_data.owner[\"{}/{}\"]",
-        record.namespace, record.name
-    );
-    state
-        .iter()
-        .any(|resource| resource.address.ends_with(&owner))
-}
-
 /// One block forgets every instance of a resource, so it says which of them got no module.
 pub fn removed(imported: &[&StateResource], state: &[StateResource]) -> Vec<String> {
     let addresses = BTreeSet::from_iter(imported.iter().map(|it| it.address.as_str()));

@@ -290,4 +290,20 @@ fn all_releases_leave_the_provider_as_one_stack_with_no_revision() {
     for name in ["web", "1.api"] {
         assert_eq!(t.statuses(Helm::V3, name), ["deployed"]);
     }
+
+    // A second import offers the members only to the stack that has them.
+    t.helm(Helm::V3, ["install", "late", chart.to_str().unwrap()]);
+    t.write(
+        &state,
+        terraform.call(["show", "-json"]).run().succeeds().stdout,
+    );
+    let as_modules = import(&t, all.into_iter().chain(more[2..].iter().copied())).succeeds();
+    as_modules
+        .says("module \"late\"")
+        .does_not_say("module \"web\"")
+        .says("has a module for it: 1.api, web");
+    import(&t, all.into_iter().chain(more))
+        .succeeds()
+        .says("1.api")
+        .does_not_say("left out");
 }
