@@ -8,7 +8,7 @@ use crate::base::deadline::Deadline;
 use crate::base::limits;
 use crate::process::scratch;
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -61,16 +61,16 @@ impl Drop for Offer {
 pub struct Loan {
     run: PathBuf,
     folder: PathBuf,
-    _lock: File,
+    lock: File,
 }
 
 impl Loan {
     pub fn take(name: &str) -> Option<Self> {
         scratch::folders_of_runs().find_map(|run| {
             let folder = run.join(run.join(name).read_link().ok()?);
-            let _lock = File::open(&folder).ok()?;
-            _lock.try_lock_shared().ok()?;
-            Some(Self { run, folder, _lock })
+            let lock = File::open(&folder).ok()?;
+            lock.try_lock_shared().ok()?;
+            Some(Self { run, folder, lock })
         })
     }
 
@@ -87,9 +87,13 @@ impl Loan {
         };
         stream.set_read_timeout(Some(PATIENCE)).ok()?;
         stream.write_all(request.as_bytes()).ok()?;
-        let (mut bytes, most) = (Vec::new(), limits::UNPACKED_BYTES);
-        let length = stream.take(most as u64).read_to_end(&mut bytes).ok()?;
-        (length < most && self.stands()).then_some(bytes)
+        let answer = limits::read_at_most(stream, limits::UNPACKED_BYTES, "the answer");
+        answer.ok().filter(|_| self.stands())
+    }
+
+    /// The lender need no longer stay for this run.
+    pub fn give_back(&self) {
+        let _ = self.lock.unlock();
     }
 
     /// Once a lender has gone, another user could make a folder of the same name.

@@ -133,7 +133,10 @@ impl Transport {
     }
 
     fn proxy(&self) -> Result<&Proxy> {
-        let start = || Proxy::start(&self.kubectl, &self.connection.kubeconfig, None);
+        let start = || {
+            self.loan.iter().for_each(Loan::give_back);
+            Proxy::start(&self.kubectl, &self.connection.kubeconfig, None)
+        };
         self.proxy
             .get_or_init(start)
             .as_ref()
