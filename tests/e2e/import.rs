@@ -166,6 +166,27 @@ fn a_user_of_one_namespace_can_import_and_is_told_where_it_could_not_look() {
 }
 
 #[test]
+fn a_record_that_is_deleted_meanwhile_stops_no_import_but_a_torn_one_does() {
+    let t = Sandbox::new();
+    for name in ["stays", "leaves"] {
+        install(&t, Helm::V3, name, &json!({})).run().succeeds();
+    }
+    let proxy = t.proxy();
+    let record = "secrets/sh.helm.release.v1.leaves.v1";
+    proxy.inject(Fault::DeletedBefore, 1, "GET", record);
+    let all = ["--all", "-n", &t.namespace];
+    let through_proxy = ["import", "--kubeconfig", proxy.kubeconfig.to_str().unwrap()];
+
+    let blocks = t.tillerman(through_proxy).args(all).run().succeeds();
+    blocks.says("module \"stays\"").does_not_say("leaves");
+
+    let torn = json!({"data": {"release": "AAAA"}});
+    t.patch("secret", "sh.helm.release.v1.stays.v1", torn);
+    let refused = import(&t, all).fails();
+    refused.says("cannot decode").says("narrow the search");
+}
+
+#[test]
 fn bad_arguments_are_refused() {
     let t = Sandbox::offline();
     let cases: [&[&str]; 4] = [

@@ -18,6 +18,8 @@ pub enum Fault {
     ResetAfter,
     /// Never answers.
     Hang,
+    /// Deletes the object that is asked for, and then passes the request on.
+    DeletedBefore,
 }
 
 /// It passes requests on as the sandbox's administrator. The request log comes from [`Server`].

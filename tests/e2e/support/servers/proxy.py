@@ -48,20 +48,24 @@ class Proxy(Handler):
             status = HTTPStatus(fault["Status"])
             failure = {"status": "Failure", "reason": status.phrase.replace(" ", ""), "message": status.phrase}
             self.reply(status, {"apiVersion": "v1", "kind": "Status", "code": status.value, **failure})
+        elif fault == "DeletedBefore":
+            with self.upstream("DELETE") as response:
+                response.read()
+            self.relay()
         else:
             self.drop(fault)
 
     @contextlib.contextmanager
-    def upstream(self) -> Iterator[http.client.HTTPResponse]:
+    def upstream(self, method: str) -> Iterator[http.client.HTTPResponse]:
         host = settings["upstream"].removeprefix("https://")
         headers = {name: value for name, value in self.headers.items() if name.lower() not in HOP_HEADERS}
         with contextlib.closing(http.client.HTTPSConnection(host, context=upstream_tls)) as connection:
             path = self.path.removeprefix(settings.get("prefix", ""))
-            connection.request(self.command, path, self.body or None, headers)
+            connection.request(method, path, self.body or None, headers)
             yield connection.getresponse()
 
     def relay(self) -> None:
-        with self.upstream() as response:
+        with self.upstream(self.command) as response:
             self.send_response(response.status)
             for name, value in response.getheaders():
                 if name.lower() not in HOP_HEADERS:
@@ -79,7 +83,7 @@ class Proxy(Handler):
 
     def drop(self, fault: str) -> None:
         if fault == "ResetAfter":
-            with self.upstream() as response:
+            with self.upstream(self.command) as response:
                 response.read()
         self.log_request(0)
         if fault == "Hang":
