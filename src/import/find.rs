@@ -5,7 +5,7 @@ use crate::base::error::{Advice, failure};
 use crate::base::{limits, parallel, progress, text};
 use crate::helm::records::store::{self, Entry, Store};
 use crate::helm::records::{Backend, Format, Record, Status};
-use crate::kube::{Cluster, Fault, Query, unless_forbidden};
+use crate::kube::{Cluster, Query, unless_forbidden};
 use crate::manifest::object;
 use crate::protocol::{check_name, check_namespace, defaults};
 use anyhow::{Context, Result};
@@ -192,14 +192,10 @@ impl Search<'_> {
                 }
             }
         }
-        let opened = parallel::map(&Vec::from_iter(stores), 8, |((store, name), history)| {
-            match self.open(store.clone(), history) {
-                // Since the list, the release may have been uninstalled, or that revision pruned.
-                Err(error) if Fault::of(&error).is_none() => self
-                    .open(store.clone(), &store.history(self.cluster, name)?)
-                    .hint("if that release is not meant, narrow the search with --namespace, --tiller-namespace or --driver"),
-                opened => opened,
-            }
+        let opened = parallel::map(&Vec::from_iter(stores), 8, |((store, name), listed)| {
+            store
+                .with_history(self.cluster, name, listed, |history| self.open(store.clone(), history))
+                .hint("if that release is not meant, narrow the search with --namespace, --tiller-namespace or --driver")
         });
         opened.into_iter().filter_map(Result::transpose).collect()
     }

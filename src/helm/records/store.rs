@@ -1,7 +1,7 @@
 //! Finding and changing release records in the cluster.
 
 use super::{Backend, Edit, Format, Record, Status};
-use crate::kube::{Cluster, Query};
+use crate::kube::{Cluster, Fault, Query};
 use crate::manifest::object;
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -202,6 +202,21 @@ impl Store {
                 })?,
         };
         self.decode(object)
+    }
+
+    /// For reading a release that others may be changing. If a record cannot be opened, the release
+    /// may have been uninstalled or pruned since it was listed, so `read` gets its history anew.
+    pub fn with_history<T>(
+        &self,
+        cluster: &Cluster,
+        name: &str,
+        listed: &[Entry],
+        read: impl Fn(&[Entry]) -> Result<T>,
+    ) -> Result<T> {
+        match read(listed) {
+            Err(error) if Fault::of(&error).is_none() => read(&self.history(cluster, name)?),
+            result => result,
+        }
     }
 
     fn decode(&self, object: Value) -> Result<Stored> {

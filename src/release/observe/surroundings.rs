@@ -1,7 +1,7 @@
 //! What lies around a release: its namespace, the objects in its hooks' way, and other releases
 //! that depend on its Namespaces and CRDs.
 
-use crate::helm::records::store::{Histories, Store};
+use crate::helm::records::store::{Entry, Histories, Store};
 use crate::helm::records::{Backend, Format, Status};
 use crate::kube::live::{self, Live};
 use crate::kube::{Query, Resource, unless_forbidden, unless_missing};
@@ -105,21 +105,25 @@ fn of_tiller(
     else {
         return Ok(releases);
     };
-    for (name, mut history) in installed(run, store)? {
-        let latest = history.pop();
-        let deployed = history
-            .into_iter()
-            .rfind(|it| it.status == Status::Deployed);
+    let home_if_wanted = |history: &[Entry]| {
+        let mut newest_first = history.iter().rev();
+        let latest = newest_first.next();
+        let deployed = newest_first.find(|it| it.status == Status::Deployed);
         for entry in latest.into_iter().chain(deployed) {
-            let record = store.open(run.cluster, entry)?.record;
+            let record = store.open(run.cluster, entry.clone())?.record;
             let documents = manifest::parse(&record.manifest)?;
             if documents
                 .iter()
                 .any(|each| wanted(&record.namespace, &each.object))
             {
-                releases.insert(format!("{}/{name}", record.namespace));
+                return Ok(Some(record.namespace));
             }
         }
+        Ok(None)
+    };
+    for (name, listed) in installed(run, store)? {
+        let home = store.with_history(run.cluster, &name, &listed, home_if_wanted)?;
+        releases.extend(home.map(|home| format!("{home}/{name}")));
     }
     Ok(releases)
 }

@@ -49,6 +49,29 @@ fn helm2_live_inhabited_objects_stay() {
     inhabited_objects_stay(Helm::V2);
 }
 
+#[test]
+#[ignore = "needs Helm 2: set TILLERMAN_TEST_HELM2"]
+fn helm2_live_a_neighbour_that_is_purged_meanwhile_stops_no_destroy() {
+    let t = Sandbox::new();
+    let namespace = object("v1/Namespace", &t.name("inner"), json!({}));
+    let base = t.release(Helm::V2, "base").holding(&[&namespace]);
+    base.converge();
+    let neighbour = t.release(Helm::V2, "neighbour");
+    neighbour.holding(&[&map("a", "1")]).converge();
+    let proxy = t.proxy();
+    proxy.inject(Fault::DeletedBefore, 1, "GET", "configmaps/neighbour.v1");
+
+    base.with(json!({"kubeconfig": proxy.kubeconfig}))
+        .run("destroy")
+        .ok()
+        .has("action", "uninstall");
+    let left = t.kubectl(["get", "configmaps", "--output=name"]).stdout;
+    assert!(
+        !left.contains("neighbour.v1"),
+        "the record was never asked for"
+    );
+}
+
 fn inhabited_objects_stay(helm: Helm) {
     let t = Sandbox::new();
     let (inner, group) = (t.name("inner"), format!("{}.test", t.namespace));
