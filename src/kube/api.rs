@@ -3,10 +3,12 @@
 use super::connection::Connection;
 use super::discovery::Discovery;
 use super::fault::{Fault, unless, unless_forbidden, unless_missing};
+use super::identity::ClusterId;
 use super::resource::{Resource, segment};
 use super::transport::{Call, Transport};
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::failure;
+use crate::base::parallel::Memo;
 use crate::base::parallel::{self, lock};
 use crate::manifest::object;
 use crate::manifest::removed_apis::Served;
@@ -30,6 +32,7 @@ const FIELD_MANAGER: &str = "tillerman";
 pub struct Cluster {
     pub(super) transport: Transport,
     discovery: Mutex<Arc<Discovery>>,
+    identity: Memo<(), ClusterId>,
 }
 
 /// What a render without a cluster must be told of it.
@@ -100,11 +103,23 @@ impl Cluster {
         Ok(Self {
             transport: Transport::open(kubectl, connection, common.timeout(), shares)?,
             discovery: Mutex::default(),
+            identity: Memo::default(),
         })
     }
 
     pub fn connection(&self) -> &Connection {
         &self.transport.connection
+    }
+
+    /// Takes one request, the first time.
+    pub fn identity(&self) -> Result<ClusterId> {
+        self.identity.get((), || {
+            let read = self.get_metadata(&Resource::NAMESPACE, "", "kube-system");
+            let namespace = unless_forbidden(read)?.flatten().unwrap_or_default();
+            let (authority, prefix) = self.connection().authority_and_prefix();
+            let uid = namespace["metadata"]["uid"].as_str();
+            Ok(ClusterId::new(uid, &format!("{authority}{prefix}")))
+        })
     }
 
     pub fn timeout(&self) -> Duration {

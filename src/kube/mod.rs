@@ -6,6 +6,7 @@ mod backend;
 pub mod connection;
 mod discovery;
 mod fault;
+mod identity;
 mod kubeconfig;
 pub mod kubectl;
 pub mod live;
@@ -20,5 +21,6 @@ pub use backend::Backend;
 pub use fault::{
     ApiError, Fault, unless_conflict, unless_forbidden, unless_missing, without_values,
 };
+pub use identity::ClusterId;
 pub use resource::Resource;
 pub use transport::AT_ONCE;
