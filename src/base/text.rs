@@ -1,6 +1,7 @@
 //! Bytes to text, and small helpers for messages.
 
 use anyhow::{Result, bail};
+use std::borrow::Cow;
 
 /// Decodes UTF-8, or UTF-16 with a byte-order mark, and drops the mark.
 pub fn decode(bytes: &[u8]) -> Result<String> {
@@ -12,6 +13,12 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
         bail!("it holds NUL bytes, as UTF-16 without a byte-order mark does; save it as UTF-8");
     }
     Ok(text.into_owned())
+}
+
+/// Like `decode`, for input that is never refused: bytes that are not text become U+FFFD. Terraform's
+/// `file()` keeps a byte-order mark, so a text from a request may need this too.
+pub fn decode_lossy(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
 }
 
 /// "1 release", "2 releases".

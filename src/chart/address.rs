@@ -5,6 +5,9 @@ use crate::base::secret::{self, Secret};
 use crate::helm::repositories::Login;
 use anyhow::Result;
 use percent_encoding::percent_decode_str;
+use url::{Position, Url};
+
+const UNKNOWN_SCHEME: &str = "as-written+";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
@@ -21,33 +24,29 @@ pub struct Address {
 impl Address {
     /// `None` if `text` is not a URL.
     pub fn parse(text: &str) -> Result<Option<Self>> {
-        let is_scheme = |c: char| c.is_ascii_alphanumeric() || "+-".contains(c);
-        let parts = text.split_once("://");
-        let Some((scheme, rest)) = parts.filter(|(scheme, _)| scheme.chars().all(is_scheme)) else {
+        if !is_url(text) {
             return Ok(None);
-        };
-        let scheme = scheme.to_ascii_lowercase();
-        let (rest, query) = split(rest, '?');
-        let at_path = rest.find('/').and_then(|at| rest.split_at_checked(at));
-        let (authority, path) = at_path.unwrap_or((rest, ""));
-        // The addresses of Helm's downloader plugins have rules of their own.
-        let is_plugin = !matches!(scheme.as_str(), "http" | "https" | "oci");
-        let (login, host) = match authority.rsplit_once('@') {
-            Some((user, host)) if !is_plugin || user.contains(':') => (Some(login(user)), host),
-            _ => (None, authority),
-        };
-        if scheme.is_empty() || (!is_plugin && !is_host(host)) {
-            return Err(refusal(
-                "a URL has no valid host and port",
-                "in a password inside a URL, write / as %2F, ? as %3F and # as %23",
-            ));
         }
+        // Under a scheme that it does not know, the parser keeps the host's case and a port of 443.
+        // Helm sends a login only to a host that is spelt as the repository's.
+        let url = Url::parse(&format!("{UNKNOWN_SCHEME}{text}")).map_err(|_| invalid())?;
+        let scheme = url.scheme().trim_start_matches(UNKNOWN_SCHEME);
+        let is_plugin = !matches!(scheme, "http" | "https" | "oci");
+        if scheme.is_empty() || url.fragment().is_some() || !is_plugin && !url.has_host() {
+            return Err(invalid());
+        }
+        // For a downloader plugin of Helm's, a name alone is part of the host, as in git+ssh://git@HOST.
+        let has_login = url.password().is_some() || !is_plugin && !url.username().is_empty();
+        let host_start = match has_login {
+            true => Position::BeforeHost,
+            false => Position::BeforeUsername,
+        };
         Ok(Some(Self {
-            host: host.to_owned(),
-            path: path.trim_end_matches('/').to_owned(),
-            query: query.map(Secret::new),
-            login,
-            scheme,
+            scheme: scheme.to_owned(),
+            host: url[host_start..Position::AfterPort].to_owned(),
+            path: url.path().trim_end_matches('/').to_owned(),
+            query: url.query().map(Secret::new),
+            login: has_login.then(|| login(&url)),
         }))
     }
 
@@ -97,16 +96,23 @@ pub fn split(text: &str, separator: char) -> (&str, Option<&str>) {
     parts.map_or((text, None), |(before, after)| (before, Some(after)))
 }
 
-fn is_host(host: &str) -> bool {
-    let after_ipv6 = host.rsplit(']').next().unwrap_or_default();
-    let port = split(after_ipv6, ':').1;
-    !host.is_empty() && port.is_none_or(|port| port.parse::<u16>().is_ok())
+/// Unlike a path or a chart's name, a URL starts with `SCHEME://`.
+pub fn is_url(text: &str) -> bool {
+    let is_scheme = |c: char| c.is_ascii_alphanumeric() || "+-".contains(c);
+    let scheme = text.split_once("://").map(|(scheme, _)| scheme);
+    scheme.is_some_and(|scheme| scheme.chars().all(is_scheme))
 }
 
-fn login(user: &str) -> Login {
+fn invalid() -> anyhow::Error {
+    refusal(
+        "a URL has no valid host and port, or has a `#`",
+        "in a password inside a URL, write / as %2F, ? as %3F and # as %23",
+    )
+}
+
+fn login(url: &Url) -> Login {
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let (username, password) = split(user, ':');
-    let password = password.unwrap_or_default();
+    let (username, password) = (url.username(), url.password().unwrap_or_default());
     // With no password, the name is a token.
     let hidden = if password.is_empty() {
         username

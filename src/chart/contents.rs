@@ -7,6 +7,7 @@ use crate::base::digest::Digest;
 use crate::base::error::failure;
 use crate::values::YamlRules;
 use anyhow::{Context, Result, ensure};
+use encoding_rs::{Encoding, UTF_8};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -132,8 +133,8 @@ pub fn is_plain(path: &str) -> bool {
 
 /// Helm 3 drops a file's byte-order mark each time it loads or packs a chart.
 pub fn without_mark(mut data: &[u8]) -> &[u8] {
-    while let Some(rest) = data.strip_prefix(b"\xEF\xBB\xBF") {
-        data = rest;
+    while let Some((_, length)) = Encoding::for_bom(data).filter(|(found, _)| *found == UTF_8) {
+        data = &data[length..];
     }
     data
 }

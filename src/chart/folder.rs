@@ -48,7 +48,7 @@ fn ignore_rules(root: &Path) -> Result<Ignore> {
     }
     let bytes = read_file(&path)?;
     // A comment in some other encoding does not trouble Helm.
-    Ignore::parse(&text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()))
+    Ignore::parse(&text::decode_lossy(&bytes))
 }
 
 struct Walk<'a> {

@@ -41,7 +41,7 @@ impl Index {
     /// `None` if it is no index, or one that only Helm can read.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let Ok(File { entries }) = serde_json::from_slice(bytes) else {
-            return Self::scan(str::from_utf8(bytes).ok()?.trim_start_matches('\u{feff}'));
+            return Self::scan(&crate::base::text::decode_lossy(bytes));
         };
         let present = |entries: Option<Vec<_>>| entries.into_iter().flatten().flatten().collect();
         let charts = entries?

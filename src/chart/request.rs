@@ -1,6 +1,6 @@
 //! From a request's fields to a source. A field that would do nothing is refused.
 
-use super::address::{Address, split};
+use super::address::{Address, is_url, split};
 use super::fields::{ChartFields, SourceType, given, given_path};
 use super::source::{Place, Remote, Source, Update};
 use super::version::Version;
@@ -70,7 +70,7 @@ fn place(fields: &ChartFields, home: Option<&Path>) -> Result<Place> {
         return standalone(chart, home);
     };
     require(
-        !chart.contains("://") && !is_written_as_path(chart),
+        !is_url(chart) && !is_written_as_path(chart),
         "with a repository, `chart` must be a name in it, not a path or a URL",
         "remove `repository`, or give only the chart's name",
     )?;

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
+use url::Url;
 
 /// What `helm init` gives the alias `stable`.
 pub const STABLE: &str = "https://charts.helm.sh/stable";
@@ -159,9 +160,16 @@ pub fn url_for(url: &str, access: &Access) -> String {
     let Some(token) = login.filter(|login| login.password.expose().is_empty()) else {
         return url.to_owned();
     };
+    let Ok(mut with_token) = Url::parse(url) else {
+        return url.to_owned();
+    };
+    // `set_username` would leave a `%` as it is.
     let token = utf8_percent_encode(&token.username, NON_ALPHANUMERIC).to_string();
     secret::register(&token);
-    url.replacen("://", &format!("://{token}@"), 1)
+    match with_token.set_username(&token) {
+        Ok(()) => with_token.into(),
+        Err(()) => url.to_owned(),
+    }
 }
 
 #[cfg(test)]

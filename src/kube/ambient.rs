@@ -6,6 +6,7 @@ use crate::base::error::refusal;
 use crate::base::folders;
 use anyhow::Result;
 use std::path::PathBuf;
+use url::{Position, Url};
 
 /// A variable, and the field that does its job.
 type Variable = (&'static str, &'static str);
@@ -37,7 +38,7 @@ const CONVENTIONS: [Convention; 2] = [
 ];
 
 /// For a request that names no cluster. `default` is the server that kubectl would use, if any.
-pub fn check(default: Option<&str>) -> Result<()> {
+pub fn check(default: Option<&Url>) -> Result<()> {
     for convention in &CONVENTIONS {
         let Convention {
             paths,
@@ -56,7 +57,7 @@ pub fn check(default: Option<&str>) -> Result<()> {
         }
         let theirs = convention.server();
         if theirs
-            .as_deref()
+            .as_ref()
             .zip(default)
             .is_some_and(|(a, b)| plain(a) == plain(b))
         {
@@ -78,10 +79,10 @@ pub fn check(default: Option<&str>) -> Result<()> {
 }
 
 impl Convention {
-    fn server(&self) -> Option<String> {
+    fn server(&self) -> Option<Url> {
         let first = |variables: &[Variable]| variables.iter().find_map(|(name, _)| value(name));
         if let Some(server) = first(self.server) {
-            return Some(server);
+            return kubeconfig::server_url(&server);
         }
         let mut paths: Vec<PathBuf> = match first(self.paths) {
             Some(list) => list.split(':').map(folders::expand).collect(),
@@ -90,7 +91,7 @@ impl Convention {
         paths.retain(|path| path.exists());
         let files = Files::read(&paths).ok()?;
         match first(self.cluster) {
-            Some(cluster) => files.server_of(&cluster).map(str::to_owned),
+            Some(cluster) => files.server_of(&cluster),
             None => Some(files.choose(first(self.context).as_deref()).ok()?.server),
         }
     }
@@ -101,12 +102,7 @@ fn value(name: &str) -> Option<String> {
 }
 
 /// One spelling for each server, without a login.
-fn plain(server: &str) -> String {
-    let rest = server.split_once("://").map_or(server, |(_, rest)| rest);
-    let rest = rest
-        .rsplit('@')
-        .next()
-        .unwrap_or(rest)
-        .trim_end_matches('/');
-    rest.strip_suffix(":443").unwrap_or(rest).to_owned()
+fn plain(server: &Url) -> String {
+    let address = &server[Position::BeforeHost..Position::AfterPath];
+    address.trim_end_matches('/').to_owned()
 }

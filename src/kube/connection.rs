@@ -15,12 +15,13 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use std::fmt;
 use std::path::{Path, PathBuf};
+use url::{Position, Url};
 
 #[derive(Clone, Debug)]
 pub struct Connection {
     pub kubeconfig: Kubeconfig,
     /// The API server's URL.
-    pub server: String,
+    pub server: Url,
     /// Another program gives the credentials, and can give new ones.
     pub has_plugin: bool,
 }
@@ -52,7 +53,7 @@ impl Connection {
             }
             None => {
                 let default = Self::from_files(common);
-                ambient::check(default.as_ref().ok().map(|found| found.server.as_str()))?;
+                ambient::check(default.as_ref().ok().map(|found| &found.server))?;
                 default
             }
         }
@@ -60,10 +61,7 @@ impl Connection {
 
     /// Like `prod (https://10.0.0.1:6443)`, without any credentials in the address.
     pub fn description(&self) -> String {
-        let scheme = self
-            .server
-            .split_once("://")
-            .map_or("https", |(scheme, _)| scheme);
+        let scheme = self.server.scheme();
         let (authority, prefix) = self.authority_and_prefix();
         match &self.kubeconfig {
             Kubeconfig::Files { context, .. } => {
@@ -75,36 +73,24 @@ impl Connection {
 
     /// The server's host and port, and the path below which its API lies, as behind a gateway.
     pub fn authority_and_prefix(&self) -> (&str, &str) {
-        let rest = self
-            .server
-            .split_once("://")
-            .map_or(self.server.as_str(), |(_, rest)| rest);
-        let (authority, prefix) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         (
-            authority.rsplit('@').next().unwrap_or(authority),
-            prefix.trim_end_matches('/'),
+            &self.server[Position::BeforeHost..Position::AfterPort],
+            self.server.path().trim_end_matches('/'),
         )
     }
 
     fn inline(given: &Kubernetes) -> Result<Self> {
-        let host = given.host.trim();
-        let server = if host.contains("://") {
-            host.to_owned()
-        } else {
-            format!("https://{host}")
+        let is_plain = |url: &Url| {
+            url[Position::BeforeUsername..Position::BeforeHost].is_empty()
+                && url[Position::AfterPath..].is_empty()
         };
-        let authority = server
-            .split_once("://")
-            .filter(|(scheme, _)| matches!(*scheme, "http" | "https"));
-        let odd = |c: char| c.is_whitespace() || c.is_control() || "@?#".contains(c);
-        if !authority.is_some_and(|(_, rest)| {
-            !rest.is_empty() && !rest.starts_with([':', '/']) && !rest.contains(odd)
-        }) {
-            return Err(refusal(
+        let server = kubeconfig::server_url(&given.host).filter(is_plain);
+        let server = server.ok_or_else(|| {
+            refusal(
                 "`kubernetes.host` is not an address",
                 "give it as https://HOST[:PORT], without credentials",
-            ));
-        }
+            )
+        })?;
         let authority = pem(
             "cluster_ca_certificate",
             filled(&given.cluster_ca_certificate),
@@ -121,13 +107,13 @@ impl Connection {
             "current-context": "inline",
             "contexts": [{"name": "inline", "context": {"cluster": "inline", "user": "inline"}}],
             "clusters": [{"name": "inline", "cluster": {
-                "server": server,
+                "server": server.as_str().trim_end_matches('/'),
                 "certificate-authority-data": authority,
                 "insecure-skip-tls-verify": given.insecure,
                 "tls-server-name": filled(&given.tls_server_name),
                 "proxy-url": exposed(&given.proxy_url),
             }}],
-            "users": [{"name": "inline", "user": user(given, server.starts_with("https"))?}],
+            "users": [{"name": "inline", "user": user(given, server.scheme() == "https")?}],
         });
         Ok(Self {
             kubeconfig: Kubeconfig::Inline(PrivateFile::new(document.to_string())?),
@@ -183,9 +169,10 @@ impl Connection {
             host
         };
         let mounted = Path::new("/var/run/secrets/kubernetes.io/serviceaccount/token").is_file();
-        mounted.then(|| Self {
+        let server = kubeconfig::server_url(&format!("{host}:{port}"))?;
+        mounted.then_some(Self {
             kubeconfig: Kubeconfig::InCluster,
-            server: format!("https://{host}:{port}"),
+            server,
             has_plugin: false,
         })
     }
@@ -204,7 +191,7 @@ fn pem(field: &str, text: Option<&str>) -> Result<Option<String>> {
             format!("`kubernetes.{field}` is not PEM text"),
             "give the text itself: file() for a path, base64decode() for a cluster's base64 output",
         )),
-        text => Ok(text.map(|text| STANDARD.encode(text.trim_start_matches('\u{feff}')))),
+        text => Ok(text.map(|text| STANDARD.encode(&*text::decode_lossy(text.as_bytes())))),
     }
 }
 
@@ -278,7 +265,7 @@ mod tests {
     fn a_gateways_path_is_kept() {
         let connection = Connection {
             kubeconfig: Kubeconfig::InCluster,
-            server: "https://gateway:8443/k8s/c-1/".into(),
+            server: "https://gateway:8443/k8s/c-1/".parse().unwrap(),
             has_plugin: false,
         };
         assert_eq!(

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use std::path::{Path, PathBuf};
+use url::Url;
 
 /// Where kubectl looks when it is given no file.
 pub fn default_paths() -> Vec<PathBuf> {
@@ -13,6 +14,18 @@ pub fn default_paths() -> Vec<PathBuf> {
         Some(list) => std::env::split_paths(&list).collect(),
         None => vec![folders::expand("~/.kube/config")],
     }
+}
+
+/// An API server's address. As for kubectl, the scheme may be left out.
+pub fn server_url(address: &str) -> Option<Url> {
+    let address = address.trim();
+    let full = match address.contains("://") {
+        true => address.to_owned(),
+        false => format!("https://{address}"),
+    };
+    // Where the host is left empty, the parser would take the start of the path for it.
+    let url = Url::parse(&full).ok().filter(|_| !full.contains(":///"))?;
+    matches!(url.scheme(), "http" | "https").then_some(url)
 }
 
 /// Kubeconfigs and cluster modules give "" for what they do not use.
@@ -26,7 +39,7 @@ pub struct Files(Vec<File>);
 #[derive(Debug, PartialEq)]
 pub struct Chosen {
     pub context: String,
-    pub server: String,
+    pub server: Url,
     pub has_plugin: bool,
 }
 
@@ -106,18 +119,20 @@ impl Files {
         let context = context.body.as_ref();
         let server = context
             .and_then(|context| self.server_of(filled(&context.cluster)?))
-            .with_context(|| format!("its context {name:?} names no server"))?;
+            .with_context(|| {
+                format!("its context {name:?} names no server, or its address is not valid")
+            })?;
         let user =
             context.and_then(|context| self.find(|file| &file.users, filled(&context.user)?));
         Ok(Chosen {
             context: name.to_owned(),
-            server: server.to_owned(),
+            server,
             has_plugin: user.is_some_and(|user| user.exec.or(user.auth_provider).is_some()),
         })
     }
 
-    pub fn server_of(&self, cluster: &str) -> Option<&str> {
-        filled(&self.find(|file| &file.clusters, cluster)?.server)
+    pub fn server_of(&self, cluster: &str) -> Option<Url> {
+        server_url(filled(&self.find(|file| &file.clusters, cluster)?.server)?)
     }
 
     fn all(&self, list: fn(&File) -> &Option<Vec<Named>>) -> impl Iterator<Item = &Named> {
@@ -160,7 +175,7 @@ users: [{name: u, user: {exec: {command: login}}}]
             let files = Files(vec![parse(FIRST), parse(SECOND)]);
             let expected = Chosen {
                 context: "a".into(),
-                server: "https://one".into(),
+                server: "https://one".parse().unwrap(),
                 has_plugin: true,
             };
             assert_eq!(files.choose(None).unwrap(), expected);

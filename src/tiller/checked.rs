@@ -217,7 +217,8 @@ impl Tls {
 
 /// The same text however it was saved or indented, so that only a new certificate restarts Tiller.
 fn pem(field: &str, text: &str, block: &str) -> Result<String> {
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let text = crate::base::text::decode_lossy(text.as_bytes());
+    let lines = text.lines().map(str::trim);
     let lines: Vec<&str> = lines.filter(|line| !line.is_empty()).collect();
     let ending = format!(" {block}-----");
     let has = |start: &str| {

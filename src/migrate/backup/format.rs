@@ -1,12 +1,13 @@
 //! The backup's JSON, read and written one record at a time.
 
 use anyhow::{Result, bail, ensure};
+use encoding_rs_io::DecodeReaderBytes;
 use serde::Deserializer;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use std::fmt;
 use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter, Read, Write};
+use std::io::{BufReader, BufWriter, Read, Write};
 
 /// A key of the `List` itself, which kubectl passes over.
 const FORMAT_KEY: &str = "tillermanBackup";
@@ -42,12 +43,7 @@ impl Writer {
 }
 
 pub fn read(file: impl Read, mut visit: impl FnMut(Value) -> Result<()>) -> Result<()> {
-    let mut reader = BufReader::new(file);
-    match reader.fill_buf()? {
-        [0xEF, 0xBB, 0xBF, ..] => reader.consume(3),
-        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => bail!("the file there is UTF-16, and not UTF-8"),
-        _ => {}
-    }
+    let reader = BufReader::new(DecodeReaderBytes::new(file));
     let mut failure = None;
     let mut json = serde_json::Deserializer::from_reader(reader);
     let format = json.deserialize_map(List(Items {
@@ -143,7 +139,8 @@ mod tests {
     fn a_backup_opens_as_an_editor_saves_it() {
         let saved = "\u{feff}{\r\n  \"items\": [{}, {}],\r\n  \"tillermanBackup\": 1\r\n}\r\n";
         assert_eq!(count(saved.as_bytes()), Ok(2));
-        assert!(count(b"\xFF\xFE{\0").unwrap_err().contains("UTF-16"));
+        let utf16 = Vec::from_iter(saved.encode_utf16().flat_map(u16::to_le_bytes));
+        assert_eq!(count(&utf16), Ok(2));
     }
 
     #[test]

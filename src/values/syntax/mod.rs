@@ -167,7 +167,7 @@ pub fn pasting_fault(text: &str, lines_before: usize) -> Option<String> {
 
 /// Applies YAML 1.1's view of characters, which is Helm's.
 fn prepare(text: &str, lines_before: usize) -> Result<String> {
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let text = crate::base::text::decode_lossy(text.as_bytes());
     if let Some((before, _)) = text.split_once(is_unprintable) {
         let last_line = before.rsplit('\n').next().unwrap_or_default();
         let at = Position {
