@@ -15,7 +15,9 @@ fn current(api_version: &str, kind: &str) -> bool {
 
 fn objects(manifest: &str) -> Vec<Value> {
     let documents = parse(manifest).unwrap().into_iter();
-    documents.map(|document| document.object).collect()
+    documents
+        .map(|document| document.object.into_json())
+        .collect()
 }
 
 #[test]
@@ -56,7 +58,7 @@ fn an_object_keeps_its_identity_when_its_api_moves() {
     let ids = |manifest| {
         objects(manifest)
             .iter()
-            .map(ObjectId::of)
+            .map(|json| ObjectId::of(&json.clone().into()))
             .collect::<Vec<_>>()
     };
     let rewritten = rewrite(OLD, &current).unwrap();

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tillerman::base::error::render;
 use tillerman::base::limits::MIB;
 use tillerman::helm::records::*;
-use tillerman::manifest;
+use tillerman::manifest::{self, Object};
 use tillerman::values::{Difference, YamlRules, differences, get, merge, parse_values};
 
 const RECORDINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/helm2/storage");
@@ -44,13 +44,15 @@ fn backend_of(object: &Value) -> Backend {
 }
 
 fn records(name: &str) -> Vec<Record> {
-    let decode = |object| decode(Format::Helm2, backend_of(object), object).unwrap();
+    let decode =
+        |json: &Value| decode(Format::Helm2, backend_of(json), &json.clone().into()).unwrap();
     list(&recording(name)["items"]).iter().map(decode).collect()
 }
 
 /// A ConfigMap as an item of a list, which has no `kind`.
-fn holding(bytes: impl AsRef<[u8]>) -> Value {
+fn holding(bytes: impl AsRef<[u8]>) -> Object {
     json!({"metadata": {"name": "web.v1"}, "data": {"release": BASE64_STANDARD.encode(bytes)}})
+        .into()
 }
 
 fn payload(object: &Value) -> Vec<u8> {
@@ -68,7 +70,7 @@ fn gzip(chunk: &[u8], times: usize) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-fn read(format: Format, object: &Value) -> Record {
+fn read(format: Format, object: &Object) -> Record {
     decode(format, Backend::ConfigMap, object).unwrap()
 }
 

@@ -7,6 +7,7 @@
 use super::report::{Finding, Report, Topic};
 use crate::base::parallel::lock;
 use crate::kube::{Cluster, Query, Resource, unless_forbidden};
+use crate::manifest::Object;
 use crate::protocol::defaults;
 use crate::tiller::installed::Installed;
 use crate::tiller::rights;
@@ -52,7 +53,7 @@ impl<'a> Scope<'a> {
         &self,
         resource: &Resource,
         query: &Query,
-        mut take: impl FnMut(Value),
+        mut take: impl FnMut(Object),
     ) -> Result<()> {
         let mut list_in = |namespace: Option<&'a str>| -> Result<bool> {
             let listed = self.cluster.each_page(resource, namespace, query, |page| {

@@ -6,7 +6,6 @@ use crate::helm::records::Backend;
 use crate::helm::records::marker::{self, DeclarerState, Held, Marker};
 use crate::helm::records::members::StoredStack;
 use crate::kube::{Query, Resource};
-use crate::manifest::object;
 use crate::protocol::state as terraform;
 use crate::tiller::state::{self, State};
 use anyhow::{Context, Result};
@@ -85,7 +84,7 @@ fn find(scope: &Scope) -> Result<Vec<Result<Managed>>> {
         &Query::labelled(state::SELECTOR),
         |note| {
             found.push(State::read(&note).map(|state| Managed {
-                what: format!("Tiller in {}", object::namespace(&note)),
+                what: format!("Tiller in {}", note.namespace_or("")),
                 declarers: state.owner.iter().cloned().collect(),
                 owner: state.owner,
             }));
@@ -96,8 +95,8 @@ fn find(scope: &Scope) -> Result<Vec<Result<Managed>>> {
         &Resource::CONFIG_MAP,
         &Query::labelled(marker::STACK_SELECTOR),
         |list| {
-            let name = object::label(&list, "name").unwrap_or_default();
-            let stack = StoredStack::decode(object::namespace(&list), name, Some(list.clone()));
+            let name = list.label("name").unwrap_or_default();
+            let stack = StoredStack::decode(list.namespace_or(""), name, Some(list.clone()));
             found.push(stack.map(|stack| {
                 let managed = Managed {
                     what: format!("stack {}/{name}", stack.namespace),
@@ -118,7 +117,7 @@ fn find(scope: &Scope) -> Result<Vec<Result<Managed>>> {
             &backend.resource(),
             &Query::labelled(marker::SELECTOR),
             |object| {
-                let home = format!("in {}", object::namespace(&object));
+                let home = format!("in {}", object.namespace_or(""));
                 let held = Held::decode(backend, object).context(home);
                 found.push(held.map(|Held { marker, .. }| Managed {
                     what: format!("release {}/{}", marker.namespace, marker.name),

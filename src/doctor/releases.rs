@@ -8,7 +8,6 @@ use crate::base::text::{count, some_of};
 use crate::helm::records::store::{Entry, Store};
 use crate::helm::records::{Backend, Format, Record, Status};
 use crate::kube::{Cluster, Fault, Query, Resource, unless_forbidden};
-use crate::manifest::object;
 use crate::manifest::removed_apis::{self, Removed};
 use crate::protocol::Seconds;
 use crate::tiller::installed::Installed;
@@ -75,7 +74,7 @@ fn find(scope: &Scope) -> Result<Vec<Release>> {
                 let store = Store {
                     format,
                     backend,
-                    namespace: object::namespace(&entry.object).to_owned(),
+                    namespace: entry.object.namespace_or("").to_owned(),
                 };
                 let key = (store.clone(), entry.release.clone());
                 let release = releases.entry(key).or_insert_with(|| Release {

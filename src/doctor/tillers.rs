@@ -5,7 +5,6 @@ use super::report::{Finding, Report, Topic};
 use crate::base::text::count;
 use crate::helm::{Generation, Helm};
 use crate::kube::{Backend, Query, Resource};
-use crate::manifest::object;
 use crate::tiller::diagnosis::apply_with;
 use crate::tiller::installed::{Installed, NAME, SELECTOR};
 use anyhow::Result;
@@ -19,7 +18,7 @@ pub fn examine(scope: &Scope, helm: Option<&Helm>, report: &mut Report) -> Resul
     let mut deployments = BTreeMap::new();
     for query in [by_name, Query::labelled(SELECTOR)] {
         scope.each(&Resource::DEPLOYMENT, &query, |found| {
-            let place = [object::namespace(&found), object::name(&found)].map(str::to_owned);
+            let place = [found.namespace_or(""), found.name()].map(str::to_owned);
             deployments.insert(place, found);
         })?;
     }

@@ -8,12 +8,12 @@ use crate::base::parallel;
 use crate::kube::live::{self, Live};
 use crate::kube::{Cluster, Query, Resource, unless_forbidden, unless_missing};
 use crate::manifest;
+use crate::manifest::Object;
 use crate::manifest::compare::{Difference, as_stored, differences};
 use crate::manifest::ownership::{RELEASE_NAME, RELEASE_NAMESPACE};
-use crate::manifest::{ObjectId, object, outline, ownership};
+use crate::manifest::{ObjectId, outline, ownership};
 use crate::values::Step;
 use anyhow::{Context, Result};
-use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
 const AUTOSCALER: Resource = Resource::known(
@@ -89,18 +89,18 @@ pub fn check(cluster: &Cluster, subjects: &[Subject], known: &Known) -> Result<V
 }
 
 /// With the CRD's UID.
-fn generation_in_sync(crd: &Value, live: &Live) -> Option<(String, u64)> {
+fn generation_in_sync(crd: &Object, live: &Live) -> Option<(String, u64)> {
     let Live::Found(_, live) = live else {
         return None;
     };
     let generation = live["metadata"]["generation"].as_u64()?;
     differences(crd, live)
         .is_empty()
-        .then(|| (object::uid(live).to_owned(), generation))
+        .then(|| (live.uid().unwrap_or_default().to_owned(), generation))
 }
 
 /// The objects that can drift, with their positions. Of two documents for one, the later wins.
-fn watched<'a>(subject: &Subject<'a>) -> Vec<(usize, ObjectId, &'a Value)> {
+fn watched<'a>(subject: &Subject<'a>) -> Vec<(usize, ObjectId, &'a Object)> {
     let mut names = BTreeSet::new();
     let objects = subject.documents.iter().map(|document| &document.object);
     let mut watched: Vec<_> = objects
@@ -118,7 +118,7 @@ fn watched<'a>(subject: &Subject<'a>) -> Vec<(usize, ObjectId, &'a Value)> {
 }
 
 /// Making such an object again would do its work again.
-fn runs_once(id: &ObjectId, object: &Value) -> bool {
+fn runs_once(id: &ObjectId, object: &Object) -> bool {
     let restart = object["spec"]["restartPolicy"].as_str();
     match (id.group.as_str(), id.kind.as_str()) {
         ("batch", "Job") => true,
@@ -141,7 +141,7 @@ pub(super) enum Finding {
 
 pub(super) fn examine(
     subject: &Subject,
-    wanted: &Value,
+    wanted: &Object,
     live: &Live,
     autoscalers: &mut Autoscalers,
 ) -> Result<Finding> {
@@ -160,7 +160,7 @@ pub(super) fn examine(
             "now belongs to release {owner}, and is left alone"
         ));
     }
-    if object::is_terminating(live) {
+    if live.is_terminating() {
         return warn("is being deleted; an apply makes it again once it is gone");
     }
     let wanted = as_stored(wanted);
@@ -206,7 +206,7 @@ fn fingerprint(id: &ObjectId, differences: &[Difference]) -> String {
 
 /// Reads the drifted objects again, for who wrote each field.
 pub fn note_writers(cluster: &Cluster, subject: &Subject, drifts: &mut [Drift]) -> Result<()> {
-    let read = |drift: &Drift| -> Result<Option<Value>> {
+    let read = |drift: &Drift| -> Result<Option<Object>> {
         let Some(wanted) = subject
             .documents
             .get(drift.document)
@@ -214,10 +214,10 @@ pub fn note_writers(cluster: &Cluster, subject: &Subject, drifts: &mut [Drift]) 
         else {
             return Ok(None);
         };
-        match cluster.discover(object::api_version(wanted), object::kind(wanted))? {
+        match cluster.discover(wanted.api_version(), wanted.kind())? {
             Some(resource) if !drift.is_deletion() => {
-                let namespace = manifest::namespace_of(wanted, subject.namespace);
-                cluster.get(&resource, namespace, object::name(wanted))
+                let namespace = wanted.namespace_or(subject.namespace);
+                cluster.get(&resource, namespace, wanted.name())
             }
             _ => Ok(None),
         }
@@ -233,22 +233,21 @@ pub fn note_writers(cluster: &Cluster, subject: &Subject, drifts: &mut [Drift]) 
 }
 
 /// Whether `definition` is the CRD of `custom`.
-pub fn defines(definition: &Value, custom: &Value) -> bool {
+pub fn defines(definition: &Object, custom: &Object) -> bool {
     let spec = &definition["spec"];
     definition["kind"] == "CustomResourceDefinition"
         && ObjectId::of(custom)
             .is_some_and(|id| spec["group"] == id.group && spec["names"]["kind"] == id.kind)
 }
 
-fn other_owner(subject: &Subject, live: &Value) -> Option<String> {
+fn other_owner(subject: &Subject, live: &Object) -> Option<String> {
     if ownership::is_of(live, subject.release, subject.namespace)? {
         return None;
     }
-    let namespace = object::annotation(live, RELEASE_NAMESPACE).unwrap_or(subject.namespace);
-    Some(format!(
-        "{namespace}/{}",
-        object::annotation(live, RELEASE_NAME)?
-    ))
+    let namespace = live
+        .annotation(RELEASE_NAMESPACE)
+        .unwrap_or(subject.namespace);
+    Some(format!("{namespace}/{}", live.annotation(RELEASE_NAME)?))
 }
 
 fn is_replica_count(difference: &Difference) -> bool {
@@ -260,7 +259,7 @@ fn is_replica_count(difference: &Difference) -> bool {
 pub(super) struct Autoscalers<'a> {
     cluster: &'a Cluster,
     /// `None` where they may not be listed.
-    listed: BTreeMap<String, Option<Vec<Value>>>,
+    listed: BTreeMap<String, Option<Vec<Object>>>,
 }
 
 impl<'a> Autoscalers<'a> {
@@ -272,12 +271,12 @@ impl<'a> Autoscalers<'a> {
     /// Whether one of them, in the release or not, scales this object. `None` if that is unknown.
     fn scale(&mut self, subject: &Subject, id: &ObjectId) -> Result<Option<bool>> {
         let namespace = id.namespace.as_deref().unwrap_or(subject.namespace);
-        let scales = |autoscaler: &Value| {
+        let scales = |autoscaler: &Object| {
             let target = &autoscaler["spec"]["scaleTargetRef"];
             // KEDA's ScaledObject may leave out the kind.
             target["kind"].as_str().unwrap_or("Deployment") == id.kind
                 && target["name"] == id.name
-                && manifest::namespace_of(autoscaler, subject.namespace) == namespace
+                && autoscaler.namespace_or(subject.namespace) == namespace
         };
         if subject.documents.iter().any(|own| scales(&own.object)) {
             return Ok(Some(true));

@@ -4,13 +4,14 @@
 //! another entry of `managedFields`, which would keep the repaired fields alive for good.
 
 use super::model::Writer;
+use crate::manifest::Object;
 use crate::manifest::object;
 use crate::values::{Step, ValuePath};
 use serde_json::{Map, Value};
 
 pub use crate::manifest::ownership::FIELD_MANAGER as HELM;
 
-pub fn writer(live: &Value, path: &ValuePath) -> Writer {
+pub fn writer(live: &Object, path: &ValuePath) -> Writer {
     let entries = object::items(live, "/metadata/managedFields");
     let others = entries
         .iter()
@@ -39,7 +40,7 @@ fn covers(set: &Value, steps: &[Step]) -> bool {
 }
 
 /// The object's `managedFields` with Helm's patches booked to Helm's apply, if there are any.
-pub fn booked_as_applied(object: &Value) -> Option<Vec<Value>> {
+pub fn booked_as_applied(object: &Object) -> Option<Vec<Value>> {
     let is_helms = |entry: &Value| {
         entry["manager"] == HELM
             && entry["subresource"].is_null()
@@ -102,9 +103,9 @@ mod tests {
         ];
         let united = json!({"f:data": {"f:a": {}, "f:b": {}}, "f:x": {".": {}, "f:y": {}}});
         assert_eq!(
-            booked_as_applied(&object(&all)).unwrap(),
+            booked_as_applied(&object(&all).into()).unwrap(),
             [foreign.clone(), entry(HELM, "Apply", united)]
         );
-        assert_eq!(booked_as_applied(&object(&[applied, foreign])), None);
+        assert_eq!(booked_as_applied(&object(&[applied, foreign]).into()), None);
     }
 }

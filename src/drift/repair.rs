@@ -9,9 +9,9 @@ use crate::base::error::{self, Advice, failure};
 use crate::base::{parallel, phrases};
 use crate::kube::live::{self, Live};
 use crate::kube::{ApiError, Cluster, Fault, Patch, Resource, unless_conflict, without_values};
-use crate::manifest;
+use crate::manifest::Object;
 use crate::manifest::compare::{as_stored, compare};
-use crate::manifest::{object, ownership};
+use crate::manifest::ownership;
 use crate::values::{self, ValuePath};
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Map, Value, json};
@@ -45,7 +45,7 @@ pub fn repair(
             subject,
             style,
             wanted,
-            namespace: manifest::namespace_of(wanted, subject.namespace),
+            namespace: wanted.namespace_or(subject.namespace),
             drift,
         };
         let error = match deadline.poll(|| repairer.attempt()) {
@@ -62,7 +62,7 @@ pub fn repair(
     let stage = |drift: &Drift| match subject
         .documents
         .get(drift.document)
-        .map(|each| object::kind(&each.object))
+        .map(|each| each.object.kind())
     {
         Some("Namespace" | "CustomResourceDefinition") => 0,
         Some("ServiceAccount" | "Secret" | "ConfigMap" | "Role" | "ClusterRole") => 1,
@@ -91,7 +91,7 @@ struct Repairer<'a> {
     cluster: &'a Cluster,
     subject: &'a Subject<'a>,
     style: Style,
-    wanted: &'a Value,
+    wanted: &'a Object,
     namespace: &'a str,
     drift: &'a Drift,
 }
@@ -151,9 +151,9 @@ impl Repairer<'_> {
     }
 
     fn create(&self, resource: &Resource) -> Result<()> {
-        let object = self.marked(self.wanted.clone());
+        let object = self.marked(self.wanted.clone().into_json());
         if self.style == Style::ServerSide {
-            let (name, how) = (object::name(&object), Patch::Apply(HELM));
+            let (name, how) = (self.wanted.name(), Patch::Apply(HELM));
             self.cluster
                 .patch(resource, self.namespace, name, how, &object)?;
         } else {
@@ -167,7 +167,7 @@ impl Repairer<'_> {
     fn fix(
         &self,
         resource: &Resource,
-        live: &Value,
+        live: &Object,
         paths: &[ValuePath],
     ) -> Result<Option<String>> {
         let mut refused = Vec::new();
@@ -198,15 +198,15 @@ impl Repairer<'_> {
     fn restore(
         &self,
         resource: &Resource,
-        live: &Value,
+        live: &Object,
         fix: &[ValuePath],
-    ) -> Result<Result<Value, &'static str>> {
+    ) -> Result<Result<Object, &'static str>> {
         let wanted = as_stored(self.wanted);
         let fix = Paths::from_iter(fix.iter().cloned());
         let keep = &Paths::from_iter(compare(&wanted, live)) - &fix;
         let mut patch = restore::patch(&wanted, live, &fix, &keep);
         // It was made again by hand.
-        if object::annotation(live, ownership::RELEASE_NAME).is_none() {
+        if live.annotation(ownership::RELEASE_NAME).is_none() {
             patch = self.marked(patch);
         }
         match self.patch(resource, live, patch) {
@@ -215,7 +215,7 @@ impl Repairer<'_> {
         }
     }
 
-    fn book_as_applied(&self, resource: &Resource, mut object: Value) -> Result<()> {
+    fn book_as_applied(&self, resource: &Resource, mut object: Object) -> Result<()> {
         const TRIES: usize = 20;
         for _ in 0..TRIES {
             let Some(entries) = managers::booked_as_applied(&object) else {
@@ -226,19 +226,17 @@ impl Repairer<'_> {
                 return Ok(());
             }
             // Its controller has answered the repair with a new status.
-            let again = self
-                .cluster
-                .get(resource, self.namespace, object::name(&object))?;
+            let again = self.cluster.get(resource, self.namespace, object.name())?;
             object = again.unwrap_or_default();
         }
         bail!("it keeps changing")
     }
 
     /// Fails with a conflict unless the object is still as it was `seen`.
-    fn patch(&self, resource: &Resource, seen: &Value, patch: Value) -> Result<Value> {
+    fn patch(&self, resource: &Resource, seen: &Object, patch: Value) -> Result<Object> {
         let version = json!({"resourceVersion": seen["metadata"]["resourceVersion"]});
         let patch = with_metadata(patch, version);
-        let name = object::name(seen);
+        let name = seen.name();
         self.cluster
             .patch_as(HELM, resource, self.namespace, name, Patch::Merge, &patch)
     }

@@ -6,7 +6,6 @@ use crate::base::{limits, parallel, progress, text};
 use crate::helm::records::store::{self, Entry, Store};
 use crate::helm::records::{Backend, Format, Record, Status};
 use crate::kube::{Cluster, Query, unless_forbidden};
-use crate::manifest::object;
 use crate::protocol::{check_name, check_namespace, defaults};
 use anyhow::{Context, Result};
 use std::collections::{BTreeMap, BTreeSet};
@@ -224,7 +223,7 @@ impl Search<'_> {
         };
         let mut by_namespace = BTreeMap::<String, Vec<_>>::new();
         for record in objects {
-            let namespace = object::namespace(&record).to_owned();
+            let namespace = record.namespace_or("").to_owned();
             by_namespace.entry(namespace).or_default().push(record);
         }
         for (namespace, objects) in by_namespace {

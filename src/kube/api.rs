@@ -10,6 +10,7 @@ use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::failure;
 use crate::base::parallel::Memo;
 use crate::base::parallel::{self, lock};
+use crate::manifest::Object;
 use crate::manifest::object;
 use crate::manifest::removed_apis::Served;
 use crate::process::Program;
@@ -142,7 +143,7 @@ impl Cluster {
         Ok(object::text(&version, "/gitVersion").to_owned())
     }
 
-    pub fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<Value>> {
+    pub fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Result<Option<Object>> {
         unless_missing(self.get_raw(&resource.object_path(namespace, name)?))
     }
 
@@ -152,7 +153,7 @@ impl Cluster {
         resource: &Resource,
         namespace: &str,
         name: &str,
-    ) -> Result<Option<Value>> {
+    ) -> Result<Option<Object>> {
         unless_missing(self.transport.send(&Call {
             accept: METADATA,
             ..Call::get(&resource.object_path(namespace, name)?)
@@ -211,7 +212,7 @@ impl Cluster {
         resource: &Resource,
         namespace: Option<&str>,
         query: &Query,
-        mut take: impl FnMut(Vec<Value>) -> Result<()>,
+        mut take: impl FnMut(Vec<Object>) -> Result<()>,
     ) -> Result<()> {
         let mut after = None;
         loop {
@@ -229,7 +230,7 @@ impl Cluster {
         resource: &Resource,
         namespace: Option<&str>,
         query: &Query,
-    ) -> Result<Vec<Value>> {
+    ) -> Result<Vec<Object>> {
         self.list_picking(resource, namespace, query, Some)
     }
 
@@ -240,8 +241,8 @@ impl Cluster {
         resource: &Resource,
         namespace: Option<&str>,
         query: &Query,
-        pick: impl Fn(Value) -> Option<Value>,
-    ) -> Result<Vec<Value>> {
+        pick: impl Fn(Object) -> Option<Object>,
+    ) -> Result<Vec<Object>> {
         let whole = || {
             let mut all = Vec::new();
             self.each_page(resource, namespace, query, |items| {
@@ -254,7 +255,7 @@ impl Cluster {
     }
 
     /// Fails with `Fault::Conflict` if the object exists.
-    pub fn create(&self, resource: &Resource, namespace: &str, object: &Value) -> Result<Value> {
+    pub fn create(&self, resource: &Resource, namespace: &str, object: &Value) -> Result<Object> {
         self.create_as(FIELD_MANAGER, resource, namespace, object)
     }
 
@@ -264,7 +265,7 @@ impl Cluster {
         resource: &Resource,
         namespace: &str,
         object: &Value,
-    ) -> Result<Value> {
+    ) -> Result<Object> {
         let target = format!(
             "{}?fieldManager={manager}",
             resource.collection_path(Some(namespace))
@@ -273,8 +274,8 @@ impl Cluster {
     }
 
     /// Fails with `Fault::Conflict` if the object's `resourceVersion` is no longer the stored one.
-    pub fn replace(&self, resource: &Resource, namespace: &str, object: &Value) -> Result<Value> {
-        let path = resource.object_path(namespace, object::name(object))?;
+    pub fn replace(&self, resource: &Resource, namespace: &str, object: &Object) -> Result<Object> {
+        let path = resource.object_path(namespace, object.name())?;
         self.write(
             "PUT",
             &format!("{path}?fieldManager={FIELD_MANAGER}"),
@@ -290,7 +291,7 @@ impl Cluster {
         name: &str,
         how: Patch<'_>,
         body: &Value,
-    ) -> Result<Value> {
+    ) -> Result<Object> {
         self.patch_as(FIELD_MANAGER, resource, namespace, name, how, body)
     }
 
@@ -302,7 +303,7 @@ impl Cluster {
         name: &str,
         how: Patch<'_>,
         body: &Value,
-    ) -> Result<Value> {
+    ) -> Result<Object> {
         let (content_type, manager, force) = match how {
             Patch::Merge => ("application/merge-patch+json", manager, ""),
             Patch::Strategic => ("application/strategic-merge-patch+json", manager, ""),
@@ -316,11 +317,9 @@ impl Cluster {
     }
 
     /// Deletes the very object that was read, not a later one of its name. False if it was gone.
-    pub fn delete(&self, resource: &Resource, object: &Value) -> Result<bool> {
-        use object::{name, namespace, uid};
-        let options =
-            json!({"propagationPolicy": "Background", "preconditions": {"uid": uid(object)}});
-        let path = resource.object_path(namespace(object), name(object))?;
+    pub fn delete(&self, resource: &Resource, object: &Object) -> Result<bool> {
+        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": object.uid().unwrap_or_default()}});
+        let path = resource.object_path(object.namespace_or(""), object.name())?;
         match self.write("DELETE", &path, JSON, &options) {
             Ok(_) => Ok(true),
             Err(error) if matches!(Fault::of(&error), Some(Fault::NotFound | Fault::Conflict)) => {
@@ -336,7 +335,7 @@ impl Cluster {
         target: &str,
         content_type: &'static str,
         body: &Value,
-    ) -> Result<Value> {
+    ) -> Result<Object> {
         self.transport.send(&Call {
             method,
             body: Some((content_type, body.to_string())),
@@ -350,7 +349,7 @@ impl Cluster {
         let is_missing = Deadline::after(self.timeout()).poll(|| {
             Ok(
                 match unless_forbidden(self.get(&Resource::NAMESPACE, "", name))? {
-                    Some(Some(live)) if object::is_terminating(&live) => Poll::Waiting(format!(
+                    Some(Some(live)) if live.is_terminating() => Poll::Waiting(format!(
                         "the namespace {name}, which is being deleted, to go"
                     )),
                     found => Poll::Ready(matches!(found, Some(None))),

@@ -2,8 +2,8 @@
 
 use super::{AT_ONCE, Cluster, Fault, Page, Query, Resource, unless_forbidden, unless_missing};
 use crate::base::parallel;
-use crate::manifest;
-use crate::manifest::{Document, object, outline};
+use crate::manifest::Object;
+use crate::manifest::{Document, outline};
 use anyhow::{Context, Result};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -21,7 +21,7 @@ const NOT_RECORDS: &str = "owner notin (helm,tillerman),OWNER!=TILLER";
 /// Objects come with their `apiVersion` and `kind`, and without `managedFields`.
 #[derive(Clone)]
 pub enum Live {
-    Found(Resource, Value),
+    Found(Resource, Object),
     Missing(Resource),
     /// The server does not serve this kind in this version.
     Unserved,
@@ -31,12 +31,12 @@ pub enum Live {
 
 /// Reads each of a manifest's objects, given with its default namespace. The order is kept.
 /// Of a CRD that is given as an outline, only the metadata is read.
-pub fn fetch(cluster: &Cluster, wanted: &[(&Value, &str)]) -> Result<Vec<Live>> {
+pub fn fetch(cluster: &Cluster, wanted: &[(&Object, &str)]) -> Result<Vec<Live>> {
     let served = discover(cluster, wanted)?;
     let mut answers = Vec::with_capacity(wanted.len());
     let mut shelves: BTreeMap<Shelf, Vec<(usize, &str)>> = BTreeMap::new();
     for (at, (object, namespace)) in wanted.iter().enumerate() {
-        let name = object::name(object);
+        let name = object.name();
         answers.push(match served.get(&kind_of(object)) {
             None => Live::Unreadable(FORBIDDEN),
             Some(None) => Live::Unserved,
@@ -74,7 +74,7 @@ pub fn fetch(cluster: &Cluster, wanted: &[(&Value, &str)]) -> Result<Vec<Live>> 
 pub fn fetch_in<'a>(
     cluster: &Cluster,
     namespace: &str,
-    objects: impl IntoIterator<Item = &'a Value>,
+    objects: impl IntoIterator<Item = &'a Object>,
 ) -> Result<Vec<Live>> {
     let objects = objects.into_iter().map(|object| (object, namespace));
     fetch(cluster, &Vec::from_iter(objects))
@@ -95,18 +95,15 @@ pub fn of_documents(
 
 type Kind<'a> = (&'a str, &'a str);
 
-fn kind_of(object: &Value) -> Kind<'_> {
-    (
-        object::text(object, "/apiVersion"),
-        object::text(object, "/kind"),
-    )
+fn kind_of(object: &Object) -> Kind<'_> {
+    (object.api_version(), object.kind())
 }
 
 /// Leaves out the kinds that the user may not ask about. A likely kind is tried unasked, which
 /// saves most releases a round: an object that is found proves it served.
 fn discover<'a>(
     cluster: &Cluster,
-    wanted: &[(&'a Value, &str)],
+    wanted: &[(&'a Object, &str)],
 ) -> Result<BTreeMap<Kind<'a>, Option<Resource>>> {
     let kinds = BTreeSet::from_iter(wanted.iter().map(|(object, _)| kind_of(object)));
     let found = parallel::map(&Vec::from_iter(kinds), AT_ONCE, |&(version, kind)| {
@@ -129,8 +126,8 @@ struct Shelf<'a> {
 }
 
 impl<'a> Shelf<'a> {
-    fn of(resource: &Resource, object: &'a Value, default_namespace: &'a str) -> Self {
-        let namespace = manifest::namespace_of(object, default_namespace);
+    fn of(resource: &Resource, object: &'a Object, default_namespace: &'a str) -> Self {
+        let namespace = object.namespace_or(default_namespace);
         Self {
             resource: resource.clone(),
             namespace: if resource.namespaced { namespace } else { "" },
@@ -188,7 +185,7 @@ impl<'a> Shelf<'a> {
     }
 
     /// As many of `names` as a list of bounded length yields.
-    fn list(&self, cluster: &Cluster, mut names: HashSet<&str>) -> Result<HashMap<String, Value>> {
+    fn list(&self, cluster: &Cluster, mut names: HashSet<&str>) -> Result<HashMap<String, Object>> {
         let holds_records = [Resource::SECRET, Resource::CONFIG_MAP].contains(&self.resource);
         let mut allowance = names.len() * LIST_ALLOWANCE;
         let mut found = HashMap::new();
@@ -233,7 +230,7 @@ impl<'a> Shelf<'a> {
     }
 
     /// Parses an item only if it is wanted, and never its `managedFields`, which are most of it.
-    fn pick(&self, item: &RawValue, names: &mut HashSet<&str>) -> Option<(String, Value)> {
+    fn pick(&self, item: &RawValue, names: &mut HashSet<&str>) -> Option<(String, Object)> {
         type Unparsed<'a> = BTreeMap<String, &'a RawValue>;
         let parse = |fields: Unparsed| -> Option<Map<String, Value>> {
             let fields = fields.into_iter();
@@ -253,6 +250,6 @@ impl<'a> Shelf<'a> {
             self.resource.api_version.as_ref().into(),
         );
         object.insert("kind".to_owned(), self.resource.kind.as_ref().into());
-        Some((name, object.into()))
+        Some((name, Value::from(object).into()))
     }
 }

@@ -1,5 +1,6 @@
 //! The objects in a stored or rendered manifest.
 
+use crate::manifest::Object;
 use std::fmt;
 
 use anyhow::{Context, Result, bail};
@@ -11,7 +12,7 @@ use crate::values::parse_stream;
 pub struct Document {
     /// The template that it came from, as Helm's `# Source:` comment gives it.
     pub source: Option<String>,
-    pub object: Value,
+    pub object: Object,
 }
 
 // The object may be a Secret.
@@ -44,7 +45,7 @@ pub fn parse(text: &str) -> Result<Vec<Document>> {
 pub struct Section<'a> {
     pub text: &'a str,
     pub source: Option<&'a str>,
-    pub objects: Vec<Value>,
+    pub objects: Vec<Object>,
 }
 
 pub fn sections(text: &str) -> Result<Vec<Section<'_>>> {
@@ -71,7 +72,7 @@ fn source_of(text: &str) -> Option<&str> {
         .find_map(|line| line.strip_prefix("# Source: "))
 }
 
-fn flatten(value: Value, objects: &mut Vec<Value>) -> Result<()> {
+fn flatten(value: Value, objects: &mut Vec<Object>) -> Result<()> {
     let mut object = match value {
         Value::Object(object) if !object.is_empty() => object,
         Value::Object(_) | Value::Null => return Ok(()),
@@ -82,7 +83,7 @@ fn flatten(value: Value, objects: &mut Vec<Value>) -> Result<()> {
     // A custom kind may end in "List" too.
     let item_kind = item_kind.filter(|kind| kind.is_empty() || object.contains_key("items"));
     let Some(item_kind) = item_kind.map(String::from) else {
-        objects.push(object.into());
+        objects.push(Value::from(object).into());
         return Ok(());
     };
     let items = match object.remove("items") {
@@ -116,7 +117,7 @@ pub struct ObjectId {
 
 impl ObjectId {
     /// `None` without an `apiVersion`, a kind or a name.
-    pub fn of(object: &Value) -> Option<Self> {
+    pub fn of(object: &Object) -> Option<Self> {
         let text = |pointer| object.pointer(pointer)?.as_str().filter(|t| !t.is_empty());
         let kind = text("/kind")?;
         let group = text("/apiVersion")?.split_once('/').unwrap_or_default().0;
@@ -145,7 +146,7 @@ impl fmt::Display for ObjectId {
 }
 
 /// The object's identity, in `namespace` unless it names its own.
-pub fn locate(object: &Value, namespace: &str) -> Option<ObjectId> {
+pub fn locate(object: &Object, namespace: &str) -> Option<ObjectId> {
     let mut id = ObjectId::of(object)?;
     id.namespace.get_or_insert_with(|| namespace.to_owned());
     Some(id)
@@ -156,12 +157,4 @@ pub fn label(id: &ObjectId, home: &str) -> String {
     let mut id = id.clone();
     id.namespace.take_if(|namespace| namespace == home);
     id.to_string()
-}
-
-/// The namespace that the object names, or else `default`.
-pub fn namespace_of<'a>(object: &'a Value, default: &'a str) -> &'a str {
-    match super::object::namespace(object) {
-        "" => default,
-        own => own,
-    }
 }

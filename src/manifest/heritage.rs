@@ -54,7 +54,7 @@ mod tests {
             let object = json!({"metadata": {"labels": {"heritage": TILLER}}, "spec": spec});
             binds_to_tiller(&[Document {
                 source: None,
-                object,
+                object: object.into(),
             }])
         };
         let labels = json!({"heritage": TILLER});

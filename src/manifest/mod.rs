@@ -15,4 +15,5 @@ pub mod removed_apis;
 mod scalars;
 pub mod trail;
 
-pub use document::{Document, ObjectId, label, locate, namespace_of, parse, sections};
+pub use document::{Document, ObjectId, label, locate, parse, sections};
+pub use object::Object;

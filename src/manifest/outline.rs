@@ -1,7 +1,7 @@
 //! A CRD without its `spec`. The schemas there are most of a large manifest, and of the time it
 //! takes to parse it and to read its objects.
 
-use serde_json::Value;
+use crate::manifest::Object;
 use std::collections::BTreeMap;
 
 const KIND: &str = "CustomResourceDefinition";
@@ -35,11 +35,11 @@ pub fn of_manifest(text: &str) -> String {
     outline
 }
 
-pub fn is_crd(object: &Value) -> bool {
+pub fn is_crd(object: &Object) -> bool {
     object["kind"] == KIND && object["apiVersion"] == API_VERSION
 }
 
-pub fn is_outline(object: &Value) -> bool {
+pub fn is_outline(object: &Object) -> bool {
     is_crd(object) && object.get("spec").is_none()
 }
 

@@ -1,6 +1,6 @@
 //! The marks by which Helm 3 and 4 know a release's objects, and the one that spares an object.
 
-use super::object;
+use crate::manifest::Object;
 use serde_json::{Value, json};
 
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
@@ -21,19 +21,25 @@ pub fn marks(release: &str, namespace: &str) -> Value {
 }
 
 /// The name and namespace of the release that has marked this object.
-pub fn owner(object: &Value) -> Option<(&str, &str)> {
-    object::annotation(object, RELEASE_NAME).zip(object::annotation(object, RELEASE_NAMESPACE))
+pub fn owner(object: &Object) -> Option<(&str, &str)> {
+    object
+        .annotation(RELEASE_NAME)
+        .zip(object.annotation(RELEASE_NAMESPACE))
 }
 
 /// Whether the object is marked as this release's. `None` if it names no release.
-pub fn is_of(object: &Value, release: &str, namespace: &str) -> Option<bool> {
-    let is_home = object::annotation(object, RELEASE_NAMESPACE).is_none_or(|its| its == namespace);
-    Some(object::annotation(object, RELEASE_NAME)? == release && is_home)
+pub fn is_of(object: &Object, release: &str, namespace: &str) -> Option<bool> {
+    let is_home = object
+        .annotation(RELEASE_NAMESPACE)
+        .is_none_or(|its| its == namespace);
+    Some(object.annotation(RELEASE_NAME)? == release && is_home)
 }
 
 /// Whether every Helm's uninstall leaves an object that the manifest has so: any policy but `delete`.
-pub fn is_kept(object: &Value) -> bool {
-    object::annotation(object, RESOURCE_POLICY).is_some_and(|policy| policy != "delete")
+pub fn is_kept(object: &Object) -> bool {
+    object
+        .annotation(RESOURCE_POLICY)
+        .is_some_and(|policy| policy != "delete")
 }
 
 #[cfg(test)]
@@ -44,8 +50,8 @@ mod tests {
     fn any_policy_but_delete_keeps_an_object() {
         let with = |policy| json!({"metadata": {"annotations": {RESOURCE_POLICY: policy}}});
         for policy in ["keep", "Keep", "retain", ""] {
-            assert!(is_kept(&with(policy)), "{policy}");
+            assert!(is_kept(&with(policy).into()), "{policy}");
         }
-        assert!(!is_kept(&with("delete")) && !is_kept(&json!({})));
+        assert!(!is_kept(&with("delete").into()) && !is_kept(&json!({}).into()));
     }
 }

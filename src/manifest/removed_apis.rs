@@ -4,6 +4,7 @@
 mod bodies;
 mod table;
 
+use crate::manifest::Object;
 use std::fmt;
 
 use anyhow::{Result, bail};
@@ -76,7 +77,7 @@ pub fn rewrite(manifest: &str, served: Served) -> Result<String> {
 }
 
 /// What the cluster would make of one object's API, if it no longer serves it.
-pub fn check(object: &Value, served: Served) -> Option<Removed> {
+pub fn check(object: &Object, served: Served) -> Option<Removed> {
     let kind = object.get("kind")?.as_str()?;
     let removal = table::find(object.get("apiVersion")?.as_str()?, kind)?;
     if served(removal.api_version, kind) {
@@ -97,7 +98,7 @@ pub fn check(object: &Value, served: Served) -> Option<Removed> {
     })
 }
 
-fn modernize(mut object: Value, served: Served) -> Result<Option<Value>> {
+fn modernize(mut object: Object, served: Served) -> Result<Option<Object>> {
     let Some(removed) = check(&object, served) else {
         return Ok(Some(object));
     };
@@ -109,7 +110,7 @@ fn modernize(mut object: Value, served: Served) -> Result<Option<Value>> {
         }
         return Ok(None);
     };
-    if let Value::Object(fields) = &mut object {
+    if let Value::Object(fields) = &mut *object {
         fields.insert("apiVersion".into(), successor.into());
         bodies::convert(fields, kind, removed.api_version, successor);
     }

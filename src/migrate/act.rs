@@ -10,9 +10,10 @@ use crate::base::text;
 use crate::helm::records::store::MIGRATED_LABEL;
 use crate::helm::records::{self, Backend, Format};
 use crate::kube::{Cluster, Patch, Resource, unless_conflict, unless_missing, without_values};
-use crate::manifest::{object, ownership};
+use crate::manifest::Object;
+use crate::manifest::ownership;
 use anyhow::{Context, Result, bail};
-use serde_json::{Value, json};
+use serde_json::json;
 
 pub struct Actor<'a> {
     pub cluster: &'a Cluster,
@@ -74,16 +75,16 @@ impl Actor<'_> {
         Ok(())
     }
 
-    fn put_secret(&self, namespace: &str, secret: &Value) -> Result<Value> {
+    fn put_secret(&self, namespace: &str, secret: &Object) -> Result<Object> {
         check_interrupt()?;
-        match object::text(secret, "/metadata/resourceVersion") {
-            "" => self.cluster.create(&Resource::SECRET, namespace, secret),
-            _ => self.cluster.replace(&Resource::SECRET, namespace, secret),
+        match secret.resource_version() {
+            None => self.cluster.create(&Resource::SECRET, namespace, secret),
+            Some(_) => self.cluster.replace(&Resource::SECRET, namespace, secret),
         }
     }
 
     fn copy(&self, namespace: &str, copy: &RevisionCopy) -> Result<()> {
-        let name = object::name(&copy.secret);
+        let name = copy.secret.name();
         // A conflict may be this very write, after its answer was lost. Reading it back tells.
         unless_conflict(self.put_secret(namespace, &copy.secret))
             .with_context(|| format!("cannot write the Secret {namespace}/{name}"))?;
@@ -134,7 +135,7 @@ impl Actor<'_> {
         let marked =
             unless_conflict(cluster.patch(&resource, namespace, name, Patch::Merge, &patch))
                 .with_context(|| format!("cannot mark the record {name}"))?;
-        let has_mark = |record: Value| object::label(&record, MIGRATED_LABEL).is_some();
+        let has_mark = |record: Object| record.label(MIGRATED_LABEL).is_some();
         if marked.is_none() && !self.read(stub.backend, name)?.is_some_and(has_mark) {
             return Err(changed_meanwhile(name));
         }
@@ -147,12 +148,12 @@ impl Actor<'_> {
             "name": stub.name, "namespace": self.tiller_namespace, "uid": stub.uid,
         }});
         self.cluster
-            .delete(&stub.backend.resource(), &record)
+            .delete(&stub.backend.resource(), &record.into())
             .with_context(|| format!("cannot delete the record {}", stub.name))?;
         Ok(())
     }
 
-    fn read(&self, backend: Backend, name: &str) -> Result<Option<Value>> {
+    fn read(&self, backend: Backend, name: &str) -> Result<Option<Object>> {
         self.cluster
             .get(&backend.resource(), self.tiller_namespace, name)
     }

@@ -10,9 +10,9 @@ use crate::base::error::failure;
 use crate::base::{limits, text};
 use crate::helm::records::marker::{Held, Marker};
 use crate::helm::records::{self, Backend, Record, Status};
+use crate::manifest::Object;
 use crate::protocol::check_name;
 use anyhow::Result;
-use serde_json::Value;
 use std::collections::BTreeMap;
 
 /// The steps are in the order in which they are taken.
@@ -35,13 +35,13 @@ pub struct Transfer {
     pub adoptions: Vec<Adoption>,
     /// Objects that this user may not read, and so cannot mark.
     pub unreadable: Vec<String>,
-    pub marker: Option<Value>,
+    pub marker: Option<Object>,
 }
 
 pub struct RevisionCopy {
     pub record: Record,
     /// With a `resourceVersion` if it replaces an earlier copy.
-    pub secret: Value,
+    pub secret: Object,
 }
 
 pub enum Triage {
@@ -211,7 +211,7 @@ fn fill(transfer: &mut Transfer, observed: Observed) -> Result<Vec<String>> {
 }
 
 /// The old marker without what describes Helm 2's record, unless the new one says that already.
-fn carried_marker(observed: &Observed, lineage: &Lineage) -> Result<Option<Value>> {
+fn carried_marker(observed: &Observed, lineage: &Lineage) -> Result<Option<Object>> {
     // ConfigMaps come first. A Secret beside one is the new marker, in Tiller's own namespace.
     let Some(Held { marker: old, .. }) = observed.old_markers.first() else {
         return Ok(None);

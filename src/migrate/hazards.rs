@@ -3,6 +3,7 @@
 use super::history::History;
 use crate::base::text;
 use crate::helm::records::{HookEvent, Status};
+use crate::manifest::Object;
 use crate::manifest::heritage::{self, TILLER};
 use crate::manifest::{object, ownership};
 use serde_json::Value;
@@ -64,7 +65,7 @@ fn last_revision(history: &History) -> Option<String> {
 }
 
 /// The places in which an object depends on `.Release.Service` staying the same.
-pub fn heritage(label: &str, object: &Value) -> Vec<String> {
+pub fn heritage(label: &str, object: &Object) -> Vec<String> {
     const REMEDY: &str = "tillerman's upgrades keep it as it is";
     let named = |keys: Vec<&str>| {
         let pairs = keys.into_iter().map(|key| format!("`{key}: {TILLER}`"));
@@ -72,7 +73,7 @@ pub fn heritage(label: &str, object: &Value) -> Vec<String> {
     };
     let mut warnings = Vec::new();
     if let Some(pairs) = named(tiller_keys(&object["spec"]["selector"])) {
-        let outcome = match object::text(object, "/kind") {
+        let outcome = match object.kind() {
             "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "Job" => {
                 "which is immutable, so a bare `helm upgrade` will fail"
             }
@@ -100,8 +101,8 @@ pub fn heritage(label: &str, object: &Value) -> Vec<String> {
 }
 
 /// Tiller's upgrade spares a dropped object with any policy but `delete`; Helm 3's only with `keep`.
-pub fn resource_policy(label: &str, object: &Value) -> Option<String> {
-    let policy = object::annotation(object, ownership::RESOURCE_POLICY)?;
+pub fn resource_policy(label: &str, object: &Object) -> Option<String> {
+    let policy = object.annotation(ownership::RESOURCE_POLICY)?;
     (policy != "keep" && ownership::is_kept(object)).then(|| {
         format!("{label} has the resource policy {policy:?}, so an upgrade that drops it from the chart will now delete it; write keep there")
     })
@@ -120,7 +121,7 @@ mod tests {
     fn a_policy_that_only_tiller_takes_for_keep_is_named() {
         let warned = |policy| {
             let object = json!({"metadata": {"annotations": {ownership::RESOURCE_POLICY: policy}}});
-            resource_policy("Secret a", &object).is_some()
+            resource_policy("Secret a", &object.into()).is_some()
         };
         assert_eq!(
             ["retain", "Keep", "keep", "delete"].map(warned),
@@ -133,7 +134,7 @@ mod tests {
         let labels = json!({"heritage": "Tiller"});
         let found = |kind: &str, spec: Value| {
             let object = json!({"kind": kind, "metadata": {"labels": labels}, "spec": spec});
-            heritage(kind, &object).join("\n")
+            heritage(kind, &object.into()).join("\n")
         };
         let template = json!({"template": {"metadata": {"labels": labels}}});
         assert_eq!(found("Deployment", template), "");

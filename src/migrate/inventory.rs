@@ -5,9 +5,8 @@ use super::ledger::Receipt;
 use crate::helm::records::store::MIGRATED_LABEL;
 use crate::helm::records::{Backend, Format, marker};
 use crate::kube::{Cluster, Query, unless_forbidden};
-use crate::manifest::object;
+use crate::manifest::Object;
 use anyhow::{Context, Result};
-use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Inventory {
@@ -86,15 +85,15 @@ impl Source {
 }
 
 impl Stub {
-    fn of(backend: Backend, record: &Value) -> Self {
-        let revision = object::label(record, "VERSION").and_then(|text| text.parse().ok());
+    fn of(backend: Backend, record: &Object) -> Self {
+        let revision = record.label("VERSION").and_then(|text| text.parse().ok());
         Self {
             backend,
-            name: object::name(record).to_owned(),
-            uid: object::uid(record).to_owned(),
-            resource_version: object::text(record, "/metadata/resourceVersion").to_owned(),
+            name: record.name().to_owned(),
+            uid: record.uid().unwrap_or_default().to_owned(),
+            resource_version: record.resource_version().unwrap_or_default().to_owned(),
             revision: revision.unwrap_or(0),
-            marked: object::label(record, MIGRATED_LABEL).is_some(),
+            marked: record.label(MIGRATED_LABEL).is_some(),
         }
     }
 }
@@ -117,10 +116,10 @@ pub fn take(cluster: &Cluster, request: &Request) -> Result<Inventory> {
     if in_doubt {
         let selector = format!("{},!{MIGRATED_LABEL}", Format::Helm2.selector());
         let search = each_object(cluster, None, &selector, |_, record| {
-            let home = object::namespace(record);
+            let home = record.namespace_or("");
             if home != namespace {
                 other_tillers.insert(home.to_owned());
-                let name = object::label(record, "NAME");
+                let name = record.label("NAME");
                 if let Some(source) = name.and_then(|name| sources.get_mut(name)) {
                     source.rivals.insert(home.to_owned());
                 }
@@ -143,23 +142,20 @@ fn read(cluster: &Cluster, namespace: &str) -> Result<(BTreeMap<String, Source>,
     let mut sources = BTreeMap::<String, Source>::new();
     let mut strays = Vec::new();
     let (home, records) = (Some(namespace), Format::Helm2.selector());
-    each_object(
-        cluster,
-        home,
-        records,
-        |backend, record| match object::label(record, "NAME").filter(|name| !name.is_empty()) {
+    each_object(cluster, home, records, |backend, record| {
+        match record.label("NAME").filter(|name| !name.is_empty()) {
             Some(name) => {
                 let source = sources.entry(name.to_owned()).or_default();
                 source.records.push(Stub::of(backend, record));
             }
-            None => strays.push(object::name(record).to_owned()),
-        },
-    )?;
+            None => strays.push(record.name().to_owned()),
+        }
+    })?;
     for (name, receipt) in Receipt::all(cluster, namespace)? {
         sources.entry(name).or_default().receipt = Some(receipt);
     }
     each_object(cluster, home, marker::SELECTOR, |backend, marker| {
-        if let Some(source) = object::label(marker, "name").and_then(|name| sources.get_mut(name)) {
+        if let Some(source) = marker.label("name").and_then(|name| sources.get_mut(name)) {
             source.markers.push(backend);
         }
     })?;
@@ -174,7 +170,7 @@ fn each_object(
     cluster: &Cluster,
     namespace: Option<&str>,
     selector: &str,
-    mut visit: impl FnMut(Backend, &Value),
+    mut visit: impl FnMut(Backend, &Object),
 ) -> Result<()> {
     let query = Query::labelled(selector).metadata_only();
     Backend::BOTH.into_iter().try_for_each(|backend| {

@@ -4,7 +4,7 @@
 use super::Request;
 use crate::helm::records::versioned;
 use crate::kube::{Cluster, Patch, Query, Resource, unless_conflict};
-use crate::manifest::object;
+use crate::manifest::Object;
 use crate::protocol::change;
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
@@ -34,8 +34,8 @@ impl Receipt {
         objects.iter().map(Self::decode).collect()
     }
 
-    fn decode(stored: &Value) -> Result<(String, Self)> {
-        let release = object::label(stored, "release").unwrap_or_default();
+    fn decode(stored: &Object) -> Result<(String, Self)> {
+        let release = stored.label("release").unwrap_or_default();
         Ok((release.to_owned(), decode(stored, "receipt")?))
     }
 
@@ -111,9 +111,9 @@ fn put(cluster: &Cluster, namespace: &str, name: &str, mut body: Value) -> Resul
     write().with_context(|| format!("cannot write the ConfigMap {namespace}/{name}"))
 }
 
-fn decode<T: DeserializeOwned>(stored: &Value, key: &str) -> Result<T> {
+fn decode<T: DeserializeOwned>(stored: &Object, key: &str) -> Result<T> {
     let text = stored["data"][key].as_str().unwrap_or_default();
-    let what = format!("the ConfigMap {}", object::name(stored));
+    let what = format!("the ConfigMap {}", stored.name());
     versioned::decode(text.as_bytes(), FORMAT, &what)
 }
 
@@ -121,7 +121,7 @@ fn decode<T: DeserializeOwned>(stored: &Value, key: &str) -> Result<T> {
 mod tests {
     use super::*;
 
-    fn stored(fixture: &str) -> Value {
+    fn stored(fixture: &str) -> Object {
         serde_json::from_str(fixture).unwrap()
     }
 

@@ -5,8 +5,9 @@ use super::history::History;
 use crate::helm::records::{Record, Status};
 use crate::kube::Resource;
 use crate::kube::live::Live;
+use crate::manifest::Object;
 use crate::manifest::heritage;
-use crate::manifest::{self, ObjectId, object, ownership};
+use crate::manifest::{self, ObjectId, ownership};
 use jiff::Timestamp;
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -14,7 +15,7 @@ use std::collections::BTreeMap;
 /// An object that the release's current revisions list.
 pub struct Listed {
     pub label: String,
-    pub object: Value,
+    pub object: Object,
     /// Set if only revisions that failed list it: an object from before this time is another's.
     pub tried_at: Option<Timestamp>,
 }
@@ -86,7 +87,7 @@ pub fn survey(release: &Record, objects: &[(Listed, Live)]) -> Survey {
             Live::Unreadable(_) => survey.unreadable.push(label.clone()),
             Live::Unserved => survey.warnings.push(format!(
                 "the cluster does not serve {}, so Helm can neither upgrade nor uninstall {label} until it does",
-                object::text(&listed.object, "/apiVersion")
+                listed.object.api_version()
             )),
             Live::Found(resource, found) => match other_owner(release, listed, found) {
                 Some(why) => survey.warnings.push(format!(
@@ -96,7 +97,7 @@ pub fn survey(release: &Record, objects: &[(Listed, Live)]) -> Survey {
                     // To relabel these would take them out of a Service, or out of monitoring.
                     let keeps_label = label_is_selected
                         && [Resource::POD, Resource::SERVICE].contains(resource)
-                        && object::label(found, ownership::MANAGED_BY) == Some(heritage::TILLER);
+                        && found.label(ownership::MANAGED_BY) == Some(heritage::TILLER);
                     let adoption = adopt(release, label, resource, found, keeps_label);
                     survey.adoptions.extend(adoption);
                 }
@@ -106,12 +107,12 @@ pub fn survey(release: &Record, objects: &[(Listed, Live)]) -> Survey {
     survey
 }
 
-fn other_owner(release: &Record, listed: &Listed, found: &Value) -> Option<String> {
+fn other_owner(release: &Record, listed: &Listed, found: &Object) -> Option<String> {
     if let Some((name, namespace)) = ownership::owner(found) {
         let is_ours = name == release.name && namespace == release.namespace;
         return (!is_ours).then(|| format!("belongs to the release {namespace}/{name}"));
     }
-    let predates = object::created(found)?.as_second() < listed.tried_at?.as_second();
+    let predates = found.created()?.as_second() < listed.tried_at?.as_second();
     predates.then(|| "is older than the failed revision that lists it".to_owned())
 }
 
@@ -119,10 +120,10 @@ fn adopt(
     release: &Record,
     label: &str,
     resource: &Resource,
-    found: &Value,
+    found: &Object,
     keeps_label: bool,
 ) -> Option<Adoption> {
-    let has_label = object::label(found, ownership::MANAGED_BY) == Some(ownership::HELM);
+    let has_label = found.label(ownership::MANAGED_BY) == Some(ownership::HELM);
     if ownership::owner(found).is_some() && (has_label || keeps_label) {
         return None;
     }
@@ -132,13 +133,13 @@ fn adopt(
             fields.remove("labels");
         }
         // The patch then fails on a later object of this name.
-        fields.insert("uid".to_owned(), object::uid(found).into());
+        fields.insert("uid".to_owned(), found.uid().into());
     }
     Some(Adoption {
         label: label.to_owned(),
         resource: resource.clone(),
-        namespace: object::namespace(found).to_owned(),
-        name: object::name(found).to_owned(),
+        namespace: found.namespace_or("").to_owned(),
+        name: found.name().to_owned(),
         metadata,
     })
 }
@@ -149,7 +150,7 @@ mod tests {
     use super::*;
     use serde_json::json;
 
-    fn found(resource: Resource, object: Value) -> (Listed, Live) {
+    fn found(resource: Resource, object: Object) -> (Listed, Live) {
         let listed = Listed {
             label: resource.kind.to_string(),
             object: object.clone(),
@@ -161,8 +162,16 @@ mod tests {
     #[test]
     fn a_pod_keeps_the_label_by_which_its_service_finds_it() {
         let labels = json!({"app.kubernetes.io/managed-by": "Tiller"});
-        let pod = || found(Resource::POD, json!({"metadata": {"labels": labels}}));
-        let service = found(Resource::SERVICE, json!({"spec": {"selector": labels}}));
+        let pod = || {
+            found(
+                Resource::POD,
+                json!({"metadata": {"labels": labels}}).into(),
+            )
+        };
+        let service = found(
+            Resource::SERVICE,
+            json!({"spec": {"selector": labels}}).into(),
+        );
         let release = revision(1, Status::Deployed);
 
         let selected = survey(&release, &[pod(), service]);

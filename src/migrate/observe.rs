@@ -12,7 +12,7 @@ use crate::helm::records::store::Store;
 use crate::helm::records::{self, Backend, Format, Record};
 use crate::kube::live::{self, Live};
 use crate::kube::{Cluster, Resource, unless_forbidden};
-use crate::manifest::object;
+use crate::manifest::Object;
 use crate::protocol::check_namespace;
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
@@ -78,7 +78,7 @@ impl<'a> Observer<'a> {
         for (revision, name) in namespace.records.get(&source.name).into_iter().flatten() {
             if let Some(secret) = cluster.get(&Resource::SECRET, home, name)? {
                 let record = records::decode(Format::Helm3, Backend::Secret, &secret)?;
-                let version = object::text(&secret, "/metadata/resourceVersion");
+                let version = secret.resource_version().unwrap_or_default();
                 in_helm3.push(Helm3Revision::of(&record, version, &history));
                 if *revision > history.newest.revision {
                     break;
@@ -137,7 +137,7 @@ impl<'a> Observer<'a> {
         let stored = self
             .cluster
             .get(&stub.backend.resource(), namespace, name)?;
-        let is_same = |o: &_| object::text(o, "/metadata/resourceVersion") == stub.resource_version;
+        let is_same = |stored: &Object| stored.resource_version() == Some(&stub.resource_version);
         let stored = stored
             .filter(is_same)
             .ok_or_else(|| changed_meanwhile(name))?;
@@ -172,7 +172,7 @@ fn read_namespace(cluster: &Cluster, name: &str) -> Result<Namespace> {
         .with_context(|| format!("cannot read the namespace {name}"))?;
     let state = match found {
         Some(None) => NamespaceState::Missing,
-        Some(Some(found)) if object::is_terminating(&found) => NamespaceState::Terminating,
+        Some(Some(found)) if found.is_terminating() => NamespaceState::Terminating,
         _ => NamespaceState::Present,
     };
     let histories = |backend| {
@@ -186,7 +186,7 @@ fn read_namespace(cluster: &Cluster, name: &str) -> Result<Namespace> {
     let records = histories(Backend::Secret)?.into_iter();
     let records = records.map(|(release, entries)| {
         let entries = entries.iter();
-        let names = entries.map(|entry| (entry.revision, object::name(&entry.object).to_owned()));
+        let names = entries.map(|entry| (entry.revision, entry.object.name().to_owned()));
         (release, names.collect())
     });
     Ok(Namespace {

@@ -10,12 +10,12 @@ use crate::helm::records::store::Stored;
 use crate::kube::Resource;
 use crate::kube::live::Live;
 use crate::manifest::Document;
+use crate::manifest::Object;
 use crate::manifest::outline::Generations;
 use crate::manifest::removed_apis::Removed;
 use crate::protocol::binding::Place;
 use crate::values::Difference;
 use jiff::Timestamp;
-use serde_json::Value;
 use std::sync::Arc;
 
 pub type Documents = Arc<[Document]>;
@@ -108,9 +108,9 @@ pub struct Listing {
 }
 
 pub struct HookObject {
-    pub hook: Value,
+    pub hook: Object,
     pub resource: Resource,
-    pub live: Value,
+    pub live: Object,
 }
 
 pub struct Tenant {
@@ -151,9 +151,9 @@ pub struct Rendered {
 
 #[derive(Default)]
 pub struct Crds {
-    pub missing: Vec<(Resource, Value)>,
+    pub missing: Vec<(Resource, Object)>,
     /// Those that exist and differ.
-    pub outdated: Vec<(Resource, Value)>,
+    pub outdated: Vec<(Resource, Object)>,
     /// Names of those that may not be read, or whose API the cluster does not serve.
     pub unknown: Vec<String>,
 }

@@ -10,8 +10,8 @@ use crate::helm::records::store::Stored;
 use crate::helm::release::Attempt;
 use crate::kube::Resource;
 use crate::manifest::Document;
+use crate::manifest::Object;
 use crate::protocol::Action;
-use serde_json::Value;
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -37,13 +37,13 @@ pub enum Step {
     Protect(bool),
     EditRecord(RecordEdit),
     WriteCrds {
-        missing: Vec<(Resource, Value)>,
-        outdated: Vec<(Resource, Value)>,
+        missing: Vec<(Resource, Object)>,
+        outdated: Vec<(Resource, Object)>,
     },
     /// For those of the objects that are being deleted.
     AwaitGone(Documents),
     /// Objects that an earlier run of a hook left in the way of the next.
-    DeleteHookObjects(Vec<(Resource, Value)>),
+    DeleteHookObjects(Vec<(Resource, Object)>),
     Deploy(Box<Deploy>),
     Rollback(Rollback),
     Tidy(Tidy),
@@ -54,7 +54,7 @@ pub enum Step {
     /// In the place of a Tiller that cannot.
     RunHooks(Vec<HookRun>),
     /// What is still there of objects that Helm was to delete, or must not.
-    Delete(Vec<(Resource, Value)>),
+    Delete(Vec<(Resource, Object)>),
     DeleteRecords,
     /// Stores the marker without this declarer, or deletes it.
     GiveUp(Option<Box<Marker>>),
@@ -128,8 +128,8 @@ pub struct Tidy {
 #[derive(Clone)]
 pub struct Rewrite {
     pub resource: Resource,
-    pub live: Value,
-    pub wanted: Value,
+    pub live: Object,
+    pub wanted: Object,
 }
 
 #[derive(Clone)]

@@ -9,11 +9,11 @@ use super::spec::Target;
 use crate::helm::records::{Format, Status};
 use crate::kube::Resource;
 use crate::kube::live::Live;
+use crate::manifest::Object;
 use crate::manifest::compare::compare;
 use crate::manifest::ownership::{self, is_kept};
-use crate::manifest::{self, Document, ObjectId, hook, lists, object};
+use crate::manifest::{self, Document, ObjectId, hook, lists};
 use crate::protocol::binding::Place;
-use serde_json::Value;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,7 +32,7 @@ pub struct Listed {
 }
 
 impl Listed {
-    pub fn found(&self) -> Option<(&Resource, &Value)> {
+    pub fn found(&self) -> Option<(&Resource, &Object)> {
         match &self.live {
             Live::Found(resource, live) => Some((resource, live)),
             _ => None,
@@ -40,7 +40,7 @@ impl Listed {
     }
 
     pub fn kind(&self) -> &str {
-        object::kind(&self.document.object)
+        self.document.object.kind()
     }
 
     /// Without a namespace if it is known to have none.
@@ -92,7 +92,7 @@ impl Holdings {
         id.is_some_and(|id| self.0.contains(&id))
     }
 
-    pub fn has_live(&self, live: &Value) -> bool {
+    pub fn has_live(&self, live: &Object) -> bool {
         self.has(ObjectId::of(live))
     }
 
@@ -182,7 +182,7 @@ fn may_be_what_tiller_tripped_over(listing: &Listing, all: &[&Listing]) -> bool 
 }
 
 /// Whether Helm 3 or 4 has marked the object as this release's. `None` if it bears no mark.
-pub fn is_marked_as(target: &Target, live: &Value) -> Option<bool> {
+pub fn is_marked_as(target: &Target, live: &Object) -> Option<bool> {
     ownership::is_of(live, &target.name, &target.namespace)
 }
 
@@ -192,7 +192,7 @@ fn is_own(
     listing: &Listing,
     all: &[&Listing],
     resource: &Resource,
-    live: &Value,
+    live: &Object,
 ) -> bool {
     let record = &listing.stored.record;
     is_marked_as(target, live).unwrap_or_else(|| match record.status {
@@ -210,11 +210,16 @@ fn is_own(
 }
 
 /// It is as old as the revision, was not in its way, and is what some attempt made it.
-fn is_tillers_work(listing: &Listing, all: &[&Listing], resource: &Resource, live: &Value) -> bool {
+fn is_tillers_work(
+    listing: &Listing,
+    all: &[&Listing],
+    resource: &Resource,
+    live: &Object,
+) -> bool {
     let record = &listing.stored.record;
     let tripped = |listing: &Listing| {
         let description = &listing.stored.record.description;
-        tiller_traces::tripped_over(description, resource, object::name(live))
+        tiller_traces::tripped_over(description, resource, live.name())
     };
     let describes = |listing: &&Listing| compare(&listing.document.object, live).is_empty();
     // Superseding a revision overwrites the time at which it ended, so later attempts get a say.

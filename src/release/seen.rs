@@ -6,7 +6,6 @@ use crate::helm::records::marker::{self, Marker};
 use crate::helm::records::store::{Store, Stored};
 use crate::helm::records::{Backend, Format, Record, Status};
 use crate::helm::release::Mode;
-use crate::manifest::object;
 use crate::tiller::diagnosis::Fault;
 use jiff::Timestamp;
 use std::sync::Arc;
@@ -70,7 +69,7 @@ impl Seen {
             let version = seen
                 .latest
                 .as_ref()
-                .map(|latest| object::version(&latest.object).to_owned());
+                .map(|latest| latest.object.resource_version().map(str::to_owned));
             (
                 seen.revision(),
                 seen.status(),
@@ -112,7 +111,7 @@ impl Seen {
             latest
                 .record
                 .last_deployed
-                .or_else(|| object::created(&latest.object))
+                .or_else(|| latest.object.created())
         });
         begun
             .and_then(|begun| u64::try_from(now.duration_since(begun).as_secs()).ok())

@@ -10,12 +10,12 @@ use crate::helm::failure::Failure;
 use crate::helm::release::{Client, Rendering};
 use crate::kube::Capabilities;
 use crate::kube::kubectl::Kubeconfig;
+use crate::manifest::Object;
 use crate::manifest::{self, hook};
 use crate::protocol::{Action, Answer, Common, Verb};
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 use std::time::Duration;
 
 /// A chart to render. It takes a release's request as it is, and ignores what concerns a cluster.
@@ -117,7 +117,7 @@ fn render(request: &Request, spec: &Spec, helm: &Helm, chart: &std::path::Path) 
     }
 }
 
-fn without(rendered: &str, is_unwanted: impl Fn(&Value) -> bool) -> Result<String> {
+fn without(rendered: &str, is_unwanted: impl Fn(&Object) -> bool) -> Result<String> {
     let sections = manifest::sections(rendered)?.into_iter();
     let wanted = sections.filter(|section| !section.objects.iter().any(&is_unwanted));
     Ok(wanted.map(|section| section.text).collect())

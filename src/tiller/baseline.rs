@@ -7,12 +7,12 @@ use super::spec::Rbac;
 use super::state::{Inherited, State};
 use super::users::Subject;
 use super::{deployment, rights};
-use serde_json::Value;
+use crate::manifest::Object;
 use std::collections::BTreeSet;
 
 pub struct Baseline {
     pub inherited: Option<Inherited>,
-    pub deployment: Value,
+    pub deployment: Object,
     pub rbac: Rbac,
     pub namespaces: BTreeSet<String>,
     pub users: BTreeSet<Subject>,

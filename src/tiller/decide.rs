@@ -8,10 +8,9 @@ use super::spec::Rbac;
 use super::steps::{self, Kept, Step};
 use super::{exposure, guards};
 use crate::base::text::some_of;
-use crate::manifest::object;
+use crate::manifest::Object;
 use crate::protocol::Action;
 use anyhow::Result;
-use serde_json::Value;
 
 pub struct Decision {
     pub action: Action,
@@ -21,7 +20,7 @@ pub struct Decision {
     /// How it gives Tiller more rights, or lets more people use them.
     pub widenings: Vec<String>,
     /// The fields that the Deployment is to have.
-    pub deployment: Value,
+    pub deployment: Object,
     pub warnings: Vec<String>,
 }
 
@@ -123,7 +122,7 @@ pub fn lost_secret(observed: &Observed) -> Option<&Id> {
 pub fn vanishing(observed: &Observed) -> impl Iterator<Item = &Id> {
     observed.objects.iter().filter_map(|(id, seen)| {
         let wanted = id.kind == Kind::Deployment || observed.wanted.ids().any(|other| other == id);
-        (wanted && seen.present().is_some_and(object::is_terminating)).then_some(id)
+        (wanted && seen.present().is_some_and(Object::is_terminating)).then_some(id)
     })
 }
 

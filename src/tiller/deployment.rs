@@ -6,6 +6,7 @@ use super::installed::{ACCOUNT_STAMP, NAME, image, is_loopback, launch};
 use super::merge::{fresh, merge, replace};
 use super::spec::Listen;
 use crate::base::error::refusal;
+use crate::manifest::Object;
 use crate::manifest::object;
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -53,7 +54,7 @@ pub fn default_spec(namespace: &str) -> Value {
 }
 
 /// The `spec` to keep from a Deployment that is taken over, without what only stops or restarts it.
-pub fn inherited_spec(live: &Value) -> Value {
+pub fn inherited_spec(live: &Object) -> Value {
     let mut spec = fresh(&live["spec"]);
     let replicas = spec["replicas"].as_u64().unwrap_or(1).max(1);
     let restarts = json!({
@@ -70,17 +71,17 @@ pub fn inherited_spec(live: &Value) -> Value {
     spec
 }
 
-pub fn with_spec(namespace: &str, spec: &Value) -> Value {
-    json!({
+pub fn with_spec(namespace: &str, spec: &Value) -> Object {
+    Object::from(json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
         "metadata": {"name": NAME, "namespace": namespace, "labels": labels()},
         "spec": spec,
-    })
+    }))
 }
 
 /// What an apply stored, without the stamps, which every apply works out anew.
-pub fn unstamped(stored: &Value) -> Value {
+pub fn unstamped(stored: &Object) -> Object {
     let mut deployment = stored.clone();
     if let Some(metadata) = deployment.pointer_mut("/spec/template/metadata") {
         let mut annotations = metadata["annotations"].clone();
@@ -91,7 +92,7 @@ pub fn unstamped(stored: &Value) -> Value {
     deployment
 }
 
-pub fn render(choices: &Choices, base: &Value) -> Result<Value> {
+pub fn render(choices: &Choices, base: &Object) -> Result<Object> {
     let mut deployment = base.clone();
     merge(
         &mut deployment,
@@ -122,11 +123,11 @@ pub fn render(choices: &Choices, base: &Value) -> Result<Value> {
     Ok(deployment)
 }
 
-pub fn pod(deployment: &Value) -> &Value {
+pub fn pod(deployment: &Object) -> &Value {
     &deployment["spec"]["template"]["spec"]
 }
 
-pub fn container_mut(deployment: &mut Value) -> Option<&mut Value> {
+pub fn container_mut(deployment: &mut Object) -> Option<&mut Value> {
     let index = launch::container_index(pod(deployment));
     deployment.pointer_mut(&format!("/spec/template/spec/containers/{index}"))
 }

@@ -11,10 +11,10 @@ use super::{report, rights, state, wait};
 use crate::base::error::{self, failure};
 use crate::base::text::{count, some_of};
 use crate::kube::Cluster;
-use crate::manifest::object;
+use crate::manifest::Object;
 use crate::protocol::{Action, Answer, change};
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What a destroy is to do.
@@ -79,7 +79,7 @@ impl Removal {
         let bindings = surviving_admin_bindings(home, &found);
         let mut kept = Kept::among(objects.iter(), &steps);
         kept.extend(bindings.iter().map(|binding| Kept {
-            object: json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": binding["metadata"]}),
+            object: json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": binding["metadata"]}).into(),
             why: "tillerman did not make it",
         }));
         kept.extend(releases.newest_records().iter().map(|record| Kept {
@@ -96,7 +96,7 @@ impl Removal {
         answer.warnings.extend(bindings.iter().map(|binding| {
             format!(
                 "the ClusterRoleBinding {} stays, and makes Tiller's account a cluster-admin: delete it unless something else needs it",
-                object::name(binding)
+                binding.name()
             )
         }));
         report::describe(&mut answer, &steps, &kept, &request.common);
@@ -130,14 +130,13 @@ fn other_owner(found: &Found, owner: &str) -> Option<&'static str> {
 }
 
 /// Those that others made for Tiller's account. Whoever may start a pod there could go on using them.
-fn surviving_admin_bindings<'a>(home: &str, found: &'a Found) -> Vec<&'a Value> {
+fn surviving_admin_bindings<'a>(home: &str, found: &'a Found) -> Vec<&'a Object> {
     let Some(tiller) = &found.tiller else {
         return Vec::new();
     };
     let own = Id::grant(Kind::ClusterRoleBinding, None, home).name;
     Vec::from_iter(found.admin_bindings.iter().filter(|binding| {
-        object::name(binding) != own
-            && rights::names_account(binding, home, &tiller.service_account)
+        binding.name() != own && rights::names_account(binding, home, &tiller.service_account)
     }))
 }
 

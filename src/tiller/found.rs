@@ -7,20 +7,19 @@ use super::state::{self, State};
 use super::{deployment, rights};
 use crate::base::secret;
 use crate::kube::{Cluster, Query, Resource, unless_forbidden};
-use crate::manifest::object;
+use crate::manifest::Object;
 use anyhow::Result;
-use serde_json::Value;
 
 /// What is needed to know what is wanted.
 pub struct Found {
     pub tiller: Option<Installed>,
     pub state: Option<State>,
     /// The ConfigMap that holds `state`.
-    pub note: Option<Value>,
+    pub note: Option<Object>,
     /// Read only for a Tiller that is taken over.
     pub has_service: bool,
     /// The ClusterRoleBindings to `cluster-admin`, where they matter and may be read.
-    pub admin_bindings: Vec<Value>,
+    pub admin_bindings: Vec<Object>,
 }
 
 impl Found {
@@ -50,7 +49,7 @@ impl Found {
         let bindings = self.admin_bindings.iter();
         bindings
             .filter(move |binding| rights::covers_account(binding, home, account))
-            .map(object::name)
+            .map(Object::name)
             .filter(move |name| *name != own)
     }
 }

@@ -6,6 +6,7 @@ use super::installed::{Installed, NAME};
 use super::merge::{fresh, merge};
 use super::users::{self, Subject};
 use crate::kube::Resource;
+use crate::manifest::Object;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -104,14 +105,14 @@ impl Id {
 }
 
 #[derive(Clone)]
-pub struct Object {
+pub struct WantedObject {
     pub id: Id,
-    pub manifest: Value,
+    pub manifest: Object,
     /// Created if it is missing, and otherwise left as it is.
     pub only_if_missing: bool,
 }
 
-impl Object {
+impl WantedObject {
     fn new(id: Id, mut manifest: Value) -> Self {
         let head = json!({
             "apiVersion": id.kind.resource().api_version,
@@ -121,7 +122,7 @@ impl Object {
         merge(&mut manifest, &head);
         Self {
             id,
-            manifest: fresh(&manifest),
+            manifest: fresh(&manifest).into(),
             only_if_missing: false,
         }
     }
@@ -132,32 +133,32 @@ impl Object {
     }
 }
 
-pub fn is_ours(live: &Value, tiller: &str) -> bool {
-    live["metadata"]["labels"][MADE_FOR] == tiller
+pub fn is_ours(live: &Object, tiller: &str) -> bool {
+    live.label(MADE_FOR) == Some(tiller)
 }
 
-pub fn namespace(name: &str) -> Object {
-    Object::new(Id::new(Kind::Namespace, None, name), json!({})).only_if_missing()
+pub fn namespace(name: &str) -> WantedObject {
+    WantedObject::new(Id::new(Kind::Namespace, None, name), json!({})).only_if_missing()
 }
 
-pub fn account(tiller: &str, name: &str) -> Object {
-    Object::new(Id::account(tiller, name), json!({})).only_if_missing()
+pub fn account(tiller: &str, name: &str) -> WantedObject {
+    WantedObject::new(Id::account(tiller, name), json!({})).only_if_missing()
 }
 
-pub fn cluster_admin(tiller: &str, account: &str) -> Object {
+pub fn cluster_admin(tiller: &str, account: &str) -> WantedObject {
     let id = Id::grant(Kind::ClusterRoleBinding, None, tiller);
     let role = ("ClusterRole", "cluster-admin");
     binding(id, role, tiller, only_account(tiller, account))
 }
 
 /// Every right within one namespace.
-pub fn namespace_admin(namespace: &str, tiller: &str, account: &str) -> [Object; 2] {
+pub fn namespace_admin(namespace: &str, tiller: &str, account: &str) -> [WantedObject; 2] {
     let id = Id::grant(Kind::Role, Some(namespace), tiller);
     let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
     bound_role(id, tiller, rules, only_account(tiller, account))
 }
 
-pub fn access(tiller: &Installed, subjects: &BTreeSet<Subject>) -> [Object; 2] {
+pub fn access(tiller: &Installed, subjects: &BTreeSet<Subject>) -> [WantedObject; 2] {
     let (home, subjects) = (&tiller.namespace, subjects.iter().map(Subject::to_json));
     let id = Id::of_users(Kind::Role, home);
     bound_role(id, home, users::rules(tiller), subjects.collect())
@@ -167,26 +168,26 @@ fn only_account(tiller: &str, account: &str) -> Value {
     json!([{"kind": "ServiceAccount", "namespace": tiller, "name": account}])
 }
 
-fn bound_role(id: Id, tiller: &str, rules: Value, subjects: Value) -> [Object; 2] {
+fn bound_role(id: Id, tiller: &str, rules: Value, subjects: Value) -> [WantedObject; 2] {
     let binding_id = Id {
         kind: Kind::RoleBinding,
         ..id.clone()
     };
     let binding = binding(binding_id, ("Role", &id.name), tiller, subjects);
     let role = json!({"metadata": {"labels": {MADE_FOR: tiller}}, "rules": rules});
-    [Object::new(id, role), binding]
+    [WantedObject::new(id, role), binding]
 }
 
-fn binding(id: Id, (kind, role): (&str, &str), tiller: &str, subjects: Value) -> Object {
+fn binding(id: Id, (kind, role): (&str, &str), tiller: &str, subjects: Value) -> WantedObject {
     let manifest = json!({
         "metadata": {"labels": {MADE_FOR: tiller}},
         "roleRef": {"apiGroup": RBAC_GROUP, "kind": kind, "name": role},
         "subjects": subjects,
     });
-    Object::new(id, manifest)
+    WantedObject::new(id, manifest)
 }
 
-pub fn tls_secret(tiller: &str, tls: &Tls) -> Object {
+pub fn tls_secret(tiller: &str, tls: &Tls) -> WantedObject {
     let encode = |text: &str| BASE64_STANDARD.encode(text);
     let manifest = json!({
         "metadata": {"labels": deployment::labels()},
@@ -196,10 +197,10 @@ pub fn tls_secret(tiller: &str, tls: &Tls) -> Object {
             "tls.key": encode(tls.key.expose()),
         },
     });
-    Object::new(Id::tls_secret(tiller), manifest)
+    WantedObject::new(Id::tls_secret(tiller), manifest)
 }
 
-pub fn service(tiller: &str) -> Object {
+pub fn service(tiller: &str) -> WantedObject {
     let manifest = json!({
         "metadata": {"labels": deployment::labels()},
         "spec": {
@@ -207,5 +208,5 @@ pub fn service(tiller: &str) -> Object {
             "ports": [{"name": "tiller", "port": PORT, "targetPort": "tiller"}],
         },
     });
-    Object::new(Id::service(tiller), manifest)
+    WantedObject::new(Id::service(tiller), manifest)
 }

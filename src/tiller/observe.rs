@@ -8,20 +8,19 @@ use super::spec::Rbac;
 use super::wanted::Wanted;
 use crate::base::{error, parallel};
 use crate::kube::{Cluster, Fault, Query, unless_forbidden};
-use crate::manifest::object;
+use crate::manifest::Object;
 use anyhow::Result;
-use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub enum Seen {
-    Present(Value),
+    Present(Object),
     Absent,
     /// It may not be read, in the server's words.
     Hidden(String),
 }
 
 impl Seen {
-    pub fn present(&self) -> Option<&Value> {
+    pub fn present(&self) -> Option<&Object> {
         match self {
             Self::Present(live) => Some(live),
             Self::Absent | Self::Hidden(_) => None,
@@ -70,10 +69,12 @@ impl Observed {
     }
 
     /// The fields of the Deployment that are tillerman's to remove.
-    pub fn claimed(&self) -> Value {
+    pub fn claimed(&self) -> Object {
         match (&self.found.state, &self.wanted.inherited) {
             (Some(state), _) => state.deployment.clone(),
-            (None, inherited) => serde_json::json!({"spec": inherited.as_ref().map(|it| &it.spec)}),
+            (None, inherited) => {
+                serde_json::json!({"spec": inherited.as_ref().map(|it| &it.spec)}).into()
+            }
         }
     }
 }
@@ -101,7 +102,7 @@ pub fn resources(
     ] {
         let listed = unless_forbidden(cluster.list(&kind.resource(), within, &ours))?;
         let listed = listed.iter().flatten();
-        ids.extend(listed.map(|it| Id::new(kind, Some(object::namespace(it)), object::name(it))));
+        ids.extend(listed.map(|it| Id::new(kind, it.namespace(), it.name())));
     }
     let ids = Vec::from_iter(ids);
     let seen = parallel::map(&ids, 4, |id| look(cluster, id));

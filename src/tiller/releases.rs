@@ -4,15 +4,16 @@ use super::installed::Storage;
 use crate::helm::records::store::{Entry, Store};
 use crate::helm::records::{Backend, Format, Status};
 use crate::kube::{Cluster, unless_forbidden};
+use crate::manifest::Object;
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Releases {
     /// A storage that cannot be read has no entry.
     names: BTreeMap<Backend, BTreeSet<String>>,
     /// The newest record of each, without its content.
-    newest: Vec<Value>,
+    newest: Vec<Object>,
 }
 
 /// Whether a release with this newest revision is neither deleted nor migrated.
@@ -34,7 +35,9 @@ impl Releases {
                 let resource = backend.resource();
                 newest.extend(histories.values().filter_map(|it| it.last()).map(|entry| {
                     let metadata = &entry.object["metadata"];
-                    json!({"apiVersion": "v1", "kind": resource.kind, "metadata": metadata})
+                    Object::from(
+                        json!({"apiVersion": "v1", "kind": resource.kind, "metadata": metadata}),
+                    )
                 }));
                 names.insert(backend, histories.into_keys().collect());
             }
@@ -55,7 +58,7 @@ impl Releases {
         all.find(|(other, names)| other != storage && !names.is_empty())
     }
 
-    pub fn newest_records(&self) -> &[Value] {
+    pub fn newest_records(&self) -> &[Object] {
         &self.newest
     }
 

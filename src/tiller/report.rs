@@ -5,7 +5,6 @@ use super::found::Found;
 use super::installed::Installed;
 use super::steps::{Kept, Step};
 use crate::manifest::diff::{Diff, Redaction};
-use crate::manifest::object;
 use crate::protocol::{Answer, Common, change};
 
 pub fn decision(decision: &Decision, common: &Common) -> Answer {
@@ -45,7 +44,7 @@ pub fn describe(answer: &mut Answer, steps: &[Step], kept: &[Kept], common: &Com
 /// The token for when there is nothing to do.
 pub fn token(found: &Found) -> String {
     let stored = found.state.as_ref().and_then(|state| state.change.clone());
-    let uids = found.tiller.iter().map(|it| object::uid(&it.deployment));
+    let uids = found.tiller.iter().filter_map(|it| it.deployment.uid());
     stored.unwrap_or_else(|| change::derived(uids))
 }
 

@@ -1,5 +1,6 @@
 //! Whom a RoleBinding or a ClusterRoleBinding names.
 
+use crate::manifest::Object;
 use crate::manifest::object;
 use serde_json::Value;
 
@@ -17,12 +18,12 @@ pub fn account_groups(namespace: &str) -> [String; 3] {
     ]
 }
 
-fn subjects(binding: &Value) -> impl Iterator<Item = &Value> {
+fn subjects(binding: &Object) -> impl Iterator<Item = &Value> {
     object::items(binding, "/subjects").iter()
 }
 
 /// Whether it names this very account.
-pub fn names_account(binding: &Value, namespace: &str, account: &str) -> bool {
+pub fn names_account(binding: &Object, namespace: &str, account: &str) -> bool {
     let user = account_user(namespace, account);
     subjects(binding).any(|subject| match subject["kind"].as_str() {
         Some("ServiceAccount") => {
@@ -36,7 +37,7 @@ pub fn names_account(binding: &Value, namespace: &str, account: &str) -> bool {
 }
 
 /// Whether it names the account, or a group that the account is in.
-pub fn covers_account(binding: &Value, namespace: &str, account: &str) -> bool {
+pub fn covers_account(binding: &Object, namespace: &str, account: &str) -> bool {
     let groups = account_groups(namespace);
     names_account(binding, namespace, account)
         || subjects(binding).any(|subject| {
@@ -44,6 +45,6 @@ pub fn covers_account(binding: &Value, namespace: &str, account: &str) -> bool {
         })
 }
 
-pub fn is_to_cluster_admin(binding: &Value) -> bool {
+pub fn is_to_cluster_admin(binding: &Object) -> bool {
     binding["roleRef"]["name"] == "cluster-admin"
 }

@@ -6,7 +6,8 @@ use super::{state, wait};
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::failure;
 use crate::kube::{Cluster, Query, Resource, unless_forbidden};
-use crate::manifest::object::{self, items, text};
+use crate::manifest::Object;
+use crate::manifest::object::{items, text};
 use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -73,7 +74,7 @@ pub fn readiness(cluster: &Cluster, home: &str) -> Result<Readiness> {
     Ok(judge(tiller.as_ref(), &pods, dead_end))
 }
 
-fn judge(tiller: Option<&Installed>, pods: &[Value], dead_end: Option<Fault>) -> Readiness {
+fn judge(tiller: Option<&Installed>, pods: &[Object], dead_end: Option<Fault>) -> Readiness {
     let mut ready = pods.iter().filter(|pod| pod_is_ready(pod)).peekable();
     if ready.peek().is_none() {
         return match dead_end {
@@ -87,7 +88,7 @@ fn judge(tiller: Option<&Installed>, pods: &[Value], dead_end: Option<Fault>) ->
         let has_stalled = conditions.any(|it| it["reason"] == "ProgressDeadlineExceeded");
         !tiller.is_rolled_out() && !has_stalled && dead_end.is_none()
     };
-    match ready.any(object::is_terminating) || tiller.is_some_and(rolls_on) {
+    match ready.any(Object::is_terminating) || tiller.is_some_and(rolls_on) {
         true => Readiness::Replacing,
         false => Readiness::Serving,
     }
@@ -113,7 +114,7 @@ pub fn belongs_in(cluster: &Cluster, home: &str) -> Result<bool> {
 
 /// The time in a record and a container's start come from the same node's clock, if that container
 /// wrote the record. A start is rounded down, which errs towards "it may have".
-fn ran_at(pod: &Value, time: Timestamp) -> bool {
+fn ran_at(pod: &Object, time: Timestamp) -> bool {
     let containers = items(pod, "/status/containerStatuses").iter();
     let named = containers.clone().find(|it| it["name"] == "tiller");
     let mut own = containers.filter(|it| named.is_none_or(|named| named == *it));
@@ -131,7 +132,7 @@ pub fn processes(cluster: &Cluster, home: &str) -> Result<Vec<Value>> {
         .collect())
 }
 
-fn pods(cluster: &Cluster, home: &str) -> Result<Option<Vec<Value>>> {
+fn pods(cluster: &Cluster, home: &str) -> Result<Option<Vec<Object>>> {
     unless_forbidden(cluster.list(&Resource::POD, Some(home), &Query::labelled(SELECTOR)))
 }
 
@@ -146,7 +147,10 @@ mod tests {
         let ran = |state: Value| {
             let sidecar = json!({"name": "proxy", "state": {"running": {}}});
             let containers = json!([sidecar, {"name": "tiller", "state": state}]);
-            ran_at(&json!({"status": {"containerStatuses": containers}}), begun)
+            ran_at(
+                &json!({"status": {"containerStatuses": containers}}).into(),
+                begun,
+            )
         };
         assert!(ran(
             json!({"running": {"startedAt": "2020-01-01T00:00:05Z"}})
@@ -162,7 +166,7 @@ mod tests {
     fn a_release_waits_for_what_will_pass() {
         let tiller = |replicas: u32| {
             let status = json!({"replicas": replicas, "updatedReplicas": 1, "readyReplicas": 1});
-            Installed::read(json!({"spec": {"replicas": 1}, "status": status}))
+            Installed::read(json!({"spec": {"replicas": 1}, "status": status}).into())
         };
         let (settled, rolling) = (&tiller(1), &tiller(2));
         let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
@@ -202,6 +206,7 @@ mod tests {
                 Readiness::Stuck(fault()),
             ),
         ] {
+            let pods = Vec::from_iter(pods.into_iter().map(Object::from));
             assert_eq!(judge(tiller, &pods, dead_end), expected, "{pods:?}");
         }
     }

@@ -5,6 +5,7 @@ use super::objects::Id;
 use super::spec::Rbac;
 use super::users::Subject;
 use crate::helm::records::versioned;
+use crate::manifest::Object;
 use crate::manifest::object;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -24,7 +25,7 @@ pub struct State {
     /// The objects that an apply has wanted, and that may still exist.
     pub objects: BTreeSet<Id>,
     /// The fields that an apply has set in the Deployment, and that may still be there.
-    pub deployment: Value,
+    pub deployment: Object,
     /// Of what the last apply wanted, if it finished. It tells an upgrade from a repair.
     pub digest: Option<String>,
     /// Whether any apply has finished.
@@ -47,8 +48,8 @@ pub struct Inherited {
 }
 
 impl State {
-    pub fn read(config_map: &Value) -> Result<Self> {
-        let place = format!("the ConfigMap {}/{NAME}", object::namespace(config_map));
+    pub fn read(config_map: &Object) -> Result<Self> {
+        let place = format!("the ConfigMap {}/{NAME}", config_map.namespace_or(""));
         let text = object::text(config_map, "/data/state");
         versioned::decode(text.as_bytes(), FORMAT, &place)
     }
@@ -76,27 +77,27 @@ mod tests {
     use crate::base::error::render;
 
     fn read(text: &str) -> Result<State> {
-        State::read(&json!({"metadata": {"namespace": "team"}, "data": {"state": text}}))
+        State::read(&json!({"metadata": {"namespace": "team"}, "data": {"state": text}}).into())
     }
 
     #[test]
     fn the_first_format_opens_and_is_written_back_byte_for_byte() {
         let fixture = include_str!("../../tests/data/formats/tiller-1.json");
-        let stored: Value = serde_json::from_str(fixture).unwrap();
+        let stored: Object = serde_json::from_str(fixture).unwrap();
         let state = State::read(&stored).unwrap();
         assert_eq!(state.objects, [Id::account("team", "tiller")].into());
         assert_eq!(state.inherited.as_ref().unwrap().rbac, Rbac::None);
-        assert_eq!(state.config_map("team"), stored);
+        assert_eq!(state.config_map("team"), *stored);
     }
 
     #[test]
     fn the_first_format_opens_with_its_users() {
         let fixture = include_str!("../../tests/data/formats/tiller-1-users.json");
-        let stored: Value = serde_json::from_str(fixture).unwrap();
+        let stored: Object = serde_json::from_str(fixture).unwrap();
         let state = State::read(&stored).unwrap();
         let users = Vec::from_iter(state.users.iter().map(ToString::to_string));
         assert_eq!(users, ["User ann", "ServiceAccount team/ci"]);
-        assert_eq!(state.config_map("team"), stored);
+        assert_eq!(state.config_map("team"), *stored);
     }
 
     #[test]

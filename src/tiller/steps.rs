@@ -4,9 +4,10 @@ use super::deployment::{self, CERTIFICATE_STAMP, TLS_SECRET, container_mut};
 use super::installed::ACCOUNT_STAMP;
 use super::installed::launch::Launch;
 use super::merge::{merge, prune, replace};
-use super::objects::{self, Id, Kind, MADE_FOR, Object};
+use super::objects::{self, Id, Kind, MADE_FOR, WantedObject};
 use super::observe::{Observed, Seen};
 use crate::base::digest::Digest;
+use crate::manifest::Object;
 use crate::manifest::compare::compare;
 use crate::manifest::object;
 use serde_json::{Value, json};
@@ -14,14 +15,14 @@ use serde_json::{Value, json};
 pub struct Step {
     pub id: Id,
     /// `None` to create it.
-    pub live: Option<Value>,
+    pub live: Option<Object>,
     /// `None` to delete it.
-    pub next: Option<Value>,
+    pub next: Option<Object>,
 }
 
 /// An object that stays, although Tiller no longer uses it.
 pub struct Kept {
-    pub object: Value,
+    pub object: Object,
     pub why: &'static str,
 }
 
@@ -36,7 +37,7 @@ impl Kept {
             let object = seen.present()?.clone();
             let why = match id.kind {
                 Kind::Namespace => "a namespace is never deleted",
-                _ if object::label(&object, MADE_FOR).is_some() => "it is still in use",
+                _ if object.label(MADE_FOR).is_some() => "it is still in use",
                 _ => "tillerman did not make it",
             };
             Some(Self { object, why })
@@ -45,7 +46,7 @@ impl Kept {
 }
 
 impl Step {
-    pub fn delete(id: &Id, live: &Value) -> Self {
+    pub fn delete(id: &Id, live: &Object) -> Self {
         Self {
             id: id.clone(),
             live: Some(live.clone()),
@@ -55,7 +56,7 @@ impl Step {
 
     /// Whether it starts new pods in the place of running ones.
     pub fn restarts(&self) -> bool {
-        let template = |object: &Value| object["spec"]["template"].clone();
+        let template = |object: &Object| object["spec"]["template"].clone();
         match (&self.live, &self.next) {
             (Some(live), Some(next)) => template(live) != template(next),
             _ => false,
@@ -72,7 +73,7 @@ pub fn left_behind(observed: &Observed, steps: &[Step]) -> Vec<Kept> {
 }
 
 /// Writes in the order of need, and then removals. Also the Deployment as it is to be.
-pub fn between(observed: &Observed) -> (Vec<Step>, Value) {
+pub fn between(observed: &Observed) -> (Vec<Step>, Object) {
     let mut deployment = observed.wanted.tiller.deployment.clone();
     if let Some(stamps) = stamps(observed) {
         let template = json!({"metadata": {"annotations": stamps}});
@@ -91,7 +92,7 @@ pub fn between(observed: &Observed) -> (Vec<Step>, Value) {
     (steps, deployment)
 }
 
-fn must_go(observed: &Observed, id: &Id, live: &Value) -> bool {
+fn must_go(observed: &Observed, id: &Id, live: &Object) -> bool {
     let wanted = &observed.wanted;
     let volumes = deployment::pod(&wanted.tiller.deployment)["volumes"].as_array();
     let mut volumes = volumes.into_iter().flatten();
@@ -105,8 +106,8 @@ fn must_go(observed: &Observed, id: &Id, live: &Value) -> bool {
     }
 }
 
-fn write(observed: &Observed, object: &Object) -> Option<Step> {
-    let Object { id, manifest, .. } = object;
+fn write(observed: &Observed, object: &WantedObject) -> Option<Step> {
+    let WantedObject { id, manifest, .. } = object;
     let mut manifest = manifest.clone();
     if id.kind == Kind::Secret {
         let annotations = json!({CERTIFICATE_STAMP: certificate_stamp(observed)});
@@ -151,7 +152,7 @@ fn stamps(observed: &Observed) -> Option<Value> {
     let tiller = &observed.wanted.tiller;
     let inherited = observed.wanted.inherited.as_ref();
     let account = match observed.seen(&Id::account(&tiller.namespace, &tiller.service_account)) {
-        Seen::Present(account) => account["metadata"]["uid"].as_str(),
+        Seen::Present(account) => account.uid(),
         Seen::Absent => Some("(known once the account exists)"),
         Seen::Hidden(_) => live_stamp(observed, ACCOUNT_STAMP),
     };
@@ -165,8 +166,8 @@ fn live_stamp<'a>(observed: &'a Observed, name: &str) -> Option<&'a str> {
     stamp_of(&observed.found.tiller.as_ref()?.deployment, name)
 }
 
-fn stamp_of<'a>(deployment: &'a Value, name: &str) -> Option<&'a str> {
-    object::annotation(&deployment["spec"]["template"], name)
+fn stamp_of<'a>(deployment: &'a Object, name: &str) -> Option<&'a str> {
+    deployment["spec"]["template"]["metadata"]["annotations"][name].as_str()
 }
 
 /// New with every write of the Secret, also one that undoes an edit which a pod may have loaded.
@@ -179,10 +180,10 @@ fn certificate_stamp(observed: &Observed) -> Option<String> {
     let secret = objects.find(|object| object.id.kind == Kind::Secret)?;
     let live = match observed.seen(&secret.id) {
         Seen::Hidden(_) => return live_stamp(observed, CERTIFICATE_STAMP).map(str::to_owned),
-        Seen::Absent => &Value::Null,
+        Seen::Absent => &Object::default(),
         Seen::Present(live) => live,
     };
-    let stored = live["metadata"]["annotations"][CERTIFICATE_STAMP].as_str();
+    let stored = live.annotation(CERTIFICATE_STAMP);
     let stored = stored.filter(|_| compare(&secret.manifest, live).is_empty());
     Some(stored.map(str::to_owned).unwrap_or_else(|| {
         let data = &secret.manifest["data"];
@@ -198,7 +199,7 @@ fn certificate_stamp(observed: &Observed) -> Option<String> {
     }))
 }
 
-fn write_deployment(observed: &Observed, wanted: &Value) -> Option<Step> {
+fn write_deployment(observed: &Observed, wanted: &Object) -> Option<Step> {
     let id = Id::deployment(&observed.wanted.tiller.namespace);
     let Some(live) = observed.found.tiller.as_ref().map(|it| &it.deployment) else {
         return Some(Step {
@@ -241,7 +242,7 @@ fn write_deployment(observed: &Observed, wanted: &Value) -> Option<Step> {
 }
 
 /// What others add to the Deployment stays, unless it changes how Tiller runs or who can reach it.
-fn prune_hand_edits(live: &mut Value, wanted: &Value) {
+fn prune_hand_edits(live: &mut Object, wanted: &Object) {
     let launch = Launch::of(deployment::pod(live)).container;
     let variables = launch["env"].as_array().into_iter().flatten();
     let variables: Vec<Value> = variables
@@ -259,10 +260,10 @@ fn prune_hand_edits(live: &mut Value, wanted: &Value) {
         .filter(|port| !on_host && !port["hostPort"].is_null())
         .map(|port| json!({"name": port["name"], "hostPort": true}))
         .collect();
-    let mut claimed = json!({"spec": {
+    let mut claimed = Object::from(json!({"spec": {
         "paused": true,
         "template": {"spec": {"hostNetwork": true, "containers": [{}]}},
-    }});
+    }}));
     if let Some(container) = container_mut(&mut claimed) {
         *container = json!({"name": launch["name"], "command": [], "args": [], "env": variables, "ports": ports});
     }

@@ -9,7 +9,8 @@ use crate::base::phrases;
 use crate::base::text::some_of;
 use crate::kube::{Cluster, Query, Resource, readiness, unless_forbidden};
 use crate::manifest::Document;
-use crate::manifest::object::{self, items, text};
+use crate::manifest::Object;
+use crate::manifest::object::{items, text};
 use anyhow::{Context, Result};
 use serde_json::Value;
 use std::time::Duration;
@@ -59,7 +60,7 @@ pub fn until_ready(cluster: &Cluster, home: &str) -> Result<Installed> {
 fn shortfall(tiller: &Installed) -> Option<String> {
     if tiller.is_rolled_out() {
         let mut pods = tiller.pods.iter();
-        let old = pods.any(|pod| object::is_terminating(pod) && pod_is_ready(pod));
+        let old = pods.any(|pod| pod.is_terminating() && pod_is_ready(pod));
         return old.then(|| "an old pod, which Helm might still choose, is stopping".to_owned());
     }
     let number = |pointer| tiller.deployment.pointer(pointer).and_then(Value::as_u64);
@@ -75,25 +76,24 @@ fn shortfall(tiller: &Installed) -> Option<String> {
 }
 
 /// The ReplicaSet of the present template, or null. Older ones' troubles are past.
-fn newest_set(cluster: &Cluster, tiller: &Installed) -> Result<Value> {
+fn newest_set(cluster: &Cluster, tiller: &Installed) -> Result<Object> {
     const REVISION: &str = "deployment.kubernetes.io/revision";
     let deployment = &tiller.deployment;
     if deployment["status"]["observedGeneration"] != deployment["metadata"]["generation"] {
-        return Ok(Value::Null);
+        return Ok(Object::default());
     }
     let query = Query::labelled(SELECTOR);
     let sets = cluster.list(&Resource::REPLICA_SET, Some(&tiller.namespace), &query);
     let mut sets = unless_forbidden(sets)?.into_iter().flatten();
     let newest = sets.find(|set| {
-        is_owned_by(set, deployment)
-            && object::annotation(set, REVISION) == object::annotation(deployment, REVISION)
+        is_owned_by(set, deployment) && set.annotation(REVISION) == deployment.annotation(REVISION)
     });
     Ok(newest.unwrap_or_default())
 }
 
-fn is_owned_by(object: &Value, owner: &Value) -> bool {
+fn is_owned_by(object: &Object, owner: &Object) -> bool {
     let mut owners = items(object, "/metadata/ownerReferences").iter();
-    owners.any(|each| each["uid"] == object::uid(owner))
+    owners.any(|each| each["uid"].as_str() == owner.uid())
 }
 
 /// What will not fix itself.
@@ -137,7 +137,7 @@ fn refused_pods(tiller: &Installed, set: &Value) -> Option<Fault> {
     );
     // The account exists, its token and a quota's first count come soon, and a pod that stops makes room.
     let passing = ["service account", "status unknown for quota"];
-    let passes = phrases::any_in(cause, &passing) || tiller.pods.iter().any(object::is_terminating);
+    let passes = phrases::any_in(cause, &passing) || tiller.pods.iter().any(Object::is_terminating);
     let refused = phrases::any_in(cause, &["forbidden", "denied", "invalid"]);
     let remedy = match cause.contains("quota") {
         true => "raise the quota, or set `resources` to fit it",
@@ -155,11 +155,8 @@ pub fn until_gone(cluster: &Cluster, deleted: &[Step]) -> Result<()> {
     let outcome = deadline.poll(|| {
         for Step { id, live, .. } in deleted {
             let now = cluster.get(&id.kind.resource(), id.home(), &id.name)?;
-            if let Some(now) =
-                now.filter(|now| live.iter().any(|it| object::uid(it) == object::uid(now)))
-            {
-                let finalizers = items(&now, "/metadata/finalizers").iter();
-                let finalizers = some_of(finalizers.filter_map(Value::as_str), 5);
+            if let Some(now) = now.filter(|now| live.iter().any(|it| it.uid() == now.uid())) {
+                let finalizers = some_of(now.finalizers(), 5);
                 return Ok(Poll::Waiting(format!(
                     "{id} to go, which has the finalizers: {finalizers}"
                 )));
@@ -180,9 +177,9 @@ pub fn until_stopped(cluster: &Cluster, tiller: &Installed) -> Result<()> {
             if !owners.any(|owner| text(owner, "/name").starts_with(NAME)) {
                 continue;
             }
-            let name = object::name(pod);
+            let name = pod.name();
             let now = unless_forbidden(cluster.get(&Resource::POD, &tiller.namespace, name))?;
-            if now.flatten().is_some_and(|it| !object::is_terminating(&it)) {
+            if now.flatten().is_some_and(|it| !it.is_terminating()) {
                 return Ok(Poll::Waiting(format!("Tiller's pod {name} to stop")));
             }
         }

@@ -5,7 +5,7 @@ use super::checked::Choices;
 use super::deployment;
 use super::found::Found;
 use super::installed::Installed;
-use super::objects::{self, Id, Kind, Object};
+use super::objects::{self, Id, Kind, WantedObject};
 use super::spec::{Listen, Rbac};
 use super::state::Inherited;
 use super::users::Subject;
@@ -20,7 +20,7 @@ pub struct Wanted {
     /// How the wanted Deployment reads, `patch` included.
     pub tiller: Installed,
     /// All but the Deployment.
-    pub objects: Vec<Object>,
+    pub objects: Vec<WantedObject>,
     /// The TLS Secret of an earlier request, which stays as it is.
     pub kept_secret: Option<Id>,
     /// Whether a Service must go even if tillerman did not make it.
@@ -115,7 +115,12 @@ impl Wanted {
     }
 }
 
-fn digest(tiller: &Installed, rbac: Rbac, users: &BTreeSet<Subject>, objects: &[Object]) -> String {
+fn digest(
+    tiller: &Installed,
+    rbac: Rbac,
+    users: &BTreeSet<Subject>,
+    objects: &[WantedObject],
+) -> String {
     let mut digest = Digest::default();
     digest.add(tiller.deployment.to_string());
     digest.add(format!("{rbac:?}"));

@@ -37,7 +37,11 @@ fn seed_revision(t: &Sandbox, name: &str, revision: u32, status: Status, manifes
         last_deployed: Some(jiff::Timestamp::now()),
         ..Record::default()
     };
-    t.create(records::to_helm3(&record, &Default::default()).unwrap());
+    t.create(
+        records::to_helm3(&record, &Default::default())
+            .unwrap()
+            .into_json(),
+    );
 }
 
 #[test]
@@ -57,7 +61,7 @@ fn a_sound_cluster_shows_its_tools_and_what_tillerman_manages() {
             namespace: t.namespace.clone(),
             ..Marker::default()
         };
-        t.create(marker.encode(Backend::Secret, None).unwrap());
+        t.create(marker.encode(Backend::Secret, None).unwrap().into_json());
         let labels = json!({"owner": "tillerman", "kind": "stack", "name": "shop"});
         let metadata = json!({"name": "tillerman.stack.shop", "labels": labels});
         let data = json!({"roster": r#"{"format": 1, "members": []}"#});

@@ -280,9 +280,14 @@ fn helm_reads_a_converted_record_and_writes_one_that_decodes() {
     let t = Sandbox::new();
     let list: Value =
         serde_json::from_str(include_str!("../data/helm2/storage/hooks.json")).unwrap();
-    let mut record = decode(Format::Helm2, Backend::ConfigMap, &list["items"][0]).unwrap();
+    let mut record = decode(
+        Format::Helm2,
+        Backend::ConfigMap,
+        &list["items"][0].clone().into(),
+    )
+    .unwrap();
     record.namespace = t.namespace.clone();
-    t.create(to_helm3(&record, &BTreeMap::new()).unwrap());
+    t.create(to_helm3(&record, &BTreeMap::new()).unwrap().into_json());
     let chart = t.cm_chart();
     for (n, (helm, _)) in HELMS.into_iter().enumerate() {
         let hooks = t.helm(helm, ["get", "hooks", &record.name]).stdout;
@@ -299,7 +304,7 @@ fn helm_reads_a_converted_record_and_writes_one_that_decodes() {
             ["install", &name, chart.to_str().unwrap(), "--set=a=1"],
         );
         let secret = t.get("secret", &format!("sh.helm.release.v1.{name}.v1"));
-        let installed = decode(Format::Helm3, Backend::Secret, &secret).unwrap();
+        let installed = decode(Format::Helm3, Backend::Secret, &secret.into()).unwrap();
         assert_eq!(installed.server_side, helm == Helm::V4);
         assert_eq!(json!(installed.values), json!({"a": 1}));
         assert!(installed.last_deployed.is_some() && !installed.chart.templates.is_empty());

@@ -1,5 +1,6 @@
 //! From the Secrets and ConfigMaps that the API serves to records, and back.
 
+use crate::manifest::Object;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Backend, Edit, Format, Record, envelope, helm2, helm3};
 use crate::values::{self, Step, ValuePath};
 
-pub fn decode(format: Format, backend: Backend, object: &Value) -> Result<Record> {
+pub fn decode(format: Format, backend: Backend, object: &Object) -> Result<Record> {
     let read = || {
         let payload = envelope::open(backend, object)?;
         let record = match format {
@@ -26,7 +27,7 @@ pub fn decode(format: Format, backend: Backend, object: &Value) -> Result<Record
 
 /// The same object with its payload and status label changed. Every other field is kept, in the
 /// payload too, whether it is known here or not.
-pub fn edit(format: Format, backend: Backend, object: &Value, edit: &Edit) -> Result<Value> {
+pub fn edit(format: Format, backend: Backend, object: &Object, edit: &Edit) -> Result<Object> {
     let change = || {
         let payload = envelope::open(backend, object)?;
         let (payload, status_label) = match format {
@@ -42,14 +43,14 @@ pub fn edit(format: Format, backend: Backend, object: &Value, edit: &Edit) -> Re
         if let Some(status) = edit.status {
             put(&["metadata", "labels", status_label], status.label(format))?;
         }
-        anyhow::Ok(fields.into())
+        anyhow::Ok(Value::from(fields).into())
     };
     change().with_context(|| format!("cannot change the release record {}", name_of(object)))
 }
 
 /// The Secret in which Helm 3 and 4 find this revision, with `labels` beside Helm's own.
 /// It decodes to [`Record::as_helm3`], and the same input always gives the same Secret.
-pub fn to_helm3(record: &Record, labels: &BTreeMap<String, String>) -> Result<Value> {
+pub fn to_helm3(record: &Record, labels: &BTreeMap<String, String>) -> Result<Object> {
     let Record { name, revision, .. } = record;
     let payload = helm3::encode(record.as_helm3())
         .and_then(|payload| envelope::seal(Backend::Secret, &payload))
@@ -62,7 +63,7 @@ pub fn to_helm3(record: &Record, labels: &BTreeMap<String, String>) -> Result<Va
     if let Some(time) = record.last_deployed {
         labels.insert("modifiedAt".into(), time.as_second().to_string());
     }
-    Ok(json!({
+    Ok(Object::from(json!({
         "apiVersion": "v1",
         "kind": "Secret",
         "type": "helm.sh/release.v1",
@@ -72,10 +73,10 @@ pub fn to_helm3(record: &Record, labels: &BTreeMap<String, String>) -> Result<Va
             "labels": labels,
         },
         "data": {"release": payload},
-    }))
+    })))
 }
 
-fn name_of(object: &Value) -> &str {
-    let name = object.pointer("/metadata/name").and_then(Value::as_str);
+fn name_of(object: &Object) -> &str {
+    let name = Some(object.name()).filter(|name| !name.is_empty());
     name.unwrap_or("that has no name")
 }

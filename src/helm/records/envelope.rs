@@ -1,5 +1,6 @@
 //! The layers around a record: a field of a Secret or ConfigMap, base64 and gzip.
 
+use crate::manifest::Object;
 use std::io::{Read, Write};
 
 use anyhow::{Context, Result, ensure};
@@ -16,7 +17,7 @@ const GREATEST_RATIO: usize = 1032;
 /// Kubernetes' limit on the data of a Secret or ConfigMap.
 const OBJECT_BYTES: usize = MIB;
 
-pub fn open(backend: Backend, object: &Value) -> Result<Vec<u8>> {
+pub fn open(backend: Backend, object: &Object) -> Result<Vec<u8>> {
     let field = object.pointer("/data/release").and_then(Value::as_str);
     let mut bytes = from_base64(field.context("it has no `data.release`")?.as_bytes())?;
     if backend == Backend::Secret {

@@ -6,6 +6,7 @@
 
 use super::store::Stored;
 use super::{Backend, versioned};
+use crate::manifest::Object;
 use crate::manifest::object;
 use crate::manifest::outline::Generations;
 use crate::protocol::Origin;
@@ -102,8 +103,10 @@ impl Announcement {
     pub fn is_of(&self, stored: &Stored) -> bool {
         stored.record.revision == self.revision
             && match &self.attempt {
-                Some(attempt) => object::label(&stored.object, ATTEMPT_LABEL) == Some(attempt),
-                None => object::created(&stored.object)
+                Some(attempt) => stored.object.label(ATTEMPT_LABEL) == Some(attempt),
+                None => stored
+                    .object
+                    .created()
                     .is_some_and(|made| made.as_second() < self.running_at),
             }
     }
@@ -149,7 +152,7 @@ pub struct Holder {
 pub struct Held {
     pub marker: Marker,
     pub backend: Backend,
-    pub object: Value,
+    pub object: Object,
 }
 
 pub fn nanoseconds(time: Option<Timestamp>) -> Option<i64> {
@@ -161,9 +164,8 @@ pub fn labels(kind: &str, name: &str) -> Value {
     json!({"owner": "tillerman", "kind": kind, "name": name})
 }
 
-pub fn is_marker(object: &Value) -> bool {
-    object::label(object, "owner") == Some("tillerman")
-        && object::label(object, "kind") == Some("release")
+pub fn is_marker(object: &Object) -> bool {
+    object.label("owner") == Some("tillerman") && object.label("kind") == Some("release")
 }
 
 pub fn object_name(release: &str) -> String {
@@ -171,8 +173,8 @@ pub fn object_name(release: &str) -> String {
 }
 
 impl Held {
-    pub fn decode(backend: Backend, object: Value) -> Result<Self> {
-        let name = object::name(&object);
+    pub fn decode(backend: Backend, object: Object) -> Result<Self> {
+        let name = object.name();
         let text = object::text(&object, "/data/marker");
         let bytes = match backend {
             Backend::Secret => STANDARD.decode(text).unwrap_or_default(),
@@ -220,14 +222,14 @@ impl Marker {
     }
 
     /// With `before`, writing the object fails if another run has written since.
-    pub fn encode(&self, backend: Backend, before: Option<&Held>) -> Result<Value> {
+    pub fn encode(&self, backend: Backend, before: Option<&Held>) -> Result<Object> {
         let text = versioned::encode(self, FORMAT)?;
         let metadata = json!({
             "name": object_name(&self.name),
             "labels": labels("release", &self.name),
-            "resourceVersion": before.map(|held| object::text(&held.object, "/metadata/resourceVersion")),
+            "resourceVersion": before.and_then(|held| held.object.resource_version()),
         });
-        Ok(match backend {
+        Ok(Object::from(match backend {
             Backend::Secret => json!({
                 "apiVersion": "v1", "kind": "Secret", "metadata": metadata,
                 "type": "tillerman.io/release", "data": {"marker": STANDARD.encode(text)},
@@ -235,7 +237,7 @@ impl Marker {
             Backend::ConfigMap => {
                 json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"marker": text}})
             }
-        })
+        }))
     }
 }
 
@@ -256,7 +258,7 @@ mod tests {
             assert_eq!(Held::decode(backend, object).unwrap().marker, marker);
         }
         let newer = json!({"data": {"marker": r#"{"format": 3}"#}});
-        let error = Held::decode(Backend::ConfigMap, newer).unwrap_err();
+        let error = Held::decode(Backend::ConfigMap, newer.into()).unwrap_err();
         assert!(error.to_string().contains("format 3"));
     }
 }

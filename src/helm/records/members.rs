@@ -3,11 +3,12 @@
 use super::{Backend, marker, versioned};
 use crate::base::error::failure;
 use crate::kube::{Cluster, Query, Resource, unless_conflict, unless_forbidden};
+use crate::manifest::Object;
 use crate::manifest::object;
 use crate::protocol::Origin;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 const FORMAT: u64 = 2;
 
@@ -65,7 +66,7 @@ pub struct StoredStack {
     pub name: String,
     /// The last to apply comes last.
     pub lists: Vec<MemberList>,
-    object: Option<Value>,
+    object: Option<Object>,
 }
 
 fn object_name(stack: &str) -> String {
@@ -90,15 +91,15 @@ impl StoredStack {
             everywhere => everywhere,
         };
         // Someone else's damaged list must not stop this release.
-        let decode = |object: &Value| {
-            let name = object::label(object, "name")?;
-            Self::decode(object::namespace(object), name, Some(object.clone())).ok()
+        let decode = |object: &Object| {
+            let name = object.label("name")?;
+            Self::decode(object.namespace()?, name, Some(object.clone())).ok()
         };
         Ok(found.iter().flatten().filter_map(decode).collect())
     }
 
-    pub fn decode(namespace: &str, name: &str, object: Option<Value>) -> Result<Self> {
-        let decode = |object| {
+    pub fn decode(namespace: &str, name: &str, object: Option<Object>) -> Result<Self> {
+        let decode = |object: &Object| {
             let what = format!("the ConfigMap {}", object_name(name));
             versioned::decode(
                 object::text(object, "/data/roster").as_bytes(),
@@ -152,12 +153,12 @@ impl StoredStack {
             "metadata": {
                 "name": object_name(&self.name),
                 "labels": marker::labels("stack", &self.name),
-                "resourceVersion": self.object.as_ref().map(object::version),
+                "resourceVersion": self.object.as_ref().and_then(Object::resource_version),
             },
             "data": {"roster": versioned::encode(&content, FORMAT)?},
         });
         let written = if self.object.is_some() {
-            cluster.replace(resource, &self.namespace, &object)
+            cluster.replace(resource, &self.namespace, &object.into())
         } else {
             cluster.ensure_namespace(&self.namespace)?;
             cluster.create(resource, &self.namespace, &object)

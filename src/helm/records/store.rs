@@ -2,7 +2,7 @@
 
 use super::{Backend, Edit, Format, Record, Status};
 use crate::kube::{Cluster, Fault, Query};
-use crate::manifest::object;
+use crate::manifest::Object;
 use anyhow::{Context, Result};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,13 +31,13 @@ pub struct Entry {
     pub revision: u32,
     pub status: Status,
     /// The Secret or ConfigMap, or only its metadata.
-    pub object: Value,
+    pub object: Object,
 }
 
 /// One revision, decoded.
 #[derive(Clone)]
 pub struct Stored {
-    pub object: Value,
+    pub object: Object,
     pub record: Record,
 }
 
@@ -82,28 +82,25 @@ impl Format {
 
 impl Entry {
     /// `None` if the object is no record of this format.
-    pub fn of(format: Format, object: Value) -> Option<Self> {
+    pub fn of(format: Format, object: Object) -> Option<Self> {
         let labels = format.labels();
         let (key, owner) = labels.owned.split_once('=')?;
-        (object::label(&object, key)? == owner).then_some(())?;
+        (object.label(key)? == owner).then_some(())?;
         Some(Self {
-            release: object::label(&object, labels.name)?.to_owned(),
-            revision: object::label(&object, labels.revision)?.parse().ok()?,
-            status: Status::from_label(
-                format,
-                object::label(&object, labels.status).unwrap_or_default(),
-            ),
+            release: object.label(labels.name)?.to_owned(),
+            revision: object.label(labels.revision)?.parse().ok()?,
+            status: Status::from_label(format, object.label(labels.status).unwrap_or_default()),
             object,
         })
     }
 
     pub fn is_migrated(&self) -> bool {
-        object::label(&self.object, MIGRATED_LABEL).is_some()
+        self.object.label(MIGRATED_LABEL).is_some()
     }
 }
 
 /// Groups the records among `objects` by release.
-pub fn histories(format: Format, objects: impl IntoIterator<Item = Value>) -> Histories {
+pub fn histories(format: Format, objects: impl IntoIterator<Item = Object>) -> Histories {
     let mut histories = Histories::new();
     for entry in objects
         .into_iter()
@@ -142,7 +139,7 @@ impl Store {
 
     /// The whole records of these releases that are not superseded, and tillerman's markers.
     /// For Helm 3 and 4 that is one request.
-    pub fn current_objects(&self, cluster: &Cluster, names: &[&str]) -> Result<Vec<Value>> {
+    pub fn current_objects(&self, cluster: &Cluster, names: &[&str]) -> Result<Vec<Object>> {
         let list = |selector: &str, name_label| {
             let query = Query {
                 uncompressed: true,
@@ -166,7 +163,7 @@ impl Store {
         mut query: Query,
         name_label: &str,
         names: Option<&[&str]>,
-    ) -> Result<Vec<Value>> {
+    ) -> Result<Vec<Object>> {
         if let Some(names) =
             names.filter(|names| (1..=MOST_NAMES_IN_SELECTOR).contains(&names.len()))
         {
@@ -175,8 +172,8 @@ impl Store {
                 .map(|selector| format!("{selector},{name_label} in ({})", names.join(",")));
         }
         let wanted: Option<BTreeSet<&str>> = names.map(|names| names.iter().copied().collect());
-        let is_wanted = |object: &Value| {
-            let name = object::label(object, name_label).unwrap_or_default();
+        let is_wanted = |object: &Object| {
+            let name = object.label(name_label).unwrap_or_default();
             wanted.as_ref().is_none_or(|wanted| wanted.contains(name))
         };
         let pick = |object| is_wanted(&object).then(|| without_managed_fields(object));
@@ -192,7 +189,7 @@ impl Store {
 
     /// Decodes the entry, first fetching its payload if it has none.
     pub fn open(&self, cluster: &Cluster, entry: Entry) -> Result<Stored> {
-        let name = object::name(&entry.object).to_owned();
+        let name = entry.object.name().to_owned();
         let object = match entry.object.get("data") {
             Some(_) => entry.object,
             None => cluster
@@ -219,12 +216,12 @@ impl Store {
         }
     }
 
-    fn decode(&self, object: Value) -> Result<Stored> {
+    fn decode(&self, object: Object) -> Result<Stored> {
         let record = super::decode(self.format, self.backend, &object).with_context(|| {
             format!(
                 "cannot decode the release record {}/{}",
                 self.namespace,
-                object::name(&object)
+                object.name()
             )
         })?;
         Ok(Stored { object, record })
@@ -235,14 +232,12 @@ impl Store {
         let edited = super::edit(self.format, self.backend, &stored.object, edit)?;
         let written = cluster
             .replace(&self.backend.resource(), &self.namespace, &edited)
-            .with_context(|| {
-                format!("cannot update the release record {}", object::name(&edited))
-            })?;
+            .with_context(|| format!("cannot update the release record {}", edited.name()))?;
         self.decode(written)
     }
 }
 
-fn without_managed_fields(mut object: Value) -> Value {
+fn without_managed_fields(mut object: Object) -> Object {
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
         metadata.remove("managedFields");
     }

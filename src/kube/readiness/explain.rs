@@ -3,7 +3,7 @@
 use super::{Unready, members, predicates};
 use crate::base::{parallel, secret, text};
 use crate::kube::{Cluster, Query, Resource};
-use crate::manifest;
+use crate::manifest::Object;
 use crate::manifest::object;
 use serde_json::Value;
 
@@ -16,7 +16,7 @@ const CHARACTERS: usize = 300;
 pub fn explain(cluster: &Cluster, unready: &[Unready]) -> Vec<String> {
     let (first, rest) = unready.split_at(unready.len().min(OBJECTS));
     let mut lines = parallel::map(first, OBJECTS, |one| {
-        let details = details(cluster, &one.object).into_iter();
+        let details = one.object.iter().flat_map(|live| details(cluster, live));
         let indented = details.map(|line| format!("  {}", abridged(&line)));
         Vec::from_iter([one.to_string()].into_iter().chain(indented))
     })
@@ -31,10 +31,7 @@ pub fn explain(cluster: &Cluster, unready: &[Unready]) -> Vec<String> {
     lines
 }
 
-fn details(cluster: &Cluster, live: &Value) -> Vec<String> {
-    if live.is_null() {
-        return Vec::new();
-    }
+fn details(cluster: &Cluster, live: &Object) -> Vec<String> {
     let mut lines = match live["kind"] == "Pod" {
         true => pod_reasons(live),
         false => failed_conditions(live),
@@ -45,12 +42,12 @@ fn details(cluster: &Cluster, live: &Value) -> Vec<String> {
     pods.retain(|pod| {
         !predicates::has_condition(&pod["status"], "Ready", "True")
             && pod["status"]["phase"] != "Succeeded"
-            && !object::is_terminating(pod)
+            && !pod.is_terminating()
     });
-    pods.sort_by_key(|pod| std::cmp::Reverse(object::created(pod)));
+    pods.sort_by_key(|pod| std::cmp::Reverse(pod.created()));
     for pod in pods.iter().take(PODS) {
         let said = pod_reasons(pod).into_iter().chain(events(cluster, pod));
-        lines.extend(said.map(|line| format!("pod {}: {line}", object::name(pod))));
+        lines.extend(said.map(|line| format!("pod {}: {line}", pod.name())));
     }
     if pods.len() > PODS {
         lines.push(format!(
@@ -61,15 +58,20 @@ fn details(cluster: &Cluster, live: &Value) -> Vec<String> {
     lines
 }
 
-fn first_page(cluster: &Cluster, resource: &Resource, beside: &Value, query: &Query) -> Vec<Value> {
+fn first_page(
+    cluster: &Cluster,
+    resource: &Resource,
+    beside: &Object,
+    query: &Query,
+) -> Vec<Object> {
     // The events of a cluster-wide object are kept in `default`.
-    let namespace = manifest::namespace_of(beside, "default");
+    let namespace = beside.namespace_or("default");
     let page = cluster.page(resource, Some(namespace), query, None);
     page.map(|page| page.items).unwrap_or_default()
 }
 
 /// Such as a quota that keeps pods from being made.
-fn failed_conditions(object: &Value) -> Vec<String> {
+fn failed_conditions(object: &Object) -> Vec<String> {
     let conditions = object::items(object, "/status/conditions").iter();
     let failed = conditions.filter(|condition| match object::text(condition, "/type") {
         "Failed" | "ReplicaFailure" => condition["status"] == "True",
@@ -79,7 +81,7 @@ fn failed_conditions(object: &Value) -> Vec<String> {
     failed.map(reason).collect()
 }
 
-pub(super) fn pod_reasons(pod: &Value) -> Vec<String> {
+pub(super) fn pod_reasons(pod: &Object) -> Vec<String> {
     let mut reasons = failed_conditions(pod);
     let containers = ["/status/initContainerStatuses", "/status/containerStatuses"];
     let containers = containers
@@ -120,9 +122,12 @@ fn container_reason(status: &Value) -> Option<String> {
 }
 
 /// The last few, warnings before all others.
-fn events(cluster: &Cluster, about: &Value) -> Vec<String> {
+fn events(cluster: &Cluster, about: &Object) -> Vec<String> {
     let query = Query {
-        fields: Some(format!("involvedObject.uid={}", object::uid(about))),
+        fields: Some(format!(
+            "involvedObject.uid={}",
+            about.uid().unwrap_or_default()
+        )),
         ..Query::default()
     };
     let mut events = first_page(cluster, &Resource::EVENT, about, &query);

@@ -11,6 +11,7 @@ pub use predicates::is_awaited;
 use super::live::{self, Live};
 use super::{Cluster, Query, Resource, unless_forbidden};
 use crate::manifest;
+use crate::manifest::Object;
 use crate::manifest::{Document, object};
 use anyhow::Result;
 use serde_json::Value;
@@ -20,8 +21,8 @@ use std::fmt;
 pub struct Unready {
     label: String,
     shortfall: String,
-    /// Null if it does not exist.
-    object: Value,
+    /// `None` if it does not exist.
+    object: Option<Object>,
 }
 
 impl fmt::Display for Unready {
@@ -49,10 +50,10 @@ pub fn unready(
         let (shortfall, object) = match live {
             Live::Found(_, object) => (
                 predicates::shortfall(&object, &replica_sets(cluster, &object)?),
-                object,
+                Some(object),
             ),
             // A finished Job may have been cleaned up.
-            Live::Missing(_) if id.kind != "Job" => (Some("not found".to_owned()), Value::Null),
+            Live::Missing(_) if id.kind != "Job" => (Some("not found".to_owned()), None),
             _ => continue,
         };
         unready.extend(shortfall.map(|shortfall| Unready {
@@ -64,20 +65,16 @@ pub fn unready(
     Ok(unready)
 }
 
-fn replica_sets(cluster: &Cluster, deployment: &Value) -> Result<Vec<Value>> {
+fn replica_sets(cluster: &Cluster, deployment: &Object) -> Result<Vec<Object>> {
     let Some(query) = members(deployment).filter(|_| predicates::has_old_pods(deployment)) else {
         return Ok(Vec::new());
     };
-    let sets = cluster.list(
-        &Resource::REPLICA_SET,
-        Some(object::namespace(deployment)),
-        &query,
-    );
+    let sets = cluster.list(&Resource::REPLICA_SET, deployment.namespace(), &query);
     Ok(unless_forbidden(sets)?.unwrap_or_default())
 }
 
 /// Selects a workload's pods and replica sets.
-fn members(workload: &Value) -> Option<Query> {
+fn members(workload: &Object) -> Option<Query> {
     let selector = &workload["spec"]["selector"];
     let labels = match workload["kind"].as_str()? {
         "ReplicationController" => selector,

@@ -1,5 +1,6 @@
 //! What keeps an object from being ready, by the rules of Helm 3's `--wait`.
 
+use crate::manifest::Object;
 use crate::manifest::object;
 use serde_json::Value;
 
@@ -19,7 +20,7 @@ pub fn is_awaited(group: &str, kind: &str) -> bool {
 }
 
 /// What is lacking, or `None` if it is ready. `replica_sets` matters only if [`has_old_pods`].
-pub fn shortfall(object: &Value, replica_sets: &[Value]) -> Option<String> {
+pub fn shortfall(object: &Object, replica_sets: &[Object]) -> Option<String> {
     let (spec, status) = (&object["spec"], &object["status"]);
     let lacking = |words: &str, ready: bool| (!ready).then(|| words.to_owned());
     match object["kind"].as_str()? {
@@ -45,19 +46,19 @@ pub fn shortfall(object: &Value, replica_sets: &[Value]) -> Option<String> {
 }
 
 /// Whether a Deployment's ready count may include pods of an earlier template.
-pub fn has_old_pods(object: &Value) -> bool {
+pub fn has_old_pods(object: &Object) -> bool {
     let status = &object["status"];
     object["kind"] == "Deployment" && count(&status["replicas"]) > count(&status["updatedReplicas"])
 }
 
 /// A status from before the last change says nothing about it.
-fn unobserved(object: &Value) -> Option<String> {
+fn unobserved(object: &Object) -> Option<String> {
     let observed = count(&object["status"]["observedGeneration"]);
     (observed < count(&object["metadata"]["generation"]))
         .then(|| "its controller has not seen the change yet".to_owned())
 }
 
-fn deployment(object: &Value, replica_sets: &[Value]) -> Option<String> {
+fn deployment(object: &Object, replica_sets: &[Object]) -> Option<String> {
     let spec = &object["spec"];
     let replicas = spec["replicas"].as_i64().unwrap_or(1);
     let rolling = &spec["strategy"]["rollingUpdate"];
@@ -76,10 +77,10 @@ fn deployment(object: &Value, replica_sets: &[Value]) -> Option<String> {
     short_of(ready, replicas.saturating_sub(spare), replicas, "ready")
 }
 
-fn is_newest_of(deployment: &Value, set: &Value) -> bool {
+fn is_newest_of(deployment: &Object, set: &Object) -> bool {
     const REVISION: &str = "/metadata/annotations/deployment.kubernetes.io~1revision";
     let mut owners = object::items(set, "/metadata/ownerReferences").iter();
-    owners.any(|owner| owner["uid"] == object::uid(deployment))
+    owners.any(|owner| owner["uid"].as_str() == deployment.uid())
         && set.pointer(REVISION) == deployment.pointer(REVISION)
 }
 

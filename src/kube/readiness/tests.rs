@@ -1,13 +1,14 @@
 use super::explain::pod_reasons;
 use super::members;
 use super::predicates::shortfall;
+use crate::manifest::Object;
 use serde_json::{Value, json};
 
-fn object(kind: &str, spec: Value, mut status: Value) -> Value {
+fn object(kind: &str, spec: Value, mut status: Value) -> Object {
     status["observedGeneration"] = 2.into();
     let annotations = json!({"deployment.kubernetes.io/revision": "2"});
     let metadata = json!({"uid": "u", "generation": 2, "annotations": annotations});
-    json!({"kind": kind, "metadata": metadata, "spec": spec, "status": status})
+    json!({"kind": kind, "metadata": metadata, "spec": spec, "status": status}).into()
 }
 
 fn lacks(kind: &str, spec: Value, status: Value) -> String {
@@ -44,10 +45,13 @@ fn a_stale_status_and_old_pods_do_not_count() {
         json!({"metadata": metadata, "status": {"readyReplicas": ready}})
     };
     assert_eq!(
-        shortfall(&rolling, &[set("1", 1), set("2", 0)]).unwrap(),
+        shortfall(&rolling, &[set("1", 1).into(), set("2", 0).into()]).unwrap(),
         "0 of 1 ready"
     );
-    assert_eq!(shortfall(&rolling, &[set("1", 0), set("2", 1)]), None);
+    assert_eq!(
+        shortfall(&rolling, &[set("1", 0).into(), set("2", 1).into()]),
+        None
+    );
 }
 
 #[test]
@@ -132,11 +136,11 @@ fn a_pod_gives_its_reasons_and_not_its_log() {
         {"name": "main", "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": ended}
     ]}});
     assert_eq!(
-        pod_reasons(&pod),
+        pod_reasons(&pod.into()),
         ["container main: CrashLoopBackOff; before that, exit code 137 (OOMKilled)"]
     );
     assert_eq!(
-        pod_reasons(&json!({"status": {"phase": "Pending"}})),
+        pod_reasons(&json!({"status": {"phase": "Pending"}}).into()),
         ["Pending"]
     );
 }

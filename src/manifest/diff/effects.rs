@@ -2,7 +2,8 @@
 
 use super::edits::{self, Edit};
 use super::kinds;
-use crate::manifest::{Document, ObjectId, locate, object};
+use crate::manifest::Object;
+use crate::manifest::{Document, ObjectId, locate};
 use crate::values::ValuePath;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -29,7 +30,7 @@ pub struct Diff<'a> {
 #[derive(Clone)]
 pub(super) struct Entry<'a> {
     pub id: ObjectId,
-    pub object: &'a Value,
+    pub object: &'a Object,
     pub effect: Effect<'a>,
 }
 
@@ -46,7 +47,7 @@ pub(super) enum Effect<'a> {
     /// It was deleted outside Helm.
     Restore,
     Update {
-        before: &'a Value,
+        before: &'a Object,
         edits: Vec<Edit<'a>>,
     },
     /// It was edited outside Helm. The old side of an edit is the live one.
@@ -73,7 +74,7 @@ impl<'a> Diff<'a> {
     }
 
     /// Adds creations and updates. Returns what only `old` has, which may be deleted or kept.
-    pub fn write(&mut self, old: &'a [Document], new: &'a [Document]) -> Vec<&'a Value> {
+    pub fn write(&mut self, old: &'a [Document], new: &'a [Document]) -> Vec<&'a Object> {
         let mut before = by_identity(old, self.namespace);
         for (id, object) in by_identity(new, self.namespace) {
             match before.remove(&id) {
@@ -84,12 +85,12 @@ impl<'a> Diff<'a> {
         before.into_values().collect()
     }
 
-    pub fn create(&mut self, object: &'a Value) {
+    pub fn create(&mut self, object: &'a Object) {
         self.add(object, Effect::Create);
     }
 
     /// Adds nothing if the two mean the same.
-    pub fn update(&mut self, old: &'a Value, new: &'a Value) {
+    pub fn update(&mut self, old: &'a Object, new: &'a Object) {
         let edits = edits::between(old, new);
         if !edits.is_empty() {
             self.add(new, Effect::Update { before: old, edits });
@@ -97,7 +98,7 @@ impl<'a> Diff<'a> {
     }
 
     /// An update whose fields are not known.
-    pub fn overwrite(&mut self, object: &'a Value) {
+    pub fn overwrite(&mut self, object: &'a Object) {
         self.add(
             object,
             Effect::Update {
@@ -107,17 +108,17 @@ impl<'a> Diff<'a> {
         );
     }
 
-    pub fn delete(&mut self, object: &'a Value) {
+    pub fn delete(&mut self, object: &'a Object) {
         self.add(object, Effect::Delete);
     }
 
     /// It leaves the release and stays in the cluster.
-    pub fn keep(&mut self, object: &'a Value, why: impl Into<String>) {
+    pub fn keep(&mut self, object: &'a Object, why: impl Into<String>) {
         self.add(object, Effect::Keep { why: why.into() });
     }
 
     /// `event` is like `pre-upgrade`.
-    pub fn run_hook(&mut self, object: &'a Value, event: impl Into<String>) {
+    pub fn run_hook(&mut self, object: &'a Object, event: impl Into<String>) {
         let event = event.into();
         self.add(object, Effect::Hook { event });
     }
@@ -126,7 +127,7 @@ impl<'a> Diff<'a> {
     /// Without any, the object was deleted.
     pub fn repair(
         &mut self,
-        stored: &'a Value,
+        stored: &'a Object,
         fields: impl IntoIterator<Item = (&'a ValuePath, &'a Value, &'a Value)>,
     ) {
         let edit = |(path, stored, live): (&ValuePath, _, _)| Edit::at(path.clone(), live, stored);
@@ -137,7 +138,7 @@ impl<'a> Diff<'a> {
         }
     }
 
-    fn add(&mut self, object: &'a Value, effect: Effect<'a>) {
+    fn add(&mut self, object: &'a Object, effect: Effect<'a>) {
         if let Some(id) = identity(object, self.namespace) {
             self.entries.push(Entry { id, object, effect });
         }
@@ -178,7 +179,7 @@ impl Effect<'_> {
 pub(super) fn by_identity<'a>(
     documents: &'a [Document],
     namespace: &str,
-) -> BTreeMap<ObjectId, &'a Value> {
+) -> BTreeMap<ObjectId, &'a Object> {
     let objects = documents.iter().map(|document| &document.object);
     objects
         .filter_map(|object| Some((identity(object, namespace)?, object)))
@@ -186,12 +187,12 @@ pub(super) fn by_identity<'a>(
 }
 
 /// A hook may have only the start of a name.
-fn identity(object: &Value, namespace: &str) -> Option<ObjectId> {
+fn identity(object: &Object, namespace: &str) -> Option<ObjectId> {
     let mut id = locate(object, namespace).or_else(|| {
-        let start = object.pointer("/metadata/generateName")?.as_str()?;
-        let metadata = serde_json::json!({"name": format!("{start}*"), "namespace": object::namespace(object)});
+        let start = object.generate_name()?;
+        let metadata = serde_json::json!({"name": format!("{start}*"), "namespace": object.namespace()});
         let named = serde_json::json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata});
-        locate(&named, namespace)
+        locate(&named.into(), namespace)
     })?;
     if kinds::is_cluster_scoped(&id) {
         id.namespace = None;

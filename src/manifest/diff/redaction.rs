@@ -7,6 +7,7 @@ use super::edits::Edit;
 use super::effects::{ChangeAction, Diff, Effect, Entry, by_identity};
 use super::kinds;
 use crate::base::secret::{self, HIDDEN};
+use crate::manifest::Object;
 use crate::manifest::{self, Document, ObjectId, compare};
 use crate::values::{Step, ValuePath};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -175,7 +176,7 @@ impl Redaction<'_> {
 
 fn proof<'a>(
     control: Control,
-    twins: &BTreeMap<ObjectId, &'a Value>,
+    twins: &BTreeMap<ObjectId, &'a Object>,
     real: &BTreeSet<&ObjectId>,
     id: &ObjectId,
 ) -> Proof<'a> {

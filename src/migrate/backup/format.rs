@@ -1,5 +1,6 @@
 //! The backup's JSON, read and written one record at a time.
 
+use crate::manifest::Object;
 use anyhow::{Result, bail, ensure};
 use encoding_rs_io::DecodeReaderBytes;
 use serde::Deserializer;
@@ -42,7 +43,7 @@ impl Writer {
     }
 }
 
-pub fn read(file: impl Read, mut visit: impl FnMut(Value) -> Result<()>) -> Result<()> {
+pub fn read(file: impl Read, mut visit: impl FnMut(Object) -> Result<()>) -> Result<()> {
     let reader = BufReader::new(DecodeReaderBytes::new(file));
     let mut failure = None;
     let mut json = serde_json::Deserializer::from_reader(reader);
@@ -70,7 +71,7 @@ pub fn read(file: impl Read, mut visit: impl FnMut(Value) -> Result<()>) -> Resu
 struct List<'a>(Items<'a>);
 
 struct Items<'a> {
-    visit: &'a mut dyn FnMut(Value) -> Result<()>,
+    visit: &'a mut dyn FnMut(Object) -> Result<()>,
     failure: &'a mut Option<anyhow::Error>,
 }
 

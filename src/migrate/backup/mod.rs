@@ -11,7 +11,7 @@ use crate::base::{deadline, progress, text};
 use crate::helm::records::store::{MIGRATED_LABEL, MOST_NAMES_IN_SELECTOR};
 use crate::helm::records::{Backend, Format};
 use crate::kube::{Cluster, Query};
-use crate::manifest::object;
+use crate::manifest::Object;
 use anyhow::{Context, Result};
 use format::Writer;
 use place::Place;
@@ -72,7 +72,7 @@ fn merge(place: &Place, mut writer: Writer, current: &Index) -> Result<()> {
     each_earlier(place, |item| {
         let release = release_of(&item);
         let records = current.get(&release);
-        let is_there = records.is_some_and(|records| records.contains_key(object::name(&item)));
+        let is_there = records.is_some_and(|records| records.contains_key(item.name()));
         if is_there || outdated.contains(&release) {
             return Ok(());
         }
@@ -92,7 +92,7 @@ fn merge(place: &Place, mut writer: Writer, current: &Index) -> Result<()> {
     Ok(())
 }
 
-fn each_earlier(place: &Place, visit: impl FnMut(Value) -> Result<()>) -> Result<()> {
+fn each_earlier(place: &Place, visit: impl FnMut(Object) -> Result<()>) -> Result<()> {
     match place.earlier()? {
         Some(file) => format::read(file, visit),
         None => Ok(()),
@@ -103,7 +103,7 @@ fn each_record(
     cluster: &Cluster,
     namespace: &str,
     sources: &[Source],
-    mut visit: impl FnMut(Value) -> Result<()>,
+    mut visit: impl FnMut(Object) -> Result<()>,
 ) -> Result<()> {
     for backend in Backend::BOTH {
         let names: Vec<&str> = sources
@@ -128,28 +128,28 @@ fn each_record(
 }
 
 /// The record as Tiller made it: without the mark, and without what the server adds.
-fn restorable(backend: Backend, mut record: Value) -> Value {
+fn restorable(backend: Backend, mut record: Object) -> Object {
     let mut labels = record["metadata"]["labels"].clone();
     if let Value::Object(labels) = &mut labels {
         labels.remove(MIGRATED_LABEL);
     }
-    let (name, namespace) = (object::name(&record), object::namespace(&record));
+    let (name, namespace) = (record.name(), record.namespace_or(""));
     record["metadata"] = json!({"name": name, "namespace": namespace, "labels": labels});
     record["apiVersion"] = "v1".into();
     record["kind"] = backend.resource().kind.as_ref().into();
     record
 }
 
-fn release_of(item: &Value) -> Release {
+fn release_of(item: &Object) -> Release {
     [
-        object::namespace(item),
-        object::text(item, "/kind"),
-        object::label(item, "NAME").unwrap_or_default(),
+        item.namespace_or(""),
+        item.kind(),
+        item.label("NAME").unwrap_or_default(),
     ]
     .map(str::to_owned)
 }
 
-fn note(index: &mut Index, item: &Value) {
+fn note(index: &mut Index, item: &Object) {
     let records = index.entry(release_of(item)).or_default();
-    records.insert(object::name(item).to_owned(), sha256(item.to_string()));
+    records.insert(item.name().to_owned(), sha256(item.to_string()));
 }

@@ -3,7 +3,8 @@
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::{parallel, text};
 use crate::kube::{Patch, Resource, unless_conflict};
-use crate::manifest::{self, object};
+use crate::manifest::Object;
+use crate::manifest::object;
 use crate::release::context::Run;
 use crate::release::spec::Target;
 use anyhow::{Context, Result, bail};
@@ -14,20 +15,20 @@ const WRITERS: usize = 8;
 pub fn write(
     run: &Run,
     target: &Target,
-    missing: &[(Resource, Value)],
-    outdated: &[(Resource, Value)],
+    missing: &[(Resource, Object)],
+    outdated: &[(Resource, Object)],
 ) -> Result<()> {
     side_by_side(missing, |resource, crd| {
-        let name = object::name(crd);
+        let name = crd.name();
         target.say(format!("creating {} {name}", resource.kind));
-        let namespace = manifest::namespace_of(crd, &target.namespace);
+        let namespace = crd.namespace_or(&target.namespace);
         unless_conflict(run.cluster.create(resource, namespace, crd))
             .with_context(|| format!("cannot create {name}"))
     })?;
     side_by_side(outdated, |resource, crd| {
-        let name = object::name(crd);
+        let name = crd.name();
         target.say(format!("upgrading {} {name}", resource.kind));
-        let namespace = manifest::namespace_of(crd, &target.namespace);
+        let namespace = crd.namespace_or(&target.namespace);
         run.cluster
             .patch(resource, namespace, name, Patch::Apply("tillerman"), crd)
             .with_context(|| format!("cannot upgrade {name}"))
@@ -45,7 +46,7 @@ pub fn write(
         let mut unserved = Vec::new();
         for (_, crd) in &written {
             if !is_served(run, crd)? {
-                unserved.push(object::name(crd));
+                unserved.push(crd.name());
             }
         }
         Ok(if unserved.is_empty() {
@@ -68,8 +69,8 @@ pub fn write(
 
 /// A `crds/` folder may hold other kinds too, so the order of kinds is kept.
 fn side_by_side<T>(
-    objects: &[(Resource, Value)],
-    write: impl Fn(&Resource, &Value) -> Result<T> + Sync,
+    objects: &[(Resource, Object)],
+    write: impl Fn(&Resource, &Object) -> Result<T> + Sync,
 ) -> Result<()> {
     for of_one_kind in objects.chunk_by(|one, next| one.0 == next.0) {
         let written = parallel::map(of_one_kind, WRITERS, |(resource, object)| {
@@ -81,7 +82,7 @@ fn side_by_side<T>(
 }
 
 /// Discovery follows a CRD's `Established` a moment later, and is what Helm goes by.
-fn is_served(run: &Run, crd: &Value) -> Result<bool> {
+fn is_served(run: &Run, crd: &Object) -> Result<bool> {
     let versions = object::items(crd, "/spec/versions")
         .iter()
         .filter(|version| version.get("served") == Some(&Value::Bool(true)));

@@ -4,32 +4,31 @@ use super::{objects, waiting};
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::failure;
 use crate::kube::{Resource, without_values};
+use crate::manifest::Object;
 use crate::manifest::{hook, object};
 use crate::release::context::Run;
 use crate::release::plan::HookRun;
 use crate::release::spec::Target;
 use anyhow::{Context, Result};
-use serde_json::Value;
 
 const WHY: &str = "as its hook's delete policy asks";
 
 pub fn run(run: &Run, target: &Target, hooks: &[HookRun]) -> Result<()> {
-    let remove = |live: &Value| {
+    let remove = |live: &Object| {
         objects::delete(run, target, [live].into_iter(), WHY)?;
         waiting::until_gone(run, target, [live].into_iter())
     };
     let mut made = Vec::new();
     for HookRun { event, document } in hooks {
         let hook = &document.object;
-        let (kind, name) = (object::kind(hook), object::name(hook));
+        let (kind, name) = (hook.kind(), hook.name());
         let label = format!("the {event} hook {kind} {name}");
         target.say(format!("running {label}"));
         let resource = run
             .cluster
             .discover(object::text(hook, "/apiVersion"), kind)?;
         let resource = resource.with_context(|| format!("the cluster does not serve {label}"))?;
-        let home = Some(object::namespace(hook)).filter(|own| !own.is_empty());
-        let home = home.unwrap_or(&target.namespace);
+        let home = hook.namespace_or(&target.namespace);
         if hook::is_replaced(hook, false) && !name.is_empty() {
             run.cluster
                 .get(&resource, home, name)?
@@ -59,11 +58,11 @@ pub fn run(run: &Run, target: &Target, hooks: &[HookRun]) -> Result<()> {
     made.iter().try_for_each(remove)
 }
 
-fn succeeds(run: &Run, target: &Target, resource: &Resource, made: &Value) -> Result<bool> {
+fn succeeds(run: &Run, target: &Target, resource: &Resource, made: &Object) -> Result<bool> {
     if !hook::runs_a_program(&resource.kind) {
         return Ok(true);
     }
-    let (home, name) = (object::namespace(made), object::name(made));
+    let (home, name) = (made.namespace_or(""), made.name());
     let outcome = Deadline::after(target.timeout).poll(|| {
         // One that is gone has ended, as when a Job has a time to live.
         let Some(live) = run.cluster.get(resource, home, name)? else {

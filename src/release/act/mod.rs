@@ -36,7 +36,7 @@ pub fn prepare(run: &Run, target: &Target, step: &Step) -> Result<()> {
     match step {
         Step::AwaitNamespaceGone => {
             let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": target.namespace}});
-            waiting::until_gone(run, target, [&namespace].into_iter())
+            waiting::until_gone(run, target, [&namespace.into()].into_iter())
                 .context("the namespace is being deleted")
         }
         Step::CreateNamespace { marked, may_fail } => {

@@ -4,13 +4,14 @@ use crate::base::error;
 use crate::base::parallel;
 use crate::kube::live::{self, Live};
 use crate::kube::{Fault, Patch, Resource, unless_conflict, without_values};
+use crate::manifest::Object;
+use crate::manifest::ownership;
 use crate::manifest::patch::merge_patch;
-use crate::manifest::{object, ownership};
 use crate::release::context::Run;
 use crate::release::plan::Rewrite;
 use crate::release::spec::Target;
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use serde_json::json;
 
 pub fn create_namespace(run: &Run, target: &Target, marked: bool) -> Result<()> {
     let name = &target.namespace;
@@ -29,7 +30,7 @@ pub fn create_namespace(run: &Run, target: &Target, marked: bool) -> Result<()> 
 pub fn delete<'a>(
     run: &Run,
     target: &Target,
-    objects: impl Iterator<Item = &'a Value> + Clone,
+    objects: impl Iterator<Item = &'a Object> + Clone,
     why: &str,
 ) -> Result<()> {
     let found = live::fetch_in(run.cluster, &target.namespace, objects.clone())?;
@@ -38,9 +39,9 @@ pub fn delete<'a>(
         8,
         |(planned, live)| match live {
             Live::Found(resource, live)
-                if object::uid(live) == object::uid(planned) && !object::is_terminating(live) =>
+                if live.uid() == planned.uid() && !live.is_terminating() =>
             {
-                let label = format!("{} {}", resource.kind, object::name(live));
+                let label = format!("{} {}", resource.kind, live.name());
                 target.say(format!("deleting {label}, {why}"));
                 run.cluster
                     .delete(resource, live)
@@ -63,8 +64,8 @@ pub fn rewrite(
     }: &Rewrite,
 ) -> Result<Option<String>> {
     let (namespace, name, patch) = (
-        object::namespace(live),
-        object::name(live),
+        live.namespace_or(""),
+        live.name(),
         merge_patch(live, wanted),
     );
     match run.cluster.patch_as(

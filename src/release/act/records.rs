@@ -4,7 +4,6 @@ use crate::base::error::failure;
 use crate::helm::records::Edit;
 use crate::helm::records::store::{Entry, Store, Stored};
 use crate::kube::Cluster;
-use crate::manifest::object;
 use crate::release::plan::Adjustment;
 use anyhow::Result;
 use std::collections::HashMap;
@@ -51,7 +50,7 @@ impl<'a> Editor<'a> {
 
     /// Helm has written the record since, or pruned it from the history.
     pub fn restore(&self, adjustment: &Adjustment) -> Result<()> {
-        let (store, name) = (self.store()?, object::name(&adjustment.stored.object));
+        let (store, name) = (self.store()?, adjustment.stored.object.name());
         let current = self
             .cluster
             .get(&store.backend.resource(), &store.namespace, name)?;

@@ -6,11 +6,11 @@ use crate::base::{phrases, text};
 use crate::helm::records::{HookEvent, Record};
 use crate::kube::live::{self, Live};
 use crate::kube::readiness::{self, Unready};
+use crate::manifest::Object;
 use crate::manifest::{self, Document, ObjectId, object};
 use crate::release::context::Run;
 use crate::release::spec::{Spec, Target};
 use anyhow::Result;
-use serde_json::Value;
 
 /// Hooks first: while one hangs, the rest has not been touched.
 pub fn unready(run: &Run, target: &Target, record: &Record, jobs: bool) -> Result<Vec<Unready>> {
@@ -89,7 +89,7 @@ pub fn until_ready(run: &Run, target: &Target, documents: &[Document]) -> Result
 pub fn until_gone<'a>(
     run: &Run,
     target: &Target,
-    objects: impl Iterator<Item = &'a Value> + Clone,
+    objects: impl Iterator<Item = &'a Object> + Clone,
 ) -> Result<()> {
     let outcome = Deadline::after(target.timeout).poll(|| {
         let lingering: Vec<String> =
@@ -134,6 +134,6 @@ fn lingering(live: &Live) -> Option<String> {
     let held_by = remaining.fold(held_by, |text, each| {
         format!("{text} ({})", object::text(each, "/message"))
     });
-    object::is_terminating(live)
-        .then(|| format!("{} {}{held_by}", resource.kind, object::name(live)))
+    live.is_terminating()
+        .then(|| format!("{} {}{held_by}", resource.kind, live.name()))
 }

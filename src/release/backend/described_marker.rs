@@ -3,7 +3,6 @@
 
 use crate::helm::records::marker::Marker;
 use crate::helm::records::versioned;
-use crate::manifest::object;
 use crate::release::seen::Seen;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -59,7 +58,12 @@ pub fn is_news(marker: &Marker, stored: Option<&Marker>) -> bool {
 
 fn object_version(seen: &Seen) -> Option<String> {
     let held = seen.slot.held.as_ref();
-    held.map(|held| object::version(&held.object).to_owned())
+    held.map(|held| {
+        held.object
+            .resource_version()
+            .unwrap_or_default()
+            .to_owned()
+    })
 }
 
 #[cfg(test)]
@@ -90,7 +94,7 @@ mod tests {
             seen.slot.held = Some(Held {
                 marker: Marker::default(),
                 backend: Backend::ConfigMap,
-                object: json!({"metadata": {"resourceVersion": version}}),
+                object: json!({"metadata": {"resourceVersion": version}}).into(),
             });
             seen
         };

@@ -6,7 +6,7 @@ use crate::helm::records::marker::{self, Held};
 use crate::helm::records::store::{self, Entry, Store};
 use crate::helm::records::{Backend, Format, Status};
 use crate::kube::{AT_ONCE, Cluster, unless_forbidden};
-use crate::manifest::object;
+use crate::manifest::Object;
 use crate::release::seen::{Elsewhere, Seen};
 use crate::release::spec::Target;
 use anyhow::{Context, Result};
@@ -108,7 +108,7 @@ pub struct Listing {
     current: store::Histories,
     /// Every revision, but only of the releases whose newest one is not a deployed one.
     full: store::Histories,
-    markers: BTreeMap<String, serde_json::Value>,
+    markers: BTreeMap<String, Object>,
 }
 
 pub fn list(cluster: &Cluster, store: &Store, names: &[&str]) -> Result<Listing> {
@@ -128,14 +128,7 @@ pub fn list(cluster: &Cluster, store: &Store, names: &[&str]) -> Result<Listing>
     } else {
         store.histories(cluster, Some(&unsettled))?
     };
-    let by_name = |object| {
-        (
-            object::label(&object, "name")
-                .unwrap_or_default()
-                .to_owned(),
-            object,
-        )
-    };
+    let by_name = |object: Object| (object.label("name").unwrap_or_default().to_owned(), object);
     Ok(Listing {
         current,
         full,
@@ -153,7 +146,7 @@ impl Listing {
 
     /// The entry with its payload, if that came with the listing and is as new.
     fn whole<'a>(&'a self, entry: &'a Entry) -> &'a Entry {
-        let version = |entry: &'a Entry| object::version(&entry.object);
+        let version = |entry: &'a Entry| entry.object.resource_version();
         let mut listed = self.current.get(&entry.release).into_iter().flatten();
         listed
             .find(|listed| listed.revision == entry.revision && version(listed) == version(entry))

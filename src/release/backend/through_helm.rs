@@ -7,6 +7,7 @@ use crate::helm::records::{Backend, Format, Record, Status, StoredChart};
 use crate::helm::release::Client;
 use crate::helm::tiller::Revision;
 use crate::kube::{Cluster, unless_forbidden};
+use crate::manifest::Object;
 use crate::release::seen::Seen;
 use crate::release::spec::Target;
 use crate::values;
@@ -50,7 +51,7 @@ pub fn see(cluster: &Cluster, client: &Client, target: &Target) -> Result<(Seen,
             ..Record::default()
         };
         Ok(Arc::new(Stored {
-            object: serde_json::Value::Null,
+            object: Object::default(),
             record,
         }))
     };

@@ -5,8 +5,7 @@ use crate::helm::errors;
 use crate::helm::records::store::Stored;
 use crate::helm::records::{Record, Status};
 use crate::kube::Resource;
-use crate::manifest::object;
-use serde_json::Value;
+use crate::manifest::Object;
 
 /// Tiller records the first error while other objects of that kind are still being created.
 const STRAGGLING_SECONDS: i64 = 5;
@@ -34,11 +33,13 @@ pub fn placed_every_object(record: &Record) -> bool {
 }
 
 /// Whether the object was created between the revision's start and Tiller's last word on it.
-pub fn is_of_its_time(live: &Value, revision: &Stored) -> bool {
-    let ended = object::label(&revision.object, "MODIFIED_AT")
+pub fn is_of_its_time(live: &Object, revision: &Stored) -> bool {
+    let ended = revision
+        .object
+        .label("MODIFIED_AT")
         .and_then(|seconds| seconds.parse::<i64>().ok())
         .map_or(i64::MAX, |ended| ended.saturating_add(STRAGGLING_SECONDS));
-    let times = object::created(live).zip(revision.record.last_deployed);
+    let times = live.created().zip(revision.record.last_deployed);
     times.is_some_and(|(made, begun)| (begun.as_second()..=ended).contains(&made.as_second()))
 }
 

@@ -6,7 +6,7 @@ use crate::base::error::failure;
 use crate::base::text;
 use crate::kube::live::Live;
 use crate::manifest::compare::has_grown;
-use crate::manifest::{self, Document, object};
+use crate::manifest::{self, Document};
 use crate::protocol::Action;
 use crate::release::facts::{Facts, Render, Revision};
 use crate::release::ownership::Standing;
@@ -233,14 +233,14 @@ fn grown_claims(Case { target, facts, .. }: Case) -> Vec<String> {
         .rendered()
         .into_iter()
         .flat_map(|rendered| rendered.documents.iter());
-    let claims = documents.filter(|each| object::kind(&each.object) == "PersistentVolumeClaim");
+    let claims = documents.filter(|each| each.object.kind() == "PersistentVolumeClaim");
     let grown = claims.filter(|claim| {
         facts.listings.iter().any(|listing| {
             matches!(&listing.live, Live::Found(_, live) if id(&listing.document) == id(claim) && has_grown(&claim.object, live))
         })
     });
     let warning = |claim: &Document| {
-        let name = object::name(&claim.object);
+        let name = claim.object.name();
         format!(
             "PersistentVolumeClaim {name} has been grown and cannot shrink, so the upgrade will fail; give the chart its present size"
         )

@@ -1,12 +1,11 @@
 //! The CRDs of `crds/` and of `crd-install` hooks. No step deletes one.
 
 use crate::base::text;
-use crate::manifest::object;
+use crate::manifest::Object;
 use crate::release::facts::{Crds, Facts};
 use crate::release::fields::CrdPolicy;
 use crate::release::plan::Step;
 use crate::release::spec::Spec;
-use serde_json::Value;
 
 pub fn write(spec: &Spec, crds: &Crds) -> Option<Step> {
     let missing = crds.missing.clone();
@@ -24,8 +23,8 @@ pub fn are_behind(spec: &Spec, Facts { crds, inputs, .. }: &Facts) -> bool {
         && (!crds.missing.is_empty() || crds.need_work() && !inputs.crds_upgraded)
 }
 
-fn crd_names<T>(crds: &[(T, Value)]) -> impl Iterator<Item = &str> {
-    crds.iter().map(|(_, crd)| object::name(crd))
+fn crd_names<T>(crds: &[(T, Object)]) -> impl Iterator<Item = &str> {
+    crds.iter().map(|(_, crd)| crd.name())
 }
 
 /// What stays wrong. With `worked_on`, that is after the policy has been carried out.

@@ -6,7 +6,8 @@ use crate::base::error::failure;
 use crate::chart::Chart;
 use crate::helm::records::Status;
 use crate::helm::release::{Attempt, Mode};
-use crate::manifest::{lists, object};
+use crate::manifest::Object;
+use crate::manifest::lists;
 use crate::release::facts::{Documents, Namespace, Render, Revision};
 use crate::release::fields::{CrdPolicy, ServerSide};
 use crate::release::plan::{Deploy, Pruning, Rollback, Step};
@@ -78,10 +79,8 @@ fn check_render(case: Case) -> Result<()> {
         Render::Done(rendered) => rendered,
         Render::NotNeeded | Render::InDoubt(_) => return Ok(()),
     };
-    let is_generated = |object| {
-        object::name(object).is_empty()
-            && !object::text(object, "/metadata/generateName").is_empty()
-    };
+    let is_generated =
+        |object: &Object| object.name().is_empty() && object.generate_name().is_some();
     match rendered
         .documents
         .iter()
@@ -91,7 +90,7 @@ fn check_render(case: Case) -> Result<()> {
         Some(each) => Err(failure(
             format!(
                 "a {} in {} has `generateName` and no name, so Helm could never upgrade or delete it",
-                object::kind(&each.object),
+                each.object.kind(),
                 each.source.as_deref().unwrap_or("the manifest")
             ),
             "give it a name, or make it a hook",
@@ -99,8 +98,8 @@ fn check_render(case: Case) -> Result<()> {
     }
 }
 
-pub fn is_own_namespace(case: Case, object: &serde_json::Value) -> bool {
-    object::kind(object) == "Namespace" && object::name(object) == case.target.namespace
+pub fn is_own_namespace(case: Case, object: &Object) -> bool {
+    object.kind() == "Namespace" && object.name() == case.target.namespace
 }
 
 fn namespace(spec: &Spec, case: Case) -> Result<Vec<Step>> {

@@ -3,7 +3,8 @@
 use super::case::Progress;
 use crate::drift::{Drift, Field, Style, Writer};
 use crate::helm::records::Format;
-use crate::manifest::{hook, object};
+use crate::manifest::Object;
+use crate::manifest::hook;
 use crate::release::facts::Facts;
 use crate::release::fields::DriftPolicy;
 use crate::release::plan::{Repair, Step};
@@ -81,9 +82,8 @@ fn hook_runs(facts: &Facts) -> impl Iterator<Item = (Timestamp, Option<Timestamp
             let mut started = each.last_run.started?;
             if record.format == Format::Helm2 {
                 let mut objects = facts.hook_objects.iter().map(|found| &found.live);
-                let own = objects
-                    .find(|it| object::kind(it) == each.kind && object::name(it) == each.name);
-                started = own.and_then(object::created).or(record.last_deployed)?;
+                let own = objects.find(|it| it.kind() == each.kind && it.name() == each.name);
+                started = own.and_then(Object::created).or(record.last_deployed)?;
             }
             Some((started, each.last_run.completed))
         })

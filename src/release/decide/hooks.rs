@@ -2,12 +2,12 @@
 
 use super::case::Case;
 use crate::helm::records::Format;
-use crate::manifest::{Document, hook, object, ownership};
+use crate::manifest::Object;
+use crate::manifest::{Document, hook, ownership};
 use crate::release::backend::tiller_traces;
 use crate::release::facts::{HookObject, Revision};
 use crate::release::plan::{HookRun, Step};
 use crate::release::resources::is_marked_as;
-use serde_json::Value;
 
 pub fn runs(case: Case, hooks: &[Document], events: &[&'static str]) -> Vec<HookRun> {
     let runs = events
@@ -39,13 +39,13 @@ pub fn clear_the_way(case: Case, runs: &[HookRun]) -> Option<Step> {
         .filter(|found| is_leftover(case, found));
     let mut leftovers =
         Vec::from_iter(leftovers.map(|found| (found.resource.clone(), found.live.clone())));
-    leftovers.sort_by(|one, other| object::uid(&one.1).cmp(object::uid(&other.1)));
+    leftovers.sort_by(|one, other| one.1.uid().cmp(&other.1.uid()));
     leftovers.dedup();
     (!leftovers.is_empty()).then_some(Step::DeleteHookObjects(leftovers))
 }
 
 fn is_leftover(case: Case, HookObject { resource, live, .. }: &HookObject) -> bool {
-    let (target, seen, name) = (case.target, &case.facts.seen, object::name(live));
+    let (target, seen, name) = (case.target, &case.facts.seen, live.name());
     let made_by = |revision: &Revision| {
         let record = &revision.stored.record;
         record
@@ -58,7 +58,7 @@ fn is_leftover(case: Case, HookObject { resource, live, .. }: &HookObject) -> bo
     };
     let labelled = ["release", "app.kubernetes.io/instance"]
         .into_iter()
-        .find_map(|key| object::label(live, key));
+        .find_map(|key| live.label(key));
     let is_known =
         labelled.is_some() || name.contains(&target.name) || case.facts.revisions().any(made_by);
     // Its chart asked for it to go once the hook had ended.
@@ -67,9 +67,9 @@ fn is_leftover(case: Case, HookObject { resource, live, .. }: &HookObject) -> bo
         .slot
         .held
         .as_ref()
-        .and_then(|marker| object::created(&marker.object));
+        .and_then(|marker| marker.object.created());
     let of_failed_install = seen.deployed().is_none()
-        && first_attempt.is_some_and(|begun| object::created(live) >= Some(begun));
+        && first_attempt.is_some_and(|begun| live.created() >= Some(begun));
     let may_go = match resource.kind.as_ref() {
         "Namespace" | "CustomResourceDefinition" | "PersistentVolume" => false,
         "PersistentVolumeClaim" => is_known && is_disposable && !case.is_protected(),
@@ -84,6 +84,6 @@ fn is_leftover(case: Case, HookObject { resource, live, .. }: &HookObject) -> bo
         && !ownership::is_kept(live)
 }
 
-fn is_running(live: &Value) -> bool {
+fn is_running(live: &Object) -> bool {
     live["status"]["active"].as_u64() > Some(0) || live["status"]["phase"] == "Running"
 }

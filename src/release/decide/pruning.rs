@@ -40,7 +40,7 @@ pub fn prune(
                 Some(format!("it has {}: keep", ownership::RESOURCE_POLICY))
             }
             None if each.kind() == "Namespace"
-                && case.neighbours.home.as_deref() == Some(object::name(&each.document.object)) =>
+                && case.neighbours.home.as_deref() == Some(each.document.object.name()) =>
             {
                 refuse_if_inhabited(case, each)?;
                 Some("the stack's list of members is in it".to_owned())
@@ -116,9 +116,7 @@ fn taker(case: Case, listed: &Listed) -> Result<Option<String>> {
 fn takes_along(container: &Listed, id: &ObjectId) -> bool {
     let document = &container.document.object;
     match container.kind() {
-        "Namespace" => {
-            id.namespace.as_deref() == Some(object::name(document)) && id.kind != "Namespace"
-        }
+        "Namespace" => id.namespace.as_deref() == Some(document.name()) && id.kind != "Namespace",
         CRD => {
             id.group == object::text(document, "/spec/group")
                 && id.kind == object::text(document, "/spec/names/kind")
@@ -131,7 +129,7 @@ fn refuse_if_inhabited(case: Case, container: &Listed) -> Result<()> {
     if !matches!(container.kind(), "Namespace" | CRD) {
         return Ok(());
     }
-    let uid = container.found().map(|(_, live)| object::uid(live));
+    let uid = container.found().and_then(|(_, live)| live.uid());
     let seen = case
         .facts
         .tenants
@@ -215,9 +213,8 @@ pub fn adjustment(
 /// Of those to keep, the ones that an upgrade or a rollback would delete: these go by the live object alone.
 pub fn unmarked_live(pruning: &Pruning) -> Vec<&Listed> {
     let is_marked = |each: &Listed| {
-        each.found().is_some_and(|(_, live)| {
-            object::annotation(live, ownership::RESOURCE_POLICY) == Some("keep")
-        })
+        each.found()
+            .is_some_and(|(_, live)| live.annotation(ownership::RESOURCE_POLICY) == Some("keep"))
     };
     pruning
         .keeps

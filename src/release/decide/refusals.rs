@@ -54,7 +54,7 @@ mod tests {
     #[test]
     fn a_removed_api_is_refused_with_its_successor() {
         let object = json!({"apiVersion": "extensions/v1beta1", "kind": "Deployment", "metadata": {"name": "web"}});
-        let removed = removed_apis::check(&object, &|api, _| api == "apps/v1");
+        let removed = removed_apis::check(&object.into(), &|api, _| api == "apps/v1");
         let facts = Facts {
             unserved: Vec::from_iter(removed),
             ..Facts::default()

@@ -7,7 +7,7 @@ use crate::helm::failure::Cause;
 use crate::helm::records::Status;
 use crate::helm::release::Mode;
 use crate::kube::live::Live;
-use crate::manifest::{ObjectId, lists, object, ownership};
+use crate::manifest::{ObjectId, lists, ownership};
 use crate::release::facts::{Listing, Revision};
 use crate::release::fields::ServerSide;
 use crate::release::plan::{Deploy, Rewrite, Step, Tidy};
@@ -157,7 +157,7 @@ fn was_adopted(case: Case, listing: &Listing) -> bool {
         .facts
         .others
         .first()
-        .and_then(|first| object::created(&first.stored.object));
+        .and_then(|first| first.stored.object.created());
     matches!(&listing.live, Live::Found(_, live)
-        if is_marked_as(case.target, live) == Some(true) && !ownership::is_kept(&listing.document.object) && object::created(live) < first)
+        if is_marked_as(case.target, live) == Some(true) && !ownership::is_kept(&listing.document.object) && live.created() < first)
 }

@@ -8,8 +8,8 @@ use crate::helm::failure::Cause;
 use crate::helm::records::marker::Marker;
 use crate::helm::records::{Format, Status};
 use crate::kube::live::Live;
+use crate::manifest::hook;
 use crate::manifest::ownership::is_kept;
-use crate::manifest::{hook, object};
 use crate::protocol::Action;
 use crate::release::facts::{Documents, Facts};
 use crate::release::ownership::{Claim, Standing, is_active};
@@ -167,7 +167,7 @@ pub fn without_helm(uninstall: &Uninstall, seen: &Seen) -> Option<Vec<Step>> {
         let mut runs = Vec::from_iter(runs.cloned());
         runs.sort_by_key(|run| {
             let hook = &run.document.object;
-            (hook::weight(hook), object::name(hook).to_owned())
+            (hook::weight(hook), hook.name().to_owned())
         });
         Step::RunHooks(runs)
     };
@@ -230,7 +230,7 @@ mod tests {
         let metadata = json!({"name": name, "annotations": {"helm.sh/hook-weight": weight}});
         Document {
             source: None,
-            object: json!({"metadata": metadata}),
+            object: json!({"metadata": metadata}).into(),
         }
     }
 
@@ -269,14 +269,14 @@ mod tests {
                 backend: Backend::ConfigMap,
                 namespace: "tiller".into(),
             }),
-            latest: Some(Arc::new(Stored { object, record })),
+            latest: Some(Arc::new(Stored {
+                object: object.into(),
+                record,
+            })),
             ..Seen::default()
         };
         let word = |step: &Step| match step {
-            Step::RunHooks(runs) => runs
-                .iter()
-                .map(|it| object::name(&it.document.object))
-                .collect(),
+            Step::RunHooks(runs) => runs.iter().map(|it| it.document.object.name()).collect(),
             Step::EditRecord(it) => it.edit.status.unwrap().to_string(),
             _ => "delete".to_owned(),
         };

@@ -40,10 +40,8 @@ pub fn leftovers(case: Case, deployed: &Revision, has_tidied: bool) -> Result<Op
         drift::without_stale_fields,
     );
     // One that is on its way out needs no second delete.
-    let is_there = |each: &resources::Listed| {
-        each.found()
-            .is_some_and(|(_, live)| !manifest::object::is_terminating(live))
-    };
+    let is_there =
+        |each: &resources::Listed| each.found().is_some_and(|(_, live)| !live.is_terminating());
     let mut tidy = Tidy { pruning, rewrites };
     tidy.pruning.deletes.retain(is_there);
     Ok((!tidy.pruning.deletes.is_empty() || !tidy.rewrites.is_empty()).then_some(tidy))
@@ -73,7 +71,7 @@ pub fn rewrites(
                 wanted: live.clone(),
             };
             let rewrite = rewrites.entry(id).or_insert_with(unchanged);
-            rewrite.wanted = change(&listing.document.object, new, &rewrite.wanted);
+            rewrite.wanted = change(&listing.document.object, new, &rewrite.wanted).into();
         }
     }
     rewrites

@@ -4,13 +4,14 @@ use super::render;
 use crate::base::{digest, text};
 use crate::chart::Chart;
 use crate::kube::live::{self, Live};
-use crate::manifest::{self, Document, ObjectId, object};
+use crate::manifest::Object;
+use crate::manifest::{self, Document, ObjectId};
 use crate::release::context::Run;
 use crate::release::facts::Crds;
 use crate::release::fields::CrdPolicy;
 use crate::release::spec::Spec;
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use serde_json::json;
 use std::collections::BTreeSet;
 
 pub fn observe(run: &Run, spec: &Spec, chart: &Chart) -> Result<Crds> {
@@ -31,7 +32,7 @@ pub fn observe(run: &Run, spec: &Spec, chart: &Chart) -> Result<Crds> {
         && chart.has_subcharts()
         && let Ok(stubs) = render::with_crds(run, spec, &chart.with_only_crds(stub))?
     {
-        let enabled = BTreeSet::from_iter(stubs.iter().map(|stub| object::name(&stub.object)));
+        let enabled = BTreeSet::from_iter(stubs.iter().map(|stub| stub.object.name()));
         let all = files.len();
         files.retain(|(bytes, _)| enabled.contains(stub_name(bytes).as_str()));
         if files.len() < all {
@@ -52,14 +53,14 @@ fn stub_name(file: &[u8]) -> String {
 }
 
 /// As in Helm, the first of several charts that bring the same CRD wins.
-fn objects_in<'a>(files: &'a [(&[u8], Vec<Document>)]) -> Vec<&'a Value> {
+fn objects_in<'a>(files: &'a [(&[u8], Vec<Document>)]) -> Vec<&'a Object> {
     let mut known = BTreeSet::new();
     let documents = files.iter().flat_map(|(_, documents)| documents);
     let objects = documents.map(|document| &document.object);
     Vec::from_iter(objects.filter(|object| known.insert(ObjectId::of(object))))
 }
 
-pub fn compare(run: &Run, spec: &Spec, objects: Vec<&Value>) -> Result<Crds> {
+pub fn compare(run: &Run, spec: &Spec, objects: Vec<&Object>) -> Result<Crds> {
     let found = live::fetch_in(run.cluster, &spec.target.namespace, objects.iter().copied())?;
     let mut crds = Crds::default();
     for (object, live) in objects.into_iter().zip(found) {
@@ -71,9 +72,7 @@ pub fn compare(run: &Run, spec: &Spec, objects: Vec<&Value>) -> Result<Crds> {
                 crds.outdated.push((resource, object.clone()))
             }
             Live::Found(..) => {}
-            Live::Unserved | Live::Unreadable(_) => {
-                crds.unknown.push(object::name(object).to_owned())
-            }
+            Live::Unserved | Live::Unreadable(_) => crds.unknown.push(object.name().to_owned()),
         }
     }
     Ok(crds)

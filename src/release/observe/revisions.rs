@@ -3,7 +3,7 @@
 use crate::helm::records::store::Stored;
 use crate::helm::records::{Format, Status};
 use crate::kube::live;
-use crate::manifest::{self, Document, ObjectId, adjust, object, outline, removed_apis};
+use crate::manifest::{self, Document, ObjectId, adjust, outline, removed_apis};
 use crate::protocol::binding::Place;
 use crate::release::backend::tiller_traces;
 use crate::release::context::Run;
@@ -177,7 +177,7 @@ fn served(run: &Run, mut document: Document) -> Result<Document> {
     if let Some(id) = ObjectId::of(&document.object)
         && run
             .cluster
-            .discover(object::api_version(&document.object), &id.kind)?
+            .discover(document.object.api_version(), &id.kind)?
             .is_none()
         && let Some(resource) = run.cluster.discover_in_group(&id.group, &id.kind)?
         && let Some(fields) = document.object.as_object_mut()

@@ -5,23 +5,23 @@ use crate::helm::records::store::{Entry, Histories, Store};
 use crate::helm::records::{Backend, Format, Status};
 use crate::kube::live::{self, Live};
 use crate::kube::{Query, Resource, unless_forbidden, unless_missing};
+use crate::manifest::Object;
 use crate::manifest::{self, Document, ObjectId, hook, object, ownership};
 use crate::release::context::Run;
 use crate::release::facts::{Facts, HookObject, Namespace, Tenant};
 use crate::release::spec::Target;
 use anyhow::Result;
-use serde_json::Value;
 use std::collections::BTreeSet;
 
 pub fn namespace(run: &Run, name: &str) -> Result<Namespace> {
-    let is_unclaimed = |live: &Value| {
+    let is_unclaimed = |live: &Object| {
         let mut writers = object::items(live, "/metadata/managedFields").iter();
         ownership::owner(live).is_none() && writers.any(|entry| entry["manager"] == "tillerman")
     };
     Ok(
         match unless_forbidden(run.cluster.get(&Resource::NAMESPACE, "", name))? {
             Some(None) => Namespace::Missing,
-            Some(Some(live)) if object::is_terminating(&live) => Namespace::Terminating,
+            Some(Some(live)) if live.is_terminating() => Namespace::Terminating,
             Some(Some(live)) if is_unclaimed(&live) => Namespace::Unclaimed,
             _ => Namespace::Present,
         },
@@ -37,7 +37,7 @@ pub fn hook_objects<'a>(
     let hooks = hooks.map(|hook| &hook.object);
     let hooks = Vec::from_iter(hooks.filter(|hook| !hook::is_replaced(hook, by_default)));
     let found = live::fetch_in(run.cluster, &target.namespace, hooks.iter().copied())?;
-    let existing = |(hook, live): (&Value, _)| match live {
+    let existing = |(hook, live): (&Object, _)| match live {
         Live::Found(resource, live) => Some(HookObject {
             hook: hook.clone(),
             resource,
@@ -49,7 +49,7 @@ pub fn hook_objects<'a>(
 }
 
 /// Of the listed Namespaces and CRDs that `may_go`, as far as this user may look.
-pub fn tenants(run: &Run, facts: &Facts, may_go: impl Fn(&Value) -> bool) -> Result<Vec<Tenant>> {
+pub fn tenants(run: &Run, facts: &Facts, may_go: impl Fn(&Object) -> bool) -> Result<Vec<Tenant>> {
     let (mut tenants, mut known) = (Vec::new(), BTreeSet::new());
     for listing in &facts.listings {
         let Live::Found(resource, live) = &listing.live else {
@@ -60,8 +60,8 @@ pub fn tenants(run: &Run, facts: &Facts, may_go: impl Fn(&Value) -> bool) -> Res
             "CustomResourceDefinition" => releases_of_kind,
             _ => continue,
         };
-        if may_go(live) && known.insert(object::uid(live)) {
-            let of = || object::uid(live).to_owned();
+        if may_go(live) && known.insert(live.uid()) {
+            let of = || live.uid().unwrap_or_default().to_owned();
             tenants.extend(
                 look(run, facts, live)?
                     .into_iter()
@@ -72,10 +72,10 @@ pub fn tenants(run: &Run, facts: &Facts, may_go: impl Fn(&Value) -> bool) -> Res
     Ok(tenants)
 }
 
-fn releases_in(run: &Run, facts: &Facts, namespace: &Value) -> Result<BTreeSet<String>> {
-    let namespace = object::name(namespace);
+fn releases_in(run: &Run, facts: &Facts, namespace: &Object) -> Result<BTreeSet<String>> {
+    let namespace = namespace.name();
     let mut releases = of_tiller(run, facts, |home, listed| {
-        [home, object::namespace(listed)].contains(&namespace)
+        [home, listed.namespace_or("")].contains(&namespace)
     })?;
     for backend in Backend::BOTH {
         let store = Store {
@@ -94,7 +94,7 @@ fn releases_in(run: &Run, facts: &Facts, namespace: &Value) -> Result<BTreeSet<S
 fn of_tiller(
     run: &Run,
     facts: &Facts,
-    wanted: impl Fn(&str, &Value) -> bool,
+    wanted: impl Fn(&str, &Object) -> bool,
 ) -> Result<BTreeSet<String>> {
     let mut releases = BTreeSet::new();
     let Some(store) = facts
@@ -138,7 +138,7 @@ fn installed(run: &Run, store: &Store) -> Result<Histories> {
     Ok(histories)
 }
 
-fn releases_of_kind(run: &Run, facts: &Facts, crd: &Value) -> Result<BTreeSet<String>> {
+fn releases_of_kind(run: &Run, facts: &Facts, crd: &Object) -> Result<BTreeSet<String>> {
     let (group, kind) = (
         object::text(crd, "/spec/group"),
         object::text(crd, "/spec/names/kind"),
@@ -154,7 +154,7 @@ fn releases_of_kind(run: &Run, facts: &Facts, crd: &Value) -> Result<BTreeSet<St
         .unwrap_or_default();
     let mut releases = of_tiller(run, facts, |_, listed| {
         let id = ObjectId::of(listed).filter(|id| id.group == group && id.kind == kind);
-        id.is_some_and(|id| objects.iter().any(|live| object::name(live) == id.name))
+        id.is_some_and(|id| objects.iter().any(|live| live.name() == id.name))
     })?;
     let owners = objects.iter().filter_map(ownership::owner);
     releases.extend(owners.map(|(name, namespace)| format!("{namespace}/{name}")));

@@ -7,6 +7,7 @@ mod storage;
 pub use storage::Storage;
 
 use crate::kube::{Cluster, Query, Resource, unless_forbidden};
+use crate::manifest::Object;
 use crate::manifest::object;
 use anyhow::Result;
 use launch::Launch;
@@ -36,9 +37,9 @@ pub struct Installed {
     pub account: Account,
     /// Whether some pod serves, if only one from before the last change.
     pub ready: bool,
-    pub deployment: Value,
+    pub deployment: Object,
     /// Empty if they may not be read.
-    pub pods: Vec<Value>,
+    pub pods: Vec<Object>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,7 +61,7 @@ impl Installed {
         deployment.map(|it| Self::examine(cluster, it)).transpose()
     }
 
-    pub fn examine(cluster: &Cluster, deployment: Value) -> Result<Self> {
+    pub fn examine(cluster: &Cluster, deployment: Object) -> Result<Self> {
         let mut tiller = Self::read(deployment);
         let (namespace, account) = (&tiller.namespace, &tiller.service_account);
         let pods = cluster.list(&Resource::POD, Some(namespace), &Query::labelled(SELECTOR));
@@ -74,7 +75,7 @@ impl Installed {
     }
 
     /// What the Deployment alone says.
-    pub fn read(deployment: Value) -> Self {
+    pub fn read(deployment: Object) -> Self {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let pod = &deployment["spec"]["template"]["spec"];
         let launch = Launch::of(pod);
@@ -99,7 +100,7 @@ impl Installed {
     }
 
     /// Adds what its account, `None` if missing, and its pods, `None` if unreadable, say.
-    fn judge_account(&mut self, account: Option<&Value>, pods: Option<&[Value]>) {
+    fn judge_account(&mut self, account: Option<&Object>, pods: Option<&[Object]>) {
         let Some(account) = account else {
             self.account = Account::Missing;
             return;
@@ -108,9 +109,9 @@ impl Installed {
         {
             self.token_mounted = account["automountServiceAccountToken"] != false;
         }
-        let outlived = |pod: &Value| {
+        let outlived = |pod: &Object| {
             pod["spec"]["serviceAccountName"] == *self.service_account
-                && !object::is_terminating(pod)
+                && !pod.is_terminating()
                 && pod["status"]["phase"] != "Failed"
                 && predates(pod, account)
         };
@@ -146,7 +147,7 @@ impl Installed {
 }
 
 /// Times are in whole seconds, so the stamp is the better witness.
-fn predates(pod: &Value, account: &Value) -> bool {
+fn predates(pod: &Object, account: &Object) -> bool {
     let (pod, account) = (&pod["metadata"], &account["metadata"]);
     match pod["annotations"][ACCOUNT_STAMP].as_str() {
         Some(uid) => account["uid"] != uid,
@@ -155,7 +156,7 @@ fn predates(pod: &Value, account: &Value) -> bool {
 }
 
 /// Helm connects to the first pod for which this holds, even to one that is being deleted.
-pub fn pod_is_ready(pod: &Value) -> bool {
+pub fn pod_is_ready(pod: &Object) -> bool {
     let mut conditions = object::items(pod, "/status/conditions").iter();
     conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
@@ -181,7 +182,8 @@ mod tests {
             documents
                 .into_iter()
                 .find(|each| each["kind"] == "Deployment")
-                .unwrap(),
+                .unwrap()
+                .into(),
         )
     }
 
@@ -211,7 +213,7 @@ mod tests {
         let judged = |metadata: Value| {
             let pod = json!({"metadata": metadata, "spec": {"serviceAccountName": "default"}});
             let mut tiller = made_by_helm_init("default");
-            tiller.judge_account(Some(&account), Some(&[pod]));
+            tiller.judge_account(Some(&account.clone().into()), Some(&[pod.into()]));
             tiller.account
         };
         let (before, after) = ("2020-01-01T00:00:00Z", "2020-01-03T00:00:00Z");
@@ -235,7 +237,7 @@ mod tests {
             let status = json!({"observedGeneration": observed, "replicas": replicas, "updatedReplicas": 1, "readyReplicas": 1});
             let deployment =
                 json!({"metadata": {"generation": 2}, "spec": {"replicas": 1}, "status": status});
-            Installed::read(deployment).is_rolled_out()
+            Installed::read(deployment.into()).is_rolled_out()
         };
         assert!(rolled_out(2, 1));
         assert!(!rolled_out(1, 1));

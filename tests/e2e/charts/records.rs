@@ -169,10 +169,10 @@ fn install(t: &Sandbox, helm: Helm, name: &str, chart: &Path, set: &str) -> Reco
     );
     let record = if helm == Helm::V2 {
         let object = t.get("configmap", &format!("{name}.v1"));
-        records::decode(Format::Helm2, Backend::ConfigMap, &object)
+        records::decode(Format::Helm2, Backend::ConfigMap, &object.into())
     } else {
         let object = t.get("secret", &format!("sh.helm.release.v1.{name}.v1"));
-        records::decode(Format::Helm3, Backend::Secret, &object)
+        records::decode(Format::Helm3, Backend::Secret, &object.into())
     };
     record.unwrap()
 }

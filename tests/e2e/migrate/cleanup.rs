@@ -87,7 +87,13 @@ fn the_marker_goes_with_the_release_and_cleanup_removes_the_old_one() {
             applied: Some(Applied::default()),
             ..marker(name, home)
         };
-        seed::create(&t, [revision.record(), old.encode(backend, None).unwrap()]);
+        seed::create(
+            &t,
+            [
+                revision.record(),
+                old.encode(backend, None).unwrap().into_json(),
+            ],
+        );
     }
     apply(&t, json!({})).ok();
     assert_eq!(t.list("configmaps", "kind=release").len(), 2);
@@ -95,7 +101,7 @@ fn the_marker_goes_with_the_release_and_cleanup_removes_the_old_one() {
     assert_eq!(t.list("configmaps", "kind=release").len(), 0);
     for (name, home, _) in places {
         let secret = t.get_in(home, "secret", &format!("tillerman.release.{name}"));
-        let carried = Held::decode(Backend::Secret, secret).unwrap().marker;
+        let carried = Held::decode(Backend::Secret, secret.into()).unwrap().marker;
         assert_eq!(carried, marker(name, home));
     }
 }
@@ -110,7 +116,7 @@ fn a_release_waits_while_another_run_holds_its_lease() {
             lease: serde_json::from_value(holder).unwrap(),
             ..marker("web", &t.namespace)
         };
-        t.apply(leased.encode(Backend::ConfigMap, None).unwrap());
+        t.apply(leased.encode(Backend::ConfigMap, None).unwrap().into_json());
     };
     let now = || jiff::Timestamp::now().as_second();
     lease(now());

@@ -126,7 +126,10 @@ pub fn create(t: &Sandbox, objects: impl IntoIterator<Item = Value>) {
 /// The objects of a manifest.
 pub fn objects(manifest: &str) -> Vec<Value> {
     let documents = tillerman::manifest::parse(manifest).unwrap();
-    documents.into_iter().map(|each| each.object).collect()
+    documents
+        .into_iter()
+        .map(|each| each.object.into_json())
+        .collect()
 }
 
 pub fn data(file: &str) -> Value {

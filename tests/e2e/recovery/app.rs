@@ -147,14 +147,18 @@ impl App {
     }
 
     pub fn manifest(&self, revision: u32) -> String {
-        records::decode(Format::Helm3, Backend::Secret, &self.record(revision))
-            .unwrap()
-            .manifest
+        records::decode(
+            Format::Helm3,
+            Backend::Secret,
+            &self.record(revision).into(),
+        )
+        .unwrap()
+        .manifest
     }
 
     pub fn edit_record(&self, revision: u32, edit: &Edit) {
         let record = self.record(revision);
-        let edited = records::edit(Format::Helm3, Backend::Secret, &record, edit).unwrap();
+        let edited = records::edit(Format::Helm3, Backend::Secret, &record.into(), edit).unwrap();
         let replace = self.t.kubectl_call(["replace", "--validate=false", "-f-"]);
         replace.stdin(edited.to_string()).run().succeeds();
     }

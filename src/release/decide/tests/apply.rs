@@ -256,13 +256,13 @@ fn work_without_a_revision_comes_in_order_and_only_where_the_request_asks() {
     let deployed = world.facts.deployed.as_mut().unwrap();
     deployed
         .removed
-        .extend(removed_apis::check(&policy, &|_, _| false));
+        .extend(removed_apis::check(&policy.into(), &|_, _| false));
     deployed.manifest.push('\n');
     world
         .facts
         .crds
         .outdated
-        .push((Resource::NAMESPACE, Value::Null));
+        .push((Resource::NAMESPACE, Default::default()));
     world.facts.drifts.push(super::drift::deleted("a"));
     world.marker().untested = true;
     let world = world.with(json!({"drift": "warn"}));

@@ -8,7 +8,8 @@ use crate::helm::records::{Backend, Format, Record, Status};
 use crate::helm::{Generation, Helm};
 use crate::kube::Resource;
 use crate::kube::live::Live;
-use crate::manifest::{self, Document, object, ownership};
+use crate::manifest::Object;
+use crate::manifest::{self, Document, ownership};
 use crate::process::Program;
 use crate::protocol::binding::Place;
 use crate::release::decide::{self, Case, Neighbours, Progress};
@@ -44,15 +45,15 @@ pub fn documents(words: &str) -> Documents {
         }
         Document {
             source: None,
-            object,
+            object: object.into(),
         }
     };
     words.split_whitespace().map(document).collect()
 }
 
 /// As the release `owner` made it just now.
-pub fn live(wanted: &Value, owner: &str) -> (Resource, Value) {
-    let (kind, name) = (object::kind(wanted), object::name(wanted));
+pub fn live(wanted: &Object, owner: &str) -> (Resource, Object) {
+    let (kind, name) = (wanted.kind(), wanted.name());
     let mut metadata = ownership::marks(owner, "default");
     (metadata["name"], metadata["uid"]) = (name.into(), name.into());
     metadata["creationTimestamp"] = NOW.to_string().into();
@@ -65,7 +66,7 @@ pub fn live(wanted: &Value, owner: &str) -> (Resource, Value) {
     };
     (
         resource,
-        json!({"apiVersion": "v1", "kind": kind, "metadata": metadata}),
+        json!({"apiVersion": "v1", "kind": kind, "metadata": metadata}).into(),
     )
 }
 
@@ -115,7 +116,7 @@ impl World {
                 last_deployed: ago(11 - i64::from(revision)),
                 manifest: listed
                     .iter()
-                    .map(|each| format!("---\n{}\n", each.object))
+                    .map(|each| format!("---\n{}\n", *each.object))
                     .collect(),
                 server_side: true,
                 ..Record::default()
@@ -123,7 +124,7 @@ impl World {
             record.chart.name = "web".into();
             let created = json!({"metadata": {"creationTimestamp": record.last_deployed.unwrap().to_string()}});
             let stored = Arc::new(Stored {
-                object: created,
+                object: created.into(),
                 record,
             });
             facts.seen.has_superseded |= *status == Status::Superseded;
@@ -207,7 +208,7 @@ impl World {
     pub fn edit_live(&mut self, name: &str, edit: impl Fn(&mut Value)) {
         for listing in &mut self.facts.listings {
             match &mut listing.live {
-                Live::Found(_, live) if object::name(live) == name => edit(live),
+                Live::Found(_, live) if live.name() == name => edit(live),
                 _ => {}
             }
         }
@@ -272,8 +273,8 @@ pub fn steps(steps: &[Step]) -> String {
 }
 
 fn step(step: &Step) -> String {
-    let names = |found: &[(Resource, Value)]| {
-        Vec::from_iter(found.iter().map(|(_, each)| object::name(each).to_owned()))
+    let names = |found: &[(Resource, Object)]| {
+        Vec::from_iter(found.iter().map(|(_, each)| each.name().to_owned()))
     };
     let (name, mut details) = match step {
         Step::AwaitHelm(_) => ("AwaitHelm", vec![]),
@@ -321,7 +322,7 @@ fn step(step: &Step) -> String {
             Vec::from_iter(marker.is_some().then(|| "only ours".into())),
         ),
     };
-    let name_of = |document: &Document| object::name(&document.object).to_owned();
+    let name_of = |document: &Document| document.object.name().to_owned();
     if let Some(pruning) = step.pruning() {
         details.extend(
             pruning
