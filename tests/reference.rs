@@ -407,6 +407,7 @@ fn legacy_default(module: &str, name: &str) -> String {
     match (module, name) {
         ("tiller", "namespace") => r#""kube-system""#.to_owned(),
         (_, "namespace") => r#""default""#.to_owned(),
+        (_, "overrides") => r#""""#.to_owned(),
         _ if NEVER_EMPTY.contains(&name) && is_map => format!("{{\n    \"{NOT_SET}\" = \"\"\n  }}"),
         _ if NEVER_EMPTY.contains(&name) => format!("\"{NOT_SET}\""),
         _ if is_map => "{}".to_owned(),

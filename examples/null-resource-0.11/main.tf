@@ -5,6 +5,9 @@
 # Any change to the triggers of the one that destroys uninstalls, and so does an unknown value in them.
 # Give it names alone, and only names that are known at plan time.
 # Its id goes to the apply and the destroy as `owner`. The plan's `change` triggers the apply, and goes with it.
+#
+# This Terraform reads a data source before it plans, with the old values of other resources. If the request has
+# changed since, the plan is outdated, and uuid() triggers the apply instead.
 
 terraform {
   required_version = "~> 0.11.0"
@@ -63,7 +66,7 @@ resource "null_resource" "tiller" {
 
 resource "null_resource" "tiller_apply" {
   triggers {
-    change = "${data.external.tiller.result["change"]}"
+    change = "${jsonencode(data.external.tiller.query) == jsonencode(local.tiller) ? data.external.tiller.result["change"] : uuid()}"
     owner  = "${null_resource.tiller.id}"
   }
 
@@ -102,7 +105,7 @@ resource "null_resource" "web" {
 
 resource "null_resource" "web_apply" {
   triggers {
-    change = "${data.external.web.result["change"]}"
+    change = "${jsonencode(data.external.web.query) == jsonencode(local.web) ? data.external.web.result["change"] : uuid()}"
     owner  = "${null_resource.web.id}"
   }
 

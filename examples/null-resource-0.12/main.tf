@@ -5,6 +5,9 @@
 # Any change to the triggers of the one that destroys uninstalls, and so does an unknown value in them.
 # Give it names alone, and only names that are known at plan time.
 # Its id goes to the apply and the destroy as `owner`. The plan's `change` triggers the apply, and goes with it.
+#
+# This Terraform reads a data source before it plans, with the old values of other resources. If the request has
+# changed since, the plan is outdated, and uuid() triggers the apply instead.
 
 terraform {
   required_version = "~> 0.12.0"
@@ -57,7 +60,10 @@ resource "null_resource" "tiller" {
 }
 
 resource "null_resource" "tiller_apply" {
-  triggers = { change = data.external.tiller.result.change, owner = null_resource.tiller.id }
+  triggers = {
+    change = data.external.tiller.query == tomap(local.tiller) ? data.external.tiller.result.change : uuid()
+    owner  = null_resource.tiller.id
+  }
 
   provisioner "local-exec" {
     command     = "tillerman tiller apply --from-env"
@@ -83,7 +89,10 @@ resource "null_resource" "web" {
 }
 
 resource "null_resource" "web_apply" {
-  triggers = { change = data.external.web.result.change, owner = null_resource.web.id }
+  triggers = {
+    change = data.external.web.query == tomap(local.web) ? data.external.web.result.change : uuid()
+    owner  = null_resource.web.id
+  }
 
   provisioner "local-exec" {
     command     = "tillerman release apply --from-env"

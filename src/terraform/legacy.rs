@@ -4,7 +4,8 @@
 //! | Key | Holds |
 //! |---|---|
 //! | `module_legacy` | Every variable: base64 of gzip of JSON |
-//! | `module_enabled` | `false` if the thing should not exist |
+//! | `module_enabled` | `false` if the release or the Tiller should not exist |
+//! | `module_terraform` | With a plan: `0.11` or `0.12` |
 
 use crate::base::error::{self, Advice, refusal};
 use crate::base::{limits, secret};
@@ -27,7 +28,7 @@ pub const NEVER_EMPTY: [&str; 5] = [
     "tiller_namespace",
 ];
 
-/// A provisioner gets it in one environment variable, of which Linux allows 128 KiB.
+/// A provisioner gets the request in one environment variable, of which Linux allows 128 KiB.
 const PACKED_BYTES: usize = 120 * 1024;
 
 pub fn exchange(
@@ -36,17 +37,20 @@ pub fn exchange(
     run: impl Fn(Value) -> Result<Answer>,
 ) -> Result<Answer> {
     let enabled = envelope.remove("module_enabled") != Some("false".into());
+    let terraform = envelope.remove("module_terraform");
     let mut fields = unpack(&envelope.remove(KEY).unwrap_or_default())?;
     fields.append(&mut envelope);
     fields.retain(|name, value| !is_left_out(name, value));
+    if enabled && terraform == Some("0.11".into()) {
+        refuse_set_blocks(&fields)?;
+    }
     let answer = match (verb, enabled) {
         (Verb::Plan, true) => run(fields.into())?,
         (Verb::Plan, false) => plan_of_destroy(fields, run),
         (_, true) => return run(fields.into()),
         (_, false) => return Ok(Answer::new(Action::None, "not enabled")),
     };
-    let words = words(&answer);
-    Ok(answer.with("plan", words))
+    Ok(with_printed_plan(answer))
 }
 
 fn unpack(packed: &Value) -> Result<Map<String, Value>> {
@@ -72,7 +76,26 @@ fn is_left_out(name: &str, value: &Value) -> bool {
     is_not_set || (is_empty && !NEVER_EMPTY.contains(&name))
 }
 
-/// It is read for as long as the module is not enabled, so it never fails and its token stays.
+/// Terraform 0.11 merges hashicorp/helm's `set { name = …, value = … }` blocks into one map, which
+/// keeps only the last pair and looks like two values called `name` and `value`.
+fn refuse_set_blocks(fields: &Map<String, Value>) -> Result<()> {
+    for field in ["set", "set_string", "set_sensitive"] {
+        let has_key = |key| fields.get(field).is_some_and(|map| map.get(key).is_some());
+        if has_key("name") && has_key("value") {
+            return Err(refusal(
+                format!(
+                    "`{field}` is written as blocks with `name` and `value`, of which Terraform 0.11 gives a module only the last"
+                ),
+                format!(
+                    "write one map for all of them, such as {field} = {{ \"image.tag\" = \"1.2\" }}. If the chart has values called name and value, give those in `values`"
+                ),
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Terraform asks for this in every plan while the module is not enabled, so it must never fail.
 fn plan_of_destroy(
     mut fields: Map<String, Value>,
     run: impl Fn(Value) -> Result<Answer>,
@@ -85,15 +108,20 @@ fn plan_of_destroy(
     answer
 }
 
-/// The whole plan as one text, for Terraform to print.
-fn words(answer: &Answer) -> String {
+/// Terraform 0.11 prints a text on one line, so the modules show the plan as a map from each line's
+/// number to that line. Terraform sorts the keys as text, which is why they are padded.
+fn with_printed_plan(answer: Answer) -> Answer {
     let result = answer.to_json();
     let text = |key: &str| result[key].as_str().unwrap_or_default();
     let mut lines = vec![format!("{}: {}", text("action"), text("reason"))];
     lines.extend(text("cluster").lines().map(|it| format!("cluster: {it}")));
     lines.extend(text("diff").lines().map(str::to_owned));
     lines.extend(text("warnings").lines().map(|it| format!("warning: {it}")));
-    lines.join("\n")
+    let width = lines.len().to_string().len();
+    let numbers = Vec::from_iter((1..=lines.len()).map(|number| format!("{number:0width$}")));
+    answer
+        .with("plan", lines.join("\n"))
+        .with("line_numbers", numbers.join(" "))
 }
 
 #[cfg(test)]

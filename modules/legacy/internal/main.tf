@@ -7,25 +7,44 @@ terraform {
 }
 
 locals {
-  module_version = "0.3.0"
+  module_version = "0.4.0"
+
+  # Only 0.11 rounds a division.
+  terraform_version = "${1 / 2 == 0 ? "0.11" : "0.12"}"
 
   enabled = "${var.enabled ? "true" : "false"}"
   owner   = "${join("", null_resource.owner.*.id)}"
+  request = "${base64gzip(var.request)}"
 }
 
-# Its `change` stays the same until there is something to do.
+# Asks tillerman what there is to do. Its result `change` is a token that stays the same until there is something.
 data "external" "plan" {
   program = ["${var.binary}", "${var.resource}", "plan"]
 
   query = {
-    module_version = "${local.module_version}"
-    module_enabled = "${local.enabled}"
-    module_legacy  = "${base64gzip(var.request)}"
+    module_version   = "${local.module_version}"
+    module_terraform = "${local.terraform_version}"
+    module_enabled   = "${local.enabled}"
+    module_legacy    = "${local.request}"
   }
 }
 
-# Stands for the thing's existence. Its address and its triggers are in users' states, and a change to
-# either uninstalls their releases.
+# These versions of Terraform read a data source before they plan, so it gets the old values of other resources.
+# If the request has changed since, tillerman's plan is outdated. The apply then runs with a new token of its own.
+locals {
+  planned_enabled = "${data.external.plan.query["module_enabled"] ? "true" : "false"}"
+  planned_request = "${data.external.plan.query["module_legacy"]}"
+  is_outdated     = "${local.planned_enabled != local.enabled || local.planned_request != local.request}"
+
+  outdated_plan = "unknown: the settings change in this apply, and Terraform asked tillerman with the old ones. The apply will use the new ones, and this plan does not show what it will do."
+
+  change       = "${local.is_outdated ? uuid() : data.external.plan.result["change"]}"
+  plan         = "${local.is_outdated ? local.outdated_plan : data.external.plan.result["plan"]}"
+  line_numbers = "${local.is_outdated ? "1" : data.external.plan.result["line_numbers"]}"
+}
+
+# Stands for the release or the Tiller in the cluster, and removes it when it is destroyed. Its address and its
+# triggers are in users' states, and a change to either uninstalls their releases.
 resource "null_resource" "owner" {
   # An unknown trigger would replace it. In `count`, an unknown value is an error instead.
   count = "${var.enabled && length("-${var.name}${var.namespace}${var.tiller_namespace}") > 0 ? 1 : 0}"
@@ -36,12 +55,12 @@ resource "null_resource" "owner" {
     tiller_namespace = "${var.tiller_namespace}"
   }
 
-  # Each version understands one of the two spellings.
+  # Terraform 0.11 and 0.12 each understand one of the two spellings.
   lifecycle {
     ignore_changes = ["triggers.tiller_namespace", "triggers[\"tiller_namespace\"]"]
   }
 
-  # It is here for its reference, which orders the owner after `after`.
+  # This does nothing. Its reference makes Terraform create the owner after `after`, and destroy it before.
   provisioner "local-exec" {
     command = "true"
 
@@ -63,10 +82,12 @@ resource "null_resource" "owner" {
   }
 }
 
-# Replaced, and so run, whenever there is something to do.
+# Is replaced, and so runs the apply, whenever there is something to do. Destroying it does nothing.
 resource "null_resource" "sync" {
+  # `format` is the version of the owner's triggers. It stands here, since a new trigger there would uninstall.
   triggers = {
-    change = "${data.external.plan.result["change"]}"
+    change = "${var.enabled ? local.change : "not enabled"}"
+    format = "1"
     owner  = "${local.owner}"
   }
 
@@ -76,31 +97,24 @@ resource "null_resource" "sync" {
 
     environment = {
       AFTER             = "${md5(jsonencode(var.after))}"
-      TILLERMAN_REQUEST = "${jsonencode(merge(self.triggers, map("module_enabled", local.enabled, "module_legacy", base64gzip(var.request))))}"
+      TILLERMAN_REQUEST = "${jsonencode(map("change", self.triggers["change"], "owner", local.owner, "module_enabled", local.enabled, "module_legacy", local.request))}"
     }
   }
 }
 
-# There to be printed. It is replaced along with `sync`, and otherwise keeps its words.
-# It also says the format of the state, since a further trigger on the owner would uninstall.
-resource "null_resource" "plan" {
-  triggers = {
-    change = "${data.external.plan.result["change"]}"
-    format = "1"
-    plan   = "${data.external.plan.result["plan"]}"
-  }
+# Shows tillerman's plan. Terraform prints a data source whenever it has to wait for a new `sync`.
+data "null_data_source" "plan" {
+  inputs = "${zipmap(split(" ", local.line_numbers), split("\n", local.plan))}"
 
-  lifecycle {
-    ignore_changes = ["triggers.plan", "triggers[\"plan\"]"]
-  }
+  has_computed_default = "${null_resource.sync.id}"
 }
 
-# The outputs. A new `sync` puts it off until after the apply, and keeps its query out of the plan.
+# Reads the outputs. The id of a new `sync` puts it off until after the apply, and keeps the request out of the plan.
 data "external" "outcome" {
   program = ["${var.binary}", "${var.resource}", "status"]
 
   query = {
     module_enabled = "${local.enabled}"
-    module_legacy  = "${replace(null_resource.sync.id, "/^.*$/", base64gzip(var.request))}"
+    module_legacy  = "${replace(null_resource.sync.id, "/^.*$/", local.request)}"
   }
 }

@@ -11,7 +11,7 @@ output "namespace" {
 }
 
 output "result" {
-  description = "What the program says of the thing once it is in sync."
+  description = "The result of `tillerman status` after the apply."
   value       = "${data.external.outcome.result}"
 }
 

@@ -8,7 +8,7 @@ variable "name" {
 }
 
 variable "namespace" {
-  description = "The namespace. A new one removes the old thing."
+  description = "The namespace. A new one removes the old release or Tiller."
 }
 
 variable "tiller_namespace" {
@@ -21,7 +21,7 @@ variable "request" {
 }
 
 variable "teardown" {
-  description = "Those that a destroy needs besides the names, as JSON."
+  description = "The fields that a destroy needs besides the names, as JSON."
 }
 
 variable "binary" {
@@ -29,7 +29,7 @@ variable "binary" {
 }
 
 variable "enabled" {
-  description = "Whether the thing should exist."
+  description = "Whether the release or the Tiller should exist."
 }
 
 variable "after" {

@@ -209,7 +209,7 @@ variable "no_hooks" {
 
 variable "overrides" {
   description = "terraform-provider-helmcmd's name for a YAML text of values. It comes after `values`."
-  default     = []
+  default     = ""
 }
 
 variable "pass_credentials" {

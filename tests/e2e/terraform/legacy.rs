@@ -210,3 +210,174 @@ fn a_state_of_the_first_format_is_not_replaced() {
     plan.does_not_say("owner[0] will")
         .does_not_say("owner[0] must");
 }
+
+const FROM_ANOTHER_RESOURCE: &str = r#"
+variable "home" {}
+variable "chart" {}
+variable "known" { default = "one" }
+variable "own" { default = "1" }
+
+resource "null_resource" "other" {
+  triggers = { value = "${var.known}" }
+}
+
+module "tiller" {
+  source          = "../../modules/legacy/tiller"
+  namespace       = "${var.home}"
+  service_account = "${null_resource.other.triggers["value"]}"
+}
+
+module "web" {
+  source    = "../../modules/legacy/release"
+  name      = "web"
+  namespace = "${var.home}"
+  chart     = "${var.chart}"
+  wait      = false
+  set       = { a = "${null_resource.other.triggers["value"]}", b = "${var.own}" }
+}
+
+module "late" {
+  source    = "../../modules/legacy/release"
+  name      = "late"
+  namespace = "${var.home}"
+  chart     = "${var.chart}"
+  wait      = false
+  set       = { a = "id-${null_resource.other.id}" }
+}
+
+output "id" { value = "id-${null_resource.other.id}" }
+"#;
+
+fn a_value_of_another_resource_is_applied_at_once(flavour: Flavour) {
+    let t = Sandbox::new();
+    let terraform = t.terraform(flavour);
+    terraform.write(FROM_ANOTHER_RESOURCE);
+    terraform
+        .var("home", &t.namespace)
+        .var("chart", t.cm_chart());
+    terraform.apply().succeeds();
+
+    let plan = terraform.var("known", "two").save_plan().exits(2);
+    plan.says("this plan does not show").does_not_say("in sync");
+    terraform.apply_saved().succeeds();
+    let pod = t.get("deployment", "tiller-deploy")["spec"]["template"]["spec"].take();
+    assert_eq!(pod["serviceAccountName"], "two");
+    assert_eq!(t.get("configmap", "web")["data"]["a"], "two");
+    assert_eq!(
+        t.get("configmap", "late")["data"]["a"],
+        terraform.outputs()["id"]
+    );
+    terraform.assert_empty_plan();
+
+    // An ordinary plan shows its own lines, each on a line of its own, and none of the plan before.
+    let plan = terraform.var("own", "2").assert_changes();
+    let line_of = |text| {
+        plan.stdout
+            .lines()
+            .position(|line| line.contains(text))
+            .unwrap()
+    };
+    assert!(
+        line_of("upgrade: values differ at b") < line_of("~ ConfigMap web"),
+        "{plan}"
+    );
+    plan.does_not_say("this plan does not show")
+        .does_not_say("in sync");
+}
+
+#[test]
+fn a_value_of_another_resource_is_applied_at_once_on_terraform_0_11() {
+    a_value_of_another_resource_is_applied_at_once(Flavour::Terraform0_11);
+}
+
+#[test]
+fn a_value_of_another_resource_is_applied_at_once_on_terraform_0_12() {
+    a_value_of_another_resource_is_applied_at_once(Flavour::Terraform0_12);
+}
+
+#[test]
+fn the_examples_without_modules_apply_a_value_of_another_resource_at_once() {
+    for (flavour, example) in [
+        (Flavour::Terraform0_11, "null-resource-0.11"),
+        (Flavour::Terraform0_12, "null-resource-0.12"),
+    ] {
+        let t = Sandbox::new();
+        let text = std::fs::read_to_string(project_path(&format!("examples/{example}/main.tf")));
+        let text = text
+            .unwrap()
+            .replace("var.greeting", r#"null_resource.other.triggers["value"]"#);
+        let other =
+            r#"resource "null_resource" "other" { triggers = { value = "${var.greeting}" } }"#;
+        let terraform = t.terraform(flavour);
+        terraform.write(text + other).var("namespace", &t.namespace);
+        terraform.var("chart", t.cm_chart()).apply().succeeds();
+
+        terraform.var("greeting", "Hi").apply().succeeds();
+        assert_eq!(t.cm_values("web")["greeting"], "Hi");
+        terraform.assert_empty_plan();
+    }
+}
+
+fn helmcmd_example(helm: Helm) {
+    let t = Sandbox::new();
+    let _node = (helm == Helm::V2).then(|| t.node(&[&t.namespace]));
+    t.put_on_path("helm", &helm.path());
+    let terraform = t.terraform(Flavour::Terraform0_11);
+    terraform.copy_example("legacy-helmcmd");
+    terraform
+        .var("namespace", &t.namespace)
+        .var("tiller_namespace", &t.namespace);
+    let (chart, overrides) = ("charts/web", "--values=overrides.yaml");
+    let by_helmcmd = match helm {
+        Helm::V2 => {
+            t.tiller();
+            t.helm2_call(&t.namespace)
+        }
+        _ => t.helm_call(helm, []),
+    };
+    let install = [
+        "upgrade",
+        "--install",
+        "web",
+        chart,
+        overrides,
+        "--namespace",
+        &t.namespace,
+    ];
+    by_helmcmd
+        .args(install)
+        .current_dir(&terraform.folder)
+        .run()
+        .succeeds();
+
+    terraform.assert_changes().says("is in sync");
+    terraform
+        .write_file("overrides.yaml", "greeting: Hi")
+        .apply()
+        .succeeds();
+    assert_eq!(t.get("configmap", "web")["data"]["greeting"], "Hi");
+
+    let block =
+        |name| format!("  set {{\n    name = \"{name}\"\n    value = \"set-canary\"\n  }}\n");
+    let text = std::fs::read_to_string(terraform.folder.join("main.tf")).unwrap();
+    terraform.write(text.replace(
+        "  # The resource's arguments.\n",
+        &(block("a") + &block("b")),
+    ));
+    terraform
+        .apply()
+        .fails()
+        .says("write one map")
+        .hides("set-canary");
+}
+
+#[test]
+fn helmcmds_arguments_work_on_terraform_0_11_and_set_blocks_are_refused() {
+    helmcmd_example(Helm::V3);
+}
+
+#[test]
+#[ignore = "needs Helm 2: set TILLERMAN_TEST_HELM2"]
+fn helm2_live_helmcmds_arguments_work() {
+    helmcmd_example(Helm::V2);
+}
