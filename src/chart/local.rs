@@ -27,7 +27,7 @@ pub struct Reader<'a> {
     pub warnings: Vec<String>,
 }
 
-enum Origin {
+enum DependencySource {
     Folder(PathBuf),
     Remote(Remote, Version),
 }
@@ -107,19 +107,38 @@ impl<'a> Reader<'a> {
         if wanted.is_empty() {
             return Ok(());
         }
-        let locked = if update { Vec::new() } else { chart.locked()? };
-        let origins = wanted.iter().map(|one| {
-            let lock = lock_of(one, &chart.metadata.dependencies, &locked);
-            Ok((one, origin(one, lock, path).with_context(|| about(one))?))
+        let locked = match update {
+            // `helm dependency update` replaces the lock file, even a damaged one.
+            true => chart.locked().unwrap_or_default(),
+            false => chart.locked()?,
+        };
+        let declared = chart.metadata.dependencies.clone();
+        let lock_of = |one| lock_of(one, &declared, &locked);
+        let dependency_sources = wanted.iter().map(|one| {
+            let lock = lock_of(one).filter(|_| !update);
+            Ok((
+                one,
+                dependency_source(one, lock, path).with_context(|| about(one))?,
+            ))
         });
-        let origins: Vec<_> = origins.collect::<Result<_>>()?;
-        // The results are shared by the run, so this only lets the downloads overlap.
-        parallel::map(&origins, DOWNLOADS_AT_ONCE, |(_, origin)| match origin {
-            Origin::Remote(remote, version) => self.remote(remote, version).is_ok(),
-            Origin::Folder(_) => false,
-        });
-        for (one, origin) in &origins {
-            let subchart = self.subchart(one, origin).with_context(|| about(one))?;
+        let dependency_sources: Vec<_> = dependency_sources.collect::<Result<_>>()?;
+        // A run keeps what it has downloaded, so this lets the downloads overlap and the loop below finds them done.
+        parallel::map(
+            &dependency_sources,
+            DOWNLOADS_AT_ONCE,
+            |(_, dependency_source)| match dependency_source {
+                DependencySource::Remote(remote, version) => self.remote(remote, version).is_ok(),
+                DependencySource::Folder(_) => false,
+            },
+        );
+        for (one, dependency_source) in &dependency_sources {
+            let subchart = self
+                .subchart(one, dependency_source)
+                .with_context(|| about(one))?;
+            if matches!(dependency_source, DependencySource::Remote(_, version) if version.floats())
+            {
+                self.warnings.extend(floating(&subchart, lock_of(one)));
+            }
             // Two aliases of one version need it once.
             let same = |other: &Contents| other.metadata.version == subchart.metadata.version;
             if !chart.subcharts_named(&one.name).any(same) {
@@ -129,18 +148,17 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn subchart(&mut self, wanted: &Dependency, origin: &Origin) -> Result<Arc<Contents>> {
-        let subchart = match origin {
-            Origin::Folder(path) => Arc::new(self.folder(path, Update::Never)?),
-            Origin::Remote(remote, version) => {
+    fn subchart(
+        &mut self,
+        wanted: &Dependency,
+        dependency_source: &DependencySource,
+    ) -> Result<Arc<Contents>> {
+        let subchart = match dependency_source {
+            DependencySource::Folder(path) => Arc::new(self.folder(path, Update::Never)?),
+            DependencySource::Remote(remote, version) => {
                 let subchart = self.remote(remote, version)?;
                 self.budget.spend(subchart.size())?;
-                if version.floats() {
-                    self.warnings.push(format!(
-                        "the dependency {} is not locked, so it follows its repository; it is now {}",
-                        wanted.name, subchart.metadata.version
-                    ));
-                }
+
                 subchart
             }
         };
@@ -169,7 +187,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Helm 2 knows only those of requirements.yaml.
+/// The chart's dependencies. Helm 2 reads them only from requirements.yaml.
 pub fn declared(chart: &Contents, generation: Generation) -> &[Dependency] {
     if generation == Generation::Two && !chart.files.contains_key(REQUIREMENTS) {
         return &[];
@@ -177,12 +195,26 @@ pub fn declared(chart: &Contents, generation: Generation) -> &[Dependency] {
     &chart.metadata.dependencies
 }
 
-/// Any version is taken to fit a range.
+/// Whether the subchart has the wanted version. Only an exact version is checked, and not a range.
 pub fn fits(wanted: &Dependency, subchart: &Contents) -> bool {
     let wanted = Version::parse(&wanted.version);
     wanted
         .exact()
         .is_none_or(|exact| version::satisfies(&subchart.metadata.version, exact))
+}
+
+/// The warning for a dependency whose version was chosen from a range, unless its lock agrees.
+fn floating(subchart: &Contents, lock: Option<&str>) -> Option<String> {
+    let (name, version) = (&subchart.metadata.name, &subchart.metadata.version);
+    match lock {
+        None => Some(format!(
+            "the dependency {name} is not locked, so it follows its repository; it is now {version}"
+        )),
+        Some(locked) if version::satisfies(version, locked) => None,
+        Some(locked) => Some(format!(
+            "the dependency {name} is locked at {locked}, but it is now {version}, since `dependency_update` and `chart_source_type` filesystem update it; leave those out to keep to the lock"
+        )),
+    }
 }
 
 fn about(dependency: &Dependency) -> String {
@@ -206,12 +238,16 @@ fn lock_of<'a>(
     Some(&locked.iter().filter(named).nth(turn)?.version)
 }
 
-fn origin(wanted: &Dependency, lock: Option<&str>, dependent: &Path) -> Result<Origin> {
+fn dependency_source(
+    wanted: &Dependency,
+    lock: Option<&str>,
+    dependent: &Path,
+) -> Result<DependencySource> {
     let Dependency {
         name, repository, ..
     } = wanted;
     if let Some(path) = repository.strip_prefix("file://") {
-        return Ok(Origin::Folder(dependent.join(path)));
+        return Ok(DependencySource::Folder(dependent.join(path)));
     }
     let remote = match Address::parse(repository)? {
         Some(address) => Remote::named_in(address, name),
@@ -234,5 +270,5 @@ fn origin(wanted: &Dependency, lock: Option<&str>, dependent: &Path) -> Result<O
         (Version::Newest, Some(locked)) => locked,
         (version, _) => version,
     };
-    Ok(Origin::Remote(remote, version))
+    Ok(DependencySource::Remote(remote, version))
 }

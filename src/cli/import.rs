@@ -29,6 +29,9 @@ pub struct Import {
     /// Print one stack of this name, and not a module for each release
     #[arg(long, value_name = "NAME")]
     stack: Option<String>,
+    /// Print blocks for the legacy modules, on Terraform 0.11 and 0.12
+    #[arg(long, conflicts_with = "stack")]
+    legacy: bool,
     /// The workspace's `terraform show -json`, for each helm_release's address and repository
     #[arg(long, value_name = "FILE")]
     state: Option<std::path::PathBuf>,
@@ -71,6 +74,11 @@ impl Import {
             name: self.name,
             stack: self.stack,
             state: self.state,
+            syntax: if self.legacy {
+                import::Syntax::Legacy
+            } else {
+                import::Syntax::Modern
+            },
             namespace: self.namespace,
             tiller_namespace: self.tiller_namespace,
             common,

@@ -1,6 +1,7 @@
 //! What tillerman manages. Deleting a module block removes nothing, so this is where to find it.
 
 use super::access::Scope;
+use super::releases::Helm2Markers;
 use super::report::{Finding, Report, Topic};
 use crate::helm::records::Backend;
 use crate::helm::records::marker::{self, DeclarerState, Held, Marker};
@@ -35,8 +36,13 @@ impl Owners {
     }
 }
 
-pub fn list(scope: &Scope, owners: Option<&Owners>, report: &mut Report) -> Result<()> {
-    let found = find(scope)?;
+pub fn list(
+    scope: &Scope,
+    owners: Option<&Owners>,
+    helm2_markers: &Helm2Markers,
+    report: &mut Report,
+) -> Result<()> {
+    let found = find(scope, helm2_markers)?;
     report.managed = found.len();
     let caveat = scope.caveat(&Backend::BOTH.map(Backend::resource));
     let mut summary = format!("found {}{caveat}", found.len());
@@ -77,16 +83,22 @@ fn judge(managed: &Managed, owners: &Owners, report: &mut Report) -> Finding {
     }
 }
 
-fn find(scope: &Scope) -> Result<Vec<Result<Managed>>> {
+fn find(scope: &Scope, helm2_markers: &Helm2Markers) -> Result<Vec<Result<Managed>>> {
     let mut found = Vec::new();
     scope.each(
         &Resource::CONFIG_MAP,
         &Query::labelled(state::SELECTOR),
         |note| {
-            found.push(State::read(&note).map(|state| Managed {
-                what: format!("Tiller in {}", note.namespace_or("")),
-                declarers: state.owner.iter().cloned().collect(),
-                owner: state.owner,
+            found.push(State::read(&note).map(|state| {
+                Managed {
+                    what: format!("Tiller in {}", note.namespace_or("")),
+                    declarers: state
+                        .all_declarers()
+                        .into_iter()
+                        .filter_map(|it| it.owner)
+                        .collect(),
+                    owner: state.owner,
+                }
             }));
         },
     )?;
@@ -117,7 +129,12 @@ fn find(scope: &Scope) -> Result<Vec<Result<Managed>>> {
             &backend.resource(),
             &Query::labelled(marker::SELECTOR),
             |object| {
-                let home = format!("in {}", object.namespace_or(""));
+                let namespace = object.namespace_or("").to_owned();
+                let release = object.label("name").unwrap_or_default().to_owned();
+                let home = format!("in {namespace}");
+                if helm2_markers.contains(&(backend, namespace, release)) {
+                    return;
+                }
                 let held = Held::decode(backend, object).context(home);
                 found.push(held.map(|Held { marker, .. }| Managed {
                     what: format!("release {}/{}", marker.namespace, marker.name),

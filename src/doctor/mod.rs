@@ -71,11 +71,16 @@ pub fn run(mut request: Request) -> Result<Report> {
     let tillers = report.attempt(Topic::Tillers, |report| {
         tillers::examine(&scope, helm.as_ref(), report)
     });
-    report.attempt(Topic::Releases, |report| {
+    let helm2_markers = report.attempt(Topic::Releases, |report| {
         releases::examine(&scope, tillers.as_deref(), stale_after, report)
     });
     report.attempt(Topic::Managed, |report| {
-        managed::list(&scope, owners.as_ref(), report)
+        managed::list(
+            &scope,
+            owners.as_ref(),
+            &helm2_markers.unwrap_or_default(),
+            report,
+        )
     });
     report.attempt(Topic::Connection, |report| {
         scope.check_permissions(tillers.as_deref().unwrap_or_default(), report)

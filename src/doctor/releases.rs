@@ -13,7 +13,7 @@ use crate::protocol::Seconds;
 use crate::tiller::installed::Installed;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The only revisions that matter here. The rest of a history is never fetched.
 struct Release {
@@ -22,14 +22,20 @@ struct Release {
     deployed: Option<Entry>,
 }
 
+/// The markers that migrated releases have left beside their Helm 2 records, each by its kind of
+/// object, its namespace and its release. They say nothing about the release as it is now.
+pub type Helm2Markers = BTreeSet<(Backend, String, String)>;
+
 /// `tillers` is `None` if they could not be looked for.
 pub fn examine(
     scope: &Scope,
     tillers: Option<&[Installed]>,
     stale_after: Seconds,
     report: &mut Report,
-) -> Result<()> {
-    let (migrated, releases): (Vec<_>, Vec<_>) = find(scope)?
+) -> Result<Helm2Markers> {
+    let all = find(scope)?;
+    let helm2_markers = helm2_markers(&all);
+    let (migrated, releases): (Vec<_>, Vec<_>) = all
         .into_iter()
         .filter(|release| release.newest.status != Status::Uninstalled)
         .partition(|release| release.newest.is_migrated());
@@ -46,7 +52,7 @@ pub fn examine(
     if !migrated.is_empty() {
         let number = count(migrated.len(), "migrated release");
         findings.push(Finding::info(format!(
-            "Helm 2 records remain of {number}; migrate's `cleanup` removes them"
+            "Helm 2 records remain of {number}; migrate's `cleanup` removes them, or says why it keeps them"
         )));
     }
     if let Some(tillers) = tillers.filter(|_| scope.saw_all(&Resource::DEPLOYMENT)) {
@@ -59,7 +65,29 @@ pub fn examine(
     for finding in findings.into_iter().chain(checked.into_iter().flatten()) {
         report.add(Topic::Releases, finding);
     }
-    Ok(())
+    Ok(helm2_markers)
+}
+
+fn helm2_markers(releases: &[Release]) -> Helm2Markers {
+    let marker = |backend, release: &Release| {
+        (
+            backend,
+            release.store.namespace.clone(),
+            release.newest.release.clone(),
+        )
+    };
+    let migrated = releases.iter().filter(|it| it.newest.is_migrated());
+    let mut markers = Helm2Markers::from_iter(
+        migrated.flat_map(|it| Backend::BOTH.map(|backend| marker(backend, it))),
+    );
+    // A Helm 3 release in Tiller's own namespace has its marker in the same place.
+    for release in releases
+        .iter()
+        .filter(|it| it.store.format == Format::Helm3)
+    {
+        markers.remove(&marker(release.store.backend, release));
+    }
+    markers
 }
 
 fn find(scope: &Scope) -> Result<Vec<Release>> {

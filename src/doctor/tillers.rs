@@ -4,9 +4,11 @@ use super::access::Scope;
 use super::report::{Finding, Report, Topic};
 use crate::base::text::count;
 use crate::helm::{Generation, Helm};
-use crate::kube::{Backend, Query, Resource};
+use crate::kube::{Backend, Query, Resource, unless_forbidden};
 use crate::tiller::diagnosis::apply_with;
 use crate::tiller::installed::{Installed, NAME, SELECTOR};
+use crate::tiller::leftover_bindings;
+use crate::tiller::state::{self, State};
 use anyhow::Result;
 use std::collections::BTreeMap;
 
@@ -38,6 +40,7 @@ pub fn examine(scope: &Scope, helm: Option<&Helm>, report: &mut Report) -> Resul
         let risks = tiller.risks().into_iter();
         for finding in findings
             .chain(rights(scope, &tiller)?)
+            .chain(bindings_of_former_accounts(scope, &tiller)?)
             .chain(risks.map(|it| Finding::warning(it.cause, it.remedy)))
         {
             report.add(Topic::Tillers, finding);
@@ -84,4 +87,21 @@ fn rights(scope: &Scope, tiller: &Installed) -> Result<Option<Finding>> {
             "that takes a user who may create subjectaccessreviews",
         )),
     })
+}
+
+fn bindings_of_former_accounts(scope: &Scope, tiller: &Installed) -> Result<Vec<Finding>> {
+    let (cluster, namespace) = (scope.cluster, &tiller.namespace);
+    let stored = unless_forbidden(cluster.get(&Resource::CONFIG_MAP, namespace, state::NAME))?;
+    // A ConfigMap that cannot be decoded is reported among what tillerman manages.
+    let state = stored
+        .flatten()
+        .and_then(|stored| State::read(&stored).ok());
+    let mut accounts = state.unwrap_or_default().accounts();
+    accounts.remove(&tiller.service_account);
+    let bindings = leftover_bindings::find(cluster, namespace, &accounts)?;
+    Ok(Vec::from_iter(
+        bindings
+            .iter()
+            .map(|it| Finding::warning(it.cause(), it.remedy())),
+    ))
 }

@@ -1,7 +1,7 @@
 //! The module blocks for releases. Pure.
 
 use super::find::Found;
-use super::hcl::{self, Paragraph};
+use super::hcl::{self, Paragraph, Syntax};
 use super::provider;
 use super::request::Request;
 use crate::base::error::failure;
@@ -50,10 +50,10 @@ pub fn prepare<'a>(all: &'a [Found], state: &'a [StateResource]) -> Vec<Release<
     all.iter().map(release).collect()
 }
 
-pub fn module(release: &Release, common: &Common) -> String {
-    let identity = unsettled(release.found).text("name", &release.found.record.name);
-    let mut paragraphs = Vec::from(head("release", common));
-    paragraphs.extend(fields(release, identity, common));
+pub fn module(release: &Release, request: &Request) -> String {
+    let identity = cautions(release.found, request).text("name", &release.found.record.name);
+    let mut paragraphs = Vec::from(head("release", request));
+    paragraphs.extend(fields(release, identity, request));
     hcl::module(&release.label, &paragraphs)
 }
 
@@ -80,49 +80,54 @@ pub fn stack(name: &str, releases: &[Release], request: &Request) -> Result<Stri
         let name = release.found.record.name.as_str();
         (
             name,
-            fields(release, unsettled(release.found), &request.common),
+            fields(release, cautions(release.found, request), request),
         )
     });
-    let mut paragraphs = Vec::from(head("stack", &request.common));
+    let mut paragraphs = Vec::from(head("stack", request));
     paragraphs.extend([
-        Paragraph::default()
+        Paragraph::new(request.syntax)
             .text("name", name)
             .text_if("namespace", request.namespace.as_deref()),
-        Paragraph::default().expression("releases", hcl::objects(members)),
+        Paragraph::new(request.syntax).expression("releases", hcl::objects(members)),
     ]);
     Ok(hcl::module(name, &paragraphs))
 }
 
 /// The source is where `tillerman modules modules/tillerman` puts it.
-fn head(module: &str, common: &Common) -> [Paragraph; 2] {
+fn head(module: &str, request: &Request) -> [Paragraph; 2] {
+    let common = &request.common;
+    let folder = match request.syntax {
+        Syntax::Modern => "./modules/tillerman",
+        Syntax::Legacy => "./modules/tillerman/legacy",
+    };
     [
-        Paragraph::default().text("source", &format!("./modules/tillerman/{module}")),
-        Paragraph::default()
+        Paragraph::new(request.syntax).text("source", &format!("{folder}/{module}")),
+        Paragraph::new(request.syntax)
             .text_if("kubeconfig", common.kubeconfig.as_deref())
             .text_if("kube_context", common.kube_context.as_deref())
             .text_if("kubectl", common.kubectl.as_deref()),
     ]
 }
 
-fn fields(release: &Release, identity: Paragraph, common: &Common) -> Vec<Paragraph> {
+fn fields(release: &Release, identity: Paragraph, request: &Request) -> Vec<Paragraph> {
     let record = &release.found.record;
     vec![
         identity.text("namespace", &record.namespace),
-        helm(release.found),
-        chart(release).text("chart_version", &record.chart.version),
-        values(release, common),
+        helm(release.found, request),
+        chart(release, request).text("chart_version", &record.chart.version),
+        values(release, request),
     ]
 }
 
-fn chart(release: &Release) -> Paragraph {
+fn chart(release: &Release, request: &Request) -> Paragraph {
     let known = release
         .resource
         .and_then(|resource| Some((resource.text("repository"), resource.text("chart")?)));
     // An address may hold a login or a token.
     let is_plain = |text: &str| !text.contains(['@', '?']);
     match known.filter(|(repository, chart)| repository.is_none_or(is_plain) && is_plain(chart)) {
-        Some((repository, chart)) => Paragraph::default().text_if("repository", repository).text("chart", chart),
-        None => Paragraph::default()
+        Some((repository, chart)) => Paragraph::new(request.syntax).text_if("repository", repository).text("chart", chart),
+        None => Paragraph::new(request.syntax)
             .comment("Fill in, since Helm does not record it: a URL, oci://..., an alias or a folder of charts.")
             .comment("For a chart's own folder or archive, drop `repository` and give the path as `chart`.")
             .text("repository", "FILL-IN")
@@ -130,19 +135,27 @@ fn chart(release: &Release) -> Paragraph {
     }
 }
 
-fn unsettled(found: &Found) -> Paragraph {
+/// What to know before the block is applied.
+fn cautions(found: &Found, request: &Request) -> Paragraph {
+    let mut paragraph = Paragraph::new(request.syntax);
+    for declarer in &found.other_declarers {
+        paragraph = paragraph.comment(format!(
+            "This release is already declared by {}. Delete this block, unless it is to move here.",
+            one_line(declarer)
+        ));
+    }
     let (revision, status) = (found.last_revision, found.last_status);
     if status == Status::Deployed {
-        return Paragraph::default();
+        return paragraph;
     }
-    Paragraph::default().comment(format!(
+    paragraph.comment(format!(
         "Its last revision, {revision}, is {status}, so an apply adds one. This block is of revision {}.",
         found.record.revision
     ))
 }
 
-fn helm(found: &Found) -> Paragraph {
-    let (hints, store) = (Paragraph::default(), &found.store);
+fn helm(found: &Found, request: &Request) -> Paragraph {
+    let (hints, store) = (Paragraph::new(request.syntax), &found.store);
     if store.format == Format::Helm2 {
         return hints
             .comment(HELM2)
@@ -157,10 +170,10 @@ fn helm(found: &Found) -> Paragraph {
     hints.text_if("driver", driver.map(Backend::word))
 }
 
-fn values(release: &Release, common: &Common) -> Paragraph {
-    let found = release.found;
+fn values(release: &Release, request: &Request) -> Paragraph {
+    let (found, common) = (release.found, &request.common);
     let record = &found.record;
-    let mut paragraph = Paragraph::default();
+    let mut paragraph = Paragraph::new(request.syntax);
     if record.values.is_empty() {
         return paragraph;
     }
@@ -173,21 +186,27 @@ fn values(release: &Release, common: &Common) -> Paragraph {
     if common.show_values {
         return paragraph
             .comment("Move secrets to `sensitive_values` or `set_from_env` before you commit this.")
-            .expression("values", hcl::yaml_list(&values::to_yaml(&all)));
+            .expression(
+                "values",
+                hcl::yaml_list(&values::to_yaml(&all), request.syntax),
+            );
     }
     let file = format!("{}.values.yaml", release.file_stem);
+    let content = format!("file(\"${{path.module}}/{file}\")");
+    let (guard, list) = match request.syntax {
+        Syntax::Modern => ("coalesce", format!("[coalesce({content})]")),
+        Syntax::Legacy => (
+            "element",
+            format!("[\"${{element(compact(list({content})), 0)}}\"]"),
+        ),
+    };
     paragraph
         .comment(
             "This release has values, and an apply without them would remove them. Save them here, and commit no secret:",
         )
         .comment(format!("  {} > {file}", get_values(found, common)))
-        .comment(
-            "Or import again with --show-values. coalesce() stops the plan if the file is empty.",
-        )
-        .expression(
-            "sensitive_values",
-            format!("[coalesce(file(\"${{path.module}}/{file}\"))]"),
-        )
+        .comment(format!("Or import again with --show-values. {guard}() stops the plan if the file is empty."))
+.expression("sensitive_values", list)
 }
 
 fn get_values(Found { store, record, .. }: &Found, common: &Common) -> String {
@@ -199,7 +218,7 @@ fn get_values(Found { store, record, .. }: &Found, common: &Common) -> String {
         ("--kube-context", &common.kube_context),
     ] {
         if let Some(text) = given {
-            command += &format!(" {flag} '{}'", one_line(text).replace('\'', r"'\''"));
+            command += &format!(" {flag} {}", hcl::shell_word(text));
         }
     }
     match (store.format, store.backend) {

@@ -16,6 +16,8 @@ pub struct Found {
     pub record: Record,
     pub last_revision: u32,
     pub last_status: Status,
+    /// In words, the modules and stacks that declare it and are not in the given state.
+    pub other_declarers: Vec<String>,
     migrated: bool,
 }
 
@@ -255,6 +257,7 @@ impl Search<'_> {
             record: stored.record,
             last_revision: last.revision,
             last_status: last.status,
+            other_declarers: Vec::new(),
         }))
     }
 }

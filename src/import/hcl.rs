@@ -1,15 +1,31 @@
 //! Just enough HCL, laid out as `terraform fmt` does. Text stays text.
 
+use crate::base::text::one_line;
 use unicode_normalization::is_nfc;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Syntax {
+    Modern,
+    /// What Terraform 0.11 and 0.12 both read in the same way.
+    Legacy,
+}
+
 /// Comment lines, and the attributes below them. A blank line sets it off from the next.
-#[derive(Default)]
 pub struct Paragraph {
+    syntax: Syntax,
     comments: Vec<String>,
     attributes: Vec<(&'static str, String)>,
 }
 
 impl Paragraph {
+    pub fn new(syntax: Syntax) -> Self {
+        Self {
+            syntax,
+            comments: Vec::new(),
+            attributes: Vec::new(),
+        }
+    }
+
     pub fn comment(mut self, line: impl Into<String>) -> Self {
         self.comments.push(line.into());
         self
@@ -21,7 +37,8 @@ impl Paragraph {
     }
 
     pub fn text(self, name: &'static str, text: &str) -> Self {
-        self.expression(name, quoted(text))
+        let quoted = quoted(text, self.syntax);
+        self.expression(name, quoted)
     }
 
     pub fn text_if(self, name: &'static str, text: Option<&str>) -> Self {
@@ -59,7 +76,7 @@ pub fn objects<'a>(all: impl Iterator<Item = (&'a str, Vec<Paragraph>)>) -> Stri
     };
     let objects = all.map(|(name, paragraphs)| {
         let lines = String::from_iter(body(&paragraphs).lines().map(indent));
-        format!("    {} = {{\n{lines}    }}\n", quoted(name))
+        format!("    {} = {{\n{lines}    }}\n", quoted(name, Syntax::Modern))
     });
     format!("{{\n{}  }}", Vec::from_iter(objects).join("\n"))
 }
@@ -70,7 +87,7 @@ fn body(paragraphs: &[Paragraph]) -> String {
     body.join("\n")
 }
 
-fn quoted(text: &str) -> String {
+fn quoted(text: &str, syntax: Syntax) -> String {
     let mut escaped = String::new();
     for character in text.chars() {
         match character {
@@ -79,12 +96,12 @@ fn quoted(text: &str) -> String {
             _ => escaped.push(character),
         }
     }
-    format!("\"{}\"", without_templates(&escaped))
+    format!("\"{}\"", without_templates(&escaped, syntax))
 }
 
 /// A list of one heredoc. `yaml` must have all but its plain words in double quotes, as
 /// `values::to_yaml` writes it, since some characters are spelt with the escapes of such strings.
-pub fn yaml_list(yaml: &str) -> String {
+pub fn yaml_list(yaml: &str, syntax: Syntax) -> String {
     let lines = yaml.lines().map(|line| {
         // Terraform puts every string into Unicode's composed form, which would change the value.
         let is_kept = is_nfc(line);
@@ -93,17 +110,32 @@ pub fn yaml_list(yaml: &str) -> String {
             false => code_point(c),
         };
         let line: String = line.chars().map(spell).collect();
-        format!("    {}\n", without_templates(&line))
+        format!("    {}\n", without_templates(&line, syntax))
     });
-    format!("[<<-YAML\n{}  YAML\n  ]", lines.collect::<String>())
+    // Terraform 0.11 ends a heredoc at any line that ends with its marker.
+    let mut marker = "YAML".to_owned();
+    while yaml.lines().any(|line| line.ends_with(&marker)) {
+        marker.push('_');
+    }
+    format!("[<<-{marker}\n{}  {marker}\n  ]", lines.collect::<String>())
 }
 
-/// HCL's readers disagree about `$$${`, so there the brace is spelt by its number.
-fn without_templates(text: &str) -> String {
-    text.replace("$${", "$$\\u007b")
-        .replace("%%{", "%%\\u007b")
-        .replace("${", "$${")
-        .replace("%{", "%%{")
+fn without_templates(text: &str, syntax: Syntax) -> String {
+    match syntax {
+        // HCL's parsers disagree about `$$${`, so there the brace is spelt by its number.
+        Syntax::Modern => text
+            .replace("$${", "$$\\u007b")
+            .replace("%%{", "%%\\u007b")
+            .replace("${", "$${")
+            .replace("%{", "%%{"),
+        // Terraform 0.11 reads every `$$` as `$`, and does not know `%%{`.
+        Syntax::Legacy => text.replace('$', r#"${"$"}"#).replace("%{", r#"${"%"}{"#),
+    }
+}
+
+/// One word of a shell command in a comment.
+pub fn shell_word(text: &str) -> String {
+    format!("'{}'", one_line(text).replace('\'', r"'\''"))
 }
 
 /// The same escape in HCL and in YAML.
@@ -121,9 +153,12 @@ mod tests {
     #[test]
     fn any_name_gives_a_label_and_any_text_a_plain_string() {
         let text = "a\"b\\c\n${d}%{e}";
-        let block = module("1.web", &[Paragraph::default().text("chart", text)]);
+        let block = module(
+            "1.web",
+            &[Paragraph::new(Syntax::Modern).text("chart", text)],
+        );
         let parsed: serde_json::Value = ::hcl::from_str(&block).unwrap();
         assert!(parsed["module"]["release_1_web"].is_object(), "{block}");
-        assert_eq!(quoted(text), r#""a\"b\\c\u000a$${d}%%{e}""#);
+        assert_eq!(quoted(text, Syntax::Modern), r#""a\"b\\c\u000a$${d}%%{e}""#);
     }
 }

@@ -1,12 +1,14 @@
 //! `tillerman import`: module blocks for releases that exist. It only reads, and needs no Helm.
 
 mod block;
+mod declarers;
 mod find;
 mod hcl;
-mod moved;
+
 mod provider;
 mod request;
 
+pub use hcl::Syntax;
 pub use request::Request;
 
 use crate::base::{limits, progress, text};
@@ -33,7 +35,7 @@ pub fn run(request: &Request) -> Result<String> {
     }
     let state = state::resources(request.state.as_slice())?;
     let cluster = Cluster::connect(&request.common)?;
-    let found = match &request.name {
+    let mut found = match &request.name {
         Some(name) => vec![find::one(&cluster, request, name)?],
         None => {
             let mut all = find::all(&cluster, request)?;
@@ -44,8 +46,9 @@ pub fn run(request: &Request) -> Result<String> {
             };
             // The block may take the place of that stack's, which would drop whatever it leaves out.
             stacks.retain(|stack| Some(&stack.name) != request.stack.as_ref());
-            let moved =
-                all.extract_if(.., |found| moved::has_moved(&found.record, &state, &stacks));
+            let moved = all.extract_if(.., |found| {
+                declarers::is_in_state(&found.record, &state, &stacks)
+            });
             let moved = text::some_of(Vec::from_iter(moved.map(|found| found.record.name)), 20);
             if !moved.is_empty() {
                 progress::say(format!(
@@ -55,17 +58,25 @@ pub fn run(request: &Request) -> Result<String> {
             all
         }
     };
+    declarers::note_others(&cluster, &mut found, &state)?;
+    for release in found.iter().filter(|it| !it.other_declarers.is_empty()) {
+        let (namespace, name) = (&release.record.namespace, &release.record.name);
+        let others = text::one_line(&text::some_of(&release.other_declarers, 3));
+        progress::say(format!(
+            "note: {namespace}/{name} is already declared by {others}"
+        ));
+    }
     let releases = block::prepare(&found, &state);
     let mut blocks = match &request.stack {
         Some(name) => vec![block::stack(name, &releases, request)?],
-        None => Vec::from_iter(releases.iter().map(|it| block::module(it, &request.common))),
+        None => Vec::from_iter(releases.iter().map(|it| block::module(it, request))),
     };
     let resources = releases.iter().filter_map(|release| release.resource);
     if request.state.is_some() {
-        blocks.extend(provider::removed(&Vec::from_iter(resources), &state));
+        blocks.extend(provider::forget(&Vec::from_iter(resources), &state));
     } else if request.name.is_none() {
         let labels = releases.iter().map(|release| release.label.as_str());
-        blocks.push(provider::guessed_removed(labels));
+        blocks.push(provider::forget_by_guess(labels, request.syntax));
     }
     Ok(blocks.join("\n"))
 }

@@ -1,5 +1,6 @@
 //! Which releases to import.
 
+use super::Syntax;
 use crate::helm::records::Backend;
 use crate::protocol::Common;
 use std::path::PathBuf;
@@ -17,5 +18,6 @@ pub struct Request {
     pub stack: Option<String>,
     /// The `terraform show -json` of the workspace where hashicorp/helm manages them.
     pub state: Option<PathBuf>,
+    pub syntax: Syntax,
     pub common: Common,
 }

@@ -119,10 +119,14 @@ pub fn decide(source: &Source, request: &Request, observed: Observed) -> Result<
         work.transfer = Some(transfer);
     } else if request.cleanup {
         if let Some(doubt) = doubt(&observed, &lineage) {
-            work.cleanup = None;
+            let namespace = request.tiller_namespace();
+            let mut commands = deletion(source, namespace);
+            for held in work.cleanup.take().into_iter().flatten() {
+                let (kind, name) = (held.backend.word(), held.object.name());
+                commands += &format!(" && kubectl -n {namespace} delete {kind} {name}");
+            }
             work.warnings.push(format!(
-                "its Helm 2 records are kept, since {doubt}. If that is as it should be: {}",
-                deletion(source, request.tiller_namespace())
+                "its Helm 2 records are kept, since {doubt}. If that is as it should be: {commands}"
             ));
         } else {
             work.warnings.extend(left_behind(request, &observed));

@@ -14,7 +14,11 @@ pub struct StateResource {
     pub mode: String,
     pub r#type: String,
     pub name: String,
+    pub provider_name: String,
     pub values: Value,
+    /// Of the Terraform or OpenTofu that showed the state.
+    #[serde(skip)]
+    pub terraform_version: String,
 }
 
 #[derive(Deserialize)]
@@ -69,7 +73,10 @@ fn managed(all: Vec<Shown>) -> Vec<StateResource> {
         let values = shown.values.or_else(|| shown.prior_state?.values);
         let mut modules = Vec::from_iter(values.map(|values| values.root_module));
         while let Some(module) = modules.pop() {
-            found.extend(module.resources);
+            found.extend(module.resources.into_iter().map(|resource| StateResource {
+                terraform_version: shown.terraform_version.clone().unwrap_or_default(),
+                ..resource
+            }));
             modules.extend(module.child_modules);
         }
     }

@@ -2,6 +2,7 @@
 
 use super::checked::Choices;
 use super::decide::{self, Decision, decide};
+use super::found::Found;
 use super::merge::merge;
 use super::objects::{Id, Kind};
 use super::observe::Observed;
@@ -20,7 +21,7 @@ const ROUNDS: usize = 20;
 
 pub fn apply(cluster: &Cluster, choices: &Choices, common: &Common) -> Result<Answer> {
     let mut observed = Observed::read(cluster, choices)?;
-    let mut decision = decide(choices, &observed)?;
+    let mut decision = decide(choices, &observed, common)?;
     refuse_obstacles(&observed)?;
     let mut answer = report::decision(&decision, common);
     for widening in &decision.widenings {
@@ -37,7 +38,7 @@ pub fn apply(cluster: &Cluster, choices: &Choices, common: &Common) -> Result<An
             bail!("Tiller's objects keep changing while they are written");
         }
         observed = Observed::read(cluster, choices)?;
-        decision = decide(choices, &observed)?;
+        decision = decide(choices, &observed, common)?;
     }
     answer
         .warnings
@@ -58,7 +59,7 @@ pub fn apply(cluster: &Cluster, choices: &Choices, common: &Common) -> Result<An
     state.digest = Some(observed.wanted.digest.clone());
     state.finished_once = true;
     state.change = common.change.clone().or(state.change);
-    store(cluster, &observed, &state)?;
+    store(cluster, &observed.found, &state)?;
 
     observed.found.state = Some(state);
     answer.change = report::token(&observed.found);
@@ -103,8 +104,11 @@ fn round(
         unless_conflict(perform(cluster, step))?;
     }
     // The claim comes first, so that destroy finds whatever an apply that then fails has made.
-    let Some(stored) =
-        unless_conflict(store(cluster, observed, &claim(observed, decision, common)))?
+    let Some(stored) = unless_conflict(store(
+        cluster,
+        &observed.found,
+        &claim(observed, decision, common),
+    ))?
     else {
         return Ok(true);
     };
@@ -131,6 +135,15 @@ fn claim(observed: &Observed, decision: &Decision, common: &Common) -> State {
     }
     state.users.clone_from(&observed.wanted.users);
     state.owner = common.owner.clone().or(state.owner);
+    if common.owner.is_some() {
+        state.declarers.clone_from(&decision.declarers);
+    }
+    state
+        .former_accounts
+        .extend(observed.found.present_account());
+    state
+        .former_accounts
+        .remove(&observed.wanted.tiller.service_account);
     state.inherited.clone_from(&observed.wanted.inherited);
     state.objects.extend(observed.wanted.ids().cloned());
     state
@@ -141,10 +154,10 @@ fn claim(observed: &Observed, decision: &Decision, common: &Common) -> State {
 }
 
 /// False if it is stored already.
-fn store(cluster: &Cluster, observed: &Observed, state: &State) -> Result<bool> {
-    let home = &observed.wanted.tiller.namespace;
+pub fn store(cluster: &Cluster, found: &Found, state: &State) -> Result<bool> {
+    let home = &found.namespace;
     let (resource, note) = (&Resource::CONFIG_MAP, state.config_map(home));
-    match &observed.found.state {
+    match &found.state {
         Some(stored) if stored == state => return Ok(false),
         Some(_) => cluster.patch(resource, home, state::NAME, Patch::Merge, &note),
         None => cluster.create(resource, home, &note),

@@ -2,14 +2,16 @@
 
 use super::checked::Choices;
 use super::installed::{Account, image};
+use super::leftover_bindings::LeftoverBinding;
 use super::objects::{Id, Kind};
 use super::observe::{Observed, Seen};
 use super::spec::Rbac;
 use super::steps::{self, Kept, Step};
-use super::{exposure, guards};
+use super::{declarers, exposure, guards};
 use crate::base::text::some_of;
+use crate::helm::records::marker::Declarer;
 use crate::manifest::Object;
-use crate::protocol::Action;
+use crate::protocol::{Action, Common};
 use anyhow::Result;
 
 pub struct Decision {
@@ -21,13 +23,15 @@ pub struct Decision {
     pub widenings: Vec<String>,
     /// The fields that the Deployment is to have.
     pub deployment: Object,
+    pub declarers: Vec<Declarer>,
     pub warnings: Vec<String>,
 }
 
-pub fn decide(choices: &Choices, observed: &Observed) -> Result<Decision> {
+pub fn decide(choices: &Choices, observed: &Observed, common: &Common) -> Result<Decision> {
     let (steps, deployment) = steps::between(observed);
     guards::check(choices, observed, &steps)?;
     let (action, reason) = classify(choices, observed, &steps);
+    let declaration = declarers::declare(&observed.found.declarers(), common);
     Ok(Decision {
         action,
         reason,
@@ -35,7 +39,8 @@ pub fn decide(choices: &Choices, observed: &Observed) -> Result<Decision> {
         widenings: exposure::widenings(observed, &steps),
         steps,
         deployment,
-        warnings: warnings(choices, observed),
+        declarers: declaration.declarers,
+        warnings: [declaration.warnings, warnings(choices, observed)].concat(),
     })
 }
 
@@ -134,6 +139,12 @@ fn warnings(choices: &Choices, observed: &Observed) -> Vec<String> {
     warnings.extend(lost_secret(observed).map(|id| format!("{id} is missing")));
     warnings.extend(vanishing(observed).map(|id| format!("{id} is being deleted")));
     warnings.extend(guards::storage_warning(observed));
+    warnings.extend(
+        observed
+            .leftover_bindings
+            .iter()
+            .map(LeftoverBinding::warning),
+    );
     if observed.wanted.digest_by_itself.is_some() {
         warnings.push(format!(
             "Tiller in {home} has an owner and this request has none, so the fields that it leaves out stay as the owner set them. The owner's next apply undoes any other change"

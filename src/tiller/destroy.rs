@@ -1,20 +1,21 @@
 //! Destroy: the Deployment, the Service and what tillerman created. Never a record or a namespace.
 
-use super::act::perform;
+use super::act::{perform, store};
 use super::found::Found;
+use super::leftover_bindings::{self, LeftoverBinding};
 use super::objects::{self, Id, Kind};
 use super::observe::{self, Seen};
 use super::releases::Releases;
 use super::spec::Request;
+use super::state::{self, State};
 use super::steps::{Kept, Step};
-use super::{report, rights, state, wait};
+use super::{declarers, report, wait};
 use crate::base::error::{self, failure};
 use crate::base::text::{count, some_of};
+use crate::helm::records::marker::Declarer;
 use crate::kube::Cluster;
-use crate::manifest::Object;
 use crate::protocol::{Action, Answer, change};
 use anyhow::Result;
-use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What a destroy is to do.
@@ -24,6 +25,8 @@ struct Removal {
     steps: Vec<Step>,
     /// Last of all, so that a destroy which stops halfway still knows its owner and its objects.
     note: Option<Step>,
+    /// What to store if Tiller stays for another declarer.
+    new_state: Option<State>,
     /// Why it may not go ahead yet.
     obstacle: Option<anyhow::Error>,
 }
@@ -47,6 +50,9 @@ pub fn destroy(cluster: &Cluster, home: &str, request: &Request) -> Result<Answe
     if let Some(obstacle) = removal.obstacle {
         return Err(obstacle);
     }
+    if let Some(state) = &removal.new_state {
+        store(cluster, &removal.found, state)?;
+    }
     let remove = |steps: &[Step]| {
         steps.iter().try_for_each(|step| perform(cluster, step))?;
         wait::until_gone(cluster, steps)
@@ -61,12 +67,20 @@ pub fn destroy(cluster: &Cluster, home: &str, request: &Request) -> Result<Answe
 
 impl Removal {
     fn read(cluster: &Cluster, home: &str, request: &Request) -> Result<Self> {
-        let mut found = Found::read(cluster, home)?;
-        let owner = request.common.owner.as_deref();
-        if let Some(whose) = owner.and_then(|owner| other_owner(&found, owner)) {
-            let words = format!("Tiller in {home} is left alone, since it has {whose}");
+        let found = Found::read(cluster, home)?;
+        // With neither a Tiller nor its ConfigMap, what is left over is nobody's.
+        let is_there = found.tiller.is_some() || found.state.is_some();
+        if is_there && let Some(stay) = declarers::withdraw(&found.declarers(), &request.common) {
+            let words = format!("Tiller in {home} is left alone, since {}", stay.reason);
             let answer = Answer::new(Action::None, &words).warn(words);
-            return Ok(Self::nothing(answer, found));
+            let state = found
+                .state
+                .clone()
+                .filter(|state| state.all_declarers() != stay.declarers);
+            return Ok(Self {
+                new_state: state.map(|state| with_declarers(state, stay.declarers)),
+                ..Self::nothing(answer, found)
+            });
         }
         let objects = observe::resources(cluster, home, &found, BTreeSet::new())?;
         let mut steps = removals(home, &found, &objects)?;
@@ -75,13 +89,11 @@ impl Removal {
             return Ok(Self::nothing(answer, found));
         }
         let releases = Releases::read(cluster, home)?;
-        found.read_admin_bindings(cluster)?;
-        let bindings = surviving_admin_bindings(home, &found);
+        let mut accounts = BTreeSet::from_iter(found.present_account());
+        accounts.extend(found.state.iter().flat_map(State::accounts));
+        let bindings = leftover_bindings::find(cluster, home, &accounts)?;
         let mut kept = Kept::among(objects.iter(), &steps);
-        kept.extend(bindings.iter().map(|binding| Kept {
-            object: json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": binding["metadata"]}).into(),
-            why: "tillerman did not make it",
-        }));
+        kept.extend(bindings.iter().map(Kept::binding));
         kept.extend(releases.newest_records().iter().map(|record| Kept {
             object: record.clone(),
             why: "the release stays, with all its records",
@@ -93,12 +105,9 @@ impl Removal {
         if request.force_destroy {
             answer.reason.push_str("; any release records stay");
         }
-        answer.warnings.extend(bindings.iter().map(|binding| {
-            format!(
-                "the ClusterRoleBinding {} stays, and makes Tiller's account a cluster-admin: delete it unless something else needs it",
-                binding.name()
-            )
-        }));
+        answer
+            .warnings
+            .extend(bindings.iter().map(LeftoverBinding::warning));
         report::describe(&mut answer, &steps, &kept, &request.common);
         let obstacle = refuse_while_releases_remain(home, &found, &releases).err();
         Ok(Self {
@@ -106,6 +115,7 @@ impl Removal {
             note: steps.pop_if(|step| step.id == note),
             steps,
             found,
+            new_state: None,
             obstacle: obstacle.filter(|_| !request.force_destroy),
         })
     }
@@ -116,28 +126,19 @@ impl Removal {
             found,
             steps: Vec::new(),
             note: None,
+            new_state: None,
             obstacle: None,
         }
     }
 }
 
-/// With neither a Tiller nor a note, what is left over is nobody's.
-fn other_owner(found: &Found, owner: &str) -> Option<&'static str> {
-    match found.state.as_ref().and_then(|it| it.owner.as_deref()) {
-        Some(stored) => (stored != owner).then_some("another owner"),
-        None => (found.tiller.is_some() || found.state.is_some()).then_some("no owner"),
+fn with_declarers(state: State, declarers: Vec<Declarer>) -> State {
+    let last = declarers.iter().rfind(|it| declarers::is_active(it));
+    State {
+        owner: last.and_then(|it| it.owner.clone()),
+        declarers,
+        ..state
     }
-}
-
-/// Those that others made for Tiller's account. Whoever may start a pod there could go on using them.
-fn surviving_admin_bindings<'a>(home: &str, found: &'a Found) -> Vec<&'a Object> {
-    let Some(tiller) = &found.tiller else {
-        return Vec::new();
-    };
-    let own = Id::grant(Kind::ClusterRoleBinding, None, home).name;
-    Vec::from_iter(found.admin_bindings.iter().filter(|binding| {
-        binding.name() != own && rights::names_account(binding, home, &tiller.service_account)
-    }))
 }
 
 fn removals(home: &str, found: &Found, objects: &BTreeMap<Id, Seen>) -> Result<Vec<Step>> {

@@ -1,7 +1,9 @@
 //! The Tiller that is there, and tillerman's note about it.
 
-use super::installed::Installed;
+use crate::helm::records::marker::Declarer;
+
 use super::installed::launch::Launch;
+use super::installed::{self, Installed};
 use super::objects::{Id, Kind};
 use super::state::{self, State};
 use super::{deployment, rights};
@@ -12,6 +14,7 @@ use anyhow::Result;
 
 /// What is needed to know what is wanted.
 pub struct Found {
+    pub namespace: String,
     pub tiller: Option<Installed>,
     pub state: Option<State>,
     /// The ConfigMap that holds `state`.
@@ -28,12 +31,24 @@ impl Found {
         tiller.iter().for_each(hide_database_password);
         let note = cluster.get(&Resource::CONFIG_MAP, home, state::NAME)?;
         Ok(Self {
+            namespace: home.to_owned(),
             tiller,
             state: note.as_ref().map(State::read).transpose()?,
             note,
             has_service: false,
             admin_bindings: Vec::new(),
         })
+    }
+
+    pub fn declarers(&self) -> Vec<Declarer> {
+        self.state.iter().flat_map(State::all_declarers).collect()
+    }
+
+    /// The service account of Tiller's Deployment, or of the last apply if that has been deleted.
+    pub fn present_account(&self) -> Option<String> {
+        let running = self.tiller.as_ref().map(|tiller| &tiller.deployment);
+        let deployment = running.or(self.state.as_ref().map(|state| &state.deployment))?;
+        Some(installed::account_of(deployment::pod(deployment)).to_owned())
     }
 
     pub fn read_admin_bindings(&mut self, cluster: &Cluster) -> Result<()> {

@@ -4,6 +4,7 @@ mod act;
 mod baseline;
 mod checked;
 mod decide;
+pub mod declarers;
 mod deployment;
 mod destroy;
 pub mod diagnosis;
@@ -12,6 +13,7 @@ mod flags;
 mod found;
 mod guards;
 pub mod installed;
+pub mod leftover_bindings;
 mod merge;
 mod objects;
 mod observe;
@@ -62,10 +64,11 @@ pub fn run(verb: Verb, request: Request) -> Result<Answer> {
 /// Its facts are those of the Tiller that is wanted, but `ready` is of the one that is there.
 fn plan(cluster: &Cluster, choices: &Choices, common: &Common) -> Result<Answer> {
     let observed = Observed::read(cluster, choices)?;
-    let mut answer = report::decision(&decide::decide(choices, &observed)?, common);
+    let mut answer = report::decision(&decide::decide(choices, &observed, common)?, common);
     let stored = report::token(&observed.found);
+    let is_displaced = declarers::is_displaced(&observed.found.declarers(), common);
     answer.change = match &observed.wanted.digest_by_itself {
-        _ if answer.changed() => change::fresh()?,
+        _ if answer.changed() || is_displaced => change::fresh()?,
         // A `null_resource` plans without its owner, and must be triggered when it drops a field.
         Some(digest) => change::derived([&stored, digest]),
         None => stored,

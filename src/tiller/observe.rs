@@ -2,6 +2,7 @@
 
 use super::checked::Choices;
 use super::found::{Found, hide_database_password};
+use super::leftover_bindings::{self, LeftoverBinding};
 use super::objects::{Id, Kind, MADE_FOR};
 use super::releases::Releases;
 use super::spec::Rbac;
@@ -35,6 +36,8 @@ pub struct Observed {
     pub objects: BTreeMap<Id, Seen>,
     /// Read only if Tiller is about to start with a storage that it did not have.
     pub releases: Option<Releases>,
+    /// Those of the account that Tiller runs as, if it is to run as another.
+    pub leftover_bindings: Vec<LeftoverBinding>,
 }
 
 impl Observed {
@@ -54,7 +57,10 @@ impl Observed {
         let objects = resources(cluster, home, &found, wanted.ids().cloned().collect())?;
         let mut running = found.tiller.iter();
         let same_storage = running.any(|it| it.storage == wanted.tiller.storage);
+        let mut left = BTreeSet::from_iter(found.present_account());
+        left.remove(&wanted.tiller.service_account);
         Ok(Self {
+            leftover_bindings: leftover_bindings::find(cluster, home, &left)?,
             releases: (!same_storage)
                 .then(|| Releases::read(cluster, home))
                 .transpose()?,

@@ -1,9 +1,11 @@
 //! What tillerman remembers about a Tiller. It is a ConfigMap of its own, since it must be there
 //! before the Deployment is, and outlive a Deployment that someone deletes.
 
+use super::installed;
 use super::objects::Id;
 use super::spec::Rbac;
 use super::users::Subject;
+use crate::helm::records::marker::Declarer;
 use crate::helm::records::versioned;
 use crate::manifest::Object;
 use crate::manifest::object;
@@ -18,7 +20,11 @@ const FORMAT: u64 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
+    /// The last to apply.
     pub owner: Option<String>,
+    /// Read them with [`Self::all_declarers`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub declarers: Vec<Declarer>,
     pub change: Option<String>,
     /// Only for a Tiller that was taken over.
     pub inherited: Option<Inherited>,
@@ -34,6 +40,9 @@ pub struct State {
     /// The last apply's `users`.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub users: BTreeSet<Subject>,
+    /// Every service account that Tiller has been moved away from. Read them with [`Self::accounts`].
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub former_accounts: BTreeSet<String>,
 }
 
 /// What a Tiller had when it was taken over.
@@ -52,6 +61,26 @@ impl State {
         let place = format!("the ConfigMap {}/{NAME}", config_map.namespace_or(""));
         let text = object::text(config_map, "/data/state");
         versioned::decode(text.as_bytes(), FORMAT, &place)
+    }
+
+    /// Until 0.3.0, only `owner` was stored.
+    pub fn all_declarers(&self) -> Vec<Declarer> {
+        match &self.owner {
+            Some(owner) if self.declarers.is_empty() => vec![Declarer {
+                owner: Some(owner.clone()),
+                ..Declarer::default()
+            }],
+            _ => self.declarers.clone(),
+        }
+    }
+
+    /// Every service account that Tiller is known to have run as, the present one included.
+    pub fn accounts(&self) -> BTreeSet<String> {
+        let inherited = self.inherited.iter().map(|inherited| &inherited.spec);
+        let specs = inherited.chain(self.deployment.get("spec"));
+        let accounts =
+            specs.map(|spec| installed::account_of(&spec["template"]["spec"]).to_owned());
+        accounts.chain(self.former_accounts.clone()).collect()
     }
 
     pub fn config_map(&self, namespace: &str) -> Value {
@@ -98,6 +127,16 @@ mod tests {
         let users = Vec::from_iter(state.users.iter().map(ToString::to_string));
         assert_eq!(users, ["User ann", "ServiceAccount team/ci"]);
         assert_eq!(state.config_map("team"), *stored);
+    }
+
+    #[test]
+    fn the_first_format_opens_with_its_declarers_and_former_accounts() {
+        let fixture = include_str!("../../tests/data/formats/tiller-1-declarers.json");
+        let stored: Object = serde_json::from_str(fixture).unwrap();
+        let state = State::read(&stored).unwrap();
+        let owners = Vec::from_iter(state.all_declarers().into_iter().filter_map(|it| it.owner));
+        assert_eq!(owners, ["first", "second"]);
+        assert_eq!(Vec::from_iter(state.accounts()), ["helm", "tiller"]);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use super::deployment::{self, CERTIFICATE_STAMP, TLS_SECRET, container_mut};
 use super::installed::ACCOUNT_STAMP;
 use super::installed::launch::Launch;
+use super::leftover_bindings::LeftoverBinding;
 use super::merge::{merge, prune, replace};
 use super::objects::{self, Id, Kind, MADE_FOR, WantedObject};
 use super::observe::{Observed, Seen};
@@ -11,6 +12,8 @@ use crate::manifest::Object;
 use crate::manifest::compare::compare;
 use crate::manifest::object;
 use serde_json::{Value, json};
+
+const NOT_OURS: &str = "tillerman did not make it";
 
 pub struct Step {
     pub id: Id,
@@ -27,6 +30,13 @@ pub struct Kept {
 }
 
 impl Kept {
+    pub fn binding(leftover: &LeftoverBinding) -> Self {
+        Self {
+            object: leftover.binding.clone(),
+            why: NOT_OURS,
+        }
+    }
+
     /// Those of `objects` that are there, and that no step touches.
     pub fn among<'a>(
         objects: impl Iterator<Item = (&'a Id, &'a Seen)>,
@@ -38,7 +48,7 @@ impl Kept {
             let why = match id.kind {
                 Kind::Namespace => "a namespace is never deleted",
                 _ if object.label(MADE_FOR).is_some() => "it is still in use",
-                _ => "tillerman did not make it",
+                _ => NOT_OURS,
             };
             Some(Self { object, why })
         }))
@@ -69,7 +79,9 @@ pub fn left_behind(observed: &Observed, steps: &[Step]) -> Vec<Kept> {
     let used = observed.found.state.iter().flat_map(|state| &state.objects);
     let unwanted = used.filter(|id| observed.wanted.ids().all(|other| other != *id));
     let seen = unwanted.map(|id| (id, observed.seen(id)));
-    Kept::among(seen, steps)
+    let mut kept = Kept::among(seen, steps);
+    kept.extend(observed.leftover_bindings.iter().map(Kept::binding));
+    kept
 }
 
 /// Writes in the order of need, and then removals. Also the Deployment as it is to be.

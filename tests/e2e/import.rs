@@ -27,15 +27,77 @@ fn filled_in<'a>(t: &'a Sandbox, flavour: Flavour, block: &str, chart: &Path) ->
     terraform
 }
 
-#[test]
-fn a_block_with_awkward_values_adds_no_revision() {
-    let t = Sandbox::new();
-    let values = json!({
+fn awkward_values() -> Value {
+    json!({
         "templates": ["${var.a}", "%{ if b }", "$${c}", "%%{d}", "$$${e}", "$", "\\${f}", "${"],
         "${key}": {"YAML": "YAML", "lines": "one\nYAML\n  two\r\n", "quote": "\"\\"},
         "unicode": ["é", "e\u{301}", "\u{2126}🙂e\u{301}", "日本語", "\u{a0}"],
         "types": ["yes", "010", "1.10", true, 1.5, 12_345_678, null, {}, [], ""],
-    });
+        "shell": "a$$b",
+    })
+}
+
+#[test]
+fn legacy_blocks_add_no_revision_on_terraform_0_11_and_0_12() {
+    let t = Sandbox::new();
+    install(&t, Helm::V3, "shown", &awkward_values())
+        .run()
+        .succeeds();
+    install(&t, Helm::V3, "hidden", &json!({"password": CANARY}))
+        .run()
+        .succeeds();
+    let legacy = |more: &[&str]| {
+        let flags = ["--legacy", "-n", &t.namespace].into_iter();
+        import(&t, flags.chain(more.iter().copied())).succeeds()
+    };
+    legacy(&["--all"])
+        .says("terraform state rm helm_release.shown")
+        .does_not_say("removed {");
+    let blocks = legacy(&["shown", "--show-values"]).stdout + &legacy(&["hidden"]).stdout;
+    let blocks = blocks.replace("./modules/tillerman/", "../../modules/");
+    let charts = t.cm_chart().with_file_name("");
+
+    for flavour in [Flavour::Terraform0_11, Flavour::Terraform0_12] {
+        let terraform = t.terraform(flavour);
+        terraform.write(blocks.replace("FILL-IN", charts.to_str().unwrap()));
+        terraform
+            .write_file("hidden.values.yaml", "")
+            .plan()
+            .fails()
+            .says("element");
+        terraform.write_file("hidden.values.yaml", format!("password: {CANARY}"));
+        terraform.apply().succeeds().hides(CANARY);
+        for name in ["shown", "hidden"] {
+            assert_eq!(t.statuses(Helm::V3, name), ["deployed"]);
+        }
+    }
+}
+
+#[test]
+fn a_release_that_another_workspace_declares_is_named() {
+    let t = Sandbox::new();
+    install(&t, Helm::V3, "free", &json!({})).run().succeeds();
+    let origin = json!({"place": "workspace blue in /infra", "since": "1"});
+    let fields = json!({"name": "taken", "chart": t.cm_chart(), "owner": "7", "origin": origin});
+    t.run("release", "apply", t.request(Helm::V3, fields)).ok();
+
+    let printed = import(&t, ["--all", "-n", &t.namespace]).succeeds();
+    let declared = "is already declared by the owner 7 in workspace blue in /infra";
+    assert!(
+        printed.stderr.contains(&format!("/taken {declared}")),
+        "{printed}"
+    );
+    let (free, taken) = printed.stdout.split_once("module \"taken\"").unwrap();
+    assert!(
+        taken.contains(declared) && !free.contains("declared"),
+        "{printed}"
+    );
+}
+
+#[test]
+fn a_block_with_awkward_values_adds_no_revision() {
+    let t = Sandbox::new();
+    let values = awkward_values();
     let pairs = [
         (Helm::V4, Flavour::Terraform, "1.web"),
         (Helm::V3, Flavour::OpenTofu, "web"),

@@ -81,7 +81,7 @@ impl Installed {
         let launch = Launch::of(pod);
         let image = text(&launch.container["image"]);
         let verifies_clients = launch.switch("tls-verify", launch::VERIFY_VARIABLE);
-        let account = pod["serviceAccountName"].as_str();
+
         Self {
             namespace: text(&deployment["metadata"]["namespace"]),
             version: image::version(&image),
@@ -90,7 +90,7 @@ impl Installed {
             tls: verifies_clients || launch.switch("tls", launch::TLS_VARIABLE),
             verifies_clients,
             listen: launch.flag("listen").unwrap_or(":44134").to_owned(),
-            service_account: account.unwrap_or("default").to_owned(),
+            service_account: account_of(pod).to_owned(),
             token_mounted: pod["automountServiceAccountToken"] != false,
             account: Account::Unknown,
             ready: deployment["status"]["readyReplicas"].as_u64() > Some(0),
@@ -146,7 +146,11 @@ impl Installed {
     }
 }
 
-/// Times are in whole seconds, so the stamp is the better witness.
+pub fn account_of(pod_spec: &Value) -> &str {
+    pod_spec["serviceAccountName"].as_str().unwrap_or("default")
+}
+
+/// Creation times are in whole seconds, so the account's UID in the pod's annotation is more exact.
 fn predates(pod: &Object, account: &Object) -> bool {
     let (pod, account) = (&pod["metadata"], &account["metadata"]);
     match pod["annotations"][ACCOUNT_STAMP].as_str() {

@@ -76,6 +76,28 @@ fn only_helmcmds_filesystem_replaces_a_subchart_that_is_there() {
 }
 
 #[test]
+fn helmcmds_filesystem_speaks_of_a_lock_only_when_it_goes_past_it() {
+    let t = Sandbox::new();
+    let repository = t.repository(None);
+    repository.publish(&t.cm_chart(), "1.0.0");
+    let wanting =
+        |version| json!([{"name": "cm", "version": version, "repository": repository.url}]);
+    let folder = depending_on(&t, "app", wanting("^1.0.0"));
+    let lock = json!({"dependencies": wanting("1.0.0")});
+    t.write(folder.join("requirements.lock"), lock.to_string());
+    let helmcmd =
+        json!({"chart_name": "app", "chart_source": "charts", "chart_source_type": "filesystem"});
+    plan(&t, Helm::V3, &helmcmd).ok().has("warnings", "");
+
+    repository.publish(&t.cm_chart(), "1.1.0");
+    plan(&t, Helm::V3, &helmcmd)
+        .ok()
+        .mentions("warnings", "locked at 1.0.0, but it is now 1.1.0");
+    let locked = json!({"chart_name": "app", "chart_source": "./charts"});
+    plan(&t, Helm::V3, &locked).ok().has("warnings", "");
+}
+
+#[test]
 fn a_dependency_that_cannot_be_had_is_named() {
     let t = Sandbox::new();
     t.cm_chart();

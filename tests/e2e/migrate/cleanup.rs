@@ -133,3 +133,36 @@ fn a_release_waits_while_another_run_holds_its_lease() {
     lease(now() - 3600);
     apply(&t, json!({})).ok().has("action", "migrate");
 }
+
+#[test]
+fn a_release_that_is_destroyed_before_the_cleanup_is_no_longer_managed() {
+    let t = Sandbox::new();
+    let old = marker("web", &t.namespace).encode(Backend::ConfigMap, None);
+    let record = Revision::new(&t, "web", 1, Deployed).record();
+    seed::create(&t, [record, old.unwrap().into_json()]);
+    let in_namespace = json!({"namespace": t.namespace}).to_string();
+    let doctor = || {
+        t.tillerman(["doctor", "--json"])
+            .stdin(&*in_namespace)
+            .run()
+            .ok()
+    };
+    apply(&t, json!({})).ok();
+    doctor().has("managed", "1");
+
+    t.run(
+        "release",
+        "destroy",
+        t.request(Helm::V3, json!({"name": "web"})),
+    )
+    .ok();
+    doctor().has("managed", "0");
+
+    let cleanup = apply(&t, json!({"cleanup": true})).ok();
+    let (_, commands) = cleanup["warnings"].split_once("as it should be: ").unwrap();
+    t.call("sh").args(["-c", commands]).run().succeeds();
+    doctor()
+        .has("managed", "0")
+        .outcome
+        .does_not_say("records remain");
+}

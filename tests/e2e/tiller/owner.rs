@@ -87,3 +87,25 @@ fn a_plan_says_first_how_it_exposes_tiller() {
         assert!(plan["reason"].starts_with(words), "{}", plan.outcome);
     }
 }
+
+#[test]
+fn two_modules_for_one_tiller_are_told_of_each_other_and_one_can_leave() {
+    let t = Sandbox::new();
+    let run = |verb: &str, module: u32| {
+        let origin = json!({"place": "workspace default in /infra", "since": module.to_string()});
+        let owner = (verb != "plan").then(|| format!("module-{module}"));
+        let mut request = json!({"origin": origin, "owner": owner, "module_version": "0.4.0", "max_history": module});
+        request["change"] = json!((verb == "apply").then_some("token"));
+        tiller(&t, verb, &request).ok()
+    };
+    run("apply", 1).has("warnings", "");
+    run("plan", 2).mentions("warnings", "taken over from the owner module-1");
+    run("apply", 2);
+    run("plan", 1).mentions("warnings", "also declared by the owner module-2");
+    run("apply", 1);
+    run("plan", 2).mentions("warnings", "also declared by the owner module-1");
+
+    run("destroy", 1).mentions("warnings", "left alone");
+    run("apply", 2).has("warnings", "");
+    run("destroy", 2).has("action", "uninstall");
+}

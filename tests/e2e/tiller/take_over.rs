@@ -175,3 +175,43 @@ fn a_tiller_whose_releases_cannot_be_seen_is_not_put_at_risk() {
             .says(words);
     }
 }
+
+#[test]
+fn the_bindings_of_an_account_that_tiller_leaves_are_named_until_they_go() {
+    let t = Sandbox::new();
+    let of_default = bind_to_cluster_admin(&t, "default");
+    let second = format!("--serviceaccount={}:second", t.namespace);
+    t.kubectl([
+        "create",
+        "rolebinding",
+        "of-second",
+        "--clusterrole=edit",
+        &second,
+    ]);
+    helm_init(&t, &t.namespace, "default");
+    let (first, second) = (
+        format!("ClusterRoleBinding {of_default} stays, and gives the role cluster-admin"),
+        format!(
+            "RoleBinding of-second stays in {}, and gives the role edit",
+            t.namespace
+        ),
+    );
+    let doctor = || t.tillerman(["doctor", "-n", &t.namespace]).run();
+    converge(&t, &json!({}), "upgrade")
+        .outcome
+        .does_not_say(&first);
+    doctor().does_not_say(&first);
+
+    let plan = converge(&t, &json!({"service_account": "second"}), "upgrade");
+    plan.mentions("warnings", &first)
+        .mentions("diff", &of_default);
+    converge(&t, &json!({"service_account": "third"}), "upgrade").mentions("warnings", &second);
+    doctor().says(&first).says(&second);
+    let removal = tiller(&t, "plan", &json!({"plan_destroy": true})).ok();
+    removal
+        .mentions("warnings", &first)
+        .mentions("warnings", &second);
+
+    t.kubectl(["delete", "clusterrolebinding", &of_default]);
+    doctor().does_not_say(&first).says(&second);
+}
