@@ -83,11 +83,11 @@ fn null_means_left_out_but_drops_no_member_of_a_stack() {
 #[test]
 fn each_schema_is_valid_draft_7_and_closed() {
     for schema in [
-        schema::<tiller::Request>(),
+        schema::<tiller::TillerRequest>(),
         schema::<release::Request>(),
         schema::<stack::Request>(),
-        schema::<migrate::Request>(),
-        schema::<doctor::Request>(),
+        schema::<migrate::MigrateRequest>(),
+        schema::<doctor::DoctorRequest>(),
     ] {
         assert_eq!(schema["$schema"], "http://json-schema.org/draft-07/schema#");
         jsonschema::draft7::meta::validate(&schema).unwrap();

@@ -3,7 +3,7 @@
 use super::Chart;
 use super::contents::{Contents, VALUES};
 use super::download::{Download, Downloads};
-use super::local::{self, Reader};
+use super::local::{self, LocalReader};
 use super::source::{Place, Remote, Source};
 use super::version;
 use crate::base::deadline::Deadline;
@@ -61,7 +61,7 @@ impl Charts {
                 Vec::from_iter(passed_over(remote)),
             ),
             Place::Local { path, update } => {
-                let mut reader = Reader::new(fetcher, source, &download);
+                let mut reader = LocalReader::new(fetcher, source, &download);
                 (Arc::new(reader.read(path, *update)?), reader.warnings)
             }
         };

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 const DOWNLOADS_AT_ONCE: usize = 4;
 
-pub struct Reader<'a> {
+pub struct LocalReader<'a> {
     fetcher: Fetcher<'a>,
     source: &'a Source,
     download: &'a (dyn Fn(&Source, &Remote) -> Result<Arc<Contents>> + Sync),
@@ -32,7 +32,7 @@ enum DependencySource {
     Remote(Remote, Version),
 }
 
-impl<'a> Reader<'a> {
+impl<'a> LocalReader<'a> {
     pub fn new(
         fetcher: Fetcher<'a>,
         source: &'a Source,

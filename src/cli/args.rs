@@ -26,7 +26,7 @@ pub enum Command {
     #[command(subcommand)]
     Tiller(Lifecycle),
     /// Say what is wrong in a cluster, and the remedy; only reads
-    Doctor(super::doctor::Doctor),
+    Doctor(super::doctor::DoctorArguments),
     /// Move releases from Helm 2 to Helm 3 and 4
     #[command(subcommand)]
     Migrate(Migration),
@@ -37,7 +37,7 @@ pub enum Command {
     #[command(subcommand)]
     Stack(Releases),
     /// Print module blocks for releases that exist; only reads
-    Import(super::import::Import),
+    Import(super::import::ImportArguments),
     /// Report what a saved Terraform plan does to releases; needs no cluster
     Review(super::review::Review),
     /// Write the Terraform modules of this version into a folder

@@ -17,7 +17,7 @@ Example:
   tillerman doctor --namespace kube-system
 
 All fields: tillerman schema doctor")]
-pub struct Doctor {
+pub struct DoctorArguments {
     /// Print one flat JSON object with counts, and take any request that is piped to stdin
     #[arg(long)]
     json: bool,
@@ -49,7 +49,7 @@ pub struct Doctor {
     input: Input,
 }
 
-impl Doctor {
+impl DoctorArguments {
     pub fn run(self) -> Result<ExitCode> {
         let request = request::decode(self.request()?)?;
         deadline::catch_interrupts()?;

@@ -19,7 +19,7 @@ where a chart came from, so fill that in, or give --state. Applying the blocks a
 Examples:
   tillerman import web --namespace shop --show-values > web.tf
   tillerman import --all --stack platform --state state.json > platform.tf")]
-pub struct Import {
+pub struct ImportArguments {
     /// The release
     #[arg(required_unless_present = "all")]
     name: Option<String>,
@@ -58,7 +58,7 @@ pub struct Import {
     kubectl: Option<String>,
 }
 
-impl Import {
+impl ImportArguments {
     pub fn run(self) -> Result<ExitCode> {
         let common = request::decode(json!({
             "kubeconfig": self.kubeconfig,
@@ -69,7 +69,7 @@ impl Import {
         }))?;
         deadline::catch_interrupts()?;
         let is_named = |backend: &Backend| Some(backend.word()) == self.driver.as_deref();
-        print(import::run(&import::Request {
+        print(import::run(&import::ImportRequest {
             driver: Backend::BOTH.into_iter().find(is_named),
             name: self.name,
             stack: self.stack,

@@ -73,12 +73,12 @@ fn dispatch(command: Command) -> Result<ExitCode> {
 
 fn schema(kind: RequestKind) -> serde_json::Value {
     match kind {
-        RequestKind::Migrate => request::schema::<crate::migrate::Request>(),
+        RequestKind::Migrate => request::schema::<crate::migrate::MigrateRequest>(),
         RequestKind::Release => request::schema::<crate::release::Request>(),
         RequestKind::Stack => request::schema::<crate::stack::Request>(),
         RequestKind::Template => request::schema::<crate::release::template::Request>(),
-        RequestKind::Tiller => request::schema::<crate::tiller::Request>(),
-        RequestKind::Doctor => request::schema::<crate::doctor::Request>(),
+        RequestKind::Tiller => request::schema::<crate::tiller::TillerRequest>(),
+        RequestKind::Doctor => request::schema::<crate::doctor::DoctorRequest>(),
     }
 }
 

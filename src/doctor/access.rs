@@ -1,10 +1,10 @@
 //! Where doctor looks, and what this user may not do there.
 //!
-//! What may be read shows when it is tried. What may be written cannot be tried, and reading the
-//! roles would miss groups and other authorizers, so for that doctor sends access reviews. They
-//! are POSTs, but only questions: the server stores nothing.
+//! Doctor finds out what the user may read by trying. It cannot try a write, and reading the roles would
+//! miss groups and other authorizers, so it asks with access reviews. Those are POST requests, but the
+//! API server stores nothing for them.
 
-use super::report::{Finding, Report, Topic};
+use super::report::{DoctorFinding, DoctorReport, Topic};
 use crate::base::parallel::lock;
 use crate::kube::{Cluster, Query, Resource, unless_forbidden};
 use crate::manifest::Object;
@@ -48,7 +48,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// Hands over each object that may be read, and notes where it was refused.
+    /// Calls `take` with each object that may be read, and notes the namespaces where the list was refused.
     pub fn each(
         &self,
         resource: &Resource,
@@ -86,7 +86,7 @@ impl<'a> Scope<'a> {
             .any(|plurals| plurals.contains(&*resource.plural))
     }
 
-    /// Completes a count of things that are kept in these resources.
+    /// The words to add to a count of these resources, if some lists were refused.
     pub fn caveat(&self, resources: &[Resource]) -> &'static str {
         match resources.iter().all(|resource| self.saw_all(resource)) {
             true => "",
@@ -94,18 +94,22 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub fn check_permissions(&self, tillers: &[Installed], report: &mut Report) -> Result<()> {
+    pub fn check_permissions(
+        &self,
+        tillers: &[Installed],
+        report: &mut DoctorReport,
+    ) -> Result<()> {
         let mut add = |finding| report.add(Topic::Connection, finding);
         for (namespace, plurals) in lock(&self.refused).iter() {
             let plurals = Vec::from_iter(plurals.iter().map(String::as_str)).join(", ");
             add(match namespace {
-                Some(namespace) => Finding::warning(
+                Some(namespace) => DoctorFinding::warning(
                     format!(
                         "this user may not list {plurals} in {namespace}, so they are not checked"
                     ),
                     "grant `get` and `list` on them; a plan needs those on release records",
                 ),
-                None => Finding::warning(
+                None => DoctorFinding::warning(
                     format!(
                         "this user may not list {plurals} in the whole cluster, so only {} were tried",
                         USUAL_NAMESPACES.join(" and ")
@@ -124,7 +128,7 @@ impl<'a> Scope<'a> {
             }
         }
         if !missing.is_empty() {
-            add(Finding::warning(
+            add(DoctorFinding::warning(
                 format!(
                     "this user may not {} secrets in {namespace}",
                     missing.join(", ")
@@ -140,7 +144,7 @@ impl<'a> Scope<'a> {
             ] {
                 let what = json!({"namespace": namespace, "verb": verb, "resource": "pods", "subresource": part});
                 if self.is_denied(what)? {
-                    add(Finding::warning(
+                    add(DoctorFinding::warning(
                         format!("this user may not {verb} {name} in {namespace}"),
                         "grant that for Helm 2 to reach the Tiller there, or set `tiller_host`",
                     ));

@@ -2,13 +2,13 @@
 
 use super::access::Scope;
 use super::releases::Helm2Markers;
-use super::report::{Finding, Report, Topic};
+use super::report::{DoctorFinding, DoctorReport, Topic};
 use crate::helm::records::Backend;
 use crate::helm::records::marker::{self, DeclarerState, Held, Marker};
 use crate::helm::records::members::StoredStack;
 use crate::kube::{Query, Resource};
 use crate::protocol::state as terraform;
-use crate::tiller::state::{self, State};
+use crate::tiller::state::{self, TillerState};
 use anyhow::{Context, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -18,7 +18,7 @@ pub struct Owners(BTreeMap<String, String>);
 
 struct Managed {
     what: String,
-    /// The last to apply.
+    /// The owner that applied last.
     owner: Option<String>,
     /// The owners that still declare it, as far as the cluster knows.
     declarers: BTreeSet<String>,
@@ -40,7 +40,7 @@ pub fn list(
     scope: &Scope,
     owners: Option<&Owners>,
     helm2_markers: &Helm2Markers,
-    report: &mut Report,
+    report: &mut DoctorReport,
 ) -> Result<()> {
     let found = find(scope, helm2_markers)?;
     report.managed = found.len();
@@ -49,11 +49,11 @@ pub fn list(
     if !found.is_empty() && owners.is_none() {
         summary += "; each stays if its module block is deleted, and --state tells which were";
     }
-    report.add(Topic::Managed, Finding::info(summary));
+    report.add(Topic::Managed, DoctorFinding::info(summary));
     for each in found {
         let finding = match (each, owners) {
-            (Err(error), _) => Finding::of_error(&error),
-            (Ok(Managed { what, owner, .. }), None) => Finding::info(match owner {
+            (Err(error), _) => DoctorFinding::of_error(&error),
+            (Ok(Managed { what, owner, .. }), None) => DoctorFinding::info(match owner {
                 Some(owner) => format!("{what} (owner {owner})"),
                 None => what,
             }),
@@ -64,18 +64,18 @@ pub fn list(
     Ok(())
 }
 
-fn judge(managed: &Managed, owners: &Owners, report: &mut Report) -> Finding {
+fn judge(managed: &Managed, owners: &Owners, report: &mut DoctorReport) -> DoctorFinding {
     let Managed {
         what, declarers, ..
     } = managed;
     match declarers.iter().find_map(|id| owners.0.get(id)) {
-        Some(module) => Finding::info(format!("{what} is managed by {module}")),
+        Some(module) => DoctorFinding::info(format!("{what} is managed by {module}")),
         None if declarers.is_empty() => {
-            Finding::info(format!("{what} was not applied by a module"))
+            DoctorFinding::info(format!("{what} was not applied by a module"))
         }
         None => {
             report.abandoned += 1;
-            Finding::warning(
+            DoctorFinding::warning(
                 format!("{what} is abandoned: none of the given states declares it"),
                 "first check that you gave the state of every workspace. Then declare it again to keep it, or run its `destroy` to remove it",
             )
@@ -89,7 +89,7 @@ fn find(scope: &Scope, helm2_markers: &Helm2Markers) -> Result<Vec<Result<Manage
         &Resource::CONFIG_MAP,
         &Query::labelled(state::SELECTOR),
         |note| {
-            found.push(State::read(&note).map(|state| {
+            found.push(TillerState::read(&note).map(|state| {
                 Managed {
                     what: format!("Tiller in {}", note.namespace_or("")),
                     declarers: state
@@ -147,7 +147,8 @@ fn find(scope: &Scope, helm2_markers: &Helm2Markers) -> Result<Vec<Result<Manage
     Ok(found)
 }
 
-/// A marker of the first format names only the last to apply, and of a stack only its name.
+/// The owners that declare a release. A marker of format 1 names only the last owner, and for a stack only the stack's
+/// name.
 fn declarers(marker: &Marker, stacks: &[StoredStack]) -> BTreeSet<String> {
     let noted = marker.declarers.iter();
     let noted = noted.filter(|declarer| declarer.state != DeclarerState::Withdrawn);

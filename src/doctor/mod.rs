@@ -8,14 +8,14 @@ mod report;
 mod tillers;
 mod tools;
 
-pub use report::Report;
+pub use report::DoctorReport;
 
 use crate::base::{deadline, error};
 use crate::kube::Cluster;
 use crate::protocol::{Common, Seconds, check_namespace, defaults};
 use access::Scope;
 use anyhow::Result;
-use report::{Finding, Topic};
+use report::{DoctorFinding, Topic};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::path::PathBuf;
@@ -23,7 +23,7 @@ use std::path::PathBuf;
 /// A look at a cluster. Every field may be left out. `timeout` defaults to 30 here.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
-pub struct Request {
+pub struct DoctorRequest {
     #[serde(flatten)]
     pub common: Common,
     /// Looks only here. Helm 2's releases are in their Tiller's namespace. Default: everywhere.
@@ -35,18 +35,21 @@ pub struct Request {
     pub states: Vec<PathBuf>,
 }
 
-pub fn run(mut request: Request) -> Result<Report> {
+pub fn run(mut request: DoctorRequest) -> Result<DoctorReport> {
     if let Some(namespace) = &request.namespace {
         check_namespace("namespace", namespace)?;
     }
     let owners = managed::Owners::read(&request.states)?;
     request.common.timeout.get_or_insert(Seconds(30));
-    let mut report = Report::default();
+    let mut report = DoctorReport::default();
     let kubectl_works = tools::kubectl(&request.common, &mut report);
     let helm = tools::helm(&request.common, &mut report);
     if !kubectl_works {
         let remedy = "fix kubectl, and run doctor again";
-        report.add(Topic::Connection, Finding::warning("not checked", remedy));
+        report.add(
+            Topic::Connection,
+            DoctorFinding::warning("not checked", remedy),
+        );
         return Ok(report);
     }
     let connected = Cluster::connect(&request.common);
@@ -54,14 +57,14 @@ pub fn run(mut request: Request) -> Result<Report> {
         Ok((version, cluster)) => {
             let (server, _) = cluster.connection().authority_and_prefix();
             let found = format!("Kubernetes {version} at {server}");
-            report.add(Topic::Connection, Finding::info(found));
+            report.add(Topic::Connection, DoctorFinding::info(found));
             cluster
         }
         Err(cause) if error::is_bad_request(&cause) || deadline::interrupted() => {
             return Err(cause);
         }
         Err(cause) => {
-            report.add(Topic::Connection, Finding::of_error(&cause));
+            report.add(Topic::Connection, DoctorFinding::of_error(&cause));
             return Ok(report);
         }
     };

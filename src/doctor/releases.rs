@@ -1,7 +1,7 @@
-//! Releases that are stuck, out of their Tiller's sight, or stored with removed APIs.
+//! Finds releases that are stuck, that no Tiller serves, or whose manifests have removed APIs.
 
 use super::access::Scope;
-use super::report::{Finding, Report, Topic};
+use super::report::{DoctorFinding, DoctorReport, Topic};
 use crate::base::error::Advice;
 use crate::base::parallel;
 use crate::base::text::{count, some_of};
@@ -15,8 +15,8 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// The only revisions that matter here. The rest of a history is never fetched.
-struct Release {
+/// A release's newest revision and its deployed one. Doctor never fetches the others.
+struct CurrentRevisions {
     store: Store,
     newest: Entry,
     deployed: Option<Entry>,
@@ -31,7 +31,7 @@ pub fn examine(
     scope: &Scope,
     tillers: Option<&[Installed]>,
     stale_after: Seconds,
-    report: &mut Report,
+    report: &mut DoctorReport,
 ) -> Result<Helm2Markers> {
     let all = find(scope)?;
     let helm2_markers = helm2_markers(&all);
@@ -43,7 +43,7 @@ pub fn examine(
     let helm2 = releases
         .iter()
         .filter(|it| it.store.format == Format::Helm2);
-    let mut findings = vec![Finding::info(format!(
+    let mut findings = vec![DoctorFinding::info(format!(
         "found {} ({} on Helm 2){}",
         count(releases.len(), "release"),
         helm2.clone().count(),
@@ -51,7 +51,7 @@ pub fn examine(
     ))];
     if !migrated.is_empty() {
         let number = count(migrated.len(), "migrated release");
-        findings.push(Finding::info(format!(
+        findings.push(DoctorFinding::info(format!(
             "Helm 2 records remain of {number}; migrate's `cleanup` removes them, or says why it keeps them"
         )));
     }
@@ -60,7 +60,7 @@ pub fn examine(
     }
     let checked = parallel::map(&releases, 4, |release| {
         let found = check(scope.cluster, release, stale_after);
-        found.unwrap_or_else(|error| vec![Finding::of_error(&error)])
+        found.unwrap_or_else(|error| vec![DoctorFinding::of_error(&error)])
     });
     for finding in findings.into_iter().chain(checked.into_iter().flatten()) {
         report.add(Topic::Releases, finding);
@@ -68,8 +68,8 @@ pub fn examine(
     Ok(helm2_markers)
 }
 
-fn helm2_markers(releases: &[Release]) -> Helm2Markers {
-    let marker = |backend, release: &Release| {
+fn helm2_markers(releases: &[CurrentRevisions]) -> Helm2Markers {
+    let marker = |backend, release: &CurrentRevisions| {
         (
             backend,
             release.store.namespace.clone(),
@@ -90,7 +90,7 @@ fn helm2_markers(releases: &[Release]) -> Helm2Markers {
     markers
 }
 
-fn find(scope: &Scope) -> Result<Vec<Release>> {
+fn find(scope: &Scope) -> Result<Vec<CurrentRevisions>> {
     let mut releases = BTreeMap::new();
     for format in [Format::Helm2, Format::Helm3] {
         for backend in Backend::BOTH {
@@ -105,7 +105,7 @@ fn find(scope: &Scope) -> Result<Vec<Release>> {
                     namespace: entry.object.namespace_or("").to_owned(),
                 };
                 let key = (store.clone(), entry.release.clone());
-                let release = releases.entry(key).or_insert_with(|| Release {
+                let release = releases.entry(key).or_insert_with(|| CurrentRevisions {
                     store,
                     newest: entry.clone(),
                     deployed: None,
@@ -117,7 +117,7 @@ fn find(scope: &Scope) -> Result<Vec<Release>> {
     Ok(releases.into_values().collect())
 }
 
-impl Release {
+impl CurrentRevisions {
     fn consider(&mut self, entry: Entry) {
         let is_later = |other: &Entry| entry.revision > other.revision;
         if entry.status == Status::Deployed && self.deployed.as_ref().is_none_or(is_later) {
@@ -146,9 +146,12 @@ impl Release {
     }
 }
 
-fn unserved<'a>(helm2: impl Iterator<Item = &'a Release>, tillers: &[Installed]) -> Vec<Finding> {
+fn unserved<'a>(
+    helm2: impl Iterator<Item = &'a CurrentRevisions>,
+    tillers: &[Installed],
+) -> Vec<DoctorFinding> {
     let mut by_store = BTreeMap::<&Store, Vec<&str>>::new();
-    for Release { store, newest, .. } in helm2 {
+    for CurrentRevisions { store, newest, .. } in helm2 {
         let serves = |it: &Installed| {
             it.namespace == store.namespace && it.storage.backend() == Some(store.backend)
         };
@@ -158,7 +161,7 @@ fn unserved<'a>(helm2: impl Iterator<Item = &'a Release>, tillers: &[Installed])
     }
     let findings = by_store.into_iter().map(|(store, names)| {
         let (home, storage) = (&store.namespace, store.backend.word());
-        Finding::warning(
+        DoctorFinding::warning(
             format!("no Tiller in {home} uses {storage} storage, which holds {}", some_of(names, 10)),
             format!("unless one runs outside the cluster, apply a Tiller with `storage` {storage}, or run `tillerman migrate`"),
         )
@@ -166,11 +169,15 @@ fn unserved<'a>(helm2: impl Iterator<Item = &'a Release>, tillers: &[Installed])
     findings.collect()
 }
 
-fn check(cluster: &Cluster, release: &Release, stale_after: Seconds) -> Result<Vec<Finding>> {
+fn check(
+    cluster: &Cluster,
+    release: &CurrentRevisions,
+    stale_after: Seconds,
+) -> Result<Vec<DoctorFinding>> {
     let label = release.label();
     let Some(newest) = release.open(cluster, &release.newest)? else {
         let remedy = format!("grant `get` on {}", release.store.backend.resource().plural);
-        return Ok(vec![Finding::warning(
+        return Ok(vec![DoctorFinding::warning(
             format!("{label} may not be read"),
             remedy,
         )]);
@@ -192,7 +199,7 @@ fn check(cluster: &Cluster, release: &Release, stale_after: Seconds) -> Result<V
             Some(successor) => format!("that uses {successor}"),
             None => "without that object".to_owned(),
         };
-        Finding::broken(
+        DoctorFinding::broken(
             format!("{label}: {removed}, so Helm cannot upgrade it"),
             format!("`tillerman release apply` with a chart {next} rewrites the stored manifest first; so does destroy"),
         )
@@ -200,7 +207,12 @@ fn check(cluster: &Cluster, release: &Release, stale_after: Seconds) -> Result<V
     Ok(findings)
 }
 
-fn stuck(label: &str, newest: &Record, now: Timestamp, stale_after: Seconds) -> Option<Finding> {
+fn stuck(
+    label: &str,
+    newest: &Record,
+    now: Timestamp,
+    stale_after: Seconds,
+) -> Option<DoctorFinding> {
     const RECOVER: &str = "`tillerman release apply` recovers it without an uninstall";
     let state = format!(
         "{label} is {} at revision {}",
@@ -213,8 +225,11 @@ fn stuck(label: &str, newest: &Record, now: Timestamp, stale_after: Seconds) -> 
             let since = newest.last_deployed.map_or(0, |time| time.as_second());
             let age = u64::try_from(now.as_second() - since).unwrap_or(0);
             Some(match age >= stale_after.0 {
-                true => Finding::broken(format!("{state}, and has been stuck for {age}s"), RECOVER),
-                false => Finding::warning(
+                true => DoctorFinding::broken(
+                    format!("{state}, and has been stuck for {age}s"),
+                    RECOVER,
+                ),
+                false => DoctorFinding::warning(
                     format!("{state}, begun {age}s ago"),
                     format!(
                         "Helm may still be at work; after {}s, {RECOVER}",
@@ -223,11 +238,11 @@ fn stuck(label: &str, newest: &Record, now: Timestamp, stale_after: Seconds) -> 
                 ),
             })
         }
-        Status::Uninstalling => Some(Finding::broken(
+        Status::Uninstalling => Some(DoctorFinding::broken(
             state,
             "`tillerman release destroy` finishes that, and apply installs it again",
         )),
-        _ => Some(Finding::broken(state, RECOVER)),
+        _ => Some(DoctorFinding::broken(state, RECOVER)),
     }
 }
 

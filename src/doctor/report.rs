@@ -34,15 +34,15 @@ impl Severity {
     }
 }
 
-pub struct Finding {
+pub struct DoctorFinding {
     severity: Severity,
     text: String,
     remedy: Option<String>,
 }
 
-impl Finding {
+impl DoctorFinding {
     fn new(severity: Severity, text: &str, remedy: Option<&str>) -> Self {
-        // Names and messages come from the cluster, and must not steer a terminal.
+        // Names and messages come from the cluster, so their control characters must not reach a terminal.
         let printable = |text: &str| secret::hide(text).replace(char::is_control, " ");
         Self {
             severity,
@@ -73,16 +73,16 @@ impl Finding {
 }
 
 #[derive(Default)]
-pub struct Report {
-    findings: BTreeMap<Topic, Vec<Finding>>,
+pub struct DoctorReport {
+    findings: BTreeMap<Topic, Vec<DoctorFinding>>,
     pub(super) tillers: usize,
     pub(super) releases: usize,
     pub(super) managed: usize,
     pub(super) abandoned: usize,
 }
 
-impl Report {
-    pub(super) fn add(&mut self, topic: Topic, finding: Finding) {
+impl DoctorReport {
+    pub(super) fn add(&mut self, topic: Topic, finding: DoctorFinding) {
         self.findings.entry(topic).or_default().push(finding);
     }
 
@@ -93,7 +93,7 @@ impl Report {
         check: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Option<T> {
         check(self)
-            .map_err(|error| self.add(topic, Finding::of_error(&error)))
+            .map_err(|error| self.add(topic, DoctorFinding::of_error(&error)))
             .ok()
     }
 

@@ -1,32 +1,32 @@
 //! The programs that tillerman runs.
 
-use super::report::{Finding, Report, Topic};
+use super::report::{DoctorFinding, DoctorReport, Topic};
 use crate::helm::Helm;
 use crate::kube::kubectl;
 use crate::process::Program;
 use crate::protocol::Common;
 
-/// Whether it works.
-pub fn kubectl(common: &Common, report: &mut Report) -> bool {
+/// Reports on kubectl, and returns whether it works.
+pub fn kubectl(common: &Common, report: &mut DoctorReport) -> bool {
     let checked = report.attempt(Topic::Tools, |report| {
         let program = Program::find("kubectl", common.kubectl.as_deref())?;
         let (version, path) = (kubectl::version(&program)?, program.path().display());
         report.add(
             Topic::Tools,
-            Finding::info(format!("kubectl {version} at {path}")),
+            DoctorFinding::info(format!("kubectl {version} at {path}")),
         );
         Ok(())
     });
     checked.is_some()
 }
 
-pub fn helm(common: &Common, report: &mut Report) -> Option<Helm> {
+pub fn helm(common: &Common, report: &mut DoctorReport) -> Option<Helm> {
     report.attempt(Topic::Tools, |report| {
         let helm = Helm::find(common.helm.as_deref())?;
         let (version, path) = (&helm.version, helm.program.path().display());
         report.add(
             Topic::Tools,
-            Finding::info(format!("Helm v{version} at {path}")),
+            DoctorFinding::info(format!("Helm v{version} at {path}")),
         );
         Ok(helm)
     })

@@ -1,9 +1,9 @@
 //! The module blocks for releases. Pure.
 
-use super::find::Found;
+use super::find::FoundRelease;
 use super::hcl::{self, Paragraph, Syntax};
 use super::provider;
-use super::request::Request;
+use super::request::ImportRequest;
 use crate::base::error::failure;
 use crate::base::text::one_line;
 use crate::helm::records::{Backend, Format, Status};
@@ -16,22 +16,25 @@ use std::collections::{BTreeMap, BTreeSet};
 
 const HELM2: &str = "Tiller holds this release. Unless `helm` on PATH is Helm 2, add to the module: helm = \"/path/to/helm2\"";
 
-pub struct Release<'a> {
-    found: &'a Found,
-    /// No other release has it.
+pub struct ImportedRelease<'a> {
+    found: &'a FoundRelease,
+    /// The module's label, which is unique among the blocks.
     pub label: String,
-    /// Its name, if no other release has that.
+    /// The start of the name of its values file: the release's name, with the namespace if two releases share it.
     file_stem: String,
     pub resource: Option<&'a StateResource>,
 }
 
-pub fn prepare<'a>(all: &'a [Found], state: &'a [StateResource]) -> Vec<Release<'a>> {
+pub fn prepare<'a>(
+    all: &'a [FoundRelease],
+    state: &'a [StateResource],
+) -> Vec<ImportedRelease<'a>> {
     let mut uses = BTreeMap::<String, usize>::new();
     for found in all {
         *uses.entry(hcl::label(&found.record.name)).or_default() += 1;
     }
     let mut taken = BTreeSet::new();
-    let release = |found: &'a Found| {
+    let release = |found: &'a FoundRelease| {
         let record = &found.record;
         let mut stem = match uses.get(&hcl::label(&record.name)) {
             Some(1) => record.name.clone(),
@@ -40,7 +43,7 @@ pub fn prepare<'a>(all: &'a [Found], state: &'a [StateResource]) -> Vec<Release<
         while !taken.insert(hcl::label(&stem)) {
             stem.push('_');
         }
-        Release {
+        ImportedRelease {
             found,
             label: hcl::label(&stem),
             file_stem: stem,
@@ -50,14 +53,14 @@ pub fn prepare<'a>(all: &'a [Found], state: &'a [StateResource]) -> Vec<Release<
     all.iter().map(release).collect()
 }
 
-pub fn module(release: &Release, request: &Request) -> String {
+pub fn module(release: &ImportedRelease, request: &ImportRequest) -> String {
     let identity = cautions(release.found, request).text("name", &release.found.record.name);
     let mut paragraphs = Vec::from(head("release", request));
     paragraphs.extend(fields(release, identity, request));
     hcl::module(&release.label, &paragraphs)
 }
 
-pub fn stack(name: &str, releases: &[Release], request: &Request) -> Result<String> {
+pub fn stack(name: &str, releases: &[ImportedRelease], request: &ImportRequest) -> Result<String> {
     const APART: &str = "import them as modules, or as several stacks with --namespace, --tiller-namespace or --driver";
     let mut names = BTreeSet::new();
     let mut records = releases.iter().map(|release| &release.found.record);
@@ -94,7 +97,7 @@ pub fn stack(name: &str, releases: &[Release], request: &Request) -> Result<Stri
 }
 
 /// The source is where `tillerman modules modules/tillerman` puts it.
-fn head(module: &str, request: &Request) -> [Paragraph; 2] {
+fn head(module: &str, request: &ImportRequest) -> [Paragraph; 2] {
     let common = &request.common;
     let folder = match request.syntax {
         Syntax::Modern => "./modules/tillerman",
@@ -109,7 +112,11 @@ fn head(module: &str, request: &Request) -> [Paragraph; 2] {
     ]
 }
 
-fn fields(release: &Release, identity: Paragraph, request: &Request) -> Vec<Paragraph> {
+fn fields(
+    release: &ImportedRelease,
+    identity: Paragraph,
+    request: &ImportRequest,
+) -> Vec<Paragraph> {
     let record = &release.found.record;
     vec![
         identity.text("namespace", &record.namespace),
@@ -119,11 +126,11 @@ fn fields(release: &Release, identity: Paragraph, request: &Request) -> Vec<Para
     ]
 }
 
-fn chart(release: &Release, request: &Request) -> Paragraph {
+fn chart(release: &ImportedRelease, request: &ImportRequest) -> Paragraph {
     let known = release
         .resource
         .and_then(|resource| Some((resource.text("repository"), resource.text("chart")?)));
-    // An address may hold a login or a token.
+    // An address with `@` or `?` may hold a login or a token, so it is not printed.
     let is_plain = |text: &str| !text.contains(['@', '?']);
     match known.filter(|(repository, chart)| repository.is_none_or(is_plain) && is_plain(chart)) {
         Some((repository, chart)) => Paragraph::new(request.syntax).text_if("repository", repository).text("chart", chart),
@@ -136,7 +143,7 @@ fn chart(release: &Release, request: &Request) -> Paragraph {
 }
 
 /// What to know before the block is applied.
-fn cautions(found: &Found, request: &Request) -> Paragraph {
+fn cautions(found: &FoundRelease, request: &ImportRequest) -> Paragraph {
     let mut paragraph = Paragraph::new(request.syntax);
     for declarer in &found.other_declarers {
         paragraph = paragraph.comment(format!(
@@ -154,7 +161,7 @@ fn cautions(found: &Found, request: &Request) -> Paragraph {
     ))
 }
 
-fn helm(found: &Found, request: &Request) -> Paragraph {
+fn helm(found: &FoundRelease, request: &ImportRequest) -> Paragraph {
     let (hints, store) = (Paragraph::new(request.syntax), &found.store);
     if store.format == Format::Helm2 {
         return hints
@@ -170,7 +177,7 @@ fn helm(found: &Found, request: &Request) -> Paragraph {
     hints.text_if("driver", driver.map(Backend::word))
 }
 
-fn values(release: &Release, request: &Request) -> Paragraph {
+fn values(release: &ImportedRelease, request: &ImportRequest) -> Paragraph {
     let (found, common) = (release.found, &request.common);
     let record = &found.record;
     let mut paragraph = Paragraph::new(request.syntax);
@@ -209,7 +216,7 @@ fn values(release: &Release, request: &Request) -> Paragraph {
 .expression("sensitive_values", list)
 }
 
-fn get_values(Found { store, record, .. }: &Found, common: &Common) -> String {
+fn get_values(FoundRelease { store, record, .. }: &FoundRelease, common: &Common) -> String {
     let (name, revision, namespace) = (&record.name, record.revision, &store.namespace);
     let mut command = format!("helm get values {name} --revision {revision}");
     // Without these, Helm would read the release of that name in the current context.

@@ -1,6 +1,6 @@
 //! Who already manages a release with tillerman: the workspace whose state was given, or another.
 
-use super::find::Found;
+use super::find::FoundRelease;
 use crate::base::parallel;
 use crate::helm::records::Record;
 use crate::helm::records::marker::{self, Declarer, Held};
@@ -32,7 +32,7 @@ fn has_owner(state: &[StateResource], owner: Option<&str>) -> bool {
 /// Fills in each release's `other_declarers`, from the markers that this user may read.
 pub fn note_others(
     cluster: &Cluster,
-    releases: &mut [Found],
+    releases: &mut [FoundRelease],
     state: &[StateResource],
 ) -> Result<()> {
     let stores = Vec::from_iter(BTreeSet::from_iter(

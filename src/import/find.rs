@@ -1,6 +1,6 @@
 //! Finds the releases that are meant, in either format and either kind of storage.
 
-use super::Request;
+use super::ImportRequest;
 use crate::base::error::{Advice, failure};
 use crate::base::{limits, parallel, progress, text};
 use crate::helm::records::store::{self, Entry, Store};
@@ -10,7 +10,7 @@ use crate::protocol::{check_name, check_namespace, defaults};
 use anyhow::{Context, Result};
 use std::collections::{BTreeMap, BTreeSet};
 
-pub struct Found {
+pub struct FoundRelease {
     pub store: Store,
     /// The deployed revision, or else the last one.
     pub record: Record,
@@ -23,12 +23,12 @@ pub struct Found {
 
 struct Search<'a> {
     cluster: &'a Cluster,
-    request: &'a Request,
+    request: &'a ImportRequest,
     /// What this user may not list.
     refused: BTreeSet<String>,
 }
 
-pub fn all(cluster: &Cluster, request: &Request) -> Result<Vec<Found>> {
+pub fn all(cluster: &Cluster, request: &ImportRequest) -> Result<Vec<FoundRelease>> {
     let (mut live, _, refused) = search(cluster, request)?;
     if live.is_empty() {
         return Err(match refused.is_empty() {
@@ -43,7 +43,7 @@ pub fn all(cluster: &Cluster, request: &Request) -> Result<Vec<Found>> {
         });
     }
     live.sort_by_cached_key(|found| (found.record.namespace.clone(), found.record.name.clone()));
-    let is_same = |one: &Found, other: &Found| {
+    let is_same = |one: &FoundRelease, other: &FoundRelease| {
         (&one.record.namespace, &one.record.name) == (&other.record.namespace, &other.record.name)
     };
     if let Some([one, other, ..]) = live.chunk_by(is_same).find(|same| same.len() > 1) {
@@ -58,11 +58,14 @@ pub fn all(cluster: &Cluster, request: &Request) -> Result<Vec<Found>> {
         ));
     }
     note(&refused);
-    live.into_iter().map(Found::checked).collect()
+    live.into_iter().map(FoundRelease::checked).collect()
 }
 
-/// The releases that are there, those that were, and what this user may not list.
-fn search(cluster: &Cluster, request: &Request) -> Result<(Vec<Found>, Vec<Found>, String)> {
+/// Returns the installed releases, the uninstalled or migrated ones, and what this user may not list.
+fn search(
+    cluster: &Cluster,
+    request: &ImportRequest,
+) -> Result<(Vec<FoundRelease>, Vec<FoundRelease>, String)> {
     let mut search = Search {
         cluster,
         request,
@@ -81,7 +84,7 @@ fn note(refused: &str) {
     }
 }
 
-pub fn one(cluster: &Cluster, request: &Request, name: &str) -> Result<Found> {
+pub fn one(cluster: &Cluster, request: &ImportRequest, name: &str) -> Result<FoundRelease> {
     let (mut live, gone, refused) = search(cluster, request)?;
     if live.len() > 1 {
         let places: String = live.iter().map(|found| found.choice()).collect();
@@ -113,15 +116,16 @@ pub fn one(cluster: &Cluster, request: &Request, name: &str) -> Result<Found> {
     }
 }
 
-impl Found {
-    /// Both go into comments and a label, where HCL has no escapes.
+impl FoundRelease {
+    /// The name and the namespace go into comments and a label, where HCL cannot escape anything, so they must be
+    /// valid.
     fn checked(self) -> Result<Self> {
         check_name("the stored name", &self.record.name, limits::RELEASE_NAME)?;
         check_namespace("the stored namespace", &self.record.namespace)?;
         Ok(self)
     }
 
-    /// A line that says which it is, and the flags that pick it.
+    /// A line that describes the release, with the flags that select it.
     fn choice(&self) -> String {
         let (chart, namespace) = (&self.record.chart, &self.record.namespace);
         let (helm, flag) = match self.store.format {
@@ -139,7 +143,7 @@ impl Found {
 }
 
 impl Search<'_> {
-    fn everywhere(&mut self) -> Result<Vec<Found>> {
+    fn everywhere(&mut self) -> Result<Vec<FoundRelease>> {
         let request = self.request;
         let (home, tiller) = (
             request.namespace.as_deref(),
@@ -174,14 +178,14 @@ impl Search<'_> {
         Ok(all)
     }
 
-    /// With no namespace, in all of them, or else in the `usual` ones.
+    /// Without a `namespace`, it looks in all namespaces, or in the `usual` ones if that is forbidden.
     fn look(
         &mut self,
         format: Format,
         driver: Option<Backend>,
         namespace: Option<&str>,
         usual: &[&str],
-    ) -> Result<Vec<Found>> {
+    ) -> Result<Vec<FoundRelease>> {
         let mut stores = BTreeMap::new();
         for backend in Backend::BOTH {
             if driver.is_some_and(|driver| driver != backend) {
@@ -241,7 +245,7 @@ impl Search<'_> {
         Ok(true)
     }
 
-    fn open(&self, store: Store, history: &[Entry]) -> Result<Option<Found>> {
+    fn open(&self, store: Store, history: &[Entry]) -> Result<Option<FoundRelease>> {
         let Some(last) = history.last() else {
             return Ok(None);
         };
@@ -251,7 +255,7 @@ impl Search<'_> {
             .take_while(|each| each.status != Status::Uninstalled);
         let deployed = this_life.find(|each| each.status == Status::Deployed);
         let stored = store.open(self.cluster, deployed.unwrap_or(last).clone())?;
-        Ok(Some(Found {
+        Ok(Some(FoundRelease {
             migrated: store.format == Format::Helm2 && history.iter().any(Entry::is_migrated),
             store,
             record: stored.record,

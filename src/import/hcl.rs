@@ -1,4 +1,4 @@
-//! Just enough HCL, laid out as `terraform fmt` does. Text stays text.
+//! Writes the little HCL that `import` needs, laid out as `terraform fmt` does. No text is ever read as a template.
 
 use crate::base::text::one_line;
 use unicode_normalization::is_nfc;
@@ -138,7 +138,7 @@ pub fn shell_word(text: &str) -> String {
     format!("'{}'", one_line(text).replace('\'', r"'\''"))
 }
 
-/// The same escape in HCL and in YAML.
+/// An escape that HCL and YAML both understand.
 fn code_point(character: char) -> String {
     match u32::from(character) {
         short @ ..=0xFFFF => format!("\\u{short:04x}"),

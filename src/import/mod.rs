@@ -9,7 +9,7 @@ mod provider;
 mod request;
 
 pub use hcl::Syntax;
-pub use request::Request;
+pub use request::ImportRequest;
 
 use crate::base::{limits, progress, text};
 use crate::helm::records::members::StoredStack;
@@ -18,7 +18,7 @@ use crate::protocol::{check_name, check_namespace, defaults, state};
 use anyhow::Result;
 
 /// The blocks, as `terraform fmt` would write them.
-pub fn run(request: &Request) -> Result<String> {
+pub fn run(request: &ImportRequest) -> Result<String> {
     if let Some(name) = &request.name {
         check_name("the release", name, limits::RELEASE_NAME)?;
     }
@@ -44,7 +44,8 @@ pub fn run(request: &Request) -> Result<String> {
                 true => Vec::new(),
                 false => StoredStack::all(&cluster, home)?,
             };
-            // The block may take the place of that stack's, which would drop whatever it leaves out.
+            // A stack of the same name is printed whole, since the new block will replace its block and would uninstall
+            // any member that it left out.
             stacks.retain(|stack| Some(&stack.name) != request.stack.as_ref());
             let moved = all.extract_if(.., |found| {
                 declarers::is_in_state(&found.record, &state, &stacks)

@@ -29,7 +29,7 @@ enum Forgetting {
 }
 
 impl Forgetting {
-    /// For the program that wrote the state.
+    /// Chooses by the program that wrote the state.
     fn of(resource: &StateResource) -> Self {
         let is_opentofu = resource.provider_name.starts_with("registry.opentofu.org/");
         let Ok(version) = semver::Version::parse(&resource.terraform_version) else {

@@ -5,14 +5,14 @@ use crate::helm::records::Backend;
 use crate::protocol::Common;
 use std::path::PathBuf;
 
-pub struct Request {
+pub struct ImportRequest {
     /// `None` for all.
     pub name: Option<String>,
     /// The release's own namespace.
     pub namespace: Option<String>,
-    /// Means a release of the Tiller there, or what it was migrated to.
+    /// Selects the releases of the Tiller in this namespace, or what they were migrated to.
     pub tiller_namespace: Option<String>,
-    /// Without `tiller_namespace`, means a release of Helm 3 or 4.
+    /// Without `tiller_namespace`, this selects releases of Helm 3 or 4.
     pub driver: Option<Backend>,
     /// The name of one stack to make of them.
     pub stack: Option<String>,

@@ -1,7 +1,7 @@
-//! Does one release's work, in an order that any kill leaves fit for a rerun.
+//! Migrates one release. The writes are ordered so that a rerun finishes the work after a kill at any point.
 
-use super::decide::{RevisionCopy, Transfer, Work};
-use super::inventory::{Source, Stub};
+use super::decide::{ReleaseMigration, RevisionCopy, Transfer};
+use super::inventory::{Helm2Release, RecordMetadata};
 use super::objects::Adoption;
 use super::observe::changed_meanwhile;
 use crate::base::deadline::check_interrupt;
@@ -15,36 +15,39 @@ use crate::manifest::ownership;
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 
-pub struct Actor<'a> {
+pub struct Migrator<'a> {
     pub cluster: &'a Cluster,
     pub tiller_namespace: &'a str,
 }
 
-impl Actor<'_> {
-    pub fn act(&self, source: &Source, work: &Work) -> Result<()> {
+impl Migrator<'_> {
+    pub fn act(&self, source: &Helm2Release, work: &ReleaseMigration) -> Result<()> {
         let Some((newest, older)) = source.records.split_last() else {
             return Ok(());
         };
         if let Some(transfer) = &work.transfer {
             self.transfer(&work.receipt.namespace, transfer)?;
         }
-        if work.seal || work.cleanup.is_some() {
+        if work.mark_records || work.cleanup.is_some() {
             self.check_still_newest(source, newest)?;
         }
-        if work.seal {
+        if work.mark_records {
             self.mark(newest)?;
             work.receipt
                 .store(self.cluster, self.tiller_namespace, &source.name)?;
         }
         match &work.cleanup {
-            None => older.iter().try_for_each(|stub| self.mark(stub)),
+            None => older.iter().try_for_each(|metadata| self.mark(metadata)),
             Some(markers) => {
                 for held in markers {
                     self.cluster
                         .delete(&held.backend.resource(), &held.object)
                         .context("cannot delete tillerman's marker for Helm 2")?;
                 }
-                source.records.iter().try_for_each(|stub| self.delete(stub))
+                source
+                    .records
+                    .iter()
+                    .try_for_each(|metadata| self.delete(metadata))
             }
         }
     }
@@ -85,7 +88,8 @@ impl Actor<'_> {
 
     fn copy(&self, namespace: &str, copy: &RevisionCopy) -> Result<()> {
         let name = copy.secret.name();
-        // A conflict may be this very write, after its answer was lost. Reading it back tells.
+        // A retry after a lost answer conflicts with our own write, so the Secret is read back to see whether it is
+        // right.
         unless_conflict(self.put_secret(namespace, &copy.secret))
             .with_context(|| format!("cannot write the Secret {namespace}/{name}"))?;
         let stored = self.cluster.get(&Resource::SECRET, namespace, name)?;
@@ -112,8 +116,8 @@ impl Actor<'_> {
         Ok(())
     }
 
-    /// An operation that Tiller has begun shows only as a new record.
-    fn check_still_newest(&self, source: &Source, newest: &Stub) -> Result<()> {
+    /// Fails if Tiller has begun an operation since the inventory, which shows as a record of the next revision.
+    fn check_still_newest(&self, source: &Helm2Release, newest: &RecordMetadata) -> Result<()> {
         let next = format!("{}.v{}", source.name, newest.revision.saturating_add(1));
         match self.read(newest.backend, &next)? {
             Some(_) => Err(changed_meanwhile(&next)),
@@ -121,14 +125,14 @@ impl Actor<'_> {
         }
     }
 
-    fn mark(&self, stub: &Stub) -> Result<()> {
-        if stub.marked {
+    fn mark(&self, metadata: &RecordMetadata) -> Result<()> {
+        if metadata.marked {
             return Ok(());
         }
         check_interrupt()?;
-        let (resource, name) = (stub.backend.resource(), &stub.name);
+        let (resource, name) = (metadata.backend.resource(), &metadata.name);
         let patch = json!({"metadata": {
-            "resourceVersion": stub.resource_version,
+            "resourceVersion": metadata.resource_version,
             "labels": {MIGRATED_LABEL: "true"},
         }});
         let (cluster, namespace) = (self.cluster, self.tiller_namespace);
@@ -136,20 +140,20 @@ impl Actor<'_> {
             unless_conflict(cluster.patch(&resource, namespace, name, Patch::Merge, &patch))
                 .with_context(|| format!("cannot mark the record {name}"))?;
         let has_mark = |record: Object| record.label(MIGRATED_LABEL).is_some();
-        if marked.is_none() && !self.read(stub.backend, name)?.is_some_and(has_mark) {
+        if marked.is_none() && !self.read(metadata.backend, name)?.is_some_and(has_mark) {
             return Err(changed_meanwhile(name));
         }
         Ok(())
     }
 
-    fn delete(&self, stub: &Stub) -> Result<()> {
+    fn delete(&self, metadata: &RecordMetadata) -> Result<()> {
         check_interrupt()?;
         let record = json!({"metadata": {
-            "name": stub.name, "namespace": self.tiller_namespace, "uid": stub.uid,
+            "name": metadata.name, "namespace": self.tiller_namespace, "uid": metadata.uid,
         }});
         self.cluster
-            .delete(&stub.backend.resource(), &record.into())
-            .with_context(|| format!("cannot delete the record {}", stub.name))?;
+            .delete(&metadata.backend.resource(), &record.into())
+            .with_context(|| format!("cannot delete the record {}", metadata.name))?;
         Ok(())
     }
 

@@ -1,11 +1,11 @@
 //! What to do about one release. Pure, and shared by plan and apply. An error blocks the release.
 
-use super::inventory::{Source, Stage};
-use super::ledger::Receipt;
+use super::inventory::{Helm2Release, Stage};
+use super::ledger::MigrationReceipt;
 use super::lineage::{self, Lineage};
 use super::objects::{self, Adoption};
-use super::observe::{NamespaceState, Observed};
-use super::{Request, hazards};
+use super::observe::{NamespaceState, ReleaseObservation};
+use super::{MigrateRequest, hazards};
 use crate::base::error::failure;
 use crate::base::{limits, text};
 use crate::helm::records::marker::{Held, Marker};
@@ -15,14 +15,14 @@ use crate::protocol::check_name;
 use anyhow::Result;
 use std::collections::BTreeMap;
 
-/// The steps are in the order in which they are taken.
-pub struct Work {
-    /// Says where the release is, and is stored once its newest record is marked.
-    pub receipt: Receipt,
+/// The steps for one release, in the order in which they are taken.
+pub struct ReleaseMigration {
+    /// It is stored after the newest record has been labelled.
+    pub receipt: MigrationReceipt,
     pub transfer: Option<Transfer>,
-    /// Helm 2's records lack marks, or the receipt is missing.
-    pub seal: bool,
-    /// With the markers that go along with Helm 2's records.
+    /// Whether to label Helm 2's records as migrated, and to write the receipt.
+    pub mark_records: bool,
+    /// Set if Helm 2's records are to be deleted. It holds the old markers, which are deleted with them.
     pub cleanup: Option<Vec<Held>>,
     pub warnings: Vec<String>,
 }
@@ -45,7 +45,7 @@ pub struct RevisionCopy {
 }
 
 pub enum Triage {
-    /// Its labels say that there is nothing to do.
+    /// The labels of the records show that there is nothing to do.
     Settled {
         warning: Option<String>,
     },
@@ -53,13 +53,13 @@ pub enum Triage {
 }
 
 /// Decides what can be decided without reading a record.
-pub fn triage(source: &Source, request: &Request) -> Result<Triage> {
+pub fn triage(source: &Helm2Release, request: &MigrateRequest) -> Result<Triage> {
     let (name, tiller) = (&source.name, request.tiller_namespace());
-    let rivals = text::some_of(&source.rivals, 5);
+    let other_tillers = text::some_of(&source.other_tillers, 5);
     let settled = |warning| Ok(Triage::Settled { warning });
     match source.stage() {
         Stage::Cleaned => settled(None),
-        Stage::Migrated if source.is_sealed() && !request.cleanup => settled(None),
+        Stage::Migrated if source.is_fully_marked() && !request.cleanup => settled(None),
         Stage::Migrated => Ok(Triage::NeedsReading),
         Stage::Diverged => settled(Some(format!(
             "Helm 2 changed it after its migration, and Helm 3 and 4 know nothing of that; its Helm 2 records are kept. Once that change is carried over: {}",
@@ -67,9 +67,9 @@ pub fn triage(source: &Source, request: &Request) -> Result<Triage> {
         ))),
         Stage::Missing => Err(failure(
             format!("there is no record of it in {tiller}, in ConfigMaps or in Secrets"),
-            match rivals.as_str() {
+            match other_tillers.as_str() {
                 "" => "check its name, and `tiller_namespace`".to_owned(),
-                _ => format!("it has records in {rivals}; set `tiller_namespace`"),
+                _ => format!("it has records in {other_tillers}; set `tiller_namespace`"),
             },
         )),
         Stage::Unmigrated if source.is_split() => Err(failure(
@@ -78,9 +78,11 @@ pub fn triage(source: &Source, request: &Request) -> Result<Triage> {
                 "delete the one that Tiller no longer uses: kubectl -n {tiller} delete configmaps (or secrets) -l OWNER=TILLER,NAME={name}"
             ),
         )),
-        Stage::Unmigrated if request.tiller_namespace.is_none() && !rivals.is_empty() => {
+        Stage::Unmigrated if request.tiller_namespace.is_none() && !other_tillers.is_empty() => {
             Err(failure(
-                format!("the name is ambiguous: it has records in {tiller}, and also in {rivals}"),
+                format!(
+                    "the name is ambiguous: it has records in {tiller}, and also in {other_tillers}"
+                ),
                 "set `tiller_namespace` to the Tiller that is meant",
             ))
         }
@@ -91,17 +93,23 @@ pub fn triage(source: &Source, request: &Request) -> Result<Triage> {
     }
 }
 
-pub fn decide(source: &Source, request: &Request, observed: Observed) -> Result<Work> {
+pub fn decide(
+    source: &Helm2Release,
+    request: &MigrateRequest,
+    observed: ReleaseObservation,
+) -> Result<ReleaseMigration> {
     let lineage = lineage::trace(&observed.history, &observed.in_helm3);
     let newest = source.records.last();
-    let mut work = Work {
-        receipt: Receipt {
+    let mut work = ReleaseMigration {
+        receipt: MigrationReceipt {
             namespace: observed.history.namespace().to_owned(),
             revision: observed.history.newest.revision,
-            record: newest.map(|stub| stub.uid.clone()).unwrap_or_default(),
+            record: newest
+                .map(|metadata| metadata.uid.clone())
+                .unwrap_or_default(),
         },
         transfer: None,
-        seal: !source.is_sealed(),
+        mark_records: !source.is_fully_marked(),
         cleanup: request.cleanup.then(|| obsolete_markers(&observed)),
         warnings: Vec::new(),
     };
@@ -118,7 +126,7 @@ pub fn decide(source: &Source, request: &Request, observed: Observed) -> Result<
         }
         work.transfer = Some(transfer);
     } else if request.cleanup {
-        if let Some(doubt) = doubt(&observed, &lineage) {
+        if let Some(why_unverified) = why_unverified(&observed, &lineage) {
             let namespace = request.tiller_namespace();
             let mut commands = deletion(source, namespace);
             for held in work.cleanup.take().into_iter().flatten() {
@@ -126,7 +134,7 @@ pub fn decide(source: &Source, request: &Request, observed: Observed) -> Result<
                 commands += &format!(" && kubectl -n {namespace} delete {kind} {name}");
             }
             work.warnings.push(format!(
-                "its Helm 2 records are kept, since {doubt}. If that is as it should be: {commands}"
+                "its Helm 2 records are kept, since {why_unverified}. If that is as it should be: {commands}"
             ));
         } else {
             work.warnings.extend(left_behind(request, &observed));
@@ -135,7 +143,7 @@ pub fn decide(source: &Source, request: &Request, observed: Observed) -> Result<
     Ok(work)
 }
 
-fn check_at_rest(request: &Request, observed: &Observed) -> Result<()> {
+fn check_at_rest(request: &MigrateRequest, observed: &ReleaseObservation) -> Result<()> {
     if observed.leased {
         return Err(failure(
             "another run of tillerman is changing it",
@@ -162,7 +170,7 @@ fn check_at_rest(request: &Request, observed: &Observed) -> Result<()> {
     }
 }
 
-fn check_target(observed: &Observed, lineage: &Lineage) -> Result<()> {
+fn check_target(observed: &ReleaseObservation, lineage: &Lineage) -> Result<()> {
     let namespace = observed.history.namespace();
     if observed.namespace == NamespaceState::Terminating {
         return Err(failure(
@@ -179,14 +187,14 @@ fn check_target(observed: &Observed, lineage: &Lineage) -> Result<()> {
     Ok(())
 }
 
-/// Adds the copies and the adoptions, and returns what will bite later.
-fn fill(transfer: &mut Transfer, observed: Observed) -> Result<Vec<String>> {
+/// Adds the copies and the adoptions, and returns the warnings.
+fn fill(transfer: &mut Transfer, observed: ReleaseObservation) -> Result<Vec<String>> {
     let history = observed.history;
     let mut warnings = hazards::of_history(&history);
-    let survey = objects::survey(&history.newest, &observed.objects);
-    warnings.extend(survey.warnings);
-    transfer.adoptions = survey.adoptions;
-    transfer.unreadable = survey.unreadable;
+    let plan = objects::plan_adoptions(&history.newest, &observed.objects);
+    warnings.extend(plan.warnings);
+    transfer.adoptions = plan.adoptions;
+    transfer.unreadable = plan.unreadable;
     if !transfer.unreadable.is_empty() {
         warnings.push(format!(
             "this user may not read {}; apply needs the right to read and patch it",
@@ -214,9 +222,11 @@ fn fill(transfer: &mut Transfer, observed: Observed) -> Result<Vec<String>> {
     Ok(warnings)
 }
 
-/// The old marker without what describes Helm 2's record, unless the new one says that already.
-fn carried_marker(observed: &Observed, lineage: &Lineage) -> Result<Option<Object>> {
-    // ConfigMaps come first. A Secret beside one is the new marker, in Tiller's own namespace.
+/// The marker for the Helm 3 release: the old one without what describes Helm 2's record. `None` if there is nothing to
+/// write.
+fn carried_marker(observed: &ReleaseObservation, lineage: &Lineage) -> Result<Option<Object>> {
+    // ConfigMaps are listed first. If there is a Secret too, the release is in Tiller's namespace and that is its new
+    // marker.
     let Some(Held { marker: old, .. }) = observed.old_markers.first() else {
         return Ok(None);
     };
@@ -237,7 +247,7 @@ fn carried_marker(observed: &Observed, lineage: &Lineage) -> Result<Option<Objec
     }
 }
 
-fn obsolete_markers(observed: &Observed) -> Vec<Held> {
+fn obsolete_markers(observed: &ReleaseObservation) -> Vec<Held> {
     let uid = |held: &Held| held.object["metadata"]["uid"].clone();
     let in_use = observed.new_marker.as_ref().map(uid);
     let old = observed.old_markers.iter();
@@ -247,7 +257,7 @@ fn obsolete_markers(observed: &Observed) -> Vec<Held> {
 }
 
 /// Why the copy of a migrated release cannot be verified.
-fn doubt(observed: &Observed, lineage: &Lineage) -> Option<String> {
+fn why_unverified(observed: &ReleaseObservation, lineage: &Lineage) -> Option<String> {
     let namespace = observed.history.namespace();
     match lineage {
         Lineage::Continued => None,
@@ -263,9 +273,9 @@ fn doubt(observed: &Observed, lineage: &Lineage) -> Option<String> {
     }
 }
 
-fn left_behind(request: &Request, observed: &Observed) -> Option<String> {
+fn left_behind(request: &MigrateRequest, observed: &ReleaseObservation) -> Option<String> {
     let history = &observed.history;
-    let older = history.origins.len().saturating_sub(history.copies.len());
+    let older = history.digests.len().saturating_sub(history.copies.len());
     let fate = match (&request.backup, request.cleanup) {
         (Some(_), _) => "the backup has all of them",
         (None, true) => "with no `backup`, cleanup deletes them for good",
@@ -279,7 +289,7 @@ fn left_behind(request: &Request, observed: &Observed) -> Option<String> {
     (older > 0).then(|| format!("the copy leaves out {count}; {fate}"))
 }
 
-fn deletion(source: &Source, tiller_namespace: &str) -> String {
+fn deletion(source: &Helm2Release, tiller_namespace: &str) -> String {
     format!(
         "kubectl -n {tiller_namespace} delete configmaps,secrets -l OWNER=TILLER,NAME={}",
         source.name

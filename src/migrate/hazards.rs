@@ -1,4 +1,4 @@
-//! What will bite after a migration, in words. Pure.
+//! Warnings about what will go wrong after a migration. Pure.
 
 use super::history::History;
 use crate::base::text;
@@ -100,7 +100,7 @@ pub fn heritage(label: &str, object: &Object) -> Vec<String> {
     warnings
 }
 
-/// Tiller's upgrade spares a dropped object with any policy but `delete`; Helm 3's only with `keep`.
+/// When a chart drops an object, Tiller keeps it under any resource policy but `delete`, and Helm 3 only under `keep`.
 pub fn resource_policy(label: &str, object: &Object) -> Option<String> {
     let policy = object.annotation(ownership::RESOURCE_POLICY)?;
     (policy != "keep" && ownership::is_kept(object)).then(|| {

@@ -1,6 +1,6 @@
 //! From Tiller's revisions of one release to the history that Helm 3 and 4 get. Pure.
 
-use super::origin::Origin;
+use super::revision_digest::RevisionDigest;
 use crate::base::error;
 use crate::helm::records::{Record, Status};
 use crate::manifest::removed_apis::{self, Removed, Served};
@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 /// Takes a release's revisions, newest first, and holds on to those that are copied.
 pub struct Selection {
     most: usize,
-    /// A newer revision is deployed or uninstalled, so no older one is live.
+    /// Whether a newer revision was deployed or uninstalled, so that no older one can be the deployed one.
     decided: bool,
     history: Option<History>,
 }
@@ -19,10 +19,10 @@ pub struct Selection {
 pub struct History {
     /// The last revision, as Tiller has it.
     pub newest: Record,
-    /// Newest first. Of them one at most is deployed, and none is pending.
+    /// Newest first. At most one is deployed, and none is pending.
     pub copies: Vec<Record>,
-    /// Of every revision, copied or not.
-    pub origins: BTreeMap<u32, Origin>,
+    /// The digest of every revision, copied or not.
+    pub digests: BTreeMap<u32, RevisionDigest>,
     /// How many revisions were in another namespace, and so cannot be copied.
     pub elsewhere: usize,
     /// The APIs that were replaced in the last revision and in the deployed one.
@@ -45,7 +45,9 @@ impl Selection {
             newest: record.clone(),
             ..History::default()
         });
-        history.origins.insert(record.revision, Origin::of(record));
+        history
+            .digests
+            .insert(record.revision, RevisionDigest::of(record));
         let is_live = record.status == Status::Deployed && !self.decided;
         self.decided |= matches!(record.status, Status::Deployed | Status::Uninstalled);
         // Helm 2 lets a deleted name be used again in another namespace.
@@ -61,7 +63,8 @@ impl Selection {
     }
 }
 
-/// Helm 3 refuses to upgrade past a pending revision, and Tiller often leaves several deployed.
+/// Corrects a copy's status. Helm 3 refuses to upgrade after a pending revision, and Tiller often leaves several
+/// deployed.
 fn settled(mut record: Record, is_live: bool) -> Record {
     let was = record.status;
     if was == Status::Deployed && !is_live {
@@ -117,7 +120,7 @@ fn map_revision(record: &mut Record, served: Served) -> Result<Vec<Removed>> {
     }
     for hook in record.hooks.iter_mut().filter(|h| !h.events.is_empty()) {
         match map(&hook.manifest)? {
-            // Helm fails on a hook without an object. One without events never runs.
+            // Helm fails on a hook that has no object, so its events are cleared and it never runs.
             Some(mapped) if mapped.trim().is_empty() => hook.events.clear(),
             Some(mapped) => hook.manifest = mapped,
             None => {}
@@ -165,7 +168,7 @@ pub mod tests {
     fn the_deployed_revision_survives_the_cap() {
         let history = history(&[Superseded, Deployed, Failed, Failed, Failed], 2);
         assert_eq!(copied(&history), [(2, Deployed), (4, Failed), (5, Failed)]);
-        assert_eq!(history.origins.len(), 5);
+        assert_eq!(history.digests.len(), 5);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! What Tiller's namespace holds, from labels alone.
 
-use super::Request;
-use super::ledger::Receipt;
+use super::MigrateRequest;
+use super::ledger::MigrationReceipt;
 use crate::helm::records::store::MIGRATED_LABEL;
 use crate::helm::records::{Backend, Format, marker};
 use crate::kube::{Cluster, Query, unless_forbidden};
@@ -11,56 +11,57 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Inventory {
     /// The releases that the request selects, by name.
-    pub sources: Vec<Source>,
+    pub sources: Vec<Helm2Release>,
     /// Objects with Tiller's label that name no release.
-    pub strays: Vec<String>,
-    /// Other namespaces with Tiller's records. Searched only when there is a doubt.
+    pub unnamed_records: Vec<String>,
+    /// Other namespaces with Tiller's records. They are searched only if `tiller_namespace` may be wrong.
     pub other_tillers: BTreeSet<String>,
 }
 
 /// One release, as Tiller has it.
 #[derive(Clone, Debug, Default)]
-pub struct Source {
+pub struct Helm2Release {
     pub name: String,
     /// Oldest first.
-    pub records: Vec<Stub>,
-    pub receipt: Option<Receipt>,
-    /// Where tillerman has a marker of this name in Tiller's namespace.
+    pub records: Vec<RecordMetadata>,
+    pub receipt: Option<MigrationReceipt>,
+    /// The kinds of object that hold a marker for this release in Tiller's namespace.
     pub markers: Vec<Backend>,
-    /// The namespaces of other Tillers that have this name.
-    pub rivals: BTreeSet<String>,
+    /// The namespaces of other Tillers that have a release of this name.
+    pub other_tillers: BTreeSet<String>,
 }
 
 /// A Helm 2 record without its payload.
 #[derive(Clone, Debug)]
-pub struct Stub {
+pub struct RecordMetadata {
     pub backend: Backend,
     pub name: String,
     pub uid: String,
     pub resource_version: String,
-    /// 0 if its label is no number.
+    /// 0 if the label is not a number.
     pub revision: u32,
     pub marked: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
-    /// The request names it, and Tiller has never had it.
+    /// The request names the release, but Tiller has no record of it.
     Missing,
     Unmigrated,
     Migrated,
-    /// Helm 2 has changed it since its migration.
+    /// Helm 2 has changed the release since its migration.
     Diverged,
     /// Migrated, and its Helm 2 records are gone.
     Cleaned,
 }
 
-impl Source {
-    /// The newest record is marked first and deleted last, and whatever Tiller does rewrites it or
-    /// adds a newer one. So its mark alone shows that nothing has happened since.
+impl Helm2Release {
+    /// A migration labels the newest record first and deletes it last. Every operation of Tiller's rewrites that
+    /// record or adds a newer one, so the label on the newest record proves that Helm 2 has done nothing since.
     pub fn stage(&self) -> Stage {
         let receipted = self.receipt.as_ref().map(|receipt| &receipt.record);
-        let was_migrated = |stub: &Stub| stub.marked || Some(&stub.uid) == receipted;
+        let was_migrated =
+            |metadata: &RecordMetadata| metadata.marked || Some(&metadata.uid) == receipted;
         match self.records.last() {
             None if self.receipt.is_some() => Stage::Cleaned,
             None => Stage::Missing,
@@ -70,21 +71,25 @@ impl Source {
         }
     }
 
-    /// It has records both in ConfigMaps and in Secrets.
+    /// Whether the release has records both in ConfigMaps and in Secrets.
     pub fn is_split(&self) -> bool {
-        let holds = |backend| self.records.iter().any(|stub| stub.backend == backend);
+        let holds = |backend| {
+            self.records
+                .iter()
+                .any(|metadata| metadata.backend == backend)
+        };
         Backend::BOTH.into_iter().all(holds)
     }
 
-    /// Every record is marked, and the receipt is written.
-    pub fn is_sealed(&self) -> bool {
+    /// Whether every record is labelled as migrated, and the receipt is written.
+    pub fn is_fully_marked(&self) -> bool {
         let receipted = self.receipt.as_ref().map(|receipt| &receipt.record);
-        self.records.iter().all(|stub| stub.marked)
+        self.records.iter().all(|metadata| metadata.marked)
             && self.records.last().map(|newest| &newest.uid) == receipted
     }
 }
 
-impl Stub {
+impl RecordMetadata {
     fn of(backend: Backend, record: &Object) -> Self {
         let revision = record.label("VERSION").and_then(|text| text.parse().ok());
         Self {
@@ -98,9 +103,9 @@ impl Stub {
     }
 }
 
-pub fn take(cluster: &Cluster, request: &Request) -> Result<Inventory> {
+pub fn take(cluster: &Cluster, request: &MigrateRequest) -> Result<Inventory> {
     let namespace = request.tiller_namespace();
-    let (mut sources, strays) = read(cluster, namespace)
+    let (mut sources, unnamed_records) = read(cluster, namespace)
         .with_context(|| format!("cannot read Tiller's records in {namespace}"))?;
     if let Some(names) = &request.releases {
         let names: BTreeSet<&String> = names.iter().collect();
@@ -121,7 +126,7 @@ pub fn take(cluster: &Cluster, request: &Request) -> Result<Inventory> {
                 other_tillers.insert(home.to_owned());
                 let name = record.label("NAME");
                 if let Some(source) = name.and_then(|name| sources.get_mut(name)) {
-                    source.rivals.insert(home.to_owned());
+                    source.other_tillers.insert(home.to_owned());
                 }
             }
         });
@@ -131,27 +136,30 @@ pub fn take(cluster: &Cluster, request: &Request) -> Result<Inventory> {
     let sources = sources.into_iter();
     Ok(Inventory {
         sources: sources
-            .map(|(name, rest)| Source { name, ..rest })
+            .map(|(name, rest)| Helm2Release { name, ..rest })
             .collect(),
-        strays,
+        unnamed_records,
         other_tillers,
     })
 }
 
-fn read(cluster: &Cluster, namespace: &str) -> Result<(BTreeMap<String, Source>, Vec<String>)> {
-    let mut sources = BTreeMap::<String, Source>::new();
-    let mut strays = Vec::new();
+fn read(
+    cluster: &Cluster,
+    namespace: &str,
+) -> Result<(BTreeMap<String, Helm2Release>, Vec<String>)> {
+    let mut sources = BTreeMap::<String, Helm2Release>::new();
+    let mut unnamed_records = Vec::new();
     let (home, records) = (Some(namespace), Format::Helm2.selector());
     each_object(cluster, home, records, |backend, record| {
         match record.label("NAME").filter(|name| !name.is_empty()) {
             Some(name) => {
                 let source = sources.entry(name.to_owned()).or_default();
-                source.records.push(Stub::of(backend, record));
+                source.records.push(RecordMetadata::of(backend, record));
             }
-            None => strays.push(record.name().to_owned()),
+            None => unnamed_records.push(record.name().to_owned()),
         }
     })?;
-    for (name, receipt) in Receipt::all(cluster, namespace)? {
+    for (name, receipt) in MigrationReceipt::all(cluster, namespace)? {
         sources.entry(name).or_default().receipt = Some(receipt);
     }
     each_object(cluster, home, marker::SELECTOR, |backend, marker| {
@@ -160,9 +168,9 @@ fn read(cluster: &Cluster, namespace: &str) -> Result<(BTreeMap<String, Source>,
         }
     })?;
     for source in sources.values_mut() {
-        source.records.sort_by_key(|stub| stub.revision);
+        source.records.sort_by_key(|metadata| metadata.revision);
     }
-    Ok((sources, strays))
+    Ok((sources, unnamed_records))
 }
 
 /// Visits the metadata of the ConfigMaps and Secrets that match.
@@ -187,7 +195,7 @@ mod tests {
 
     /// `marks` has one entry for each revision. Revision N has the UID `uN`.
     fn stage(marks: &[bool], receipted: Option<&str>) -> Stage {
-        let stub = |(revision, &marked)| Stub {
+        let metadata = |(revision, &marked)| RecordMetadata {
             backend: Backend::ConfigMap,
             name: String::new(),
             uid: format!("u{revision}"),
@@ -195,15 +203,15 @@ mod tests {
             revision,
             marked,
         };
-        let receipt = |uid: &str| Receipt {
+        let receipt = |uid: &str| MigrationReceipt {
             namespace: String::new(),
             revision: 1,
             record: uid.into(),
         };
-        let source = Source {
-            records: (1..).zip(marks).map(stub).collect(),
+        let source = Helm2Release {
+            records: (1..).zip(marks).map(metadata).collect(),
             receipt: receipted.map(receipt),
-            ..Source::default()
+            ..Helm2Release::default()
         };
         source.stage()
     }

@@ -1,7 +1,7 @@
 //! What a migration remembers, in ConfigMaps in Tiller's namespace: a receipt for each release,
 //! and the modules' `change` token. Both outlive Helm 2's records, and hold nothing secret.
 
-use super::Request;
+use super::MigrateRequest;
 use crate::helm::records::versioned;
 use crate::kube::{Cluster, Patch, Query, Resource, unless_conflict};
 use crate::manifest::Object;
@@ -16,9 +16,10 @@ const FORMAT: u64 = 1;
 const RECEIPTS: &str = "owner=tillerman,kind=migrated";
 const TOKENS: &str = "tillerman.migration";
 
-/// Proof that a release was migrated. The mark on a record is lost when Tiller rewrites it.
+/// Proof that a release was migrated. The label on a record is not enough, since Tiller drops it when it rewrites the
+/// record.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Receipt {
+pub struct MigrationReceipt {
     pub namespace: String,
     /// The newest revision at the time.
     pub revision: u32,
@@ -26,8 +27,8 @@ pub struct Receipt {
     pub record: String,
 }
 
-impl Receipt {
-    /// By release.
+impl MigrationReceipt {
+    /// The receipts, by the name of their release.
     pub fn all(cluster: &Cluster, tiller_namespace: &str) -> Result<BTreeMap<String, Self>> {
         let query = Query::labelled(RECEIPTS);
         let objects = cluster.list(&Resource::CONFIG_MAP, Some(tiller_namespace), &query)?;
@@ -49,8 +50,8 @@ impl Receipt {
     }
 }
 
-/// The token of one selection of releases, so that several modules can share a Tiller.
-pub struct Token<'a> {
+/// The change token. Each selection of releases has its own, so that several modules can share a Tiller.
+pub struct MigrationToken<'a> {
     tiller_namespace: &'a str,
     scope: String,
     pub value: String,
@@ -61,8 +62,8 @@ struct StoredToken {
     change: String,
 }
 
-impl<'a> Token<'a> {
-    pub fn read(cluster: &Cluster, request: &'a Request) -> Result<Self> {
+impl<'a> MigrationToken<'a> {
+    pub fn read(cluster: &Cluster, request: &'a MigrateRequest) -> Result<Self> {
         let tiller_namespace = request.tiller_namespace();
         let scope = match request.releases.clone() {
             None => "all".to_owned(),
@@ -128,15 +129,18 @@ mod tests {
     #[test]
     fn the_first_format_of_a_receipt_opens_and_a_newer_one_is_refused() {
         let mut stored = stored(include_str!("../../tests/data/formats/receipt-1.json"));
-        let receipt = Receipt {
+        let receipt = MigrationReceipt {
             namespace: "shop".into(),
             revision: 7,
             record: "0c9d4e1a-52b7-4f0b-8a36-7e5d2c1b9f48".into(),
         };
-        assert_eq!(Receipt::decode(&stored).unwrap(), ("web".into(), receipt));
+        assert_eq!(
+            MigrationReceipt::decode(&stored).unwrap(),
+            ("web".into(), receipt)
+        );
 
         stored["data"]["receipt"] = r#"{"format":2}"#.into();
-        let error = Receipt::decode(&stored).unwrap_err();
+        let error = MigrationReceipt::decode(&stored).unwrap_err();
         assert!(error.to_string().contains("format 2"));
     }
 

@@ -1,7 +1,7 @@
 //! Whether the Helm 3 release of the same name is a copy of the Helm 2 one. Pure.
 
 use super::history::History;
-use super::origin::Origin;
+use super::revision_digest::RevisionDigest;
 use crate::helm::records::{Record, Status};
 use jiff::Timestamp;
 
@@ -10,10 +10,10 @@ use jiff::Timestamp;
 pub struct Helm3Revision {
     pub revision: u32,
     status: Status,
-    origin: Origin,
+    digest: RevisionDigest,
     first_deployed: Option<Timestamp>,
     last_deployed: Option<Timestamp>,
-    /// It is just what this run would write.
+    /// Whether it equals the copy that this run would write.
     pub is_exact: bool,
     pub resource_version: String,
 }
@@ -23,7 +23,7 @@ impl Helm3Revision {
         Self {
             revision: record.revision,
             status: record.status,
-            origin: Origin::of(record),
+            digest: RevisionDigest::of(record),
             first_deployed: record.first_deployed,
             last_deployed: record.last_deployed,
             is_exact: history.copies.contains(record),
@@ -47,8 +47,8 @@ pub enum Lineage {
 pub fn trace(history: &History, in_helm3: &[Helm3Revision]) -> Lineage {
     let newest = &history.newest;
     let counterparts = in_helm3.iter().filter_map(|each| {
-        let origin = history.origins.get(&each.revision)?;
-        Some(*origin == each.origin)
+        let digest = history.digests.get(&each.revision)?;
+        Some(*digest == each.digest)
     });
     let matches: Vec<bool> = counterparts.collect();
     if matches.contains(&false) {
@@ -59,7 +59,7 @@ pub fn trace(history: &History, in_helm3: &[Helm3Revision]) -> Lineage {
         .iter()
         .find(|each| each.revision == newest.revision);
     if let Some(next) = in_helm3.iter().find(|each| each.revision > newest.revision) {
-        // Helm prunes old revisions, and hands the time of the first one down to every later one.
+        // Helm may have pruned the copied revisions, but every later revision keeps the time of the first deployment.
         let follows = newest.first_deployed.is_some()
             && next.first_deployed == newest.first_deployed
             && next.last_deployed > newest.last_deployed;

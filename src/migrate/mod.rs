@@ -13,20 +13,20 @@ mod ledger;
 mod lineage;
 mod objects;
 mod observe;
-mod origin;
 mod report;
+mod revision_digest;
 mod spec;
 
-pub use spec::Request;
+pub use spec::MigrateRequest;
 
 use crate::base::{deadline, error, parallel, progress};
 use crate::kube::{Cluster, Fault, session};
 use crate::protocol::{Answer, Verb, change};
-use act::Actor;
+use act::Migrator;
 use anyhow::Result;
 use decide::Triage;
-use inventory::Source;
-use ledger::Token;
+use inventory::Helm2Release;
+use ledger::MigrationToken;
 use observe::Observer;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -34,7 +34,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 const RELEASES_AT_ONCE: usize = 6;
 
 /// Every verb but `Apply` only plans.
-pub fn run(verb: Verb, request: Request) -> Result<Answer> {
+pub fn run(verb: Verb, request: MigrateRequest) -> Result<Answer> {
     request.check()?;
     let answer = session::run(verb, &request.common, |cluster| {
         migrate(verb, cluster, &request)
@@ -45,26 +45,26 @@ pub fn run(verb: Verb, request: Request) -> Result<Answer> {
         .or("blocked", ""))
 }
 
-fn migrate(verb: Verb, cluster: &Cluster, request: &Request) -> Result<Answer> {
-    let mut token = Token::read(cluster, request)?;
+fn migrate(verb: Verb, cluster: &Cluster, request: &MigrateRequest) -> Result<Answer> {
+    let mut token = MigrationToken::read(cluster, request)?;
     let inventory = inventory::take(cluster, request)?;
     let sources = &inventory.sources;
     if let (Verb::Apply, Some(path)) = (verb, &request.backup) {
         backup::save(cluster, request.tiller_namespace(), sources, path)?;
     }
 
-    let pass = Pass {
+    let run = MigrationRun {
         verb,
         cluster,
         request,
         observer: Observer::new(cluster, request),
         total: sources.len(),
         finished: AtomicUsize::new(0),
-        breakdown: Mutex::new(None),
+        fatal_error: Mutex::new(None),
     };
-    let results = parallel::map(sources, RELEASES_AT_ONCE, |source| pass.take(source));
-    if let Some(breakdown) = parallel::lock(&pass.breakdown).take() {
-        return Err(breakdown);
+    let results = parallel::map(sources, RELEASES_AT_ONCE, |source| run.take(source));
+    if let Some(fatal_error) = parallel::lock(&run.fatal_error).take() {
+        return Err(fatal_error);
     }
     let outcomes: Vec<_> = sources.iter().zip(results).collect();
 
@@ -81,21 +81,21 @@ fn migrate(verb: Verb, cluster: &Cluster, request: &Request) -> Result<Answer> {
     Ok(answer)
 }
 
-/// One plan or apply, as its threads share it.
-struct Pass<'a> {
+/// What the threads of one plan or apply share.
+struct MigrationRun<'a> {
     verb: Verb,
     cluster: &'a Cluster,
-    request: &'a Request,
+    request: &'a MigrateRequest,
     observer: Observer<'a>,
     total: usize,
     finished: AtomicUsize,
-    /// A failure that is no single release's fault, and ends the pass.
-    breakdown: Mutex<Option<anyhow::Error>>,
+    /// A failure that concerns every release, such as a lost connection. It ends the run.
+    fatal_error: Mutex<Option<anyhow::Error>>,
 }
 
-impl Pass<'_> {
-    fn take(&self, source: &Source) -> Result<Answer> {
-        anyhow::ensure!(parallel::lock(&self.breakdown).is_none(), "not tried");
+impl MigrationRun<'_> {
+    fn take(&self, source: &Helm2Release) -> Result<Answer> {
+        anyhow::ensure!(parallel::lock(&self.fatal_error).is_none(), "not tried");
         let outcome = self.work_on(source);
         if self.verb == Verb::Apply {
             self.announce(source, &outcome);
@@ -104,29 +104,29 @@ impl Pass<'_> {
             let copy = error::duplicate(&cause);
             let is_general = |fault: Fault| fault.is_network() || fault == Fault::Unauthorized;
             if deadline::interrupted() || Fault::of(&cause).is_some_and(is_general) {
-                parallel::lock(&self.breakdown).get_or_insert(cause);
+                parallel::lock(&self.fatal_error).get_or_insert(cause);
             }
             copy
         })
     }
 
-    fn work_on(&self, source: &Source) -> Result<Answer> {
+    fn work_on(&self, source: &Helm2Release) -> Result<Answer> {
         deadline::check_interrupt()?;
         if let Triage::Settled { warning } = decide::triage(source, self.request)? {
             return Ok(report::settled(source, warning));
         }
         let work = decide::decide(source, self.request, self.observer.observe(source)?)?;
         if self.verb == Verb::Apply {
-            let actor = Actor {
+            let migrator = Migrator {
                 cluster: self.cluster,
                 tiller_namespace: self.request.tiller_namespace(),
             };
-            actor.act(source, &work)?;
+            migrator.act(source, &work)?;
         }
         Ok(report::worked(self.verb, source, work))
     }
 
-    fn announce(&self, source: &Source, outcome: &Result<Answer>) {
+    fn announce(&self, source: &Helm2Release, outcome: &Result<Answer>) {
         let finished = self.finished.fetch_add(1, Ordering::Relaxed) + 1;
         let (name, total) = (&source.name, self.total);
         let say = |words: String| progress::say(format!("({finished}/{total}) {name}: {words}"));

@@ -13,10 +13,11 @@ use serde_json::Value;
 use std::collections::BTreeMap;
 
 /// An object that the release's current revisions list.
-pub struct Listed {
+pub struct ManifestObject {
     pub label: String,
     pub object: Object,
-    /// Set if only revisions that failed list it: an object from before this time is another's.
+    /// If only failed revisions list the object, the time of that attempt. An older live object belongs to someone
+    /// else.
     pub tried_at: Option<Timestamp>,
 }
 
@@ -30,31 +31,31 @@ pub struct Adoption {
 }
 
 #[derive(Default)]
-pub struct Survey {
+pub struct AdoptionPlan {
     pub adoptions: Vec<Adoption>,
     pub unreadable: Vec<String>,
     pub warnings: Vec<String>,
 }
 
 /// The objects of the deployed revision and of the attempts after it.
-pub fn listed(history: &History) -> Vec<Listed> {
+pub fn listed(history: &History) -> Vec<ManifestObject> {
     if history.newest.status == Status::Uninstalled {
         return Vec::new();
     }
     let deployed = history.deployed().map(|record| record.revision);
     let from = deployed.unwrap_or(history.newest.revision);
-    let mut all = BTreeMap::<ObjectId, Listed>::new();
+    let mut all = BTreeMap::<ObjectId, ManifestObject>::new();
     for record in history.copies.iter().rev().filter(|r| r.revision >= from) {
         let tried_at = match deployed {
             Some(deployed) if deployed == record.revision => None,
             Some(_) => record.last_deployed,
             None => record.first_deployed,
         };
-        // A manifest that cannot be read is among the history's `unmapped`.
+        // A manifest that cannot be parsed is reported through the history's `unmapped`.
         for document in manifest::parse(&record.manifest).unwrap_or_default() {
             if let Some(id) = manifest::locate(&document.object, &record.namespace) {
                 let label = manifest::label(&id, &record.namespace);
-                all.entry(id).or_insert(Listed {
+                all.entry(id).or_insert(ManifestObject {
                     label,
                     object: document.object,
                     tried_at,
@@ -65,9 +66,9 @@ pub fn listed(history: &History) -> Vec<Listed> {
     all.into_values().collect()
 }
 
-pub fn survey(release: &Record, objects: &[(Listed, Live)]) -> Survey {
-    let mut survey = Survey::default();
-    let selects_tillers = |(listed, _): &(Listed, Live)| {
+pub fn plan_adoptions(release: &Record, objects: &[(ManifestObject, Live)]) -> AdoptionPlan {
+    let mut plan = AdoptionPlan::default();
+    let selects_tillers = |(listed, _): &(ManifestObject, Live)| {
         hazards::tiller_keys(&listed.object["spec"]["selector"]).contains(&ownership::MANAGED_BY)
     };
     let label_is_selected = objects.iter().any(selects_tillers);
@@ -78,36 +79,36 @@ pub fn survey(release: &Record, objects: &[(Listed, Live)]) -> Survey {
             Live::Found(_, found) => found,
             _ => &listed.object,
         };
-        survey.warnings.extend(hazards::heritage(label, fullest));
-        survey
-            .warnings
+        plan.warnings.extend(hazards::heritage(label, fullest));
+        plan.warnings
             .extend(hazards::resource_policy(label, fullest));
         match live {
             Live::Missing(_) => {}
-            Live::Unreadable(_) => survey.unreadable.push(label.clone()),
-            Live::Unserved => survey.warnings.push(format!(
+            Live::Unreadable(_) => plan.unreadable.push(label.clone()),
+            Live::Unserved => plan.warnings.push(format!(
                 "the cluster does not serve {}, so Helm can neither upgrade nor uninstall {label} until it does",
                 listed.object.api_version()
             )),
             Live::Found(resource, found) => match other_owner(release, listed, found) {
-                Some(why) => survey.warnings.push(format!(
+                Some(why) => plan.warnings.push(format!(
                     "{label} {why}, so it is not marked as this release's; `helm uninstall` may still delete it"
                 )),
                 None => {
-                    // To relabel these would take them out of a Service, or out of monitoring.
+                    // A Pod or a Service keeps `managed-by: Tiller` if a selector matches it, or it would drop out of
+                    // its Service or its monitoring.
                     let keeps_label = label_is_selected
                         && [Resource::POD, Resource::SERVICE].contains(resource)
                         && found.label(ownership::MANAGED_BY) == Some(heritage::TILLER);
                     let adoption = adopt(release, label, resource, found, keeps_label);
-                    survey.adoptions.extend(adoption);
+                    plan.adoptions.extend(adoption);
                 }
             },
         }
     }
-    survey
+    plan
 }
 
-fn other_owner(release: &Record, listed: &Listed, found: &Object) -> Option<String> {
+fn other_owner(release: &Record, listed: &ManifestObject, found: &Object) -> Option<String> {
     if let Some((name, namespace)) = ownership::owner(found) {
         let is_ours = name == release.name && namespace == release.namespace;
         return (!is_ours).then(|| format!("belongs to the release {namespace}/{name}"));
@@ -132,7 +133,7 @@ fn adopt(
         if keeps_label {
             fields.remove("labels");
         }
-        // The patch then fails on a later object of this name.
+        // With the UID, the patch fails if the object has been replaced meanwhile.
         fields.insert("uid".to_owned(), found.uid().into());
     }
     Some(Adoption {
@@ -150,8 +151,8 @@ mod tests {
     use super::*;
     use serde_json::json;
 
-    fn found(resource: Resource, object: Object) -> (Listed, Live) {
-        let listed = Listed {
+    fn found(resource: Resource, object: Object) -> (ManifestObject, Live) {
+        let listed = ManifestObject {
             label: resource.kind.to_string(),
             object: object.clone(),
             tried_at: None,
@@ -174,9 +175,9 @@ mod tests {
         );
         let release = revision(1, Status::Deployed);
 
-        let selected = survey(&release, &[pod(), service]);
+        let selected = plan_adoptions(&release, &[pod(), service]);
         assert!(selected.adoptions[0].metadata["labels"].is_null());
         assert!(selected.adoptions[0].metadata["annotations"].is_object());
-        assert!(survey(&release, &[pod()]).adoptions[0].metadata["labels"].is_object());
+        assert!(plan_adoptions(&release, &[pod()]).adoptions[0].metadata["labels"].is_object());
     }
 }

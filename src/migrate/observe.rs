@@ -1,10 +1,10 @@
 //! Reads one release on both sides: Tiller's records, Helm 3's, and the live objects.
 
-use super::Request;
+use super::MigrateRequest;
 use super::history::{History, Selection};
-use super::inventory::{Source, Stage, Stub};
+use super::inventory::{Helm2Release, RecordMetadata, Stage};
 use super::lineage::Helm3Revision;
-use super::objects::{self, Listed};
+use super::objects::{self, ManifestObject};
 use crate::base::error::{Advice, failure};
 use crate::base::parallel::Memo;
 use crate::helm::records::marker::{self, Held};
@@ -21,25 +21,25 @@ use std::sync::Arc;
 
 pub struct Observer<'a> {
     cluster: &'a Cluster,
-    request: &'a Request,
-    namespaces: Memo<String, Arc<Namespace>>,
+    request: &'a MigrateRequest,
+    namespaces: Memo<String, Arc<TargetNamespace>>,
 }
 
-pub struct Observed {
+pub struct ReleaseObservation {
     pub now: Timestamp,
     pub history: History,
     pub namespace: NamespaceState,
     /// Helm 3's revisions of this name, oldest first, up to the first that Helm 2 never had.
     pub in_helm3: Vec<Helm3Revision>,
-    /// Helm 3 has this name with its `configmap` driver.
+    /// Whether Helm 3 has a release of this name in its `configmap` storage.
     pub in_config_maps: bool,
     /// tillerman's markers for the Helm 2 release.
     pub old_markers: Vec<Held>,
-    /// Its marker for the Helm 3 release. In Tiller's own namespace it can be an old one too.
+    /// The marker for the Helm 3 release. In Tiller's own namespace, one Secret can be both the old and the new marker.
     pub new_marker: Option<Held>,
     /// Another run of tillerman is changing the release.
     pub leased: bool,
-    pub objects: Vec<(Listed, Live)>,
+    pub objects: Vec<(ManifestObject, Live)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +50,7 @@ pub enum NamespaceState {
 }
 
 /// A namespace that releases go to, read once for all of them.
-struct Namespace {
+struct TargetNamespace {
     state: NamespaceState,
     /// By release, the revision and name of each Secret.
     records: BTreeMap<String, Vec<(u32, String)>>,
@@ -58,7 +58,7 @@ struct Namespace {
 }
 
 impl<'a> Observer<'a> {
-    pub fn new(cluster: &'a Cluster, request: &'a Request) -> Self {
+    pub fn new(cluster: &'a Cluster, request: &'a MigrateRequest) -> Self {
         Self {
             cluster,
             request,
@@ -66,7 +66,7 @@ impl<'a> Observer<'a> {
         }
     }
 
-    pub fn observe(&self, source: &Source) -> Result<Observed> {
+    pub fn observe(&self, source: &Helm2Release) -> Result<ReleaseObservation> {
         let cluster = self.cluster;
         let history = self.history(source)?;
         let home = history.namespace();
@@ -104,7 +104,7 @@ impl<'a> Observer<'a> {
         let live = live::fetch_in(cluster, home, listed.iter().map(|each| &each.object))?;
         let now = cluster.now();
         let mut markers = old_markers.iter().chain(&new_marker);
-        Ok(Observed {
+        Ok(ReleaseObservation {
             now,
             namespace: namespace.state,
             in_helm3,
@@ -117,10 +117,10 @@ impl<'a> Observer<'a> {
         })
     }
 
-    fn history(&self, source: &Source) -> Result<History> {
+    fn history(&self, source: &Helm2Release) -> Result<History> {
         let mut selection = Selection::new(self.request.max_history());
-        for stub in source.records.iter().rev() {
-            selection.offer(&self.record(&source.name, stub)?);
+        for metadata in source.records.iter().rev() {
+            selection.offer(&self.record(&source.name, metadata)?);
         }
         let mut history = selection.finish();
         check_namespace("its namespace", history.namespace())?;
@@ -131,25 +131,26 @@ impl<'a> Observer<'a> {
         })
     }
 
-    /// The very record that the inventory saw, and so the one that is in the backup.
-    fn record(&self, release: &str, stub: &Stub) -> Result<Record> {
-        let (namespace, name) = (self.request.tiller_namespace(), &stub.name);
+    /// Fails if the record has changed since the inventory, since the backup has the version from then.
+    fn record(&self, release: &str, metadata: &RecordMetadata) -> Result<Record> {
+        let (namespace, name) = (self.request.tiller_namespace(), &metadata.name);
         let stored = self
             .cluster
-            .get(&stub.backend.resource(), namespace, name)?;
-        let is_same = |stored: &Object| stored.resource_version() == Some(&stub.resource_version);
+            .get(&metadata.backend.resource(), namespace, name)?;
+        let is_same =
+            |stored: &Object| stored.resource_version() == Some(&metadata.resource_version);
         let stored = stored
             .filter(is_same)
             .ok_or_else(|| changed_meanwhile(name))?;
-        records::decode(Format::Helm2, stub.backend, &stored)
+        records::decode(Format::Helm2, metadata.backend, &stored)
             .and_then(|record| {
-                let agrees = record.name == release && record.revision == stub.revision;
+                let agrees = record.name == release && record.revision == metadata.revision;
                 let disagreement = || anyhow!("the labels of {name} do not match its content");
                 agrees.then_some(record).ok_or_else(disagreement)
             })
             .hint(format!(
                 "restore that record, or give up its revision: kubectl -n {namespace} delete {} {name}",
-                stub.backend.word()
+                metadata.backend.word()
             ))
     }
 
@@ -167,7 +168,7 @@ pub fn changed_meanwhile(record: &str) -> anyhow::Error {
     )
 }
 
-fn read_namespace(cluster: &Cluster, name: &str) -> Result<Namespace> {
+fn read_namespace(cluster: &Cluster, name: &str) -> Result<TargetNamespace> {
     let found = unless_forbidden(cluster.get(&Resource::NAMESPACE, "", name))
         .with_context(|| format!("cannot read the namespace {name}"))?;
     let state = match found {
@@ -189,7 +190,7 @@ fn read_namespace(cluster: &Cluster, name: &str) -> Result<Namespace> {
         let names = entries.map(|entry| (entry.revision, entry.object.name().to_owned()));
         (release, names.collect())
     });
-    Ok(Namespace {
+    Ok(TargetNamespace {
         state,
         records: records.collect(),
         in_config_maps: histories(Backend::ConfigMap)?.into_keys().collect(),

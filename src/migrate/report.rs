@@ -1,21 +1,21 @@
 //! Each release's result, and the result of the whole.
 
-use super::Request;
-use super::decide::Work;
-use super::inventory::{Inventory, Source, Stage};
-use super::ledger::Receipt;
+use super::MigrateRequest;
+use super::decide::ReleaseMigration;
+use super::inventory::{Helm2Release, Inventory, Stage};
+use super::ledger::MigrationReceipt;
 use crate::base::error;
 use crate::base::text;
 use crate::protocol::{Action, Answer, Verb};
 use anyhow::Result;
 use serde_json::{Map, Value};
 
-/// An error is what blocks the release.
-pub type Outcomes<'a> = [(&'a Source, Result<Answer>)];
+/// The result for each release. An error means that the release is blocked.
+pub type Outcomes<'a> = [(&'a Helm2Release, Result<Answer>)];
 
 /// The `state` in a release's result.
 #[derive(Clone, Copy)]
-enum State {
+enum MigrationState {
     Unmigrated,
     Migrated,
     Diverged,
@@ -23,7 +23,7 @@ enum State {
     Blocked,
 }
 
-impl State {
+impl MigrationState {
     fn word(self) -> &'static str {
         match self {
             Self::Unmigrated => "unmigrated",
@@ -35,18 +35,24 @@ impl State {
     }
 }
 
-pub fn settled(source: &Source, warning: Option<String>) -> Answer {
+pub fn settled(source: &Helm2Release, warning: Option<String>) -> Answer {
     let (state, reason) = match source.stage() {
-        Stage::Cleaned => (State::Cleaned, "migrated, and its Helm 2 records are gone"),
-        Stage::Diverged => (State::Diverged, "Helm 2 changed it after its migration"),
-        _ => (State::Migrated, "migrated"),
+        Stage::Cleaned => (
+            MigrationState::Cleaned,
+            "migrated, and its Helm 2 records are gone",
+        ),
+        Stage::Diverged => (
+            MigrationState::Diverged,
+            "Helm 2 changed it after its migration",
+        ),
+        _ => (MigrationState::Migrated, "migrated"),
     };
     let mut answer = describe(Action::None, reason, source, source.receipt.as_ref(), state);
     answer.warnings.extend(warning);
     answer
 }
 
-pub fn worked(verb: Verb, source: &Source, work: Work) -> Answer {
+pub fn worked(verb: Verb, source: &Helm2Release, work: ReleaseMigration) -> Answer {
     let home = &work.receipt.namespace;
     let mut steps = Vec::new();
     let mut diff = Vec::new();
@@ -69,15 +75,20 @@ pub fn worked(verb: Verb, source: &Source, work: Work) -> Answer {
     let records = text::count(source.records.len(), "Helm 2 record");
     if work.cleanup.is_some() {
         steps.push(format!("delete {records}"));
-        diff.extend(source.records.iter().map(|stub| format!("- {}", stub.name)));
-    } else if work.seal {
+        diff.extend(
+            source
+                .records
+                .iter()
+                .map(|metadata| format!("- {}", metadata.name)),
+        );
+    } else if work.mark_records {
         steps.push(format!("mark {records}"));
     }
 
     let state = match verb {
-        Verb::Apply if work.cleanup.is_some() => State::Cleaned,
-        Verb::Plan if work.transfer.is_some() => State::Unmigrated,
-        _ => State::Migrated,
+        Verb::Apply if work.cleanup.is_some() => MigrationState::Cleaned,
+        Verb::Plan if work.transfer.is_some() => MigrationState::Unmigrated,
+        _ => MigrationState::Migrated,
     };
     let (action, reason) = match steps.join(", ") {
         none if none.is_empty() => (Action::None, "migrated".to_owned()),
@@ -90,20 +101,27 @@ pub fn worked(verb: Verb, source: &Source, work: Work) -> Answer {
     }
 }
 
-fn blocked(source: &Source, cause: &anyhow::Error) -> Answer {
+fn blocked(source: &Helm2Release, cause: &anyhow::Error) -> Answer {
     let reason = format!("blocked: {}", error::cause(cause));
     let warning = [vec![reason.as_str()], error::hints(cause)].concat();
-    describe(Action::Unknown, &reason, source, None, State::Blocked).warn(warning.join("; "))
+    describe(
+        Action::Unknown,
+        &reason,
+        source,
+        None,
+        MigrationState::Blocked,
+    )
+    .warn(warning.join("; "))
 }
 
 fn describe(
     action: Action,
     reason: &str,
-    source: &Source,
-    receipt: Option<&Receipt>,
-    state: State,
+    source: &Helm2Release,
+    receipt: Option<&MigrationReceipt>,
+    state: MigrationState,
 ) -> Answer {
-    let newest = source.records.last().map(|stub| stub.revision);
+    let newest = source.records.last().map(|metadata| metadata.revision);
     let revision = newest.or(receipt.map(|receipt| receipt.revision));
     Answer::new(action, reason)
         .with("name", &source.name)
@@ -112,11 +130,11 @@ fn describe(
         .with("state", state.word())
 }
 
-pub fn whole(request: &Request, inventory: &Inventory, outcomes: &Outcomes) -> Answer {
+pub fn whole(request: &MigrateRequest, inventory: &Inventory, outcomes: &Outcomes) -> Answer {
     let mut whole = Answer::new(Action::None, "");
     let mut releases = Map::new();
     let (mut busy, mut stopped) = (Vec::new(), Vec::new());
-    // The blocked come first, so that a list that is cut still has them.
+    // Blocked releases come first, so that they still show when a long list is cut.
     let mut ordered: Vec<_> = outcomes.iter().collect();
     ordered.sort_by_key(|(_, outcome)| outcome.is_ok());
     for (source, outcome) in ordered {
@@ -147,7 +165,7 @@ pub fn whole(request: &Request, inventory: &Inventory, outcomes: &Outcomes) -> A
         .with("blocked", stopped.join(","))
 }
 
-fn summary(request: &Request, all: usize, busy: &[&str], stopped: &[&str]) -> String {
+fn summary(request: &MigrateRequest, all: usize, busy: &[&str], stopped: &[&str]) -> String {
     let part = |names: &[&str], what: &str| {
         let (count, some) = (text::count(names.len(), "release"), text::some_of(names, 5));
         (!names.is_empty()).then(|| format!("{count} {what}: {some}"))
@@ -177,10 +195,10 @@ fn about_the_namespace(inventory: &Inventory) -> Vec<String> {
             text::some_of(&inventory.other_tillers, 5)
         ));
     }
-    if !inventory.strays.is_empty() {
+    if !inventory.unnamed_records.is_empty() {
         warnings.push(format!(
             "left alone, since no label names their release: {}",
-            text::some_of(&inventory.strays, 5)
+            text::some_of(&inventory.unnamed_records, 5)
         ));
     }
     warnings

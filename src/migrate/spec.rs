@@ -13,7 +13,7 @@ const LONGEST_NAME: usize = 63;
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(deny_unknown_fields)]
-pub struct Request {
+pub struct MigrateRequest {
     /// The namespace in which Tiller keeps its records. Default: `kube-system`.
     pub tiller_namespace: Option<String>,
     /// The names of the releases to migrate. Left out: all of them. An empty list: none.
@@ -31,7 +31,7 @@ pub struct Request {
     pub common: Common,
 }
 
-impl Request {
+impl MigrateRequest {
     pub(super) fn tiller_namespace(&self) -> &str {
         self.tiller_namespace
             .as_deref()

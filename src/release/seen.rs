@@ -6,7 +6,7 @@ use crate::helm::records::marker::{self, Marker};
 use crate::helm::records::store::{Store, Stored};
 use crate::helm::records::{Backend, Format, Record, Status};
 use crate::helm::release::Mode;
-use crate::tiller::diagnosis::Fault;
+use crate::tiller::diagnosis::TillerProblem;
 use jiff::Timestamp;
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ pub struct Seen {
     /// The Tiller process that began the pending revision has ended.
     pub has_lost_its_tiller: bool,
     /// Why Tiller would not talk to this Helm.
-    pub refusal: Option<Fault>,
+    pub refusal: Option<TillerProblem>,
     pub warnings: Vec<String>,
 }
 

@@ -1,13 +1,13 @@
 //! Apply: carry out the steps, look again, and wait.
 
-use super::checked::Choices;
-use super::decide::{self, Decision, decide};
-use super::found::Found;
+use super::checked::TillerSettings;
+use super::current::CurrentTiller;
+use super::decide::{self, TillerPlan, decide};
 use super::merge::merge;
-use super::objects::{Id, Kind};
-use super::observe::Observed;
-use super::state::{self, State};
-use super::steps::Step;
+use super::objects::{ObjectKind, ObjectRef};
+use super::observe::TillerObservation;
+use super::state::{self, TillerState};
+use super::steps::ObjectChange;
 use super::{report, wait};
 use crate::base::error::failure;
 use crate::base::progress;
@@ -16,20 +16,20 @@ use crate::protocol::{Action, Answer, Common};
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeSet;
 
-/// A round ends early when an object has changed since it was read, as a Deployment's status does.
+/// The most rounds of observing and writing. A round ends early on a conflict, as when the Deployment's status changes.
 const ROUNDS: usize = 20;
 
-pub fn apply(cluster: &Cluster, choices: &Choices, common: &Common) -> Result<Answer> {
-    let mut observed = Observed::read(cluster, choices)?;
-    let mut decision = decide(choices, &observed, common)?;
+pub fn apply(cluster: &Cluster, settings: &TillerSettings, common: &Common) -> Result<Answer> {
+    let mut observed = TillerObservation::read(cluster, settings)?;
+    let mut decision = decide(settings, &observed, common)?;
     refuse_obstacles(&observed)?;
     let mut answer = report::decision(&decision, common);
     for widening in &decision.widenings {
         progress::say(format!("warning: {widening}"));
     }
-    let only_waits = decision.steps.is_empty() && observed.found.state.is_some();
+    let only_waits = decision.steps.is_empty() && observed.current.state.is_some();
 
-    // Each object is written once, so that a webhook which undoes the write cannot keep us here.
+    // Each object is written only once, or a webhook that undoes the write would make this loop endless.
     let mut written = BTreeSet::new();
     let mut rounds = 0;
     while round(cluster, &observed, &decision, common, &mut written)? {
@@ -37,37 +37,37 @@ pub fn apply(cluster: &Cluster, choices: &Choices, common: &Common) -> Result<An
         if rounds == ROUNDS {
             bail!("Tiller's objects keep changing while they are written");
         }
-        observed = Observed::read(cluster, choices)?;
-        decision = decide(choices, &observed, common)?;
+        observed = TillerObservation::read(cluster, settings)?;
+        decision = decide(settings, &observed, common)?;
     }
     answer
         .warnings
-        .extend(decision.steps.iter().map(|Step { id, .. }| {
+        .extend(decision.steps.iter().map(|ObjectChange { id, .. }| {
             format!("the cluster did not keep the change to {id}, so plans will show it again")
         }));
 
-    if choices.wait {
-        observed.found.tiller = Some(wait::until_ready(cluster, &choices.namespace)?);
+    if settings.wait {
+        observed.current.tiller = Some(wait::until_ready(cluster, &settings.namespace)?);
     }
     if only_waits && answer.action != Action::None {
         answer.action = Action::None;
-        answer.reason = format!("Tiller in {} has become ready", choices.namespace);
+        answer.reason = format!("Tiller in {} has become ready", settings.namespace);
     }
-    let mut state = claim(&observed, &decision, common);
+    let mut state = state_during_apply(&observed, &decision, common);
     state.objects = observed.wanted.ids().cloned().collect();
     state.deployment = decision.deployment;
     state.digest = Some(observed.wanted.digest.clone());
     state.finished_once = true;
     state.change = common.change.clone().or(state.change);
-    store(cluster, &observed.found, &state)?;
+    store(cluster, &observed.current, &state)?;
 
-    observed.found.state = Some(state);
-    answer.change = report::token(&observed.found);
-    Ok(report::with_facts(answer, observed.found.tiller.as_ref()))
+    observed.current.state = Some(state);
+    answer.change = report::token(&observed.current);
+    Ok(report::with_facts(answer, observed.current.tiller.as_ref()))
 }
 
-fn refuse_obstacles(observed: &Observed) -> Result<()> {
-    if let Some((id, cause)) = decide::hidden(observed).next() {
+fn refuse_obstacles(observed: &TillerObservation) -> Result<()> {
+    if let Some((id, cause)) = decide::unreadable(observed).next() {
         return Err(failure(
             format!("cannot manage {id}: {cause}"),
             "grant this user that permission, or choose an `rbac` that it may give",
@@ -79,7 +79,7 @@ fn refuse_obstacles(observed: &Observed) -> Result<()> {
             "apply the Terraform configuration that owns this Tiller, or give `tls`",
         ));
     }
-    if let Some(id) = decide::vanishing(observed).next() {
+    if let Some(id) = decide::terminating(observed).next() {
         return Err(failure(
             format!("{id} is being deleted"),
             "apply again once it is gone; its finalizers say what it waits for",
@@ -88,26 +88,26 @@ fn refuse_obstacles(observed: &Observed) -> Result<()> {
     Ok(())
 }
 
-/// False if there was nothing to write.
+/// Makes the changes, up to the first conflict. Returns false if there was nothing to write.
 fn round(
     cluster: &Cluster,
-    observed: &Observed,
-    decision: &Decision,
+    observed: &TillerObservation,
+    decision: &TillerPlan,
     common: &Common,
-    written: &mut BTreeSet<Id>,
+    written: &mut BTreeSet<ObjectRef>,
 ) -> Result<bool> {
     let steps = decision.steps.iter();
-    let (namespaces, steps): (Vec<&Step>, Vec<&Step>) = steps
+    let (namespaces, steps): (Vec<&ObjectChange>, Vec<&ObjectChange>) = steps
         .filter(|step| !written.contains(&step.id))
-        .partition(|step| step.id.kind == Kind::Namespace);
+        .partition(|step| step.id.kind == ObjectKind::Namespace);
     for step in &namespaces {
         unless_conflict(perform(cluster, step))?;
     }
-    // The claim comes first, so that destroy finds whatever an apply that then fails has made.
+    // The state is stored first, so that a destroy finds whatever this apply makes, even if the apply fails.
     let Some(stored) = unless_conflict(store(
         cluster,
-        &observed.found,
-        &claim(observed, decision, common),
+        &observed.current,
+        &state_during_apply(observed, decision, common),
     ))?
     else {
         return Ok(true);
@@ -117,18 +117,23 @@ fn round(
             break;
         }
         written.insert(step.id.clone());
-        // The Deployment names the account's UID, which is only known now.
-        if step.id.kind == Kind::ServiceAccount && step.live.is_none() {
+        // The Deployment holds the new account's UID, so it must be planned again in the next round.
+        if step.id.kind == ObjectKind::ServiceAccount && step.live.is_none() {
             break;
         }
     }
     Ok(stored || !namespaces.is_empty() || !steps.is_empty())
 }
 
-/// The stored state, with all that this apply may write. Once nothing is left to write, no more.
-fn claim(observed: &Observed, decision: &Decision, common: &Common) -> State {
-    let mut state = observed.found.state.clone().unwrap_or_default();
-    state.deployment = observed.claimed();
+/// The state to store before the writes. While changes remain, it lists both the old and the new objects and fields, so
+/// that an interrupted apply loses track of neither.
+fn state_during_apply(
+    observed: &TillerObservation,
+    decision: &TillerPlan,
+    common: &Common,
+) -> TillerState {
+    let mut state = observed.current.state.clone().unwrap_or_default();
+    state.deployment = observed.owned_fields();
     if decision.steps.is_empty() {
         state.objects.clear();
         state.deployment.take();
@@ -140,7 +145,7 @@ fn claim(observed: &Observed, decision: &Decision, common: &Common) -> State {
     }
     state
         .former_accounts
-        .extend(observed.found.present_account());
+        .extend(observed.current.present_account());
     state
         .former_accounts
         .remove(&observed.wanted.tiller.service_account);
@@ -153,38 +158,49 @@ fn claim(observed: &Observed, decision: &Decision, common: &Common) -> State {
     state
 }
 
-/// False if it is stored already.
-pub fn store(cluster: &Cluster, found: &Found, state: &State) -> Result<bool> {
-    let home = &found.namespace;
-    let (resource, note) = (&Resource::CONFIG_MAP, state.config_map(home));
-    match &found.state {
+/// Returns false if this state is stored already.
+pub fn store(cluster: &Cluster, current: &CurrentTiller, state: &TillerState) -> Result<bool> {
+    let namespace = &current.namespace;
+    let (resource, state_object) = (&Resource::CONFIG_MAP, state.config_map(namespace));
+    match &current.state {
         Some(stored) if stored == state => return Ok(false),
-        Some(_) => cluster.patch(resource, home, state::NAME, Patch::Merge, &note),
-        None => cluster.create(resource, home, &note),
+        Some(_) => cluster.patch(
+            resource,
+            namespace,
+            state::NAME,
+            Patch::Merge,
+            &state_object,
+        ),
+        None => cluster.create(resource, namespace, &state_object),
     }
-    .with_context(|| format!("cannot write the ConfigMap {home}/{}", state::NAME))?;
+    .with_context(|| format!("cannot write the ConfigMap {namespace}/{}", state::NAME))?;
     Ok(true)
 }
 
-pub fn perform(cluster: &Cluster, step: &Step) -> Result<()> {
+pub fn perform(cluster: &Cluster, step: &ObjectChange) -> Result<()> {
     let (id, resource) = (&step.id, &step.id.kind.resource());
     let (verb, done) = match (&step.live, &step.next) {
         (None, Some(next)) => (
             "create",
-            cluster.create(resource, id.home(), next).map(drop),
+            cluster
+                .create(resource, id.namespace_or_empty(), next)
+                .map(drop),
         ),
-        // A binding's role cannot be changed.
+        // Kubernetes cannot change a binding's role, so the binding is deleted and created again.
         (Some(live), Some(next)) if live["roleRef"] != next["roleRef"] => {
             let mut next = next.clone();
             let unborn = serde_json::json!({"metadata": {"uid": null, "resourceVersion": null}});
             merge(&mut next, &unborn);
             let deleted = cluster.delete(resource, live);
-            let made = deleted.and_then(|_| cluster.create(resource, id.home(), &next));
+            let made =
+                deleted.and_then(|_| cluster.create(resource, id.namespace_or_empty(), &next));
             ("recreate", made.map(drop))
         }
         (Some(_), Some(next)) => (
             "update",
-            cluster.replace(resource, id.home(), next).map(drop),
+            cluster
+                .replace(resource, id.namespace_or_empty(), next)
+                .map(drop),
         ),
         (Some(live), None) => ("delete", cluster.delete(resource, live).map(drop)),
         (None, None) => return Ok(()),

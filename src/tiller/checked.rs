@@ -1,8 +1,8 @@
-//! The request once it is known to make sense. Nothing here looks at a cluster.
+//! The request after its checks. Nothing here looks at a cluster.
 
 use super::installed::image;
-use super::spec::{self, Listen, Rbac, Request, Resources, Toleration};
-use super::users::Subject;
+use super::spec::{self, ContainerResources, Listen, Rbac, TillerRequest, Toleration};
+use super::users::RbacSubject;
 use crate::base::error::refusal;
 use crate::base::secret::{self, Secret};
 use crate::kube::Backend;
@@ -14,23 +14,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// `None` is a field left out, whose meaning depends on the Tiller that is found.
 #[derive(Debug, Default)]
-pub struct Choices {
+pub struct TillerSettings {
     pub namespace: String,
-    /// Whether it is an owner's. A module's plan is, although it cannot name the owner yet.
+    /// Whether the request has an owner. A module's plan counts as having one, although it cannot name it yet.
     pub has_owner: bool,
     pub service_account: Option<String>,
     pub image: Option<Image>,
     pub allow_downgrade: bool,
     pub rbac: Option<Rbac>,
     pub namespaces: BTreeSet<String>,
-    pub users: Option<BTreeSet<Subject>>,
+    pub users: Option<BTreeSet<RbacSubject>>,
     pub listen: Option<Listen>,
     pub storage: Option<Backend>,
     pub max_history: Option<u32>,
     pub tls: Option<Tls>,
     pub node_selector: Option<BTreeMap<String, String>>,
     pub tolerations: Option<Vec<Toleration>>,
-    pub resources: Option<Resources>,
+    pub resources: Option<ContainerResources>,
     pub image_pull_secrets: Option<Vec<String>>,
     pub host_network: Option<bool>,
     pub patch: Option<Value>,
@@ -51,8 +51,8 @@ pub struct Tls {
     pub verify: bool,
 }
 
-/// All that `status` and `destroy` need, so that they work when, say, a key's variable is not set.
-pub fn namespace(request: &Request) -> Result<String> {
+/// `status` and `destroy` check only the namespace, so that they work even if, say, a key's variable is not set.
+pub fn namespace(request: &TillerRequest) -> Result<String> {
     let namespace = request
         .namespace
         .as_deref()
@@ -61,8 +61,8 @@ pub fn namespace(request: &Request) -> Result<String> {
     Ok(namespace.to_owned())
 }
 
-impl Choices {
-    pub fn check(request: &Request) -> Result<Self> {
+impl TillerSettings {
+    pub fn check(request: &TillerRequest) -> Result<Self> {
         if let Some(account) = &request.service_account {
             check_name("service_account", account, 253)?;
         }
@@ -80,7 +80,9 @@ impl Choices {
         }
         let (common, namespace) = (&request.common, namespace(request)?);
         let users = request.users.as_ref().map(|users| {
-            let subjects = users.iter().map(|user| Subject::check(user, &namespace));
+            let subjects = users
+                .iter()
+                .map(|user| RbacSubject::check(user, &namespace));
             subjects.collect::<Result<_>>()
         });
         Ok(Self {
@@ -107,7 +109,7 @@ impl Choices {
     }
 }
 
-fn chosen_image(request: &Request) -> Result<Option<Image>> {
+fn chosen_image(request: &TillerRequest) -> Result<Option<Image>> {
     let version = either([
         ("version", request.version.as_deref()),
         ("tiller_version", request.tiller_version.as_deref()),
@@ -145,7 +147,7 @@ fn tiller_version(text: &str) -> Result<Version> {
     })
 }
 
-/// Refuses what would cut the Deployment off from its name, its pods or its account.
+/// Refuses a patch that changes the Deployment's name, its selector or its service account.
 fn check_patch(patch: serde_json::Map<String, Value>) -> Result<Value> {
     const FIXED: &str = "remove it from `patch`: Helm finds Tiller by it";
     const ACCOUNT: &str = "set `service_account`, whose token is always mounted";
@@ -168,7 +170,7 @@ fn check_patch(patch: serde_json::Map<String, Value>) -> Result<Value> {
     ] {
         let mut reached = Some(&patch);
         for key in path.split('.') {
-            // Anything but a map on the way would replace all that lies below it.
+            // A patch that puts anything but a map above the field would replace the field too.
             reached = reached.and_then(|at| at.as_object().map_or(Some(at), |map| map.get(key)));
         }
         if reached.is_some() {
@@ -179,7 +181,7 @@ fn check_patch(patch: serde_json::Map<String, Value>) -> Result<Value> {
 }
 
 impl Tls {
-    fn check(tls: &spec::Tls) -> Result<Self> {
+    fn check(tls: &spec::TlsFields) -> Result<Self> {
         let key = match (&tls.key, &tls.key_env) {
             (Some(key), None) => key.clone(),
             (None, Some(variable)) => secret::from_environment("`tls.key_env`", variable)?,
@@ -215,7 +217,7 @@ impl Tls {
     }
 }
 
-/// The same text however it was saved or indented, so that only a new certificate restarts Tiller.
+/// Normalises line ends and indentation, so that only a new certificate restarts Tiller.
 fn pem(field: &str, text: &str, block: &str) -> Result<String> {
     let text = crate::base::text::decode_lossy(text.as_bytes());
     let lines = text.lines().map(str::trim);

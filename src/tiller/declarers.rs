@@ -73,14 +73,14 @@ pub fn declare(stored: &[Declarer], common: &Common) -> Declaration {
 const SHARED: &str = "where they differ, each apply undoes the other's settings and may restart Tiller. Set `enabled = false` on one of the modules, which leaves Tiller to the other";
 
 /// Why a destroy leaves Tiller in place.
-pub struct Stay {
+pub struct TillerStays {
     pub reason: String,
     /// The declarers without the one that asked.
     pub declarers: Vec<Declarer>,
 }
 
 /// `None` if this request may remove Tiller. One that names nobody always may.
-pub fn withdraw(stored: &[Declarer], common: &Common) -> Option<Stay> {
+pub fn withdraw(stored: &[Declarer], common: &Common) -> Option<TillerStays> {
     if common.owner.is_none() && common.origin.is_none() {
         return None;
     }
@@ -92,7 +92,7 @@ pub fn withdraw(stored: &[Declarer], common: &Common) -> Option<Stay> {
         (None, None) => "it has no owner".to_owned(),
         (_, Some(other)) => format!("it has another owner: {}", describe(other)),
     };
-    Some(Stay { reason, declarers })
+    Some(TillerStays { reason, declarers })
 }
 
 /// Whether the request is of a declarer that another has displaced. It must apply again to count.

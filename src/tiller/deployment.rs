@@ -1,8 +1,8 @@
 //! Tiller's Deployment: the default or the inherited one, with the request's fields laid over it.
 
-use super::checked::{Choices, Image};
+use super::checked::{Image, TillerSettings};
 use super::flags::{flag, set_flag};
-use super::installed::{ACCOUNT_STAMP, NAME, image, is_loopback, launch};
+use super::installed::{ACCOUNT_ANNOTATION, NAME, image, is_loopback, launch};
 use super::merge::{fresh, merge, replace};
 use super::spec::Listen;
 use crate::base::error::refusal;
@@ -12,8 +12,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 pub const TLS_SECRET: &str = "tiller-secret";
-/// On the TLS Secret and on the pods that started with its present content.
-pub const CERTIFICATE_STAMP: &str = "tillerman.io/certificate";
+/// An annotation of the TLS Secret, and of the pods that started with its present content.
+pub const CERTIFICATE_ANNOTATION: &str = "tillerman.io/certificate";
 pub const PORT: u16 = 44134;
 const PROBE_PORT: u16 = 44135;
 
@@ -53,14 +53,14 @@ pub fn default_spec(namespace: &str) -> Value {
     })
 }
 
-/// The `spec` to keep from a Deployment that is taken over, without what only stops or restarts it.
+/// The `spec` to keep from a Deployment that is taken over. A pause, a scale to 0 and restart annotations are dropped.
 pub fn inherited_spec(live: &Object) -> Value {
     let mut spec = fresh(&live["spec"]);
     let replicas = spec["replicas"].as_u64().unwrap_or(1).max(1);
     let restarts = json!({
         "kubectl.kubernetes.io/restartedAt": null,
-        ACCOUNT_STAMP: null,
-        CERTIFICATE_STAMP: null,
+        ACCOUNT_ANNOTATION: null,
+        CERTIFICATE_ANNOTATION: null,
     });
     let passing = json!({
         "replicas": replicas,
@@ -80,36 +80,36 @@ pub fn with_spec(namespace: &str, spec: &Value) -> Object {
     }))
 }
 
-/// What an apply stored, without the stamps, which every apply works out anew.
-pub fn unstamped(stored: &Object) -> Object {
+/// The stored Deployment without the annotations that restart Tiller, which every apply works out anew.
+pub fn without_restart_annotations(stored: &Object) -> Object {
     let mut deployment = stored.clone();
     if let Some(metadata) = deployment.pointer_mut("/spec/template/metadata") {
         let mut annotations = metadata["annotations"].clone();
-        let stamps = json!({ACCOUNT_STAMP: null, CERTIFICATE_STAMP: null});
-        merge(&mut annotations, &stamps);
+        let restart_annotations = json!({ACCOUNT_ANNOTATION: null, CERTIFICATE_ANNOTATION: null});
+        merge(&mut annotations, &restart_annotations);
         replace(metadata, "annotations", annotations);
     }
     deployment
 }
 
-pub fn render(choices: &Choices, base: &Object) -> Result<Object> {
+pub fn render(settings: &TillerSettings, base: &Object) -> Result<Object> {
     let mut deployment = base.clone();
     merge(
         &mut deployment,
         &json!({"spec": {"template": {"metadata": {"labels": labels()}}}}),
     );
     if let Some(container) = container_mut(&mut deployment) {
-        configure_container(container, choices)?;
+        configure_container(container, settings)?;
     }
     if let Some(pod) = deployment.pointer_mut("/spec/template/spec") {
-        configure_pod(pod, choices);
+        configure_pod(pod, settings);
     }
-    if choices.host_network == Some(true) {
-        // On the old pod's node a new one could not have its ports, so it might never start.
+    if settings.host_network == Some(true) {
+        // With host ports, a new pod could not start on the node where the old one still runs.
         let strategy = json!({"type": "Recreate", "rollingUpdate": null});
         merge(&mut deployment, &json!({"spec": {"strategy": strategy}}));
     }
-    if let Some(patch) = &choices.patch {
+    if let Some(patch) = &settings.patch {
         merge(&mut deployment, patch);
         let containers = object::items(pod(&deployment), "/containers");
         let is_whole = |it: &Value| it["name"].is_string() && it["image"].is_string();
@@ -132,31 +132,31 @@ pub fn container_mut(deployment: &mut Object) -> Option<&mut Value> {
     deployment.pointer_mut(&format!("/spec/template/spec/containers/{index}"))
 }
 
-fn configure_pod(pod: &mut Value, choices: &Choices) {
-    let pull_secrets = choices.image_pull_secrets.as_ref().map(|names| {
+fn configure_pod(pod: &mut Value, settings: &TillerSettings) {
+    let pull_secrets = settings.image_pull_secrets.as_ref().map(|names| {
         let named = names.iter().map(|name| json!({"name": name}));
         named.collect::<Vec<_>>()
     });
     for (key, value) in [
         ("automountServiceAccountToken", json!(true)),
-        ("serviceAccountName", json!(choices.service_account)),
-        ("nodeSelector", json!(choices.node_selector)),
-        ("tolerations", json!(choices.tolerations)),
+        ("serviceAccountName", json!(settings.service_account)),
+        ("nodeSelector", json!(settings.node_selector)),
+        ("tolerations", json!(settings.tolerations)),
         ("imagePullSecrets", json!(pull_secrets)),
-        ("hostNetwork", json!(choices.host_network)),
+        ("hostNetwork", json!(settings.host_network)),
     ] {
         if !value.is_null() {
             replace(pod, key, value);
         }
     }
-    if choices.tls.is_some() {
+    if settings.tls.is_some() {
         let volume = json!({"name": "tiller-certs", "secret": {"secretName": TLS_SECRET}});
         put_item(pod, "volumes", "name", volume);
     }
 }
 
-fn configure_container(container: &mut Value, choices: &Choices) -> Result<()> {
-    let reference = match &choices.image {
+fn configure_container(container: &mut Value, settings: &TillerSettings) -> Result<()> {
+    let reference = match &settings.image {
         Some(Image::Reference(reference)) => Some(reference.clone()),
         Some(Image::OfVersion(version)) => {
             let present = container["image"].as_str().unwrap_or(image::REPOSITORY);
@@ -167,32 +167,32 @@ fn configure_container(container: &mut Value, choices: &Choices) -> Result<()> {
     if let Some(reference) = reference {
         replace(container, "image", reference.into());
     }
-    if let Some(resources) = &choices.resources {
+    if let Some(resources) = &settings.resources {
         replace(container, "resources", fresh(&json!(resources)));
     }
-    if choices.host_network == Some(false) {
-        // Older servers write these into a pod that is on its node's network.
+    if settings.host_network == Some(false) {
+        // Older API servers add host ports to a pod that is on its node's network.
         for port in items_mut(container, "ports") {
             replace(port, "hostPort", Value::Null);
         }
     }
-    if let Some(listen) = choices.listen {
+    if let Some(listen) = settings.listen {
         let local = listen == Listen::Localhost;
         if local != flag(container, "listen").is_some_and(is_loopback) {
             let address = local.then(|| format!("localhost:{PORT}"));
             set_flag(container, "listen", address.as_deref())?;
         }
     }
-    if let Some(storage) = choices.storage
+    if let Some(storage) = settings.storage
         && flag(container, "storage").unwrap_or("configmap") != storage.word()
     {
         set_flag(container, "storage", Some(storage.word()))?;
     }
-    if let Some(most) = choices.max_history {
+    if let Some(most) = settings.max_history {
         set_flag(container, "history-max", None)?;
         set_variable(container, launch::HISTORY_VARIABLE, &most.to_string());
     }
-    if let Some(tls) = &choices.tls {
+    if let Some(tls) = &settings.tls {
         for name in ["tls", "tls-verify", "tls-key", "tls-cert", "tls-ca-cert"] {
             set_flag(container, name, None)?;
         }

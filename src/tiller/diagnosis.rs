@@ -1,31 +1,31 @@
 //! What is wrong with an installed Tiller, and the remedy.
 
 use super::installed::image::{self, LAST_VERSION};
-use super::installed::{Account, Installed, SELECTOR, Storage};
+use super::installed::{AccountStatus, Installed, SELECTOR, Storage};
 use crate::base::error::failure;
 use semver::Version;
 
 /// Something that is wrong with a Tiller.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fault {
+pub struct TillerProblem {
     pub cause: String,
     pub remedy: String,
 }
 
-impl Fault {
+impl TillerProblem {
     pub fn into_error(self) -> anyhow::Error {
         failure(self.cause, self.remedy)
     }
 }
 
 impl Installed {
-    /// What keeps it from working, each in one line.
+    /// What keeps Tiller from working, each in one line.
     pub fn faults(&self) -> Vec<String> {
         self.diagnose().into_iter().map(|f| f.cause).collect()
     }
 
-    /// The same, with remedies.
-    pub fn diagnose(&self) -> Vec<Fault> {
+    /// What keeps Tiller from working, with the remedies.
+    pub fn diagnose(&self) -> Vec<TillerProblem> {
         let (namespace, account) = (&self.namespace, &self.service_account);
         let apply = |effect| {
             format!(
@@ -33,21 +33,21 @@ impl Installed {
             )
         };
         let mut faults = Vec::new();
-        let mut add = |cause, remedy| faults.push(Fault { cause, remedy });
+        let mut add = |cause, remedy| faults.push(TillerProblem { cause, remedy });
         match self.account {
-            Account::Missing => add(
+            AccountStatus::Missing => add(
                 format!(
                     "Tiller's service account {namespace}/{account} is missing, so Helm says Unauthorized"
                 ),
                 apply("restores it and restarts Tiller"),
             ),
-            Account::Recreated => add(
+            AccountStatus::Recreated => add(
                 format!(
                     "Tiller's service account {namespace}/{account} is newer than its pod, whose token died with the old one, so Helm says Unauthorized"
                 ),
                 apply("restarts Tiller"),
             ),
-            Account::Unknown | Account::Sound { .. } => {}
+            AccountStatus::Unknown | AccountStatus::Sound { .. } => {}
         }
         if !self.token_mounted {
             add(
@@ -80,10 +80,10 @@ impl Installed {
     }
 
     /// What works today, but is unsafe or will not last.
-    pub fn risks(&self) -> Vec<Fault> {
-        let home = &self.namespace;
-        let mut found = Vec::new();
-        let mut warn = |cause, remedy| found.push(Fault { cause, remedy });
+    pub fn risks(&self) -> Vec<TillerProblem> {
+        let namespace = &self.namespace;
+        let mut risks = Vec::new();
+        let mut warn = |cause, remedy| risks.push(TillerProblem { cause, remedy });
         if let Some(who) = self.open_to() {
             let without = if self.tls {
                 "a client certificate"
@@ -91,7 +91,9 @@ impl Installed {
                 "TLS"
             };
             warn(
-                format!("{who} can reach Tiller in {home} without {without}, and use its rights"),
+                format!(
+                    "{who} can reach Tiller in {namespace} without {without}, and use its rights"
+                ),
                 apply_with(
                     "`listen` localhost and no `host_network`, or `tls` and a `ca_certificate`",
                 ),
@@ -100,7 +102,7 @@ impl Installed {
         if self.service_account == "default" {
             warn(
                 format!(
-                    "Tiller in {home} runs as `default`, as does every pod there that names no account"
+                    "Tiller in {namespace} runs as `default`, as does every pod there that names no account"
                 ),
                 apply_with("`service_account` and `rbac`"),
             );
@@ -108,7 +110,7 @@ impl Installed {
         if image::is_gone(&self.image) && self.ready {
             warn(
                 format!(
-                    "{} can no longer be pulled, so Tiller in {home} will not start on another node",
+                    "{} can no longer be pulled, so Tiller in {namespace} will not start on another node",
                     self.image
                 ),
                 image::moved_hint(&self.image),
@@ -117,7 +119,7 @@ impl Installed {
         if let Some(version) = self.version.as_ref().filter(|it| **it < LAST_VERSION) {
             warn(
                 format!(
-                    "Tiller {version} in {home} is older than the last release, {LAST_VERSION}"
+                    "Tiller {version} in {namespace} is older than the last release, {LAST_VERSION}"
                 ),
                 apply_with(&format!("`version` {LAST_VERSION}")),
             );
@@ -125,36 +127,36 @@ impl Installed {
         if self.storage == Storage::Memory {
             warn(
                 format!(
-                    "Tiller in {home} keeps its releases in memory, and forgets them when it restarts"
+                    "Tiller in {namespace} keeps its releases in memory, and forgets them when it restarts"
                 ),
                 "install them again under a Tiller with configmap or secret storage".to_owned(),
             );
         }
         if self.ready && !self.is_rolled_out() {
             warn(
-                format!("the last change to Tiller in {home} has not rolled out"),
+                format!("the last change to Tiller in {namespace} has not rolled out"),
                 "`tillerman tiller apply` waits for it, and says what holds it up".to_owned(),
             );
         }
-        found
+        risks
     }
 
-    /// Whether a client with or without TLS could talk to it.
-    pub fn tls_mismatch(&self, client_has_tls: bool) -> Option<Fault> {
+    /// The problem if only one of Tiller and the client uses TLS.
+    pub fn tls_mismatch(&self, client_has_tls: bool) -> Option<TillerProblem> {
         let (state, remedy) = match self.tls {
             true => ("demands TLS", "give `tiller_tls`"),
             false => ("has no TLS", "drop `tiller_tls`"),
         };
-        (self.tls != client_has_tls).then(|| Fault {
+        (self.tls != client_has_tls).then(|| TillerProblem {
             cause: format!("Tiller in {} {state}", self.namespace),
             remedy: remedy.to_owned(),
         })
     }
 
     /// Tiller refuses a client of a newer minor version.
-    pub fn refusal_of(&self, client: &Version) -> Option<Fault> {
+    pub fn refusal_of(&self, client: &Version) -> Option<TillerProblem> {
         let version = self.version.as_ref().filter(|it| it.minor < client.minor)?;
-        Some(Fault {
+        Some(TillerProblem {
             cause: format!(
                 "Tiller {version} in {} refuses this Helm {client}, which is newer",
                 self.namespace
@@ -168,7 +170,7 @@ impl Installed {
     }
 }
 
-/// The remedy that a change of Tiller's settings is.
+/// The remedy for a problem that these settings of Tiller would fix.
 pub fn apply_with(fields: &str) -> String {
     format!(
         "give Tiller {fields}: in its module if Terraform manages it, or else with `tillerman tiller apply`"

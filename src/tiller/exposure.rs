@@ -1,18 +1,18 @@
 //! How a plan gives Tiller more rights, or lets more people use them. A plan says this first.
 
 use super::installed::Installed;
-use super::objects::{Id, Kind};
-use super::observe::Observed;
+use super::objects::{ObjectKind, ObjectRef};
+use super::observe::TillerObservation;
 use super::rights;
-use super::steps::Step;
+use super::steps::ObjectChange;
 use crate::base::text::some_of;
 use crate::manifest::object;
 
-/// Nothing is widened by a first install.
-pub fn widenings(observed: &Observed, steps: &[Step]) -> Vec<String> {
-    let found = &observed.found;
-    let stored = || Some(Installed::read(found.state.as_ref()?.deployment.clone()));
-    let Some(before) = found.tiller.clone().or_else(stored) else {
+/// The warnings about wider access. A first install has none, since there is nothing to compare it with.
+pub fn widenings(observed: &TillerObservation, steps: &[ObjectChange]) -> Vec<String> {
+    let current = &observed.current;
+    let stored = || Some(Installed::read(current.state.as_ref()?.deployment.clone()));
+    let Some(before) = current.tiller.clone().or_else(stored) else {
         return Vec::new();
     };
     let after = &observed.wanted.tiller;
@@ -29,17 +29,21 @@ pub fn widenings(observed: &Observed, steps: &[Step]) -> Vec<String> {
     all.into_iter().flatten().collect()
 }
 
-fn more_rights(observed: &Observed, before: &Installed, steps: &[Step]) -> Option<String> {
-    let (found, wanted) = (&observed.found, &observed.wanted);
-    let home = before.namespace.as_str();
-    let own = Id::grant(Kind::ClusterRoleBinding, None, home);
+fn more_rights(
+    observed: &TillerObservation,
+    before: &Installed,
+    steps: &[ObjectChange],
+) -> Option<String> {
+    let (current, wanted) = (&observed.current, &observed.wanted);
+    let namespace = before.namespace.as_str();
+    let own = ObjectRef::grant(ObjectKind::ClusterRoleBinding, None, namespace);
     let by_others = |it: &Installed| {
-        let mut bindings = found.foreign_admin_bindings(home, &it.service_account);
+        let mut bindings = current.foreign_admin_bindings(namespace, &it.service_account);
         bindings.next().is_some()
     };
-    let by_own = observed.seen(&own).present().is_some_and(|binding| {
+    let by_own = observed.lookup(&own).present().is_some_and(|binding| {
         rights::is_to_cluster_admin(binding)
-            && rights::names_account(binding, home, &before.service_account)
+            && rights::names_account(binding, namespace, &before.service_account)
     });
     if by_own || by_others(before) {
         return None;
@@ -49,9 +53,15 @@ fn more_rights(observed: &Observed, before: &Installed, steps: &[Step]) -> Optio
         return Some("Tiller becomes a cluster-admin".to_owned());
     }
     let new_grants = steps.iter().filter(|step| {
-        step.live.is_none() && step.id == Id::grant(Kind::RoleBinding, Some(step.id.home()), home)
+        step.live.is_none()
+            && step.id
+                == ObjectRef::grant(
+                    ObjectKind::RoleBinding,
+                    Some(step.id.namespace_or_empty()),
+                    namespace,
+                )
     });
-    let namespaces = some_of(new_grants.map(|step| step.id.home()), 10);
+    let namespaces = some_of(new_grants.map(|step| step.id.namespace_or_empty()), 10);
     (!namespaces.is_empty()).then(|| format!("Tiller gains every right in {namespaces}"))
 }
 
@@ -63,9 +73,9 @@ fn less_tls(before: &Installed, after: &Installed) -> Option<String> {
         .then(|| "Tiller stops checking TLS client certificates".to_owned())
 }
 
-fn more_users(observed: &Observed) -> Option<String> {
-    let binding = Id::of_users(Kind::RoleBinding, &observed.wanted.tiller.namespace);
-    let live = observed.seen(&binding).present();
+fn more_users(observed: &TillerObservation) -> Option<String> {
+    let binding = ObjectRef::of_users(ObjectKind::RoleBinding, &observed.wanted.tiller.namespace);
+    let live = observed.lookup(&binding).present();
     let named = live.map_or(&[][..], |live| object::items(live, "/subjects"));
     let users = observed.wanted.users.iter();
     let new = some_of(users.filter(|user| !named.contains(&user.to_json())), 10);

@@ -1,7 +1,7 @@
 //! The bindings that others made for a service account that Tiller stops using. tillerman never
 //! deletes them, and whoever may start a pod in Tiller's namespace can go on using their rights.
 
-use super::objects::{self, Kind};
+use super::objects::{self, ObjectKind};
 use super::rights;
 use crate::kube::{Cluster, Query, unless_forbidden};
 use crate::manifest::{Object, object};
@@ -30,8 +30,10 @@ pub fn find(
     };
     let is_leftover =
         |binding: &Object| account_in(binding).is_some() && !objects::is_ours(binding, namespace);
-    let mut found = Vec::new();
-    for resource in [Kind::ClusterRoleBinding, Kind::RoleBinding].map(Kind::resource) {
+    let mut current = Vec::new();
+    for resource in
+        [ObjectKind::ClusterRoleBinding, ObjectKind::RoleBinding].map(ObjectKind::resource)
+    {
         let list = |within| {
             let pick = |binding| Some(binding).filter(is_leftover);
             unless_forbidden(cluster.list_picking(&resource, within, &Query::default(), pick))
@@ -44,10 +46,10 @@ pub fn find(
             binding["apiVersion"] = resource.api_version.as_ref().into();
             binding["kind"] = resource.kind.as_ref().into();
             let account = account_in(&binding).map(|name| format!("{namespace}/{name}"));
-            found.extend(account.map(|account| LeftoverBinding { binding, account }));
+            current.extend(account.map(|account| LeftoverBinding { binding, account }));
         }
     }
-    Ok(found)
+    Ok(current)
 }
 
 impl LeftoverBinding {

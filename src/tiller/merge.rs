@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-/// What tells an item from its neighbours. One volume can be mounted twice, so the path comes first.
+/// The key of a list item. One volume can be mounted twice, so a mount goes by its path and not its name.
 fn identity(item: &Value) -> Option<&str> {
     item["mountPath"].as_str().or(item["name"].as_str())
 }
@@ -15,7 +15,7 @@ fn counterpart<'a>(item: &Value, among: &'a [Value]) -> Option<&'a Value> {
     among.iter().find(|other| identity(other) == identity(item))
 }
 
-/// Lays `patch` over `target`. A null removes its key, and other lists than named ones are replaced.
+/// Lays `patch` over `target`. A null removes its key. Lists of named items are merged, and other lists are replaced.
 pub fn merge(target: &mut Value, patch: &Value) {
     match (target, patch) {
         (Value::Object(fields), Value::Object(changes)) => {
@@ -48,7 +48,7 @@ pub fn replace(object: &mut Value, key: &str, value: Value) {
     }
 }
 
-/// A copy without the nulls, which have nothing to remove.
+/// A copy of `patch` without its nulls, for a place where there is nothing to remove.
 pub fn fresh(patch: &Value) -> Value {
     match patch {
         Value::Object(_) => {
@@ -65,7 +65,8 @@ pub fn fresh(patch: &Value) -> Value {
 pub fn prune(live: &mut Value, before: &Value, wanted: &Value) {
     match (live, before) {
         (Value::Object(fields), Value::Object(earlier)) => fields.retain(|key, field| {
-            // The server puts an empty map back where it has a structure, such as `resources`.
+            // The API server would put an empty map such as `resources` back, so removing it would show as a change for
+            // ever.
             let Some(was) = earlier.get(key).filter(|_| !is_empty(field)) else {
                 return true;
             };
@@ -85,7 +86,7 @@ pub fn prune(live: &mut Value, before: &Value, wanted: &Value) {
                 true
             });
         }
-        // Items without names cannot be told apart, so such a list is ours as a whole.
+        // Items without names cannot be matched, so such a list is replaced as a whole.
         (Value::Array(items), Value::Array(earlier)) => {
             if let Some(now) = wanted.as_array()
                 && (earlier != now || items.len() != now.len())

@@ -3,6 +3,7 @@
 mod act;
 mod baseline;
 mod checked;
+mod current;
 mod decide;
 pub mod declarers;
 mod deployment;
@@ -10,7 +11,6 @@ mod destroy;
 pub mod diagnosis;
 mod exposure;
 mod flags;
-mod found;
 mod guards;
 pub mod installed;
 pub mod leftover_bindings;
@@ -28,64 +28,65 @@ mod users;
 mod wait;
 mod wanted;
 
-pub use spec::Request;
+pub use spec::TillerRequest;
 
 use crate::kube::{Cluster, session};
 use crate::protocol::{Action, Answer, Common, Verb, change};
 use anyhow::Result;
-use checked::Choices;
-use found::Found;
-use observe::Observed;
+use checked::TillerSettings;
+use current::CurrentTiller;
+use observe::TillerObservation;
 
-pub fn run(verb: Verb, request: Request) -> Result<Answer> {
-    let (common, home) = (&request.common, &checked::namespace(&request)?);
+pub fn run(verb: Verb, request: TillerRequest) -> Result<Answer> {
+    let (common, namespace) = (&request.common, &checked::namespace(&request)?);
     let answer = match verb {
         Verb::Plan if common.plan_destroy => session::run(verb, common, |cluster| {
-            destroy::plan(cluster, home, &request)
+            destroy::plan(cluster, namespace, &request)
         }),
         Verb::Plan => {
-            let choices = Choices::check(&request)?;
-            session::run(verb, common, |cluster| plan(cluster, &choices, common))
+            let settings = TillerSettings::check(&request)?;
+            session::run(verb, common, |cluster| plan(cluster, &settings, common))
         }
         Verb::Apply => {
-            let choices = Choices::check(&request)?;
+            let settings = TillerSettings::check(&request)?;
             session::run(verb, common, |cluster| {
-                act::apply(cluster, &choices, common)
+                act::apply(cluster, &settings, common)
             })
         }
-        Verb::Status => session::run(verb, common, |cluster| status(cluster, home)),
+        Verb::Status => session::run(verb, common, |cluster| status(cluster, namespace)),
         Verb::Destroy => session::run(verb, common, |cluster| {
-            destroy::destroy(cluster, home, &request)
+            destroy::destroy(cluster, namespace, &request)
         }),
     };
-    Ok(report::complete(answer?, home))
+    Ok(report::complete(answer?, namespace))
 }
 
-/// Its facts are those of the Tiller that is wanted, but `ready` is of the one that is there.
-fn plan(cluster: &Cluster, choices: &Choices, common: &Common) -> Result<Answer> {
-    let observed = Observed::read(cluster, choices)?;
-    let mut answer = report::decision(&decide::decide(choices, &observed, common)?, common);
-    let stored = report::token(&observed.found);
-    let is_displaced = declarers::is_displaced(&observed.found.declarers(), common);
+/// The result describes the wanted Tiller, except that `ready` is about the one in the cluster.
+fn plan(cluster: &Cluster, settings: &TillerSettings, common: &Common) -> Result<Answer> {
+    let observed = TillerObservation::read(cluster, settings)?;
+    let mut answer = report::decision(&decide::decide(settings, &observed, common)?, common);
+    let stored = report::token(&observed.current);
+    let is_displaced = declarers::is_displaced(&observed.current.declarers(), common);
     answer.change = match &observed.wanted.digest_by_itself {
         _ if answer.changed() || is_displaced => change::fresh()?,
-        // A `null_resource` plans without its owner, and must be triggered when it drops a field.
+        // A `null_resource` sends no owner with its plan, so the plan keeps the fields that it has dropped. A new token
+        // still triggers its apply.
         Some(digest) => change::derived([&stored, digest]),
         None => stored,
     };
-    let ready = observed.found.tiller.iter().any(|it| it.is_rolled_out());
+    let ready = observed.current.tiller.iter().any(|it| it.is_rolled_out());
     Ok(report::with_facts(answer, Some(&observed.wanted.tiller)).with("ready", ready))
 }
 
-fn status(cluster: &Cluster, home: &str) -> Result<Answer> {
-    let found = Found::read(cluster, home)?;
-    let reason = match &found.tiller {
-        None => format!("there is no Tiller in {home}"),
-        Some(tiller) if tiller.is_rolled_out() => format!("Tiller in {home} is ready"),
-        Some(_) => format!("Tiller in {home} is not ready"),
+fn status(cluster: &Cluster, namespace: &str) -> Result<Answer> {
+    let current = CurrentTiller::read(cluster, namespace)?;
+    let reason = match &current.tiller {
+        None => format!("there is no Tiller in {namespace}"),
+        Some(tiller) if tiller.is_rolled_out() => format!("Tiller in {namespace} is ready"),
+        Some(_) => format!("Tiller in {namespace} is not ready"),
     };
     let mut answer = Answer::new(Action::None, reason);
-    answer.warnings = found.tiller.iter().flat_map(|it| it.faults()).collect();
-    answer.change = report::token(&found);
-    Ok(report::with_facts(answer, found.tiller.as_ref()))
+    answer.warnings = current.tiller.iter().flat_map(|it| it.faults()).collect();
+    answer.change = report::token(&current);
+    Ok(report::with_facts(answer, current.tiller.as_ref()))
 }

@@ -9,10 +9,10 @@ use anyhow::Result;
 use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
 
-pub struct Releases {
+pub struct TillerReleases {
     /// A storage that cannot be read has no entry.
     names: BTreeMap<Backend, BTreeSet<String>>,
-    /// The newest record of each, without its content.
+    /// The metadata of each release's newest record.
     newest: Vec<Object>,
 }
 
@@ -21,14 +21,14 @@ fn needs_tiller(newest: &Entry) -> bool {
     newest.status != Status::Uninstalled && !newest.is_migrated()
 }
 
-impl Releases {
-    pub fn read(cluster: &Cluster, home: &str) -> Result<Self> {
+impl TillerReleases {
+    pub fn read(cluster: &Cluster, namespace: &str) -> Result<Self> {
         let (mut names, mut newest) = (BTreeMap::new(), Vec::new());
         for backend in Backend::BOTH {
             let store = Store {
                 format: Format::Helm2,
                 backend,
-                namespace: home.to_owned(),
+                namespace: namespace.to_owned(),
             };
             if let Some(mut histories) = unless_forbidden(store.histories(cluster, None))? {
                 histories.retain(|_, history| history.last().is_some_and(needs_tiller));

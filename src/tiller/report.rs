@@ -1,13 +1,13 @@
 //! From decisions and observations to answers.
 
-use super::decide::Decision;
-use super::found::Found;
+use super::current::CurrentTiller;
+use super::decide::TillerPlan;
 use super::installed::Installed;
-use super::steps::{Kept, Step};
+use super::steps::{KeptObject, ObjectChange};
 use crate::manifest::diff::{Diff, Redaction};
 use crate::protocol::{Answer, Common, change};
 
-pub fn decision(decision: &Decision, common: &Common) -> Answer {
+pub fn decision(decision: &TillerPlan, common: &Common) -> Answer {
     let reasons = [
         &decision.widenings[..],
         std::slice::from_ref(&decision.reason),
@@ -19,7 +19,7 @@ pub fn decision(decision: &Decision, common: &Common) -> Answer {
 }
 
 /// Lists each object that is written, deleted or kept.
-pub fn describe(answer: &mut Answer, steps: &[Step], kept: &[Kept], common: &Common) {
+pub fn describe(answer: &mut Answer, steps: &[ObjectChange], kept: &[KeptObject], common: &Common) {
     let mut diff = Diff::new("");
     for step in steps {
         match (&step.live, &step.next) {
@@ -29,7 +29,7 @@ pub fn describe(answer: &mut Answer, steps: &[Step], kept: &[Kept], common: &Com
             (None, None) => {}
         }
     }
-    for Kept { object, why } in kept {
+    for KeptObject { object, why } in kept {
         diff.keep(object, *why);
     }
     let redaction = Redaction {
@@ -41,10 +41,13 @@ pub fn describe(answer: &mut Answer, steps: &[Step], kept: &[Kept], common: &Com
     }
 }
 
-/// The token for when there is nothing to do.
-pub fn token(found: &Found) -> String {
-    let stored = found.state.as_ref().and_then(|state| state.change.clone());
-    let uids = found.tiller.iter().filter_map(|it| it.deployment.uid());
+/// The change token of a plan that has nothing to do.
+pub fn token(current: &CurrentTiller) -> String {
+    let stored = current
+        .state
+        .as_ref()
+        .and_then(|state| state.change.clone());
+    let uids = current.tiller.iter().filter_map(|it| it.deployment.uid());
     stored.unwrap_or_else(|| change::derived(uids))
 }
 
@@ -58,7 +61,7 @@ pub fn with_facts(answer: Answer, tiller: Option<&Installed>) -> Answer {
         .with("ready", tiller.is_rolled_out())
 }
 
-/// Every answer has every key, also without a Tiller or without a cluster.
+/// Adds the missing keys. Terraform needs every key, even without a Tiller or a cluster.
 pub fn complete(answer: Answer, namespace: &str) -> Answer {
     answer
         .with("namespace", namespace)

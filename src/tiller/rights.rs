@@ -4,7 +4,7 @@ use crate::manifest::Object;
 use crate::manifest::object;
 use serde_json::Value;
 
-/// The user that a service account is to the API server.
+/// The user name under which the API server knows a service account.
 pub fn account_user(namespace: &str, account: &str) -> String {
     format!("system:serviceaccount:{namespace}:{account}")
 }
@@ -22,21 +22,21 @@ fn subjects(binding: &Object) -> impl Iterator<Item = &Value> {
     object::items(binding, "/subjects").iter()
 }
 
-/// Whether it names this very account.
+/// Whether the binding names the account itself, and not only a group.
 pub fn names_account(binding: &Object, namespace: &str, account: &str) -> bool {
     let user = account_user(namespace, account);
     subjects(binding).any(|subject| match subject["kind"].as_str() {
         Some("ServiceAccount") => {
-            let home = subject["namespace"].as_str();
-            let home = home.or(binding["metadata"]["namespace"].as_str());
-            subject["name"] == account && home == Some(namespace)
+            let its_namespace = subject["namespace"].as_str();
+            let its_namespace = its_namespace.or(binding["metadata"]["namespace"].as_str());
+            subject["name"] == account && its_namespace == Some(namespace)
         }
         Some("User") => subject["name"] == user,
         _ => false,
     })
 }
 
-/// Whether it names the account, or a group that the account is in.
+/// Whether the binding names the account, or a group that the account is in.
 pub fn covers_account(binding: &Object, namespace: &str, account: &str) -> bool {
     let groups = account_groups(namespace);
     names_account(binding, namespace, account)

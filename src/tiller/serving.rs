@@ -1,6 +1,6 @@
 //! Tiller as a release sees it: whether it can take work now, and since when.
 
-use super::diagnosis::Fault;
+use super::diagnosis::TillerProblem;
 use super::installed::{Installed, NAME, SELECTOR, pod_is_ready};
 use super::{state, wait};
 use crate::base::deadline::{Deadline, Poll};
@@ -13,26 +13,26 @@ use jiff::Timestamp;
 use serde_json::Value;
 use std::time::Duration;
 
-/// Tiller gets this long to come out of a back-off, whose first after a crash lasts ten seconds.
+/// How long Tiller gets to recover from a crash. Kubernetes waits ten seconds before the first restart.
 const GRACE: Duration = Duration::from_secs(15);
 
 /// What Helm would find, if it connected now.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Readiness {
-    /// Also if nothing can be seen, since Helm then says what is wrong.
+    /// Tiller serves, or this user cannot see it. In that case Helm will say what is wrong.
     Serving,
-    /// A pod serves, but is about to stop, and would take the work with it.
+    /// A pod serves but is about to stop, which would interrupt an install or an upgrade.
     Replacing,
     Starting,
-    /// It will not start by itself.
-    Stuck(Fault),
+    /// Tiller will not start by itself.
+    Stuck(TillerProblem),
 }
 
 /// Waits for a Tiller that is starting or restarting. At the deadline, a pod that serves will do.
-pub fn wait_until_serving(cluster: &Cluster, home: &str, deadline: &Deadline) -> Result<()> {
+pub fn wait_until_serving(cluster: &Cluster, namespace: &str, deadline: &Deadline) -> Result<()> {
     let (mut last, mut grace) = (Readiness::Serving, None);
     deadline.poll(|| {
-        last = readiness(cluster, home)?;
+        last = readiness(cluster, namespace)?;
         let what = match &last {
             Readiness::Serving => return Ok(Poll::Ready(())),
             Readiness::Replacing => "to restart".to_owned(),
@@ -42,42 +42,42 @@ pub fn wait_until_serving(cluster: &Cluster, home: &str, deadline: &Deadline) ->
             }
             Readiness::Stuck(fault) => format!("to start ({})", fault.cause),
         };
-        Ok(Poll::Waiting(format!("Tiller in {home} {what}")))
+        Ok(Poll::Waiting(format!("Tiller in {namespace} {what}")))
     })?;
     match last {
         Readiness::Serving | Readiness::Replacing => Ok(()),
-        Readiness::Stuck(Fault { cause, remedy }) => Err(failure(
-            format!("Tiller in {home} is not ready: {cause}"),
+        Readiness::Stuck(TillerProblem { cause, remedy }) => Err(failure(
+            format!("Tiller in {namespace} is not ready: {cause}"),
             remedy,
         )),
         Readiness::Starting => Err(failure(
             format!(
-                "Tiller in {home} is not ready after {}s",
+                "Tiller in {namespace} is not ready after {}s",
                 deadline.length().as_secs()
             ),
             format!(
-                "see why with `kubectl -n {home} describe pods -l {SELECTOR}`, or raise `timeout`"
+                "see why with `kubectl -n {namespace} describe pods -l {SELECTOR}`, or raise `timeout`"
             ),
         )),
     }
 }
 
-pub fn readiness(cluster: &Cluster, home: &str) -> Result<Readiness> {
-    let tiller = unless_forbidden(Installed::find(cluster, home))?.flatten();
-    let Some(pods) = pods(cluster, home)? else {
+pub fn readiness(cluster: &Cluster, namespace: &str) -> Result<Readiness> {
+    let tiller = unless_forbidden(Installed::find(cluster, namespace))?.flatten();
+    let Some(pods) = pods(cluster, namespace)? else {
         return Ok(Readiness::Serving);
     };
-    let dead_end = match &tiller {
-        Some(tiller) if !tiller.is_rolled_out() => wait::dead_end(cluster, tiller)?,
+    let blocker = match &tiller {
+        Some(tiller) if !tiller.is_rolled_out() => wait::blocker(cluster, tiller)?,
         _ => None,
     };
-    Ok(judge(tiller.as_ref(), &pods, dead_end))
+    Ok(judge(tiller.as_ref(), &pods, blocker))
 }
 
-fn judge(tiller: Option<&Installed>, pods: &[Object], dead_end: Option<Fault>) -> Readiness {
+fn judge(tiller: Option<&Installed>, pods: &[Object], blocker: Option<TillerProblem>) -> Readiness {
     let mut ready = pods.iter().filter(|pod| pod_is_ready(pod)).peekable();
     if ready.peek().is_none() {
-        return match dead_end {
+        return match blocker {
             Some(fault) => Readiness::Stuck(fault),
             None if tiller.is_none() && pods.is_empty() => Readiness::Serving,
             None => Readiness::Starting,
@@ -86,7 +86,7 @@ fn judge(tiller: Option<&Installed>, pods: &[Object], dead_end: Option<Fault>) -
     let rolls_on = |tiller: &Installed| {
         let mut conditions = items(&tiller.deployment, "/status/conditions").iter();
         let has_stalled = conditions.any(|it| it["reason"] == "ProgressDeadlineExceeded");
-        !tiller.is_rolled_out() && !has_stalled && dead_end.is_none()
+        !tiller.is_rolled_out() && !has_stalled && blocker.is_none()
     };
     match ready.any(Object::is_terminating) || tiller.is_some_and(rolls_on) {
         true => Readiness::Replacing,
@@ -96,24 +96,25 @@ fn judge(tiller: Option<&Installed>, pods: &[Object], dead_end: Option<Fault>) -
 
 /// Whether every Tiller process that could have begun work at that time has ended. False if that
 /// cannot be seen.
-pub fn has_restarted_since(cluster: &Cluster, home: &str, begun: Timestamp) -> Result<bool> {
-    Ok(match pods(cluster, home)? {
+pub fn has_restarted_since(cluster: &Cluster, namespace: &str, begun: Timestamp) -> Result<bool> {
+    Ok(match pods(cluster, namespace)? {
         None => false,
-        Some(pods) if pods.is_empty() => belongs_in(cluster, home)?,
+        Some(pods) if pods.is_empty() => belongs_in(cluster, namespace)?,
         Some(pods) => pods.iter().all(|pod| !ran_at(pod, begun)),
     })
 }
 
 /// Whether a Tiller is installed there, or tillerman installed one that has been deleted.
-pub fn belongs_in(cluster: &Cluster, home: &str) -> Result<bool> {
+pub fn belongs_in(cluster: &Cluster, namespace: &str) -> Result<bool> {
     let exists = |resource: &Resource, name| {
-        unless_forbidden(cluster.get(resource, home, name)).map(|it| it.flatten().is_some())
+        unless_forbidden(cluster.get(resource, namespace, name)).map(|it| it.flatten().is_some())
     };
     Ok(exists(&Resource::DEPLOYMENT, NAME)? || exists(&Resource::CONFIG_MAP, state::NAME)?)
 }
 
-/// The time in a record and a container's start come from the same node's clock, if that container
-/// wrote the record. A start is rounded down, which errs towards "it may have".
+/// Whether the pod's Tiller container may have been running at `time`, which comes from a release record. Both times
+/// are from the node's clock.
+/// The start is rounded down to a second, so a doubt gives true.
 fn ran_at(pod: &Object, time: Timestamp) -> bool {
     let containers = items(pod, "/status/containerStatuses").iter();
     let named = containers.clone().find(|it| it["name"] == "tiller");
@@ -124,16 +125,16 @@ fn ran_at(pod: &Object, time: Timestamp) -> bool {
     })
 }
 
-/// Changes whenever one of Tiller's containers starts or stops.
-pub fn processes(cluster: &Cluster, home: &str) -> Result<Vec<Value>> {
-    let pods = pods(cluster, home)?.into_iter().flatten();
+/// The statuses of Tiller's containers, which change whenever one starts or stops.
+pub fn processes(cluster: &Cluster, namespace: &str) -> Result<Vec<Value>> {
+    let pods = pods(cluster, namespace)?.into_iter().flatten();
     Ok(pods
         .map(|pod| pod["status"]["containerStatuses"].clone())
         .collect())
 }
 
-fn pods(cluster: &Cluster, home: &str) -> Result<Option<Vec<Object>>> {
-    unless_forbidden(cluster.list(&Resource::POD, Some(home), &Query::labelled(SELECTOR)))
+fn pods(cluster: &Cluster, namespace: &str) -> Result<Option<Vec<Object>>> {
+    unless_forbidden(cluster.list(&Resource::POD, Some(namespace), &Query::labelled(SELECTOR)))
 }
 
 #[cfg(test)]
@@ -172,11 +173,11 @@ mod tests {
         let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
         let mut stopping = ready.clone();
         stopping["metadata"] = json!({"deletionTimestamp": "2020-01-01T00:00:00Z"});
-        let fault = || Fault {
+        let fault = || TillerProblem {
             cause: "ErrImagePull".into(),
             remedy: String::new(),
         };
-        for (tiller, pods, dead_end, expected) in [
+        for (tiller, pods, blocker, expected) in [
             (None, vec![], None, Readiness::Serving),
             (None, vec![json!({})], None, Readiness::Starting),
             (Some(settled), vec![], None, Readiness::Starting),
@@ -207,7 +208,7 @@ mod tests {
             ),
         ] {
             let pods = Vec::from_iter(pods.into_iter().map(Object::from));
-            assert_eq!(judge(tiller, &pods, dead_end), expected, "{pods:?}");
+            assert_eq!(judge(tiller, &pods, blocker), expected, "{pods:?}");
         }
     }
 }

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 /// that is left out keeps what that Tiller had then.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
-pub struct Request {
+pub struct TillerRequest {
     #[serde(flatten)]
     pub common: Common,
     /// Where Tiller runs and keeps its records. Created if missing. Default: `kube-system`.
@@ -45,13 +45,13 @@ pub struct Request {
     /// The most revisions kept of each release, or 0 for all. Default: 0.
     pub max_history: Option<u32>,
     /// Makes Tiller serve TLS. A new certificate restarts it.
-    pub tls: Option<Tls>,
+    pub tls: Option<TlsFields>,
     /// The labels of the nodes on which Tiller may run.
     pub node_selector: Option<BTreeMap<String, String>>,
     /// The taints that Tiller's pod tolerates.
     pub tolerations: Option<Vec<Toleration>>,
     /// The container's requests and limits.
-    pub resources: Option<Resources>,
+    pub resources: Option<ContainerResources>,
     /// The names of Secrets, in Tiller's namespace, with which the image is pulled.
     pub image_pull_secrets: Option<Vec<String>>,
     /// Runs Tiller on its node's network. Default: false.
@@ -109,7 +109,7 @@ pub enum SubjectKind {
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
-pub struct Tls {
+pub struct TlsFields {
     /// The authority whose client certificates Tiller accepts, as PEM text.
     pub ca_certificate: Option<String>,
     /// Tiller's certificate, as PEM text.
@@ -132,7 +132,7 @@ pub struct Toleration {
     /// The taint's value, for the operator `Equal`.
     pub value: Option<String>,
     /// Left out, it matches every effect.
-    pub effect: Option<Effect>,
+    pub effect: Option<TaintEffect>,
     /// How long the pod stays on a node with a `NoExecute` taint.
     #[serde(rename = "tolerationSeconds")]
     pub toleration_seconds: Option<i64>,
@@ -145,7 +145,7 @@ pub enum Operator {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-pub enum Effect {
+pub enum TaintEffect {
     NoSchedule,
     PreferNoSchedule,
     NoExecute,
@@ -153,7 +153,7 @@ pub enum Effect {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
-pub struct Resources {
+pub struct ContainerResources {
     /// Quantities by resource, such as `cpu` and `memory`.
     pub requests: Option<BTreeMap<String, Quantity>>,
     /// Quantities by resource.

@@ -2,9 +2,9 @@
 //! before the Deployment is, and outlive a Deployment that someone deletes.
 
 use super::installed;
-use super::objects::Id;
+use super::objects::ObjectRef;
 use super::spec::Rbac;
-use super::users::Subject;
+use super::users::RbacSubject;
 use crate::helm::records::marker::Declarer;
 use crate::helm::records::versioned;
 use crate::manifest::Object;
@@ -19,8 +19,8 @@ pub const SELECTOR: &str = "owner=tillerman,kind=tiller";
 const FORMAT: u64 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct State {
-    /// The last to apply.
+pub struct TillerState {
+    /// The owner that applied last.
     pub owner: Option<String>,
     /// Read them with [`Self::all_declarers`].
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -29,17 +29,17 @@ pub struct State {
     /// Only for a Tiller that was taken over.
     pub inherited: Option<Inherited>,
     /// The objects that an apply has wanted, and that may still exist.
-    pub objects: BTreeSet<Id>,
+    pub objects: BTreeSet<ObjectRef>,
     /// The fields that an apply has set in the Deployment, and that may still be there.
     pub deployment: Object,
-    /// Of what the last apply wanted, if it finished. It tells an upgrade from a repair.
+    /// The digest of what the last apply wanted, if that apply finished. It tells an upgrade from a repair.
     pub digest: Option<String>,
     /// Whether any apply has finished.
     #[serde(default)]
     pub finished_once: bool,
     /// The last apply's `users`.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub users: BTreeSet<Subject>,
+    pub users: BTreeSet<RbacSubject>,
     /// Every service account that Tiller has been moved away from. Read them with [`Self::accounts`].
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub former_accounts: BTreeSet<String>,
@@ -52,11 +52,11 @@ pub struct Inherited {
     pub spec: Value,
     pub rbac: Rbac,
     pub service: bool,
-    /// The account whose token its pods held. While that lasts they need no restart.
+    /// The UID of the account that its pods ran as. They need no restart while that account exists.
     pub account_uid: Option<String>,
 }
 
-impl State {
+impl TillerState {
     pub fn read(config_map: &Object) -> Result<Self> {
         let place = format!("the ConfigMap {}/{NAME}", config_map.namespace_or(""));
         let text = object::text(config_map, "/data/state");
@@ -105,16 +105,18 @@ mod tests {
     use super::*;
     use crate::base::error::render;
 
-    fn read(text: &str) -> Result<State> {
-        State::read(&json!({"metadata": {"namespace": "team"}, "data": {"state": text}}).into())
+    fn read(text: &str) -> Result<TillerState> {
+        TillerState::read(
+            &json!({"metadata": {"namespace": "team"}, "data": {"state": text}}).into(),
+        )
     }
 
     #[test]
     fn the_first_format_opens_and_is_written_back_byte_for_byte() {
         let fixture = include_str!("../../tests/data/formats/tiller-1.json");
         let stored: Object = serde_json::from_str(fixture).unwrap();
-        let state = State::read(&stored).unwrap();
-        assert_eq!(state.objects, [Id::account("team", "tiller")].into());
+        let state = TillerState::read(&stored).unwrap();
+        assert_eq!(state.objects, [ObjectRef::account("team", "tiller")].into());
         assert_eq!(state.inherited.as_ref().unwrap().rbac, Rbac::None);
         assert_eq!(state.config_map("team"), *stored);
     }
@@ -123,7 +125,7 @@ mod tests {
     fn the_first_format_opens_with_its_users() {
         let fixture = include_str!("../../tests/data/formats/tiller-1-users.json");
         let stored: Object = serde_json::from_str(fixture).unwrap();
-        let state = State::read(&stored).unwrap();
+        let state = TillerState::read(&stored).unwrap();
         let users = Vec::from_iter(state.users.iter().map(ToString::to_string));
         assert_eq!(users, ["User ann", "ServiceAccount team/ci"]);
         assert_eq!(state.config_map("team"), *stored);
@@ -133,7 +135,7 @@ mod tests {
     fn the_first_format_opens_with_its_declarers_and_former_accounts() {
         let fixture = include_str!("../../tests/data/formats/tiller-1-declarers.json");
         let stored: Object = serde_json::from_str(fixture).unwrap();
-        let state = State::read(&stored).unwrap();
+        let state = TillerState::read(&stored).unwrap();
         let owners = Vec::from_iter(state.all_declarers().into_iter().filter_map(|it| it.owner));
         assert_eq!(owners, ["first", "second"]);
         assert_eq!(Vec::from_iter(state.accounts()), ["helm", "tiller"]);

@@ -1,4 +1,4 @@
-//! Those who may reach a Tiller, and the rights that this takes.
+//! The `users` who may reach a Tiller, and the rights that they need for that.
 
 use super::installed::{Installed, NAME};
 use super::spec::{SubjectKind, User};
@@ -12,15 +12,15 @@ use std::fmt;
 
 /// One subject of a RoleBinding.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Subject {
+pub struct RbacSubject {
     kind: SubjectKind,
     name: String,
-    /// Only an account has one.
+    /// Only a service account has a namespace.
     namespace: Option<String>,
 }
 
-impl Subject {
-    pub fn check(user: &User, home: &str) -> Result<Self> {
+impl RbacSubject {
+    pub fn check(user: &User, tiller_namespace: &str) -> Result<Self> {
         let (kind, name, namespace) = match user {
             User::Name(name) => (None, name, None),
             User::Subject(it) => (it.kind, &it.name, it.namespace.as_deref()),
@@ -29,8 +29,8 @@ impl Subject {
         let namespace = match (kind, namespace) {
             (SubjectKind::ServiceAccount, _) => {
                 check_name("users.name", name, 253)?;
-                check_namespace("users.namespace", namespace.unwrap_or(home))?;
-                Some(namespace.unwrap_or(home).to_owned())
+                check_namespace("users.namespace", namespace.unwrap_or(tiller_namespace))?;
+                Some(namespace.unwrap_or(tiller_namespace).to_owned())
             }
             (_, Some(_)) => {
                 return Err(refusal(
@@ -53,7 +53,7 @@ impl Subject {
         })
     }
 
-    /// As the API server stores it.
+    /// The subject as the API server stores it.
     pub fn to_json(&self) -> Value {
         let (kind, name) = (self.kind, &self.name);
         match &self.namespace {
@@ -63,7 +63,7 @@ impl Subject {
     }
 }
 
-impl fmt::Display for Subject {
+impl fmt::Display for RbacSubject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.namespace {
             Some(namespace) => write!(f, "{:?} {namespace}/{}", self.kind, self.name),
@@ -72,12 +72,12 @@ impl fmt::Display for Subject {
     }
 }
 
-/// What Helm needs for its port-forward, and what a plan reads.
+/// The rules that Helm needs for its port-forward, and a plan for its reads.
 pub fn rules(tiller: &Installed) -> Value {
     let mut readable = vec!["pods"];
     match tiller.storage.backend() {
         Some(Backend::ConfigMap) => readable.push("configmaps"),
-        // Tiller's token may be among the Secrets, and would be a way round the client certificate.
+        // Tiller's own token may be among the Secrets, and would let a user bypass the client certificate.
         Some(Backend::Secret) if !tiller.verifies_clients => readable.push("secrets"),
         _ => {}
     }

@@ -1,8 +1,8 @@
 //! Waiting for Tiller to be ready, or to be gone.
 
-use super::diagnosis::Fault;
-use super::installed::{Account, Installed, NAME, SELECTOR, image, pod_is_ready};
-use super::steps::Step;
+use super::diagnosis::TillerProblem;
+use super::installed::{AccountStatus, Installed, NAME, SELECTOR, image, pod_is_ready};
+use super::steps::ObjectChange;
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::failure;
 use crate::base::phrases;
@@ -15,27 +15,28 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use std::time::Duration;
 
-/// A cause must last this long, since the status may be from before someone fixed it.
+/// How long a problem must last before the wait gives up, since the status may be from before someone fixed it.
 const GRACE: Duration = Duration::from_secs(5);
 
-pub fn until_ready(cluster: &Cluster, home: &str) -> Result<Installed> {
+pub fn until_ready(cluster: &Cluster, namespace: &str) -> Result<Installed> {
     let deadline = Deadline::after(cluster.timeout());
-    let find = || Installed::find(cluster, home)?.context("Tiller's Deployment has been deleted");
+    let find =
+        || Installed::find(cluster, namespace)?.context("Tiller's Deployment has been deleted");
     let mut grace = None;
     let outcome = deadline.poll(|| {
         let tiller = find()?;
         let Some(lacking) = shortfall(&tiller) else {
             return Ok(Poll::Ready(tiller));
         };
-        let Some(Fault { cause, remedy }) = dead_end(cluster, &tiller)? else {
+        let Some(TillerProblem { cause, remedy }) = blocker(cluster, &tiller)? else {
             grace = None;
-            return Ok(Poll::Waiting(format!("Tiller in {home}: {lacking}")));
+            return Ok(Poll::Waiting(format!("Tiller in {namespace}: {lacking}")));
         };
         if grace.get_or_insert(Deadline::after(GRACE)).passed() || deadline.passed() {
-            let cause = format!("Tiller in {home} will not become ready: {cause}");
+            let cause = format!("Tiller in {namespace} will not become ready: {cause}");
             return Err(failure(cause, remedy));
         }
-        Ok(Poll::Waiting(format!("Tiller in {home}: {cause}")))
+        Ok(Poll::Waiting(format!("Tiller in {namespace}: {cause}")))
     })?;
     let lacking = match outcome {
         Poll::Ready(tiller) => return Ok(tiller),
@@ -45,7 +46,7 @@ pub fn until_ready(cluster: &Cluster, home: &str) -> Result<Installed> {
         source: None,
         object: find()?.deployment,
     }];
-    let unready = readiness::unready(cluster, &deployment, home, false)?;
+    let unready = readiness::unready(cluster, &deployment, namespace, false)?;
     let mut lines = vec![format!(
         "not ready after {}s: {lacking}",
         deadline.length().as_secs()
@@ -75,7 +76,7 @@ fn shortfall(tiller: &Installed) -> Option<String> {
     Some(format!("{ready} of {wanted} new pods ready"))
 }
 
-/// The ReplicaSet of the present template, or null. Older ones' troubles are past.
+/// The ReplicaSet of the present template, or a null object. The problems of older ReplicaSets no longer matter.
 fn newest_set(cluster: &Cluster, tiller: &Installed) -> Result<Object> {
     const REVISION: &str = "deployment.kubernetes.io/revision";
     let deployment = &tiller.deployment;
@@ -96,9 +97,9 @@ fn is_owned_by(object: &Object, owner: &Object) -> bool {
     owners.any(|each| each["uid"].as_str() == owner.uid())
 }
 
-/// What will not fix itself.
-pub fn dead_end(cluster: &Cluster, tiller: &Installed) -> Result<Option<Fault>> {
-    if tiller.account == Account::Missing || tiller.deployment["spec"]["replicas"] == 0 {
+/// A problem that keeps Tiller from starting, and that will not go away by itself.
+pub fn blocker(cluster: &Cluster, tiller: &Installed) -> Result<Option<TillerProblem>> {
+    if tiller.account == AccountStatus::Missing || tiller.deployment["spec"]["replicas"] == 0 {
         return Ok(tiller.diagnose().into_iter().next());
     }
     let set = &newest_set(cluster, tiller)?;
@@ -109,7 +110,7 @@ pub fn dead_end(cluster: &Cluster, tiller: &Installed) -> Result<Option<Fault>> 
     Ok(stuck.or_else(|| refused_pods(tiller, set)))
 }
 
-fn stuck_container(tiller: &Installed, container: &Value) -> Option<Fault> {
+fn stuck_container(tiller: &Installed, container: &Value) -> Option<TillerProblem> {
     let reason = text(container, "/state/waiting/reason");
     let remedy = match reason {
         "ErrImagePull" | "ImagePullBackOff" if image::is_gone(&tiller.image) => {
@@ -126,16 +127,17 @@ fn stuck_container(tiller: &Installed, container: &Value) -> Option<Fault> {
         _ => return None,
     };
     let cause = format!("{reason}: {}", text(container, "/state/waiting/message"));
-    Some(Fault { cause, remedy })
+    Some(TillerProblem { cause, remedy })
 }
 
-fn refused_pods(tiller: &Installed, set: &Value) -> Option<Fault> {
+fn refused_pods(tiller: &Installed, set: &Value) -> Option<TillerProblem> {
     let mut conditions = items(set, "/status/conditions").iter();
     let cause = text(
         conditions.find(|it| it["type"] == "ReplicaFailure")?,
         "/message",
     );
-    // The account exists, its token and a quota's first count come soon, and a pod that stops makes room.
+    // These refusals pass: an account soon gets its token, a quota soon gets its status, and a terminating pod frees
+    // its share.
     let passing = ["service account", "status unknown for quota"];
     let passes = phrases::any_in(cause, &passing) || tiller.pods.iter().any(Object::is_terminating);
     let refused = phrases::any_in(cause, &["forbidden", "denied", "invalid"]);
@@ -143,18 +145,18 @@ fn refused_pods(tiller: &Installed, set: &Value) -> Option<Fault> {
         true => "raise the quota, or set `resources` to fit it",
         false => "meet that rule with `resources` or `patch`",
     };
-    (refused && !passes).then(|| Fault {
+    (refused && !passes).then(|| TillerProblem {
         cause: cause.to_owned(),
         remedy: remedy.to_owned(),
     })
 }
 
-/// An object is gone when it is absent, or another has its name.
-pub fn until_gone(cluster: &Cluster, deleted: &[Step]) -> Result<()> {
+/// An object counts as gone when it is absent, or when an object with another UID has its name.
+pub fn until_gone(cluster: &Cluster, deleted: &[ObjectChange]) -> Result<()> {
     let deadline = Deadline::after(cluster.timeout());
     let outcome = deadline.poll(|| {
-        for Step { id, live, .. } in deleted {
-            let now = cluster.get(&id.kind.resource(), id.home(), &id.name)?;
+        for ObjectChange { id, live, .. } in deleted {
+            let now = cluster.get(&id.kind.resource(), id.namespace_or_empty(), &id.name)?;
             if let Some(now) = now.filter(|now| live.iter().any(|it| it.uid() == now.uid())) {
                 let finalizers = some_of(now.finalizers(), 5);
                 return Ok(Poll::Waiting(format!(
@@ -168,7 +170,7 @@ pub fn until_gone(cluster: &Cluster, deleted: &[Step]) -> Result<()> {
     give_up_unless_ready(outcome, &deadline, remedy)
 }
 
-/// The pods of a deleted Deployment serve until the cluster has collected them.
+/// Waits for the pods of a deleted Deployment, which go on serving until Kubernetes deletes them.
 pub fn until_stopped(cluster: &Cluster, tiller: &Installed) -> Result<()> {
     let deadline = Deadline::after(cluster.timeout());
     let outcome = deadline.poll(|| {

@@ -10,16 +10,16 @@ use std::fmt;
 use std::fs::File;
 use std::io::{BufReader, BufWriter, Read, Write};
 
-/// A key of the `List` itself, which kubectl passes over.
+/// The key of the format's version. It is on the `List` itself, where kubectl ignores it.
 const FORMAT_KEY: &str = "tillermanBackup";
 const FORMAT: u64 = 1;
 
-pub struct Writer {
+pub struct BackupWriter {
     out: BufWriter<File>,
     count: usize,
 }
 
-impl Writer {
+impl BackupWriter {
     pub fn new(file: File) -> Result<Self> {
         let mut out = BufWriter::new(file);
         write!(
@@ -47,7 +47,7 @@ pub fn read(file: impl Read, mut visit: impl FnMut(Object) -> Result<()>) -> Res
     let reader = BufReader::new(DecodeReaderBytes::new(file));
     let mut failure = None;
     let mut json = serde_json::Deserializer::from_reader(reader);
-    let format = json.deserialize_map(List(Items {
+    let format = json.deserialize_map(ListVisitor(ItemsVisitor {
         visit: &mut visit,
         failure: &mut failure,
     }));
@@ -61,21 +61,21 @@ pub fn read(file: impl Read, mut visit: impl FnMut(Object) -> Result<()>) -> Res
             "the file there has format {format}, and this tillerman reads only {FORMAT}"
         ),
         Err(error) if error.is_io() => return Err(error.into()),
-        // serde's own words can quote the content.
+        // serde's message is not passed on, since it can quote a secret from the file.
         _ => bail!("the file there is not a backup of tillerman's, or it is damaged"),
     }
     Ok(())
 }
 
-/// Yields the format.
-struct List<'a>(Items<'a>);
+/// Visits the whole file, and returns the version of its format.
+struct ListVisitor<'a>(ItemsVisitor<'a>);
 
-struct Items<'a> {
+struct ItemsVisitor<'a> {
     visit: &'a mut dyn FnMut(Object) -> Result<()>,
     failure: &'a mut Option<anyhow::Error>,
 }
 
-impl<'de> Visitor<'de> for List<'_> {
+impl<'de> Visitor<'de> for ListVisitor<'_> {
     type Value = Option<u64>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -97,7 +97,7 @@ impl<'de> Visitor<'de> for List<'_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Items<'_> {
+impl<'de> DeserializeSeed<'de> for &mut ItemsVisitor<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -105,7 +105,7 @@ impl<'de> DeserializeSeed<'de> for &mut Items<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for &mut Items<'_> {
+impl<'de> Visitor<'de> for &mut ItemsVisitor<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

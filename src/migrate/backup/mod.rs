@@ -1,10 +1,10 @@
 //! The backup: Tiller's records as one Kubernetes `List`, which `kubectl create -f` restores.
 //! It only ever grows, and is never held in memory whole.
 
+mod file;
 mod format;
-mod place;
 
-use super::inventory::Source;
+use super::inventory::Helm2Release;
 use crate::base::digest::sha256;
 use crate::base::error::Advice;
 use crate::base::{deadline, progress, text};
@@ -13,8 +13,8 @@ use crate::helm::records::{Backend, Format};
 use crate::kube::{Cluster, Query};
 use crate::manifest::Object;
 use anyhow::{Context, Result};
-use format::Writer;
-use place::Place;
+use file::BackupFile;
+use format::BackupWriter;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,40 +22,47 @@ use std::collections::{BTreeMap, BTreeSet};
 const RECORDS_IN_PAGE: usize = 25;
 
 /// Tiller's namespace, the kind of the records, and the release's name.
-type Release = [String; 3];
+type ReleaseKey = [String; 3];
 /// For each release, the digest of each record by its name.
-type Index = BTreeMap<Release, BTreeMap<String, String>>;
+type RecordDigests = BTreeMap<ReleaseKey, BTreeMap<String, String>>;
 
 /// Returns once every record of these releases is safely in the file.
-pub fn save(cluster: &Cluster, namespace: &str, sources: &[Source], path: &str) -> Result<()> {
+pub fn save(
+    cluster: &Cluster,
+    namespace: &str,
+    sources: &[Helm2Release],
+    path: &str,
+) -> Result<()> {
     if sources.iter().all(|source| source.records.is_empty()) {
         return Ok(());
     }
     let write = || {
-        let place = Place::lock(path, cluster.timeout())?;
-        let mut writer = Writer::new(place.draft()?)?;
-        let mut current = Index::new();
+        let backup = BackupFile::lock(path, cluster.timeout())?;
+        let mut writer = BackupWriter::new(backup.draft()?)?;
+        let mut current = RecordDigests::new();
         each_record(cluster, namespace, sources, |item| {
-            note(&mut current, &item);
+            add_digest(&mut current, &item);
             writer.add(&item)
         })?;
-        merge(&place, writer, &current)
+        merge(&backup, writer, &current)
     };
     write().with_context(|| format!("cannot write the backup {path}, so nothing was migrated"))
 }
 
-/// `writer` has the `current` records. Adds what only the earlier backup has, and replaces it.
-fn merge(place: &Place, mut writer: Writer, current: &Index) -> Result<()> {
-    let mut earlier = Index::new();
-    each_earlier(place, |item| {
-        note(&mut earlier, &item);
+/// `writer` already has the `current` records. This adds those that only the earlier backup has, and replaces that
+/// file.
+fn merge(backup: &BackupFile, mut writer: BackupWriter, current: &RecordDigests) -> Result<()> {
+    let mut earlier = RecordDigests::new();
+    each_earlier(backup, |item| {
+        add_digest(&mut earlier, &item);
         Ok(())
     })
     .hint("give `backup` another path; this file was left as it is")
     .bad_request()?;
 
     let mut grows = false;
-    // Two states of one release must not be mixed, since the mix never existed.
+    // If a release's records have changed, its earlier ones are left out, or a restore would give a history that never
+    // existed.
     let mut outdated = BTreeSet::new();
     for (release, records) in current {
         for (name, digest) in records {
@@ -69,7 +76,7 @@ fn merge(place: &Place, mut writer: Writer, current: &Index) -> Result<()> {
     if !grows {
         return Ok(());
     }
-    each_earlier(place, |item| {
+    each_earlier(backup, |item| {
         let release = release_of(&item);
         let records = current.get(&release);
         let is_there = records.is_some_and(|records| records.contains_key(item.name()));
@@ -83,17 +90,17 @@ fn merge(place: &Place, mut writer: Writer, current: &Index) -> Result<()> {
         progress::say(format!(
             "the earlier backup has another state of {}, and is kept as {}",
             text::some_of(outdated.iter().map(|[.., name]| name), 5),
-            place.set_aside()?.display()
+            backup.set_aside()?.display()
         ));
     }
-    place.publish(file)?;
-    let (path, records) = (place.path().display(), text::count(count, "Helm 2 record"));
+    backup.publish(file)?;
+    let (path, records) = (backup.path().display(), text::count(count, "Helm 2 record"));
     progress::say(format!("the backup {path} holds {records}"));
     Ok(())
 }
 
-fn each_earlier(place: &Place, visit: impl FnMut(Object) -> Result<()>) -> Result<()> {
-    match place.earlier()? {
+fn each_earlier(backup: &BackupFile, visit: impl FnMut(Object) -> Result<()>) -> Result<()> {
+    match backup.earlier()? {
         Some(file) => format::read(file, visit),
         None => Ok(()),
     }
@@ -102,13 +109,18 @@ fn each_earlier(place: &Place, visit: impl FnMut(Object) -> Result<()>) -> Resul
 fn each_record(
     cluster: &Cluster,
     namespace: &str,
-    sources: &[Source],
+    sources: &[Helm2Release],
     mut visit: impl FnMut(Object) -> Result<()>,
 ) -> Result<()> {
     for backend in Backend::BOTH {
         let names: Vec<&str> = sources
             .iter()
-            .filter(|source| source.records.iter().any(|stub| stub.backend == backend))
+            .filter(|source| {
+                source
+                    .records
+                    .iter()
+                    .any(|metadata| metadata.backend == backend)
+            })
             .map(|source| source.name.as_str())
             .collect();
         for names in names.chunks(MOST_NAMES_IN_SELECTOR) {
@@ -127,7 +139,7 @@ fn each_record(
     Ok(())
 }
 
-/// The record as Tiller made it: without the mark, and without what the server adds.
+/// The record as Tiller made it, without the migration's label and the metadata that the API server adds.
 fn restorable(backend: Backend, mut record: Object) -> Object {
     let mut labels = record["metadata"]["labels"].clone();
     if let Value::Object(labels) = &mut labels {
@@ -140,7 +152,7 @@ fn restorable(backend: Backend, mut record: Object) -> Object {
     record
 }
 
-fn release_of(item: &Object) -> Release {
+fn release_of(item: &Object) -> ReleaseKey {
     [
         item.namespace_or(""),
         item.kind(),
@@ -149,7 +161,7 @@ fn release_of(item: &Object) -> Release {
     .map(str::to_owned)
 }
 
-fn note(index: &mut Index, item: &Object) {
+fn add_digest(index: &mut RecordDigests, item: &Object) {
     let records = index.entry(release_of(item)).or_default();
     records.insert(item.name().to_owned(), sha256(item.to_string()));
 }

@@ -3,11 +3,11 @@
 use crate::base::error::failure;
 use crate::base::text;
 use crate::release::facts::Facts;
-use crate::tiller::diagnosis::Fault;
+use crate::tiller::diagnosis::TillerProblem;
 use anyhow::Result;
 
 pub fn check(facts: &Facts) -> Result<()> {
-    if let Some(Fault { cause, remedy }) = &facts.seen.refusal {
+    if let Some(TillerProblem { cause, remedy }) = &facts.seen.refusal {
         let first = "If this apply upgrades Tiller, do that first, with `-target`";
         return Err(failure(cause, format!("{remedy}. {first}")));
     }
@@ -65,7 +65,7 @@ mod tests {
     #[test]
     fn a_tiller_that_is_too_old_can_be_upgraded_first() {
         let mut facts = Facts::default();
-        facts.seen.refusal = Some(Fault {
+        facts.seen.refusal = Some(TillerProblem {
             cause: "too old".into(),
             remedy: "upgrade it".into(),
         });

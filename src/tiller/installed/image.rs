@@ -6,7 +6,7 @@ pub const REPOSITORY: &str = "ghcr.io/helm/tiller";
 pub const LAST_VERSION: Version = Version::new(2, 17, 0);
 const DELETED_REPOSITORY: &str = "gcr.io/kubernetes-helm/tiller";
 
-/// The repository and the tag. A digest belongs to neither.
+/// The repository and the tag of an image, without any digest.
 fn split(image: &str) -> (&str, Option<&str>) {
     let named = image.split_once('@').map_or(image, |(named, _)| named);
     match named.rsplit_once(':') {
@@ -24,7 +24,7 @@ pub fn version(image: &str) -> Option<Version> {
     split(image).1.and_then(parse_version)
 }
 
-/// Whether it names the registry that Helm's project gave up, from which nothing can be pulled.
+/// Whether the image is in the registry that the Helm project shut down.
 pub fn is_gone(image: &str) -> bool {
     split(image).0 == DELETED_REPOSITORY
 }

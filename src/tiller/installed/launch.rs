@@ -71,7 +71,8 @@ impl<'a> Launch<'a> {
         last.map(|value| value.trim_matches(['"', '\'']))
     }
 
-    /// A flag wins over its variable, which is on for any text at all, even `0`.
+    /// Whether a boolean setting is on. Its flag wins over its variable, which Tiller takes as on for any text, even
+    /// `0`.
     pub fn switch(&self, flag: &str, variable: &str) -> bool {
         if let Some(value) = self.flag(flag) {
             return matches!(value, "1" | "t" | "T" | "true" | "True" | "TRUE");

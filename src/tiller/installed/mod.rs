@@ -15,12 +15,12 @@ use semver::Version;
 use serde_json::Value;
 use std::net::IpAddr;
 
-/// Of the Deployment and of the Service.
+/// The name of Tiller's Deployment and of its Service.
 pub const NAME: &str = "tiller-deploy";
 /// How Helm finds Tiller's pods.
 pub const SELECTOR: &str = "app=helm,name=tiller";
 /// A pod annotation: the UID of the account that the pod was made for.
-pub const ACCOUNT_STAMP: &str = "tillerman.io/account-uid";
+pub const ACCOUNT_ANNOTATION: &str = "tillerman.io/account-uid";
 
 #[derive(Clone, Debug)]
 pub struct Installed {
@@ -34,20 +34,20 @@ pub struct Installed {
     pub listen: String,
     pub service_account: String,
     pub token_mounted: bool,
-    pub account: Account,
-    /// Whether some pod serves, if only one from before the last change.
+    pub account: AccountStatus,
+    /// Whether any pod is ready, even one from before the last change.
     pub ready: bool,
     pub deployment: Object,
-    /// Empty if they may not be read.
+    /// Empty if this user may not read pods.
     pub pods: Vec<Object>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Account {
-    /// It or the pods may not be read.
+pub enum AccountStatus {
+    /// This user may not read the account or the pods.
     Unknown,
     Missing,
-    /// It is newer than a pod, whose token died with the account before it.
+    /// The account is newer than a pod, so that pod holds the invalid token of a deleted account.
     Recreated,
     Sound {
         uid: String,
@@ -74,7 +74,7 @@ impl Installed {
         Ok(tiller)
     }
 
-    /// What the Deployment alone says.
+    /// Reads the Deployment alone, without its account and its pods.
     pub fn read(deployment: Object) -> Self {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let pod = &deployment["spec"]["template"]["spec"];
@@ -92,17 +92,17 @@ impl Installed {
             listen: launch.flag("listen").unwrap_or(":44134").to_owned(),
             service_account: account_of(pod).to_owned(),
             token_mounted: pod["automountServiceAccountToken"] != false,
-            account: Account::Unknown,
+            account: AccountStatus::Unknown,
             ready: deployment["status"]["readyReplicas"].as_u64() > Some(0),
             pods: Vec::new(),
             deployment,
         }
     }
 
-    /// Adds what its account, `None` if missing, and its pods, `None` if unreadable, say.
+    /// `account` is `None` if it is missing, and `pods` is `None` if this user may not read them.
     fn judge_account(&mut self, account: Option<&Object>, pods: Option<&[Object]>) {
         let Some(account) = account else {
-            self.account = Account::Missing;
+            self.account = AccountStatus::Missing;
             return;
         };
         if !self.deployment["spec"]["template"]["spec"]["automountServiceAccountToken"].is_boolean()
@@ -116,13 +116,13 @@ impl Installed {
                 && predates(pod, account)
         };
         self.account = match (pods, account["metadata"]["uid"].as_str()) {
-            (Some(pods), _) if pods.iter().any(outlived) => Account::Recreated,
-            (Some(_), Some(uid)) => Account::Sound { uid: uid.into() },
-            _ => Account::Unknown,
+            (Some(pods), _) if pods.iter().any(outlived) => AccountStatus::Recreated,
+            (Some(_), Some(uid)) => AccountStatus::Sound { uid: uid.into() },
+            _ => AccountStatus::Unknown,
         };
     }
 
-    /// Whether every pod is of the present template and ready. An old status proves nothing.
+    /// Whether every pod has the present template and is ready, by a status that is up to date.
     pub fn is_rolled_out(&self) -> bool {
         let number = |pointer| self.deployment.pointer(pointer).and_then(Value::as_u64);
         let counts = [
@@ -135,7 +135,7 @@ impl Installed {
             && counts.map(number) == [number("/spec/replicas"); 3]
     }
 
-    /// Who can connect to it, with or without a Service, and need not say who they are.
+    /// Who can connect to Tiller without authenticating, if anyone can. That needs no Service.
     pub fn open_to(&self) -> Option<&'static str> {
         let on_host = self.deployment["spec"]["template"]["spec"]["hostNetwork"] == true;
         match (self.verifies_clients, is_loopback(&self.listen)) {
@@ -153,7 +153,7 @@ pub fn account_of(pod_spec: &Value) -> &str {
 /// Creation times are in whole seconds, so the account's UID in the pod's annotation is more exact.
 fn predates(pod: &Object, account: &Object) -> bool {
     let (pod, account) = (&pod["metadata"], &account["metadata"]);
-    match pod["annotations"][ACCOUNT_STAMP].as_str() {
+    match pod["annotations"][ACCOUNT_ANNOTATION].as_str() {
         Some(uid) => account["uid"] != uid,
         None => pod["creationTimestamp"].as_str() < account["creationTimestamp"].as_str(),
     }
@@ -165,7 +165,7 @@ pub fn pod_is_ready(pod: &Object) -> bool {
     conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
 
-/// For a value of `--listen`.
+/// Whether a value of `--listen` is a loopback address.
 pub fn is_loopback(address: &str) -> bool {
     let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
     let host = host.trim_matches(['[', ']']);
@@ -223,15 +223,15 @@ mod tests {
         let (before, after) = ("2020-01-01T00:00:00Z", "2020-01-03T00:00:00Z");
         assert_eq!(
             judged(json!({"creationTimestamp": before})),
-            Account::Recreated
+            AccountStatus::Recreated
         );
         assert_eq!(
             judged(json!({"creationTimestamp": after})),
-            Account::Sound { uid: "new".into() }
+            AccountStatus::Sound { uid: "new".into() }
         );
         assert_eq!(
-            judged(json!({"creationTimestamp": after, "annotations": {ACCOUNT_STAMP: "old"}})),
-            Account::Recreated
+            judged(json!({"creationTimestamp": after, "annotations": {ACCOUNT_ANNOTATION: "old"}})),
+            AccountStatus::Recreated
         );
     }
 

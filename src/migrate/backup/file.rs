@@ -1,4 +1,4 @@
-//! The backup's place on disk. What appears there is private and complete.
+//! The backup file. Only its owner can read it, and it never appears half written.
 
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::refusal;
@@ -14,14 +14,14 @@ use std::time::Duration;
 
 const PRIVATE: u32 = 0o600;
 
-pub struct Place {
+pub struct BackupFile {
     path: PathBuf,
     folder: PathBuf,
     /// The folder, locked against another run that adds to the same file.
     lock: File,
 }
 
-impl Place {
+impl BackupFile {
     pub fn lock(path: &str, timeout: Duration) -> Result<Self> {
         let path = std::path::absolute(folders::expand(path))?;
         let path = fs::canonicalize(&path).unwrap_or(path);
@@ -46,16 +46,16 @@ impl Place {
         if let Poll::Waiting(what) = locked {
             bail!("gave up waiting for {what}");
         }
-        let place = Self { path, folder, lock };
-        let _ = fs::remove_file(place.staged());
-        Ok(place)
+        let backup = Self { path, folder, lock };
+        let _ = fs::remove_file(backup.staged());
+        Ok(backup)
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// The backup that is there. An empty file, as `mktemp` makes, is none.
+    /// Opens the earlier backup. An empty file, as `mktemp` makes, counts as none.
     pub fn earlier(&self) -> Result<Option<File>> {
         match File::open(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -64,7 +64,7 @@ impl Place {
         }
     }
 
-    /// A file without a name, which a kill takes with it.
+    /// A temporary file without a name, so that a kill leaves no secrets behind.
     pub fn draft(&self) -> Result<File> {
         let draft = tempfile::tempfile_in(&self.folder)?;
         draft.set_permissions(Permissions::from_mode(PRIVATE))?;
@@ -82,7 +82,7 @@ impl Place {
 
     pub fn publish(&self, mut draft: File) -> Result<()> {
         draft.sync_all()?;
-        // A link replaces nothing, so a later backup needs a rename too.
+        // A link cannot replace a file, so a later backup is linked under another name and then renamed.
         if !link(&draft, &self.path) {
             let staged = self.staged();
             let stage = link(&draft, &staged).then_some(Ok(()));

@@ -1,4 +1,4 @@
-//! What a revision is known by in either format. Pure.
+//! Recognises a revision in the records of both Helm 2 and Helm 3. Pure.
 
 use crate::base::digest::Digest;
 use crate::helm::records::{Record, marker};
@@ -6,9 +6,9 @@ use serde_json::json;
 
 /// A digest of the parts of a revision that no Helm, and no other migration tool, ever changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Origin(String);
+pub struct RevisionDigest(String);
 
-impl Origin {
+impl RevisionDigest {
     pub fn of(record: &Record) -> Self {
         let chart = &record.chart;
         let time = marker::nanoseconds(record.last_deployed);

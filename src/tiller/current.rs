@@ -1,47 +1,50 @@
-//! The Tiller that is there, and tillerman's note about it.
+//! The Tiller that is in the cluster, and the state that tillerman has stored for it.
 
 use crate::helm::records::marker::Declarer;
 
 use super::installed::launch::Launch;
 use super::installed::{self, Installed};
-use super::objects::{Id, Kind};
-use super::state::{self, State};
+use super::objects::{ObjectKind, ObjectRef};
+use super::state::{self, TillerState};
 use super::{deployment, rights};
 use crate::base::secret;
 use crate::kube::{Cluster, Query, Resource, unless_forbidden};
 use crate::manifest::Object;
 use anyhow::Result;
 
-/// What is needed to know what is wanted.
-pub struct Found {
+/// This is read first, since the fields that a request leaves out depend on it.
+pub struct CurrentTiller {
     pub namespace: String,
     pub tiller: Option<Installed>,
-    pub state: Option<State>,
+    pub state: Option<TillerState>,
     /// The ConfigMap that holds `state`.
-    pub note: Option<Object>,
-    /// Read only for a Tiller that is taken over.
+    pub state_object: Option<Object>,
+    /// Whether its Service exists. This is read only for a Tiller that is taken over.
     pub has_service: bool,
     /// The ClusterRoleBindings to `cluster-admin`, where they matter and may be read.
     pub admin_bindings: Vec<Object>,
 }
 
-impl Found {
-    pub fn read(cluster: &Cluster, home: &str) -> Result<Self> {
-        let tiller = Installed::find(cluster, home)?;
+impl CurrentTiller {
+    pub fn read(cluster: &Cluster, namespace: &str) -> Result<Self> {
+        let tiller = Installed::find(cluster, namespace)?;
         tiller.iter().for_each(hide_database_password);
-        let note = cluster.get(&Resource::CONFIG_MAP, home, state::NAME)?;
+        let state_object = cluster.get(&Resource::CONFIG_MAP, namespace, state::NAME)?;
         Ok(Self {
-            namespace: home.to_owned(),
+            namespace: namespace.to_owned(),
             tiller,
-            state: note.as_ref().map(State::read).transpose()?,
-            note,
+            state: state_object.as_ref().map(TillerState::read).transpose()?,
+            state_object,
             has_service: false,
             admin_bindings: Vec::new(),
         })
     }
 
     pub fn declarers(&self) -> Vec<Declarer> {
-        self.state.iter().flat_map(State::all_declarers).collect()
+        self.state
+            .iter()
+            .flat_map(TillerState::all_declarers)
+            .collect()
     }
 
     /// The service account of Tiller's Deployment, or of the last apply if that has been deleted.
@@ -59,11 +62,15 @@ impl Found {
     }
 
     /// The names of others' bindings that make this account a cluster-admin.
-    pub fn foreign_admin_bindings(&self, home: &str, account: &str) -> impl Iterator<Item = &str> {
-        let own = Id::grant(Kind::ClusterRoleBinding, None, home).name;
+    pub fn foreign_admin_bindings(
+        &self,
+        namespace: &str,
+        account: &str,
+    ) -> impl Iterator<Item = &str> {
+        let own = ObjectRef::grant(ObjectKind::ClusterRoleBinding, None, namespace).name;
         let bindings = self.admin_bindings.iter();
         bindings
-            .filter(move |binding| rights::covers_account(binding, home, account))
+            .filter(move |binding| rights::covers_account(binding, namespace, account))
             .map(Object::name)
             .filter(move |name| *name != own)
     }
