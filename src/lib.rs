@@ -6,12 +6,14 @@ pub mod base;
 pub mod chart;
 pub mod cli;
 pub mod doctor;
-pub mod drift;
+
 pub mod helm;
 pub mod import;
 pub mod kube;
 pub mod manifest;
 pub mod migrate;
+pub mod ownership;
+pub mod plan;
 pub mod process;
 pub mod protocol;
 pub mod release;

@@ -216,3 +216,56 @@ fn only_process_starts_a_process() {
         assert_eq!(module, "process", "{path} starts a process");
     }
 }
+
+/// The files of `src/release` that are not tests, and whose path after that `is_wanted`.
+fn of_release(is_wanted: impl Fn(&str) -> bool) -> Vec<Source> {
+    let mut sources = sources();
+    sources.retain(|source| {
+        source
+            .path
+            .strip_prefix("src/release/")
+            .is_some_and(|path| !path.starts_with("simulation/") && is_wanted(path))
+    });
+    assert!(!sources.is_empty());
+    sources
+}
+
+#[test]
+fn a_release_asks_which_helm_it_has_only_in_the_folder_of_that_helm() {
+    for Source { path, code, .. } in
+        of_release(|path| !path.starts_with("helm2/") && !path.starts_with("helm3/"))
+    {
+        for question in [
+            "uses_tiller",
+            "Generation::",
+            ".generation=",
+            "Format::Helm2",
+            "crate::tiller",
+        ] {
+            assert!(!code.contains(question), "{path} has {question}");
+        }
+    }
+}
+
+#[test]
+fn deciding_and_reporting_do_no_io() {
+    const WAYS: [&str; 10] = [
+        "Cluster,",
+        "Cluster)",
+        ".cluster",
+        "&Run",
+        "Deployer",
+        "std::fs",
+        "std::env",
+        "crate::process",
+        "progress::",
+        "::now(",
+    ];
+    for Source { path, code, .. } in of_release(|path| {
+        path.starts_with("decide/") || ["report.rs", "secrecy.rs"].contains(&path)
+    }) {
+        for way in WAYS {
+            assert!(!code.contains(way), "{path} has {way}");
+        }
+    }
+}

@@ -24,6 +24,12 @@ variable "helm" {
   default     = null
 }
 
+variable "if_stale" {
+  description = "What apply does when the plan behind `change` no longer holds. Default: `fail`. One of `fail`, `apply`."
+  type        = string
+  default     = null
+}
+
 variable "if_unreachable" {
   description = "With `skip`, a cluster that cannot be reached makes plan answer `unknown` and destroy warn and succeed. Default: `TILLERMAN_IF_UNREACHABLE`, or `fail`. One of `fail`, `skip`."
   type        = string
@@ -116,6 +122,7 @@ locals {
     cleanup          = var.cleanup
     debug            = var.debug
     helm             = var.helm
+    if_stale         = var.if_stale
     if_unreachable   = var.if_unreachable
     kube_context     = var.kube_context
     kubeconfig       = var.kubeconfig

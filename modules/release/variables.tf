@@ -138,6 +138,12 @@ variable "exports" {
   default     = null
 }
 
+variable "fail_fast" {
+  description = "Stop waiting when a new pod crashes again and again, or its image cannot be pulled. Helm 3 and 4."
+  type        = bool
+  default     = null
+}
+
 variable "force_update" {
   description = "Replace objects on upgrade instead of patching them. Helm 3 and 4."
   type        = bool
@@ -254,6 +260,12 @@ variable "overrides" {
 
 variable "pass_credentials" {
   description = "Send the login also to other hosts that the repository's index names for an archive."
+  type        = bool
+  default     = null
+}
+
+variable "paused" {
+  description = "Leave the release as it is. The plan warns of what it would do, and a destroy is refused."
   type        = bool
   default     = null
 }
@@ -424,6 +436,12 @@ variable "skip_crds" {
   default     = null
 }
 
+variable "skip_schema_validation" {
+  description = "Do not check the values against the chart's `values.schema.json`. Helm 3.16 and later."
+  type        = bool
+  default     = null
+}
+
 variable "stale_after" {
   description = "The age at which a pending revision is taken to be abandoned. Default: 1800."
   type        = string
@@ -559,6 +577,7 @@ locals {
     drift_ignore               = var.drift_ignore
     driver                     = var.driver
     exports                    = var.exports
+    fail_fast                  = var.fail_fast
     force_update               = var.force_update
     helm                       = var.helm
     helm_home                  = var.helm_home
@@ -579,6 +598,7 @@ locals {
     no_hooks                   = var.no_hooks
     overrides                  = var.overrides
     pass_credentials           = var.pass_credentials
+    paused                     = var.paused
     plain_http                 = var.plain_http
     post_renderer              = var.post_renderer
     postrender                 = var.postrender
@@ -606,6 +626,7 @@ locals {
     set_wo_revision            = var.set_wo_revision
     show_values                = var.show_values
     skip_crds                  = var.skip_crds
+    skip_schema_validation     = var.skip_schema_validation
     stale_after                = var.stale_after
     take_ownership             = var.take_ownership
     tiller_connection_timeout  = var.tiller_connection_timeout

@@ -30,6 +30,12 @@ variable "host_network" {
   default     = null
 }
 
+variable "if_stale" {
+  description = "What apply does when the plan behind `change` no longer holds. Default: `fail`. One of `fail`, `apply`."
+  type        = string
+  default     = null
+}
+
 variable "if_unreachable" {
   description = "With `skip`, a cluster that cannot be reached makes plan answer `unknown` and destroy warn and succeed. Default: `TILLERMAN_IF_UNREACHABLE`, or `fail`. One of `fail`, `skip`."
   type        = string
@@ -207,6 +213,7 @@ locals {
     force_destroy      = var.force_destroy
     helm               = var.helm
     host_network       = var.host_network
+    if_stale           = var.if_stale
     if_unreachable     = var.if_unreachable
     image              = var.image
     image_pull_secrets = var.image_pull_secrets

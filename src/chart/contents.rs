@@ -5,6 +5,8 @@ use super::budget::{Budget, check_depth};
 use super::metadata::{Dependency, Metadata, parse_yaml};
 use crate::base::digest::Digest;
 use crate::base::error::failure;
+use crate::base::text;
+use crate::values;
 use crate::values::YamlRules;
 use anyhow::{Context, Result, ensure};
 use encoding_rs::{Encoding, UTF_8};
@@ -30,6 +32,24 @@ pub struct Contents {
 }
 
 impl Contents {
+    /// Fails if its values.yaml, or a subchart's, has a fault that comes of pasting it. `folder` is its path.
+    pub fn check_values_files(&self, folder: &str, rules: YamlRules) -> Result<()> {
+        let file = self
+            .files
+            .get(VALUES)
+            .and_then(|bytes| text::decode(bytes).ok());
+        if let Some(file) = file.filter(|file| values::pasting_fault(file, 0).is_some()) {
+            values::parse_values(&file, rules)
+                .with_context(|| format!("cannot read the chart's {folder}{VALUES}"))?;
+        }
+        self.subcharts.iter().try_for_each(|subchart| {
+            subchart.check_values_files(
+                &format!("{folder}charts/{}/", subchart.metadata.name),
+                rules,
+            )
+        })
+    }
+
     pub fn from_archive(bytes: &[u8]) -> Result<Self> {
         let mut budget = Budget::default();
         Self::from_files(archive::read(bytes, &mut budget)?, &mut budget, 0)

@@ -1,7 +1,7 @@
 //! Each source is read or fetched once in a run, and checked against the Helm that will install it.
 
 use super::Chart;
-use super::contents::{Contents, VALUES};
+use super::contents::Contents;
 use super::download::{Download, Downloads};
 use super::local::{self, LocalReader};
 use super::source::{Place, Remote, Source};
@@ -9,11 +9,11 @@ use super::version;
 use crate::base::deadline::Deadline;
 use crate::base::error::{failure, refusal};
 use crate::base::parallel::Memo;
-use crate::base::text;
+
 use crate::helm::fetch::Fetcher;
 use crate::helm::{Generation, Helm};
 use crate::process::scratch;
-use crate::values::{self, YamlRules};
+
 use anyhow::{Context, Result};
 use std::path::Path;
 use std::sync::Arc;
@@ -68,7 +68,7 @@ impl Charts {
         check_version(source, &contents)?;
         check_generation(&contents, fetcher.helm.generation)?;
         warnings.extend(check_dependencies(&contents, fetcher.helm.generation)?);
-        warnings.extend(check_values(&contents, "", fetcher.helm.yaml_rules())?);
+
         Ok(Chart::new(contents, fetcher.helm, warnings))
     }
 }
@@ -96,29 +96,6 @@ fn check_version(source: &Source, chart: &Contents) -> Result<()> {
         )),
         None => Ok(()),
     }
-}
-
-/// Helm's own error for a pasted values.yaml names no cause, and often no line or no subchart.
-fn check_values(chart: &Contents, folder: &str, rules: YamlRules) -> Result<Vec<String>> {
-    let file = chart
-        .files
-        .get(VALUES)
-        .and_then(|bytes| text::decode(bytes).ok());
-    let file = file.unwrap_or_default();
-    let mut warnings = Vec::new();
-    if let Some(fault) = values::pasting_fault(&file, 0) {
-        let read = values::parse_values(&file, rules);
-        let read = read.with_context(|| format!("cannot read {folder}{VALUES}"))?;
-        // It parses, with the spaces as part of a key or a value.
-        if fault.contains("U+00A0") && values::to_helm_text(&read).contains('\u{a0}') {
-            warnings.push(format!("in the chart's {folder}{VALUES}, {fault}"));
-        }
-    }
-    for subchart in &chart.subcharts {
-        let folder = format!("{folder}charts/{}/", subchart.metadata.name);
-        warnings.extend(check_values(subchart, &folder, rules)?);
-    }
-    Ok(warnings)
 }
 
 fn check_generation(chart: &Contents, generation: Generation) -> Result<()> {

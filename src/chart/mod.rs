@@ -102,15 +102,10 @@ impl Chart {
         !self.contents.subcharts.is_empty()
     }
 
-    /// False if its own output can depend on the cluster, the clock or the revision.
-    pub fn templates_are_pure(&self) -> bool {
-        !templates::look_outside(&self.contents)
-    }
-
-    /// False if a subchart's output can depend on the cluster, the clock or the revision.
-    pub fn subcharts_are_pure(&self) -> bool {
-        let mut subcharts = self.contents.family().into_iter().skip(1);
-        !subcharts.any(templates::look_outside)
+    /// For a chart that Helm has refused. Helm's own error for a values.yaml that it cannot read
+    /// names no cause, and often no line or no subchart.
+    pub fn check_values_files(&self) -> Result<()> {
+        self.contents.check_values_files("", self.helm.yaml_rules())
     }
 
     /// Whether a template error may be due to something that the cluster lacks for now.
@@ -119,14 +114,20 @@ impl Chart {
         family.any(|chart| templates::ask_cluster_in(chart, |path| failure.names(path)))
     }
 
-    pub fn uses_lookup(&self) -> bool {
-        self.contents.family().into_iter().any(templates::look_up)
+    /// The same, where it is not known which template is at fault.
+    pub fn asks_cluster(&self) -> bool {
+        let mut family = self.contents.family().into_iter();
+        family.any(|chart| templates::ask_cluster_in(chart, |_| true))
     }
 
-    /// Whether a template or the default values, of a subchart too, have such a line.
-    pub fn has_line(&self, wanted: impl Fn(&str) -> bool) -> bool {
-        let mut family = self.contents.family().into_iter();
-        family.any(|chart| templates::have_line(chart, &wanted))
+    /// The APIs of CRDs that the templates test for, as `.Capabilities.APIVersions` spells them.
+    pub fn custom_apis_asked_about(&self) -> Vec<String> {
+        let apis = self
+            .contents
+            .family()
+            .into_iter()
+            .flat_map(templates::custom_apis);
+        Vec::from_iter(std::collections::BTreeSet::from_iter(apis))
     }
 
     /// The manifests under `crds/` of the chart and of all its subcharts, even those that values

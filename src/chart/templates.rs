@@ -1,16 +1,8 @@
-//! What a chart's templates may do, judged by the words in their actions.
+//! Hints from the text of a chart's templates. None decides what a plan shows: they word an error,
+//! or say when a render is worth its time.
 
 use super::contents::Contents;
-
-/// Whether the output can depend on the cluster, the clock or the revision.
-pub fn look_outside(chart: &Contents) -> bool {
-    mention(chart, is_outside)
-}
-
-/// Without a cluster, Helm adds its own list of APIs to the server's, removed ones included.
-fn is_outside(word: &str) -> bool {
-    matches!(word, "lookup" | "now") || word.ends_with(".Revision") || word.contains(".APIVersions")
-}
+use crate::manifest::kinds;
 
 /// Whether they can write to a map, which may be one of the chart's default values.
 pub fn change_maps(chart: &Contents) -> bool {
@@ -23,7 +15,7 @@ pub fn change_maps(chart: &Contents) -> bool {
 
 /// Whether a template that is `named` asks the cluster what it has.
 pub fn ask_cluster_in(chart: &Contents, named: impl Fn(&str) -> bool) -> bool {
-    let asks = |word: &str| word == "lookup" || word.contains(".APIVersions");
+    let asks = |word: &str| word == "lookup" || word == "tpl" || word.contains(".APIVersions");
     chart.plain_files().any(|(path, data)| {
         path.starts_with("templates/")
             && named(path)
@@ -31,16 +23,30 @@ pub fn ask_cluster_in(chart: &Contents, named: impl Fn(&str) -> bool) -> bool {
     })
 }
 
-pub fn look_up(chart: &Contents) -> bool {
-    mention(chart, |word| word == "lookup")
-}
-
-/// Whether any line of a template or of the default values is `wanted`.
-pub fn have_line(chart: &Contents, wanted: impl Fn(&str) -> bool) -> bool {
-    chart.plain_files().any(|(path, data)| {
-        (path.starts_with("templates/") || path == "values.yaml")
-            && String::from_utf8_lossy(data).lines().any(&wanted)
-    })
+/// The quoted API versions of CRDs in the actions that mention `APIVersions`.
+pub fn custom_apis(chart: &Contents) -> Vec<String> {
+    let is_custom = |text: &&str| {
+        let is_plain = text
+            .chars()
+            .all(|each| each.is_ascii_alphanumeric() || "-./".contains(each));
+        is_plain && text.contains('/') && !kinds::is_built_in(kinds::group_of(text))
+    };
+    let mut apis = Vec::new();
+    for (_, data) in chart
+        .plain_files()
+        .filter(|(path, _)| path.starts_with("templates/"))
+    {
+        let template = String::from_utf8_lossy(data);
+        let asking = actions(&template)
+            .filter(|code| code.contains("APIVersions") || code.contains("apiVersions"));
+        apis.extend(
+            asking
+                .flat_map(|code| code.split('"').skip(1).step_by(2))
+                .filter(is_custom)
+                .map(String::from),
+        );
+    }
+    apis
 }
 
 fn mention(chart: &Contents, wanted: impl Fn(&str) -> bool) -> bool {
@@ -50,11 +56,15 @@ fn mention(chart: &Contents, wanted: impl Fn(&str) -> bool) -> bool {
     })
 }
 
-fn words(template: &str) -> impl Iterator<Item = &str> {
+fn actions(template: &str) -> impl Iterator<Item = &str> {
     let actions = template.split("{{").skip(1);
     actions
         .filter(|action| !action.trim_start_matches(['-', ' ']).starts_with("/*"))
         .map(|action| action.rsplit_once("}}").map_or(action, |(code, _)| code))
+}
+
+fn words(template: &str) -> impl Iterator<Item = &str> {
+    actions(template)
         .flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && !"._$".contains(c)))
 }
 

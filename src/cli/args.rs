@@ -50,6 +50,9 @@ Example:
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
+    /// The gate, as Helm runs it
+    #[command(hide = true)]
+    PostRender { socket: PathBuf },
     /// Print the JSON Schema of a request
     #[command(after_help = "Example:\n  tillerman schema release")]
     Schema { kind: RequestKind },

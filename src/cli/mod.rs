@@ -62,6 +62,10 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Import(import) => import.run(),
         Command::Review(review) => review.run(),
         Command::Modules { folder } => write_modules(&folder),
+        Command::PostRender { socket } => print(crate::helm::gate::post_render(
+            &socket,
+            std::io::stdin().lock(),
+        )?),
         Command::Schema { kind } => print(format!("{:#}\n", schema(kind))),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -4,9 +4,9 @@ use super::access::Scope;
 use super::releases::Helm2Markers;
 use super::report::{DoctorFinding, DoctorReport, Topic};
 use crate::helm::records::Backend;
-use crate::helm::records::marker::{self, DeclarerState, Held, Marker};
-use crate::helm::records::members::StoredStack;
 use crate::kube::{Query, Resource};
+use crate::ownership::marker::{self, DeclarerState, Marker, StoredMarker};
+use crate::ownership::stack_lists::StoredStack;
 use crate::protocol::state as terraform;
 use crate::tiller::state::{self, TillerState};
 use anyhow::{Context, Result};
@@ -135,8 +135,8 @@ fn find(scope: &Scope, helm2_markers: &Helm2Markers) -> Result<Vec<Result<Manage
                 if helm2_markers.contains(&(backend, namespace, release)) {
                     return;
                 }
-                let held = Held::decode(backend, object).context(home);
-                found.push(held.map(|Held { marker, .. }| Managed {
+                let held = StoredMarker::decode(backend, object).context(home);
+                found.push(held.map(|StoredMarker { marker, .. }| Managed {
                     what: format!("release {}/{}", marker.namespace, marker.name),
                     declarers: declarers(&marker, &stacks),
                     owner: marker.owner,

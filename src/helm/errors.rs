@@ -32,10 +32,19 @@ pub fn remedy(words: &str, through_tiller: bool) -> Option<&'static str> {
     if met_another_operation(words) {
         return Some("another Helm is at work on this release; apply again when it has finished");
     }
+    if let Some(remedy) =
+        remedy_for_render(words).filter(|_| words.contains("specifications of the schema"))
+    {
+        return Some(remedy);
+    }
     let of_tiller = if through_tiller { OF_TILLER } else { &[] };
     [OF_ANY, of_tiller, OF_WAITS]
         .into_iter()
         .find_map(|table| phrases::look_up(words, table))
+}
+
+pub fn remedy_for_render(words: &str) -> Option<&'static str> {
+    phrases::look_up(words, &[UNREACHABLE_SCHEMA]).filter(|_| words.contains("schema"))
 }
 
 /// What to do about an error on the way to Tiller, before Tiller has had a word.
@@ -52,6 +61,14 @@ pub const TILLER_IS_UNAUTHORIZED: &[&str] = &[
 ];
 pub const TILLER_IS_FORBIDDEN: &[&str] = &["User \"system:serviceaccount:"];
 
+const UNREACHABLE_SCHEMA: Row<&str> = (
+    &[
+        "failing loading",
+        "Could not read schema from HTTP",
+        "Get \"http",
+    ],
+    "the chart's values.schema.json refers to a schema that cannot be fetched; `skip_schema_validation` goes without that check",
+);
 const NO_TILLER: Row<&str> = (
     &["could not find tiller"],
     "check `tiller_namespace`; `tillerman tiller apply` installs Tiller",
@@ -200,10 +217,35 @@ pub fn warnings(output: &Output) -> Vec<String> {
         .stderr
         .lines()
         .filter(|line| !is_chatter(line) && line.to_lowercase().contains("warn"))
-        .map(|line| format!("Helm: {}", clean(line)))
+        .map(|line| format!("Helm: {}", clean(&without_log_prefix(line))))
         .collect();
     found.dedup();
     found
+}
+
+/// The message of a line like `W1231 02:14:07.1 7 warnings.go:70] text`, `level=WARN msg="text"` or `WARNING: text`.
+fn without_log_prefix(line: &str) -> String {
+    let after = |mark: &str| line.split_once(mark).map(|(_, rest)| rest);
+    let is_klog = line
+        .split_once("] ")
+        .is_some_and(|(prefix, _)| prefix.contains(".go:"));
+    let message = after("] ")
+        .filter(|_| is_klog)
+        .or_else(|| after(" msg="))
+        .unwrap_or(line);
+    let mut quoted = serde_json::Deserializer::from_str(message).into_iter::<String>();
+    let message = match quoted.next() {
+        Some(Ok(text)) => text + message.get(quoted.byte_offset()..).unwrap_or_default(),
+        _ => message.to_owned(),
+    };
+    let bare = ["WARNING: ", "Warning: ", "warning: "]
+        .iter()
+        .find_map(|mark| {
+            message
+                .split_once(mark)
+                .filter(|(before, _)| before.is_empty() || before.contains(".go:"))
+        });
+    bare.map_or(&*message, |(_, rest)| rest).to_owned()
 }
 
 /// Makes text that came from Helm, such as a failed revision's description, safe to print.
@@ -283,6 +325,19 @@ mod tests {
         ] {
             let given = remedy(&format!("{before}: {late}"), through_tiller).unwrap();
             assert!(given.contains(hint), "{before}: {given}");
+        }
+    }
+
+    #[test]
+    fn a_warning_loses_helms_log_prefix() {
+        for line in [
+            "W1231 02:14:07.123456    7 warnings.go:70] it is old",
+            r#"I1231 02:14:07.123456    7 warnings.go:110] "Warning: it is old""#,
+            r#"level=WARN msg="it is old""#,
+            "coalesce.go:286: warning: it is old",
+            "WARNING: it is old",
+        ] {
+            assert_eq!(without_log_prefix(line), "it is old");
         }
     }
 

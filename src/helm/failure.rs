@@ -29,6 +29,14 @@ pub enum Cause {
     /// A template's `lookup` was not answered.
     Lookup,
     Template,
+    /// The object of a hook's earlier run exists.
+    HookInTheWay,
+    /// A webhook or etcd did not answer, and may in a moment.
+    Transient,
+    /// An object has been edited since it was read. The API server says this to tillerman itself.
+    Conflict,
+    /// Tiller is broken, and its work may be done without it.
+    HelmUnusable,
     Other,
 }
 
@@ -56,11 +64,20 @@ impl Failure {
 
     /// For output that Helm took and that cannot be read.
     pub fn malformed(words: String) -> Self {
+        Self::new(Cause::Malformed, words)
+    }
+
+    pub fn new(cause: Cause, words: String) -> Self {
         Self {
-            cause: Cause::Malformed,
+            cause,
             raw: words.clone(),
             words,
         }
+    }
+
+    /// What to do about a render that failed so, if that is known.
+    pub fn remedy(&self) -> Option<&'static str> {
+        errors::remedy_for_render(&self.raw)
     }
 
     /// Such as the path of a template.
@@ -77,7 +94,7 @@ impl Failure {
     }
 }
 
-fn cause_of(raw: &str) -> Cause {
+pub fn cause_of(raw: &str) -> Cause {
     const TABLE: &[Row<Cause>] = &[
         (&["error calling lookup"], Cause::Lookup),
         (
@@ -95,6 +112,16 @@ fn cause_of(raw: &str) -> Cause {
         ),
         (&["invalid ownership metadata"], Cause::ForeignObject),
         (&["failed to delete release"], Cause::DeleteRefused),
+        (
+            &[
+                "failed calling webhook",
+                "failed calling admission webhook",
+                "etcdserver: request timed out",
+                "etcdserver: leader changed",
+                "etcdserver: too many requests",
+            ],
+            Cause::Transient,
+        ),
         (
             &[
                 "$setElementOrder",
@@ -139,6 +166,7 @@ fn cause_of(raw: &str) -> Cause {
             Cause::NothingToDelete
         }
         Some(cause) => cause,
+        None if raw.contains("Hook ") && raw.contains("already exists") => Cause::HookInTheWay,
         None if may_be_the_methods_fault => Cause::BadPatch,
         None => Cause::Other,
     }

@@ -6,6 +6,10 @@ use super::{Generation, Helm};
 pub enum Feature {
     CleanupOnFail,
     Driver,
+    FailFast,
+    OpenApiValidation,
+    TillerConnection,
+    SkipSchemaValidation,
     ForceUpdate,
     MaxHistory,
     PostRenderer,
@@ -25,6 +29,10 @@ impl Helm {
                 two,
                 "Tiller decides where records are kept; see its `storage`",
             ),
+            Feature::FailFast => (
+                two,
+                "Tiller goes on waiting when Helm is stopped; use a shorter `timeout`",
+            ),
             Feature::ForceUpdate => (
                 two,
                 "Helm 2's --force deletes objects and makes them again, where later Helms replace them in place",
@@ -37,6 +45,13 @@ impl Helm {
                 two,
                 "Tiller renders inside the cluster; a post-renderer needs Helm 3 or 4",
             ),
+            Feature::OpenApiValidation => {
+                (two, "Helm 2 never checks a manifest against the schema")
+            }
+            Feature::TillerConnection => (!two, "only Helm 2 has a Tiller"),
+            Feature::SkipSchemaValidation => {
+                (!two && !self.at_least(3, 16), "it needs Helm 3.16 or later")
+            }
             Feature::ServerSide => (
                 !self.at_least(4, 0),
                 "it needs Helm 4; leave it at \"auto\"",
@@ -59,8 +74,18 @@ impl Helm {
         self.at_least(3, 13)
     }
 
-    /// Whether it has `--dry-run=server`.
-    pub fn renders_with_cluster(&self) -> bool {
+    /// Whether a post-renderer gets the hooks too.
+    pub fn post_renders_hooks(&self) -> bool {
+        self.generation == Generation::Four
+    }
+
+    /// See `respelling`.
+    pub fn respells_for_post_renderer(&self) -> bool {
+        self.generation == Generation::Four
+    }
+
+    /// Whether it has `--dry-run=server`, which answers `lookup`.
+    pub fn looks_up_in_dry_run(&self) -> bool {
         self.at_least(3, 13)
     }
 

@@ -5,9 +5,11 @@ pub mod errors;
 pub mod failure;
 pub mod features;
 pub mod fetch;
+pub mod gate;
 pub mod records;
 pub mod release;
 pub mod repositories;
+pub mod respelling;
 pub mod tiller;
 pub mod tiller_access;
 

@@ -1,5 +1,7 @@
 //! The command lines that render and change a release, in each Helm's dialect.
 
+use super::errors;
+use super::failure::Failure;
 use super::tiller_access::TillerAccess;
 use super::{Generation, Helm};
 use crate::kube::Capabilities;
@@ -7,9 +9,12 @@ use crate::kube::kubectl::Kubeconfig;
 use crate::process::{Command, Program, scratch};
 use crate::values::{self, Map, ValuePath};
 use anyhow::Result;
-use serde_json::json;
+use anyhow::ensure;
 use std::path::Path;
 use std::time::Duration;
+
+/// A short `timeout` is about waiting for objects, and must not stop a render.
+const LONGEST_RENDER: Duration = Duration::from_secs(60);
 
 /// Helm, aimed at one release.
 pub struct Client<'a> {
@@ -31,7 +36,24 @@ pub struct Inputs {
     /// Those of `values` that must be int64. A file makes every number a float, which prints
     /// 20240101 as 2.0240101e+07.
     pub integers: Vec<(ValuePath, i64)>,
-    pub post_renderer: Option<(Program, Vec<String>)>,
+    pub post_renderer: Option<PostRenderer>,
+    pub skip_schema_validation: bool,
+}
+
+impl Inputs {
+    pub fn without_post_renderer(&self) -> Self {
+        Self {
+            post_renderer: None,
+            ..self.clone()
+        }
+    }
+}
+
+/// The user's program and its arguments. tillerman runs it, since Helm's post-renderer is the gate.
+#[derive(Clone)]
+pub struct PostRenderer {
+    pub program: Program,
+    pub arguments: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -55,29 +77,32 @@ pub enum Mode {
     Upgrade,
 }
 
+impl Mode {
+    pub fn hook_events(self) -> &'static [&'static str] {
+        match self {
+            Self::Upgrade => &["pre-upgrade", "post-upgrade"],
+            Self::Install | Self::Reinstall => &["pre-install", "post-install"],
+        }
+    }
+}
+
+/// One render with the cluster.
+#[derive(Clone, Copy)]
+pub struct DryRun {
+    pub mode: Mode,
+    pub take_ownership: bool,
+    /// Helm would refuse the records as they are, so it renders revision 1 and prints plain YAML.
+    pub ignores_records: bool,
+}
+
 /// One run of `helm install` or `helm upgrade`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Attempt {
     pub mode: Mode,
     /// Helm 2 runs no `crd-install` hook.
     pub skips_crd_hooks: bool,
     /// Helm 4 patches as Helm 3 does.
     pub client_side: bool,
-}
-
-/// One run of `helm template`.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Rendering {
-    pub as_upgrade: bool,
-    /// Also those in `crds/`, of the subcharts that the values leave on.
-    pub with_crds: bool,
-    /// See `Helm::renders_with_cluster`.
-    pub with_lookups: bool,
-}
-
-/// Has an install or upgrade label its record. See `Helm::labels_records`.
-pub fn labelling(command: Command, key: &str, value: Option<&str>) -> Command {
-    command.option_if("--labels", value.map(|value| format!("{key}={value}")))
 }
 
 impl Client<'_> {
@@ -93,7 +118,6 @@ impl Client<'_> {
         let command = self
             .changing(if upgrade { "upgrade" } else { "install" })?
             .flag_if("--replace", attempt.mode == Mode::Reinstall)
-            .flag_if("--no-crd-hook", attempt.skips_crd_hooks)
             .flag_if(
                 "--disable-openapi-validation",
                 options.disable_openapi_validation,
@@ -109,6 +133,7 @@ impl Client<'_> {
         let history = upgrade.then(|| options.max_history.to_string());
         let command = match self.helm.generation {
             Generation::Two => command
+                .flag_if("--no-crd-hook", attempt.skips_crd_hooks)
                 .option("--namespace", self.namespace)
                 .flag_if("--wait", options.wait),
             // CRDs are left to tillerman: Helm 4 would overwrite those that exist.
@@ -128,63 +153,108 @@ impl Client<'_> {
         self.with_chart(command, named_by_flag, chart, inputs)
     }
 
-    /// Renders as the deploy will: with `lookup` answered, the server's APIs and the next revision.
-    /// Helm only reads for it, and prints the release as JSON. See `Helm::renders_with_cluster`.
-    pub fn dry_run(
-        &self,
-        mode: Mode,
-        chart: &Path,
-        inputs: &Inputs,
-        take_ownership: bool,
-    ) -> Result<Command> {
-        let verb: &[&str] = match mode {
-            Mode::Upgrade => &["upgrade", "--reset-values"],
-            Mode::Install | Mode::Reinstall => &["install"],
+    /// Renders as the deploy will, with the server's version and APIs, and with `lookup` answered if
+    /// this Helm can. Helm only reads for it, and prints the release as JSON.
+    pub fn dry_run(&self, how: DryRun, chart: &Path, inputs: &Inputs) -> Result<Command> {
+        let is_upgrade = how.mode == Mode::Upgrade;
+        let command = match (how.ignores_records, is_upgrade) {
+            (true, _) => self
+                .online(&["template"])?
+                .flag_if("--is-upgrade", is_upgrade)
+                .flag_if("--validate", self.helm.generation == Generation::Three),
+            (false, true) => self.online(&["upgrade", "--reset-values", "--output=json"])?,
+            (false, false) => self.online(&["install", "--output=json"])?,
         };
-        let command = self
-            .online(verb)?
-            .args([
-                "--dry-run=server",
-                "--output=json",
-                "--skip-crds",
-                "--disable-openapi-validation",
-            ])
-            .flag_if("--take-ownership", take_ownership);
+        let dry_run = if self.helm.looks_up_in_dry_run() {
+            "--dry-run=server"
+        } else {
+            "--dry-run"
+        };
+        let command = command
+            .args([dry_run, "--skip-crds", "--disable-openapi-validation"])
+            .flag_if("--take-ownership", how.take_ownership);
         self.with_chart(command, false, chart, inputs)
     }
 
-    /// Renders with what it is told of the cluster, whatever state the records are in.
-    pub fn render(
+    /// Renders with what it is told of a cluster, and reaches none.
+    pub fn template(
         &self,
         chart: &Path,
         inputs: &Inputs,
         cluster: &Capabilities,
-        how: Rendering,
+        as_upgrade: bool,
+        with_crds: bool,
     ) -> Result<Command> {
         let two = self.helm.uses_tiller();
-        let command = match how.with_lookups {
-            true => self.online(&[
-                "template",
-                "--dry-run=server",
-                "--disable-openapi-validation",
-            ])?,
-            false => self
-                .offline("template")?
-                .option("--namespace", self.namespace),
-        };
-        let mut command = command
-            .flag_if("--is-upgrade", how.as_upgrade)
+        let mut command = self
+            .offline("template")?
+            .option("--namespace", self.namespace)
+            .flag_if("--is-upgrade", as_upgrade)
             .option_if(
                 "--kube-version",
-                Some(&cluster.kubernetes).filter(|it| !it.is_empty()),
+                Some(&cluster.kubernetes).filter(|version| !version.is_empty()),
             )
-            .flag_if("--include-crds", how.with_crds && !two);
+            .flag_if("--include-crds", with_crds && !two);
         if self.helm.at_least(2, 15) {
             for api in &cluster.api_versions {
                 command = command.option("--api-versions", api);
             }
         }
         self.with_chart(command, two, chart, inputs)
+    }
+
+    /// Has `template` print only some of the chart. Helm 2 can only choose by the templates' names.
+    pub fn selecting(&self, command: Command, skips_tests: bool, templates: &[String]) -> Command {
+        let two = self.helm.uses_tiller();
+        let command = command
+            .flag_if("--no-hooks", self.no_hooks && !two)
+            .flag_if("--skip-tests", skips_tests && !two);
+        let only = if two { "--execute" } else { "--show-only" };
+        templates
+            .iter()
+            .fold(command, |command, template| command.option(only, template))
+    }
+
+    /// What a command that only renders has printed.
+    pub fn output(&self, command: Command) -> Result<Result<String, Failure>> {
+        let output = command.run(self.timeout.max(LONGEST_RENDER))?;
+        Ok(if output.success {
+            Ok(output.stdout)
+        } else {
+            Err(Failure::of(&output))
+        })
+    }
+
+    pub fn post_render(&self, post_renderer: &PostRenderer, manifest: String) -> Result<String> {
+        let command = post_renderer
+            .program
+            .command()
+            .args(&post_renderer.arguments);
+        let output = command
+            .stdin(manifest)
+            .run(self.timeout.max(LONGEST_RENDER))?;
+        let program = post_renderer.program.path().display();
+        ensure!(
+            output.success,
+            "the post-renderer {program} failed: {}",
+            errors::clean(&output.stderr)
+        );
+        // It would delete every object.
+        ensure!(
+            !output.stdout.trim().is_empty(),
+            "the post-renderer {program} printed nothing"
+        );
+        Ok(output.stdout)
+    }
+
+    /// Runs a command that changes the release, until it ends or `check` fails. Returns its warnings.
+    pub fn run(&self, command: Command, check: &dyn Fn() -> Result<()>) -> Result<Vec<String>> {
+        let output = command.run_watching(Duration::MAX, check)?;
+        if output.success {
+            Ok(errors::warnings(&output))
+        } else {
+            Err(Failure::of(&output).into_error(self.helm.uses_tiller()))
+        }
     }
 
     /// Does not wait, so that the time in which a kill leaves it pending is short.
@@ -233,37 +303,16 @@ impl Client<'_> {
         for (path, number) in &inputs.integers {
             command = command.option("--set", format!("{path}={number}"));
         }
-        if let Some((program, arguments)) = &inputs.post_renderer {
-            command = self.post_rendering(command, program)?;
-            for argument in arguments {
-                command = command.option("--post-renderer-args", argument);
-            }
-        }
+        let command = command.flag_if(
+            "--skip-schema-validation",
+            inputs.skip_schema_validation && !self.helm.uses_tiller(),
+        );
         let command = if named_by_flag {
             command.option("--name", self.name)
         } else {
             command.arg(self.name)
         };
         Ok(command.arg(chart))
-    }
-
-    /// Helm 4 takes only a plugin, so it gets one that runs the program.
-    fn post_rendering(&self, command: Command, program: &Program) -> Result<Command> {
-        if self.helm.generation != Generation::Four {
-            return Ok(command.option("--post-renderer", program.path()));
-        }
-        let plugins = scratch::dir()?.keep();
-        let plugin = json!({
-            "apiVersion": "v1", "name": "tillerman", "version": "1.0.0", "type": "postrenderer/v1", "runtime": "subprocess",
-            // Helm splits the command at spaces before it expands variables.
-            "runtimeConfig": {"platformCommand": [{"command": "${TILLERMAN_POST_RENDERER}"}]},
-        });
-        std::fs::create_dir(plugins.join("tillerman"))?;
-        std::fs::write(plugins.join("tillerman/plugin.yaml"), plugin.to_string())?;
-        Ok(command
-            .env("HELM_PLUGINS", plugins)
-            .env("TILLERMAN_POST_RENDERER", program.path())
-            .arg("--post-renderer=tillerman"))
     }
 
     fn changing(&self, verb: &str) -> Result<Command> {

@@ -3,10 +3,10 @@
 use super::find::FoundRelease;
 use crate::base::parallel;
 use crate::helm::records::Record;
-use crate::helm::records::marker::{self, Declarer, Held};
-use crate::helm::records::members::StoredStack;
 use crate::helm::records::store::Store;
 use crate::kube::{Cluster, Query, unless_forbidden};
+use crate::ownership::marker::{self, Declarer, StoredMarker};
+use crate::ownership::stack_lists::StoredStack;
 use crate::protocol::state::StateResource;
 use crate::tiller::declarers::{describe, is_active};
 use anyhow::{Context, Result};
@@ -63,8 +63,8 @@ fn declarers_in(cluster: &Cluster, store: &Store) -> Result<BTreeMap<String, Vec
     let markers = objects
         .into_iter()
         .flatten()
-        .filter_map(|object| Held::decode(store.backend, object).ok());
+        .filter_map(|object| StoredMarker::decode(store.backend, object).ok());
     Ok(markers
-        .map(|Held { marker, .. }| (marker.name.clone(), marker.all_declarers()))
+        .map(|StoredMarker { marker, .. }| (marker.name.clone(), marker.all_declarers()))
         .collect())
 }

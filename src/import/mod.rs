@@ -12,8 +12,8 @@ pub use hcl::Syntax;
 pub use request::ImportRequest;
 
 use crate::base::{limits, progress, text};
-use crate::helm::records::members::StoredStack;
 use crate::kube::Cluster;
+use crate::ownership::stack_lists::StoredStack;
 use crate::protocol::{check_name, check_namespace, defaults, state};
 use anyhow::Result;
 

@@ -316,17 +316,72 @@ impl Cluster {
         self.write("PATCH", &target, content_type, body)
     }
 
-    /// Deletes the very object that was read, not a later one of its name. False if it was gone.
-    pub fn delete(&self, resource: &Resource, object: &Object) -> Result<bool> {
-        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": object.uid().unwrap_or_default()}});
-        let path = resource.object_path(object.namespace_or(""), object.name())?;
-        match self.write("DELETE", &path, JSON, &options) {
-            Ok(_) => Ok(true),
-            Err(error) if matches!(Fault::of(&error), Some(Fault::NotFound | Fault::Conflict)) => {
-                Ok(false)
-            }
-            Err(error) => Err(error),
+    /// Deletes the very object that was read. False if it was gone, and a conflict if it has been edited since.
+    pub fn delete(&self, resource: &Resource, seen: &Object) -> Result<bool> {
+        let path = resource.object_path(seen.namespace_or(""), seen.name())?;
+        let deleted = self.while_unchanged(resource, seen, |version| {
+            let preconditions =
+                json!({"uid": seen.uid().unwrap_or_default(), "resourceVersion": version});
+            self.write(
+                "DELETE",
+                &path,
+                JSON,
+                &json!({"propagationPolicy": "Background", "preconditions": preconditions}),
+            )
+        });
+        Ok(deleted?.is_some())
+    }
+
+    /// A merge patch for the very object that was read. It is a conflict if that has been edited or deleted since.
+    pub fn patch_unchanged(
+        &self,
+        manager: &str,
+        resource: &Resource,
+        seen: &Object,
+        patch: &Value,
+    ) -> Result<Object> {
+        let patched = self.while_unchanged(resource, seen, |version| {
+            let mut patch = Object::from(patch.clone());
+            patch.merge_metadata(json!({"resourceVersion": version}));
+            self.patch_as(
+                manager,
+                resource,
+                seen.namespace_or(""),
+                seen.name(),
+                Patch::Merge,
+                &patch,
+            )
+        });
+        patched?.ok_or_else(|| Fault::Conflict.error("", "it has been deleted meanwhile"))
+    }
+
+    /// Calls `write` with the object's version, and again while only its status has moved on. `None` if it is gone.
+    fn while_unchanged(
+        &self,
+        resource: &Resource,
+        seen: &Object,
+        write: impl Fn(Option<&str>) -> Result<Object>,
+    ) -> Result<Option<Object>> {
+        const TRIES: usize = 20;
+        let mut current = seen.clone();
+        for _ in 1..TRIES {
+            let conflict = match unless_missing(write(current.resource_version())) {
+                Err(error) if Fault::of(&error) == Some(Fault::Conflict) => error,
+                written => return written,
+            };
+            current = match self.get(resource, seen.namespace_or(""), seen.name())? {
+                Some(now)
+                    if now.uid() != seen.uid()
+                        || now.is_terminating() && !seen.is_terminating() =>
+                {
+                    return Ok(None);
+                }
+                Some(now) if now.without_status() == seen.without_status() => now,
+                Some(_) => return Err(conflict),
+                None => return Ok(None),
+            };
         }
+        unless_missing(write(current.resource_version()))
     }
 
     fn write(
@@ -366,14 +421,70 @@ impl Cluster {
                 ));
             }
         }
+        self.create_namespace(name).map(|()| true)
+    }
+
+    /// One that exists already is no error.
+    pub fn create_namespace(&self, name: &str) -> Result<()> {
         let namespace =
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-        match self.create(&Resource::NAMESPACE, "", &namespace) {
-            Err(error) if Fault::of(&error) == Some(Fault::Conflict) => Ok(false),
-            made => made
-                .map(|_| true)
-                .with_context(|| format!("cannot create the namespace {name}")),
+        let created = unless(
+            Fault::Conflict,
+            self.create(&Resource::NAMESPACE, "", &namespace),
+        );
+        created
+            .map(drop)
+            .with_context(|| format!("cannot create the namespace {name}"))
+    }
+
+    pub fn resource_of(&self, object: &Object) -> Result<Resource> {
+        let (version, kind) = (object.api_version(), object.kind());
+        let resource =
+            match Resource::likely_served(version, kind).filter(|_| object.uid().is_some()) {
+                None => self.discover(version, kind)?,
+                known => known,
+            };
+        resource.with_context(|| format!("the cluster does not serve {kind} in {version}"))
+    }
+
+    /// Each kind that can be listed in a namespace, in its group's preferred version.
+    pub fn namespaced_kinds(&self) -> Result<Vec<Resource>> {
+        let mut kinds = self.kinds()?;
+        // Events are many and are nobody's, and the others can only be created.
+        kinds.retain(|each| {
+            each.namespaced
+                && !["Binding", "Event", "PodMetrics"].contains(&&*each.kind)
+                && !each.kind.ends_with("Review")
+        });
+        Ok(kinds)
+    }
+
+    /// Each kind that is served, in its group's preferred version.
+    pub fn kinds(&self) -> Result<Vec<Resource>> {
+        let served = self.discovery().served(&self.transport)?.into_iter();
+        let mut kinds = Vec::from_iter(served.flat_map(|(_, resources)| resources));
+        let mut known = std::collections::BTreeSet::new();
+        kinds.retain(|each| {
+            known.insert((
+                crate::manifest::kinds::group_of(&each.api_version).to_owned(),
+                each.kind.clone(),
+            ))
+        });
+        Ok(kinds)
+    }
+
+    /// `apps/v1` and `apps/v1/Deployment`.
+    pub fn api_versions(&self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for (version, resources) in self.discovery().served(&self.transport)? {
+            names.extend(
+                resources
+                    .iter()
+                    .map(|each| format!("{version}/{}", each.kind)),
+            );
+            names.push(version);
         }
+        Ok(names)
     }
 
     /// How the server serves this kind, if it does.
@@ -399,10 +510,7 @@ impl Cluster {
 
     /// What templates see as `.Capabilities`.
     pub fn capabilities(&self) -> Result<Capabilities> {
-        let (kubernetes, api_versions) = parallel::both(
-            || self.version(),
-            || self.discovery().api_versions(&self.transport),
-        );
+        let (kubernetes, api_versions) = parallel::both(|| self.version(), || self.api_versions());
         Ok(Capabilities {
             kubernetes: kubernetes?,
             api_versions: api_versions?,

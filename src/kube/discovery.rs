@@ -7,23 +7,24 @@ use super::transport::{AT_ONCE, Call, Transport};
 use crate::base::parallel::{self, lock};
 use anyhow::Result;
 use serde::Deserialize;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
     application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 
-/// What each API version serves, or `None` where the server has not told.
-type Overview = BTreeMap<String, Option<Vec<Resource>>>;
+/// What each API version serves, or `None` where the server has not told. The server lists a
+/// group's preferred version first.
+type Overview = Vec<(String, Option<Vec<Resource>>)>;
 /// Is filled once, by the first reader that succeeds.
-type Slot<T> = Arc<Mutex<Option<Arc<T>>>>;
+type Cached<T> = Arc<Mutex<Option<Arc<T>>>>;
 
 /// What the server has said so far.
 #[derive(Default)]
 pub struct Discovery {
-    overview: Slot<Overview>,
+    overview: Cached<Overview>,
     /// Each version's own list; empty if it is not served.
-    versions: Mutex<BTreeMap<String, Slot<Vec<Resource>>>>,
+    versions: Mutex<BTreeMap<String, Cached<Vec<Resource>>>>,
     overview_failed: OnceLock<()>,
 }
 
@@ -35,7 +36,8 @@ impl Discovery {
         if self.overview_failed.get().is_none() {
             match self.overview(via) {
                 Ok(overview) => {
-                    let served = overview.get(version).and_then(Option::as_deref);
+                    let listed = overview.iter().find(|(known, _)| known == version);
+                    let served = listed.and_then(|(_, served)| served.as_deref());
                     if let Some(found) = served.and_then(pick) {
                         return Ok(Some(found));
                     }
@@ -54,23 +56,31 @@ impl Discovery {
     }
 
     pub fn versions(&self, via: &Transport) -> Result<Vec<String>> {
-        Ok(self.overview(via)?.keys().cloned().collect())
+        Ok(self
+            .overview(via)?
+            .iter()
+            .map(|(version, _)| version.clone())
+            .collect())
     }
 
-    /// `apps/v1` and `apps/v1/Deployment`. Like Helm, this passes over an API that is broken.
-    pub fn api_versions(&self, via: &Transport) -> Result<Vec<String>> {
+    /// Each API version with its kinds. Like Helm, this passes over an API that is broken.
+    pub fn served(&self, via: &Transport) -> Result<Vec<(String, Vec<Resource>)>> {
         let overview = self.overview(via)?;
-        let versions = Vec::from_iter(overview.iter());
-        let names = parallel::map(&versions, AT_ONCE, |(version, served)| {
-            let served = Option::clone(served).unwrap_or_else(|| {
-                let list = via.send_once::<List>(&Call::get(&group_path(version)));
-                list.unwrap_or_default().resources(version)
-            });
-            let kinds = served.iter().map(|one| format!("{version}/{}", one.kind));
-            Vec::from_iter(kinds.chain([version.to_string()]))
-        });
-        let names = BTreeSet::from_iter(names.into_iter().flatten());
-        Ok(names.into_iter().collect())
+        let unknown = overview
+            .iter()
+            .filter(|(_, served)| served.is_none())
+            .count();
+        Ok(parallel::map(
+            &overview,
+            unknown.min(AT_ONCE),
+            |(version, served)| {
+                let served = served.clone().unwrap_or_else(|| {
+                    let list = via.send_once::<List>(&Call::get(&group_path(version)));
+                    list.unwrap_or_default().resources(version)
+                });
+                (version.clone(), served)
+            },
+        ))
     }
 
     fn overview(&self, via: &Transport) -> Result<Arc<Overview>> {
@@ -81,16 +91,19 @@ impl Discovery {
                     ..Call::get(path)
                 })
             });
-            let mut overview = Overview::from([("v1".to_owned(), None)]);
+            let mut overview = Overview::new();
             for root in roots {
                 root?.add_to(&mut overview);
+            }
+            if overview.iter().all(|(version, _)| version != "v1") {
+                overview.insert(0, ("v1".to_owned(), None));
             }
             Ok(overview)
         })
     }
 }
 
-fn fill<T>(slot: &Slot<T>, read: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+fn fill<T>(slot: &Cached<T>, read: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
     let mut slot = lock(slot);
     Ok(Arc::clone(match &mut *slot {
         Some(known) => known,
@@ -157,7 +170,7 @@ impl Root {
                 let current = one.freshness.as_deref() == Some("Current");
                 let served = one.resources.filter(|_| current);
                 let served = served.map(|all| all.into_iter().filter_map(resource).collect());
-                overview.insert(version, served);
+                overview.push((version, served));
             }
         }
     }
@@ -211,10 +224,10 @@ mod tests {
         let mut overview = Overview::new();
         Root::deserialize(root).unwrap().add_to(&mut overview);
         let expected = [
+            ("v1".to_owned(), Some(vec![Resource::POD])),
             ("broken.io/v1".to_owned(), None),
             ("old.io/v2".to_owned(), None),
-            ("v1".to_owned(), Some(vec![Resource::POD])),
         ];
-        assert_eq!(overview, expected.into());
+        assert_eq!(overview, expected);
     }
 }

@@ -114,7 +114,7 @@ impl Fault {
         phrases::look_up(words, TABLE)
     }
 
-    pub(super) fn error(self, server: &str, detail: impl Into<String>) -> anyhow::Error {
+    pub fn error(self, server: &str, detail: impl Into<String>) -> anyhow::Error {
         let error = anyhow::Error::new(ApiError {
             fault: self,
             server: server.to_owned(),

@@ -3,10 +3,10 @@
 use super::{AT_ONCE, Cluster, Fault, Page, Query, Resource, unless_forbidden, unless_missing};
 use crate::base::parallel;
 use crate::manifest::Object;
-use crate::manifest::{Document, outline};
+use crate::manifest::outline;
 use anyhow::{Context, Result};
+use serde::Deserialize;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 /// With fewer objects of one kind and namespace, single reads cost less than a list.
@@ -18,7 +18,7 @@ const LARGEST_PAGE: usize = 250;
 /// Release records lie among the Secrets and ConfigMaps, and are many and large.
 const NOT_RECORDS: &str = "owner notin (helm,tillerman),OWNER!=TILLER";
 
-/// Objects come with their `apiVersion` and `kind`, and without `managedFields`.
+/// Objects come with their `apiVersion` and `kind`.
 #[derive(Clone)]
 pub enum Live {
     Found(Resource, Object),
@@ -29,12 +29,21 @@ pub enum Live {
     Unreadable(&'static str),
 }
 
+impl Live {
+    pub fn found(&self) -> Option<&Object> {
+        match self {
+            Self::Found(_, object) => Some(object),
+            _ => None,
+        }
+    }
+}
+
 /// Reads each of a manifest's objects, given with its default namespace. The order is kept.
 /// Of a CRD that is given as an outline, only the metadata is read.
 pub fn fetch(cluster: &Cluster, wanted: &[(&Object, &str)]) -> Result<Vec<Live>> {
     let served = discover(cluster, wanted)?;
     let mut answers = Vec::with_capacity(wanted.len());
-    let mut shelves: BTreeMap<Shelf, Vec<(usize, &str)>> = BTreeMap::new();
+    let mut collections: BTreeMap<Collection, Vec<(usize, &str)>> = BTreeMap::new();
     for (at, (object, namespace)) in wanted.iter().enumerate() {
         let name = object.name();
         answers.push(match served.get(&kind_of(object)) {
@@ -42,23 +51,23 @@ pub fn fetch(cluster: &Cluster, wanted: &[(&Object, &str)]) -> Result<Vec<Live>>
             Some(None) => Live::Unserved,
             Some(Some(resource)) => {
                 if !name.is_empty() {
-                    let shelf = Shelf::of(resource, object, namespace);
-                    shelves.entry(shelf).or_default().push((at, name));
+                    let collection = Collection::of(resource, object, namespace);
+                    collections.entry(collection).or_default().push((at, name));
                 }
                 Live::Missing(resource.clone())
             }
         });
     }
     // Lists and single reads go out together, so that a distant server is waited for once.
-    let batches = shelves.iter().flat_map(|(shelf, names)| {
+    let batches = collections.iter().flat_map(|(collection, names)| {
         // One unwanted CRD in a list can outweigh all the wanted ones.
         let listed =
-            names.len() >= WORTH_A_LIST && shelf.resource.kind != "CustomResourceDefinition";
+            names.len() >= WORTH_A_LIST && collection.resource.kind != "CustomResourceDefinition";
         let size = if listed { names.len() } else { 1 };
-        names.chunks(size).map(move |batch| (shelf, batch))
+        names.chunks(size).map(move |batch| (collection, batch))
     });
-    let read = parallel::map(&Vec::from_iter(batches), AT_ONCE, |(shelf, batch)| {
-        shelf.read(cluster, batch)
+    let read = parallel::map(&Vec::from_iter(batches), AT_ONCE, |(collection, batch)| {
+        collection.read(cluster, batch)
     });
     for batch in read {
         for (at, live) in batch? {
@@ -78,19 +87,6 @@ pub fn fetch_in<'a>(
 ) -> Result<Vec<Live>> {
     let objects = objects.into_iter().map(|object| (object, namespace));
     fetch(cluster, &Vec::from_iter(objects))
-}
-
-/// `fetch` for one release's documents.
-pub fn of_documents(
-    cluster: &Cluster,
-    namespace: &str,
-    documents: &[Document],
-) -> Result<Vec<Live>> {
-    fetch_in(
-        cluster,
-        namespace,
-        documents.iter().map(|each| &each.object),
-    )
 }
 
 type Kind<'a> = (&'a str, &'a str);
@@ -119,13 +115,13 @@ fn discover<'a>(
 
 /// The objects of one kind in one namespace.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Shelf<'a> {
+struct Collection<'a> {
     resource: Resource,
     namespace: &'a str,
     metadata_only: bool,
 }
 
-impl<'a> Shelf<'a> {
+impl<'a> Collection<'a> {
     fn of(resource: &Resource, object: &'a Object, default_namespace: &'a str) -> Self {
         let namespace = object.namespace_or(default_namespace);
         Self {
@@ -174,12 +170,7 @@ impl<'a> Shelf<'a> {
             match read.with_context(|| format!("cannot read {} {name}", resource.kind))? {
                 None => Live::Unreadable(FORBIDDEN),
                 Some(None) => Live::Missing(resource),
-                Some(Some(mut object)) => {
-                    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
-                        metadata.remove("managedFields");
-                    }
-                    Live::Found(resource, object)
-                }
+                Some(Some(object)) => Live::Found(resource, object),
             },
         )
     }
@@ -229,27 +220,21 @@ impl<'a> Shelf<'a> {
         Ok(found)
     }
 
-    /// Parses an item only if it is wanted, and never its `managedFields`, which are most of it.
+    /// Parses an item only if it is wanted.
     fn pick(&self, item: &RawValue, names: &mut HashSet<&str>) -> Option<(String, Object)> {
-        type Unparsed<'a> = BTreeMap<String, &'a RawValue>;
-        let parse = |fields: Unparsed| -> Option<Map<String, Value>> {
-            let fields = fields.into_iter();
-            fields
-                .map(|(key, raw)| Some((key, serde_json::from_str(raw.get()).ok()?)))
-                .collect()
-        };
-        let mut fields: Unparsed = serde_json::from_str(item.get()).ok()?;
-        let mut metadata: Unparsed = serde_json::from_str(fields.remove("metadata")?.get()).ok()?;
-        let name: String = serde_json::from_str(metadata.get("name")?.get()).ok()?;
-        names.take(name.as_str())?;
-        metadata.remove("managedFields");
-        let mut object = parse(fields)?;
-        object.insert("metadata".to_owned(), parse(metadata)?.into());
-        object.insert(
-            "apiVersion".to_owned(),
-            self.resource.api_version.as_ref().into(),
-        );
-        object.insert("kind".to_owned(), self.resource.kind.as_ref().into());
-        Some((name, Value::from(object).into()))
+        #[derive(Deserialize)]
+        struct Item {
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        struct Metadata {
+            name: String,
+        }
+        let Item { metadata } = serde_json::from_str(item.get()).ok()?;
+        names.take(metadata.name.as_str())?;
+        Some((
+            metadata.name,
+            self.resource.typed(serde_json::from_str(item.get()).ok()?),
+        ))
     }
 }

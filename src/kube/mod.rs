@@ -2,6 +2,7 @@
 
 mod ambient;
 mod api;
+mod approval;
 mod backend;
 pub mod connection;
 mod discovery;
@@ -17,6 +18,7 @@ mod sharing;
 mod transport;
 
 pub use api::{Capabilities, Cluster, Page, Patch, Query};
+pub use approval::{Approval, settled_token, stale};
 pub use backend::Backend;
 pub use fault::{
     ApiError, Fault, unless_conflict, unless_forbidden, unless_missing, without_values,

@@ -1,5 +1,6 @@
 //! Kinds of object, and their paths on the API server.
 
+use crate::manifest::Object;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use std::borrow::Cow;
 
@@ -20,6 +21,12 @@ pub struct Resource {
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 impl Resource {
+    pub const CLAIM: Self = Self::known(
+        "v1",
+        "PersistentVolumeClaim",
+        "persistentvolumeclaims",
+        true,
+    );
     pub const CLUSTER_ROLE: Self = Self::known(RBAC, "ClusterRole", "clusterroles", false);
     pub const CLUSTER_ROLE_BINDING: Self =
         Self::known(RBAC, "ClusterRoleBinding", "clusterrolebindings", false);
@@ -49,12 +56,7 @@ impl Resource {
             Resource::SECRET,
             Resource::SERVICE,
             Resource::SERVICE_ACCOUNT,
-            Resource::known(
-                "v1",
-                "PersistentVolumeClaim",
-                "persistentvolumeclaims",
-                true,
-            ),
+            Resource::CLAIM,
             Resource::known("apps/v1", "DaemonSet", "daemonsets", true),
             Resource::known("apps/v1", "StatefulSet", "statefulsets", true),
             Resource::known("batch/v1", "Job", "jobs", true),
@@ -98,6 +100,15 @@ impl Resource {
             plural: Cow::Borrowed(plural),
             namespaced,
         }
+    }
+
+    /// An item of a list, with the `apiVersion` and the `kind` that it came without.
+    pub fn typed(&self, mut item: Object) -> Object {
+        if let Some(fields) = item.as_object_mut() {
+            fields.insert("apiVersion".to_owned(), self.api_version.as_ref().into());
+            fields.insert("kind".to_owned(), self.kind.as_ref().into());
+        }
+        item
     }
 
     /// With no namespace, the objects of all of them. A cluster-wide kind ignores the namespace.

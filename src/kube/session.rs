@@ -6,7 +6,8 @@ use super::fault::Fault;
 use super::transport::Call;
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::error;
-use crate::protocol::{Action, Answer, Common, Verb, change};
+use crate::plan::token;
+use crate::protocol::{Action, Answer, Common, Verb};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
@@ -38,7 +39,7 @@ pub fn run(
         Verb::Plan if unwritten || skipped => {
             let mut answer =
                 Answer::new(Action::Unknown, format!("{cause}; apply will look again"));
-            answer.change = change::fresh()?;
+            answer.change = token::fresh_id()?;
             Ok(if unwritten {
                 answer
             } else {

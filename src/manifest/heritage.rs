@@ -53,6 +53,7 @@ mod tests {
         let binds = |spec: Value| {
             let object = json!({"metadata": {"labels": {"heritage": TILLER}}, "spec": spec});
             binds_to_tiller(&[Document {
+                list: None,
                 source: None,
                 object: object.into(),
             }])

@@ -3,7 +3,7 @@
 use crate::manifest::Object;
 
 const EVENTS: &str = "helm.sh/hook";
-pub const DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
+const DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
 
 fn words<'a>(object: &'a Object, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     let list = object.annotation(key).into_iter();
@@ -26,13 +26,6 @@ pub fn has_policy(object: &Object, policy: &str) -> bool {
     words(object, DELETE_POLICY).any(|word| word.eq_ignore_ascii_case(policy))
 }
 
-/// Whether Helm deletes the object of the last run before it makes the next. Helm 3 and 4 also do
-/// that `by_default`, for a hook with no policy.
-pub fn is_replaced(object: &Object, by_default: bool) -> bool {
-    has_policy(object, "before-hook-creation")
-        || by_default && words(object, DELETE_POLICY).next().is_none()
-}
-
 /// Hooks run in the order of their weights.
 pub fn weight(object: &Object) -> i64 {
     let weight = object.annotation("helm.sh/hook-weight");
@@ -42,4 +35,23 @@ pub fn weight(object: &Object) -> i64 {
 /// Whether it runs a program, which may write to other objects.
 pub fn runs_a_program(kind: &str) -> bool {
     matches!(kind, "Job" | "Pod")
+}
+
+pub fn has_any_policy(object: &Object) -> bool {
+    words(object, DELETE_POLICY).next().is_some()
+}
+
+/// Whether a live Job or Pod has succeeded. `None` until it has ended.
+pub fn outcome(live: &Object) -> Option<bool> {
+    let conditions = super::object::items(live, "/status/conditions").iter();
+    let holding = conditions
+        .filter(|each| each["status"] == "True")
+        .map(|each| &each["type"]);
+    holding
+        .chain([&live["status"]["phase"]])
+        .find_map(|word| match word.as_str()? {
+            "Complete" | "Succeeded" => Some(true),
+            "Failed" => Some(false),
+            _ => None,
+        })
 }

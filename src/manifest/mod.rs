@@ -1,19 +1,21 @@
 //! Kubernetes objects as data. Nothing here reads or writes anything.
 
 pub mod adjust;
-pub mod compare;
-pub mod diff;
 mod document;
 pub mod heritage;
 pub mod hook;
-pub mod lists;
+mod id;
+pub mod kinds;
+pub mod managers;
+pub mod merge;
 pub mod object;
 pub mod outline;
 pub mod ownership;
-pub mod patch;
 pub mod removed_apis;
-mod scalars;
+pub mod scalars;
 pub mod trail;
 
-pub use document::{Document, ObjectId, label, locate, parse, sections};
+pub use crate::values::split_stream as split;
+pub use document::{Document, label, locate, parse, replace_objects, sections};
+pub use id::ObjectId;
 pub use object::Object;

@@ -1,5 +1,7 @@
 //! A Kubernetes object, from a manifest or from the API server.
 
+use crate::values;
+use crate::values::Step;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -74,6 +76,27 @@ impl Object {
         self.metadata_text("deletionTimestamp").is_some()
     }
 
+    /// Adds to the object's `metadata`, as a merge patch does.
+    pub fn merge_metadata(&mut self, metadata: Value) {
+        if let Some(fields) = self.as_object_mut() {
+            values::merge(
+                fields,
+                values::Map::from_iter([("metadata".to_owned(), metadata)]),
+            );
+        }
+    }
+
+    /// What someone can edit: the object without its status, and without what changes along with that.
+    pub fn without_status(&self) -> Value {
+        let mut fields = self.as_object().cloned().unwrap_or_default();
+        // The items of a list come without these two.
+        fields.retain(|key, _| !["apiVersion", "kind", "status"].contains(&key.as_str()));
+        if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
+            metadata.retain(|key, _| !["managedFields", "resourceVersion"].contains(&key.as_str()));
+        }
+        fields.into()
+    }
+
     pub fn into_json(self) -> Value {
         Arc::unwrap_or_clone(self.0)
     }
@@ -136,4 +159,12 @@ pub fn items<'a>(json: &'a Value, pointer: &str) -> &'a [Value] {
     json.pointer(pointer)
         .and_then(Value::as_array)
         .map_or(&[], Vec::as_slice)
+}
+
+/// The value at `path`, if the object has one.
+pub fn at<'v>(object: &'v Value, path: &[Step]) -> Option<&'v Value> {
+    path.iter().try_fold(object, |value, step| match step {
+        Step::Key(key) => value.get(key),
+        Step::Index(index) => value.get(index),
+    })
 }

@@ -35,6 +35,10 @@ pub fn of_manifest(text: &str) -> String {
     outline
 }
 
+pub fn named(name: &str) -> Object {
+    serde_json::json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name}}).into()
+}
+
 pub fn is_crd(object: &Object) -> bool {
     object["kind"] == KIND && object["apiVersion"] == API_VERSION
 }

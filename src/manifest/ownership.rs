@@ -20,11 +20,13 @@ pub fn marks(release: &str, namespace: &str) -> Value {
     })
 }
 
-/// The name and namespace of the release that has marked this object.
-pub fn owner(object: &Object) -> Option<(&str, &str)> {
-    object
-        .annotation(RELEASE_NAME)
-        .zip(object.annotation(RELEASE_NAMESPACE))
+/// The release that has marked this object, as `NAMESPACE/NAME`.
+pub fn owner(object: &Object) -> Option<String> {
+    Some(format!(
+        "{}/{}",
+        object.annotation(RELEASE_NAMESPACE)?,
+        object.annotation(RELEASE_NAME)?
+    ))
 }
 
 /// Whether the object is marked as this release's. `None` if it names no release.

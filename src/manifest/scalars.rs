@@ -111,3 +111,15 @@ fn billionths(quantity: &str) -> Option<u128> {
         scaled.checked_mul(power)
     }
 }
+
+/// What Go's `omitempty` leaves out.
+pub fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Bool(flag) => !flag,
+        Value::Number(number) => number.as_f64() == Some(0.0),
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => map.is_empty(),
+    }
+}

@@ -2,7 +2,7 @@
 
 use crate::values::{Step, ValuePath};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Trail(Vec<Step>);
 
 impl Trail {

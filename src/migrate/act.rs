@@ -25,28 +25,31 @@ impl Migrator<'_> {
         let Some((newest, older)) = source.records.split_last() else {
             return Ok(());
         };
+        let mut newest = newest.clone();
         if let Some(transfer) = &work.transfer {
             self.transfer(&work.receipt.namespace, transfer)?;
         }
         if work.mark_records || work.cleanup.is_some() {
-            self.check_still_newest(source, newest)?;
+            self.check_still_newest(source, &newest)?;
         }
         if work.mark_records {
-            self.mark(newest)?;
+            newest = self.mark(&newest)?;
             work.receipt
                 .store(self.cluster, self.tiller_namespace, &source.name)?;
         }
         match &work.cleanup {
-            None => older.iter().try_for_each(|metadata| self.mark(metadata)),
+            None => older
+                .iter()
+                .try_for_each(|metadata| self.mark(metadata).map(drop)),
             Some(markers) => {
                 for held in markers {
                     self.cluster
                         .delete(&held.backend.resource(), &held.object)
                         .context("cannot delete tillerman's marker for Helm 2")?;
                 }
-                source
-                    .records
+                older
                     .iter()
+                    .chain([&newest])
                     .try_for_each(|metadata| self.delete(metadata))
             }
         }
@@ -105,8 +108,8 @@ impl Migrator<'_> {
         let patched = self.cluster.patch_as(
             ownership::FIELD_MANAGER,
             &adoption.resource,
-            &adoption.namespace,
-            &adoption.name,
+            adoption.live.namespace_or(""),
+            adoption.live.name(),
             Patch::Merge,
             &json!({"metadata": adoption.metadata}),
         );
@@ -125,9 +128,10 @@ impl Migrator<'_> {
         }
     }
 
-    fn mark(&self, metadata: &RecordMetadata) -> Result<()> {
+    /// Returns the record as it is with its label.
+    fn mark(&self, metadata: &RecordMetadata) -> Result<RecordMetadata> {
         if metadata.marked {
-            return Ok(());
+            return Ok(metadata.clone());
         }
         check_interrupt()?;
         let (resource, name) = (metadata.backend.resource(), &metadata.name);
@@ -139,17 +143,25 @@ impl Migrator<'_> {
         let marked =
             unless_conflict(cluster.patch(&resource, namespace, name, Patch::Merge, &patch))
                 .with_context(|| format!("cannot mark the record {name}"))?;
-        let has_mark = |record: Object| record.label(MIGRATED_LABEL).is_some();
-        if marked.is_none() && !self.read(metadata.backend, name)?.is_some_and(has_mark) {
-            return Err(changed_meanwhile(name));
-        }
-        Ok(())
+        let marked = match marked {
+            Some(marked) => Some(marked),
+            None => self.read(metadata.backend, name)?,
+        };
+        let marked = marked
+            .filter(|record| record.label(MIGRATED_LABEL).is_some())
+            .ok_or_else(|| changed_meanwhile(name))?;
+        Ok(RecordMetadata {
+            resource_version: marked.resource_version().unwrap_or_default().to_owned(),
+            marked: true,
+            ..metadata.clone()
+        })
     }
 
     fn delete(&self, metadata: &RecordMetadata) -> Result<()> {
         check_interrupt()?;
         let record = json!({"metadata": {
-            "name": metadata.name, "namespace": self.tiller_namespace, "uid": metadata.uid,
+                    "name": metadata.name, "namespace": self.tiller_namespace, "uid": metadata.uid,
+        "resourceVersion": metadata.resource_version,
         }});
         self.cluster
             .delete(&metadata.backend.resource(), &record.into())

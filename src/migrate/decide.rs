@@ -8,9 +8,9 @@ use super::observe::{NamespaceState, ReleaseObservation};
 use super::{MigrateRequest, hazards};
 use crate::base::error::failure;
 use crate::base::{limits, text};
-use crate::helm::records::marker::{Held, Marker};
 use crate::helm::records::{self, Backend, Record, Status};
 use crate::manifest::Object;
+use crate::ownership::marker::{Marker, StoredMarker};
 use crate::protocol::check_name;
 use anyhow::Result;
 use std::collections::BTreeMap;
@@ -23,7 +23,7 @@ pub struct ReleaseMigration {
     /// Whether to label Helm 2's records as migrated, and to write the receipt.
     pub mark_records: bool,
     /// Set if Helm 2's records are to be deleted. It holds the old markers, which are deleted with them.
-    pub cleanup: Option<Vec<Held>>,
+    pub cleanup: Option<Vec<StoredMarker>>,
     pub warnings: Vec<String>,
 }
 
@@ -227,7 +227,7 @@ fn fill(transfer: &mut Transfer, observed: ReleaseObservation) -> Result<Vec<Str
 fn carried_marker(observed: &ReleaseObservation, lineage: &Lineage) -> Result<Option<Object>> {
     // ConfigMaps are listed first. If there is a Secret too, the release is in Tiller's namespace and that is its new
     // marker.
-    let Some(Held { marker: old, .. }) = observed.old_markers.first() else {
+    let Some(StoredMarker { marker: old, .. }) = observed.old_markers.first() else {
         return Ok(None);
     };
     let carried = Marker {
@@ -247,8 +247,8 @@ fn carried_marker(observed: &ReleaseObservation, lineage: &Lineage) -> Result<Op
     }
 }
 
-fn obsolete_markers(observed: &ReleaseObservation) -> Vec<Held> {
-    let uid = |held: &Held| held.object["metadata"]["uid"].clone();
+fn obsolete_markers(observed: &ReleaseObservation) -> Vec<StoredMarker> {
+    let uid = |held: &StoredMarker| held.object["metadata"]["uid"].clone();
     let in_use = observed.new_marker.as_ref().map(uid);
     let old = observed.old_markers.iter();
     old.filter(|held| Some(uid(held)) != in_use)

@@ -3,9 +3,10 @@
 use super::MigrateRequest;
 use super::ledger::MigrationReceipt;
 use crate::helm::records::store::MIGRATED_LABEL;
-use crate::helm::records::{Backend, Format, marker};
+use crate::helm::records::{Backend, Format};
 use crate::kube::{Cluster, Query, unless_forbidden};
 use crate::manifest::Object;
+use crate::ownership::marker;
 use anyhow::{Context, Result};
 use std::collections::{BTreeMap, BTreeSet};
 

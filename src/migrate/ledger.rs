@@ -2,10 +2,10 @@
 //! and the modules' `change` token. Both outlive Helm 2's records, and hold nothing secret.
 
 use super::MigrateRequest;
-use crate::helm::records::versioned;
 use crate::kube::{Cluster, Patch, Query, Resource, unless_conflict};
 use crate::manifest::Object;
-use crate::protocol::change;
+use crate::ownership::versioned;
+use crate::plan::token::{self, Token};
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -69,13 +69,18 @@ impl<'a> MigrationToken<'a> {
             None => "all".to_owned(),
             Some(mut names) => {
                 names.sort();
-                change::derived(names)
+                token::derived_id(names)
             }
         };
         let stored = cluster.get(&Resource::CONFIG_MAP, tiller_namespace, TOKENS)?;
         let value = match stored.filter(|stored| stored["data"].get(&scope).is_some()) {
             Some(stored) => decode::<StoredToken>(&stored, &scope)?.change,
-            None => change::derived([tiller_namespace, &scope]),
+            None => Token::new(
+                token::derived_id([tiller_namespace, &scope]),
+                &cluster.identity()?,
+                &[],
+            )
+            .to_string(),
         };
         Ok(Self {
             tiller_namespace,

@@ -4,6 +4,7 @@
 //! by itself, a few at a time, so that memory does not grow with their number.
 
 mod act;
+mod approval;
 mod backup;
 mod decide;
 mod hazards;
@@ -20,8 +21,9 @@ mod spec;
 pub use spec::MigrateRequest;
 
 use crate::base::{deadline, error, parallel, progress};
-use crate::kube::{Cluster, Fault, session};
-use crate::protocol::{Answer, Verb, change};
+use crate::kube::{Approval, Cluster, Fault, session};
+use crate::plan::token::{self, Token};
+use crate::protocol::{Answer, Verb};
 use act::Migrator;
 use anyhow::Result;
 use decide::Triage;
@@ -36,8 +38,15 @@ const RELEASES_AT_ONCE: usize = 6;
 /// Every verb but `Apply` only plans.
 pub fn run(verb: Verb, request: MigrateRequest) -> Result<Answer> {
     request.check()?;
+    let token = request
+        .common
+        .change
+        .as_deref()
+        .filter(|_| verb == Verb::Apply);
+    let token = token.map(Token::parse).transpose()?;
     let answer = session::run(verb, &request.common, |cluster| {
-        migrate(verb, cluster, &request)
+        let approval = Approval::of(cluster, token.as_ref(), request.if_stale)?;
+        migrate(verb, cluster, &request, approval.as_ref())
     })?;
     Ok(answer
         .or("tiller_namespace", request.tiller_namespace())
@@ -45,7 +54,13 @@ pub fn run(verb: Verb, request: MigrateRequest) -> Result<Answer> {
         .or("blocked", ""))
 }
 
-fn migrate(verb: Verb, cluster: &Cluster, request: &MigrateRequest) -> Result<Answer> {
+fn migrate(
+    verb: Verb,
+    cluster: &Cluster,
+    request: &MigrateRequest,
+    approval: Option<&Approval>,
+) -> Result<Answer> {
+    approval.map(Approval::check_cluster).transpose()?;
     let mut token = MigrationToken::read(cluster, request)?;
     let inventory = inventory::take(cluster, request)?;
     let sources = &inventory.sources;
@@ -57,6 +72,8 @@ fn migrate(verb: Verb, cluster: &Cluster, request: &MigrateRequest) -> Result<An
         verb,
         cluster,
         request,
+        approval,
+        planned: Mutex::new(Token::new(token::fresh_id()?, &cluster.identity()?, &[])),
         observer: Observer::new(cluster, request),
         total: sources.len(),
         finished: AtomicUsize::new(0),
@@ -75,7 +92,7 @@ fn migrate(verb: Verb, cluster: &Cluster, request: &MigrateRequest) -> Result<An
             token.store(cluster, sent)?;
         }
     } else if answer.changed() {
-        token.value = change::fresh()?;
+        token.value = parallel::lock(&run.planned).to_string();
     }
     answer.change = token.value;
     Ok(answer)
@@ -86,6 +103,9 @@ struct MigrationRun<'a> {
     verb: Verb,
     cluster: &'a Cluster,
     request: &'a MigrateRequest,
+    approval: Option<&'a Approval>,
+    /// The token of a plan. It gains each release that has work.
+    planned: Mutex<Token>,
     observer: Observer<'a>,
     total: usize,
     finished: AtomicUsize,
@@ -116,14 +136,19 @@ impl MigrationRun<'_> {
             return Ok(report::settled(source, warning));
         }
         let work = decide::decide(source, self.request, self.observer.observe(source)?)?;
+        let effects = approval::effects(self.request.tiller_namespace(), source, &work);
+        parallel::lock(&self.planned).allow(source.name.clone(), approval::basis(&work));
         if self.verb == Verb::Apply {
+            self.approval
+                .map(|approval| approval::check(approval, &source.name, &work))
+                .transpose()?;
             let migrator = Migrator {
                 cluster: self.cluster,
                 tiller_namespace: self.request.tiller_namespace(),
             };
             migrator.act(source, &work)?;
         }
-        Ok(report::worked(self.verb, source, work))
+        Ok(report::worked(self.verb, source, work, &effects))
     }
 
     fn announce(&self, source: &Helm2Release, outcome: &Result<Answer>) {

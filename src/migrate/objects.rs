@@ -25,8 +25,7 @@ pub struct ManifestObject {
 pub struct Adoption {
     pub label: String,
     pub resource: Resource,
-    pub namespace: String,
-    pub name: String,
+    pub live: Object,
     pub metadata: Value,
 }
 
@@ -109,9 +108,9 @@ pub fn plan_adoptions(release: &Record, objects: &[(ManifestObject, Live)]) -> A
 }
 
 fn other_owner(release: &Record, listed: &ManifestObject, found: &Object) -> Option<String> {
-    if let Some((name, namespace)) = ownership::owner(found) {
-        let is_ours = name == release.name && namespace == release.namespace;
-        return (!is_ours).then(|| format!("belongs to the release {namespace}/{name}"));
+    if let Some(owner) = ownership::owner(found) {
+        let is_ours = ownership::is_of(found, &release.name, &release.namespace) == Some(true);
+        return (!is_ours).then(|| format!("belongs to the release {owner}"));
     }
     let predates = found.created()?.as_second() < listed.tried_at?.as_second();
     predates.then(|| "is older than the failed revision that lists it".to_owned())
@@ -139,8 +138,7 @@ fn adopt(
     Some(Adoption {
         label: label.to_owned(),
         resource: resource.clone(),
-        namespace: found.namespace_or("").to_owned(),
-        name: found.name().to_owned(),
+        live: found.clone(),
         metadata,
     })
 }

@@ -7,12 +7,12 @@ use super::lineage::Helm3Revision;
 use super::objects::{self, ManifestObject};
 use crate::base::error::{Advice, failure};
 use crate::base::parallel::Memo;
-use crate::helm::records::marker::{self, Held};
 use crate::helm::records::store::Store;
 use crate::helm::records::{self, Backend, Format, Record};
 use crate::kube::live::{self, Live};
 use crate::kube::{Cluster, Resource, unless_forbidden};
 use crate::manifest::Object;
+use crate::ownership::marker::{self, StoredMarker};
 use crate::protocol::check_namespace;
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
@@ -34,9 +34,9 @@ pub struct ReleaseObservation {
     /// Whether Helm 3 has a release of this name in its `configmap` storage.
     pub in_config_maps: bool,
     /// tillerman's markers for the Helm 2 release.
-    pub old_markers: Vec<Held>,
+    pub old_markers: Vec<StoredMarker>,
     /// The marker for the Helm 3 release. In Tiller's own namespace, one Secret can be both the old and the new marker.
-    pub new_marker: Option<Held>,
+    pub new_marker: Option<StoredMarker>,
     /// Another run of tillerman is changing the release.
     pub leased: bool,
     pub objects: Vec<(ManifestObject, Live)>,
@@ -154,10 +154,17 @@ impl<'a> Observer<'a> {
             ))
     }
 
-    fn marker(&self, backend: Backend, namespace: &str, release: &str) -> Result<Option<Held>> {
+    fn marker(
+        &self,
+        backend: Backend,
+        namespace: &str,
+        release: &str,
+    ) -> Result<Option<StoredMarker>> {
         let name = marker::object_name(release);
         let stored = self.cluster.get(&backend.resource(), namespace, &name)?;
-        stored.map(|each| Held::decode(backend, each)).transpose()
+        stored
+            .map(|each| StoredMarker::decode(backend, each))
+            .transpose()
     }
 }
 

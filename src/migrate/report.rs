@@ -6,6 +6,7 @@ use super::inventory::{Helm2Release, Inventory, Stage};
 use super::ledger::MigrationReceipt;
 use crate::base::error;
 use crate::base::text;
+use crate::plan::{Diff, Effect, Redaction};
 use crate::protocol::{Action, Answer, Verb};
 use anyhow::Result;
 use serde_json::{Map, Value};
@@ -52,7 +53,12 @@ pub fn settled(source: &Helm2Release, warning: Option<String>) -> Answer {
     answer
 }
 
-pub fn worked(verb: Verb, source: &Helm2Release, work: ReleaseMigration) -> Answer {
+pub fn worked(
+    verb: Verb,
+    source: &Helm2Release,
+    work: ReleaseMigration,
+    effects: &[Effect],
+) -> Answer {
     let home = &work.receipt.namespace;
     let mut steps = Vec::new();
     let mut diff = Vec::new();
@@ -94,8 +100,15 @@ pub fn worked(verb: Verb, source: &Helm2Release, work: ReleaseMigration) -> Answ
         none if none.is_empty() => (Action::None, "migrated".to_owned()),
         steps => (Action::Migrate, steps),
     };
+    let changes = Diff {
+        effects,
+        namespace: home,
+        redaction: Redaction::default(),
+    }
+    .changes(&source.name);
     Answer {
         diff,
+        changes,
         warnings: work.warnings,
         ..describe(action, &reason, source, Some(&work.receipt), state)
     }
@@ -152,6 +165,7 @@ pub fn whole(request: &MigrateRequest, inventory: &Inventory, outcomes: &Outcome
             whole.action = Action::Migrate;
             whole.diff.push(format!("{sign} {name}: {}", answer.reason));
         }
+        whole.changes.extend(answer.changes.iter().cloned());
         let warnings = answer.warnings.iter();
         whole
             .warnings

@@ -1,7 +1,8 @@
 //! Recognises a revision in the records of both Helm 2 and Helm 3. Pure.
 
 use crate::base::digest::Digest;
-use crate::helm::records::{Record, marker};
+use crate::helm::records::Record;
+use crate::ownership::marker;
 use serde_json::json;
 
 /// A digest of the parts of a revision that no Helm, and no other migration tool, ever changes.

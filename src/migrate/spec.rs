@@ -1,6 +1,7 @@
 //! The request.
 
 use crate::base::error::refusal;
+use crate::plan::token::IfStale;
 use crate::protocol::{Common, Seconds, check_name, check_namespace, defaults};
 use anyhow::Result;
 use schemars::JsonSchema;
@@ -27,6 +28,8 @@ pub struct MigrateRequest {
     pub cleanup: bool,
     /// A pending revision that is younger than this blocks its release, since Tiller may still be at work. Default: 1800.
     pub stale_after: Option<Seconds>,
+    /// What apply does when the plan behind `change` no longer holds. Default: `fail`.
+    pub if_stale: Option<IfStale>,
     #[serde(flatten)]
     pub common: Common,
 }

@@ -18,6 +18,8 @@ use std::time::Duration;
 
 /// After TERM, Helm marks its revision failed before it exits.
 const GRACE: Duration = Duration::from_secs(10);
+/// The same when Helm must be gone before its lease ends.
+const URGENT_GRACE: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Program {
@@ -185,7 +187,10 @@ impl Command {
                     timeout.as_secs()
                 );
             }
-            watch()?;
+            if let Err(error) = watch() {
+                child.stop(URGENT_GRACE);
+                return Err(error);
+            }
         }
     }
 
@@ -281,6 +286,14 @@ impl Child {
         }
     }
 
+    fn stop(&self, grace: Duration) {
+        self.signal(Signal::TERM);
+        if !self.ends_within(grace) {
+            self.kill();
+            self.ends_within(GRACE);
+        }
+    }
+
     fn ends_within(&self, patience: Duration) -> bool {
         !matches!(self.handle.wait_timeout(patience), Ok(None))
     }
@@ -294,11 +307,7 @@ impl Drop for Child {
             Duration::ZERO
         };
         if !self.ends_within(patience) {
-            self.signal(Signal::TERM);
-            if !self.ends_within(GRACE) {
-                self.kill();
-                self.ends_within(GRACE);
-            }
+            self.stop(GRACE);
         }
         if let Ok(guard) = guard::get() {
             self.handle

@@ -1,7 +1,7 @@
 //! The result of a command: one flat JSON object of strings.
 
 use crate::base::secret;
-use crate::manifest::diff::{Change, Counts, Diff, Redaction};
+use crate::plan::{Change, Counts, Diff};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
@@ -101,15 +101,15 @@ impl Answer {
     }
 
     /// Adds the objects that a plan touches. Lines that `diff` has already go before the updates.
-    pub fn describe(&mut self, release: &str, diff: &Diff, redaction: &Redaction) {
-        let lines = diff.lines(redaction);
+    pub fn describe(&mut self, release: &str, diff: &Diff) {
+        let lines = diff.lines();
         self.counts = Some(lines.counts);
         let head = [lines.deletions, lines.kept, lines.immutable].concat();
         let inputs = std::mem::take(&mut self.diff);
         self.uncut = head.len();
         self.diff = [head, lines.hooks, lines.creations, inputs, lines.updates].concat();
         self.warnings.extend(lines.warnings);
-        self.changes = diff.changes(release, redaction);
+        self.changes = diff.changes(release);
     }
 
     /// The object that is printed, with secrets hidden in its free text.

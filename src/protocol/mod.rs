@@ -1,8 +1,7 @@
 //! What goes in and what comes out: requests, their schemas, and flat answers.
 
 mod answer;
-pub mod binding;
-pub mod change;
+
 mod coerce;
 mod common;
 pub mod defaults;

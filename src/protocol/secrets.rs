@@ -30,7 +30,12 @@ pub fn mark_settings(request: &mut Value) {
         let Some(Value::Object(fields)) = request.pointer_mut(&parent) else {
             continue;
         };
-        for field in ["set", "set_list"] {
+        if ["values", "overrides"].iter().any(|field| {
+            overlaps(&pointers, &format!("{parent}/{field}")) && fields.contains_key(*field)
+        }) {
+            fields.insert("sensitive_in_values".to_owned(), true.into());
+        }
+        for field in ["set", "set_list", "set_string"] {
             let mut keys: Vec<String> = match fields.get(field) {
                 Some(Value::Object(map)) => map.keys().cloned().collect(),
                 Some(Value::Array(list)) => (0..list.len()).map(|at| at.to_string()).collect(),

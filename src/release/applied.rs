@@ -1,61 +1,76 @@
 //! What the marker notes of the inputs that a record omits.
 
 use super::fields::CrdPolicy;
+
+use super::plan::Deploy;
 use super::spec::Spec;
-use crate::base::digest::{self, Digest};
-use crate::chart::Chart;
-use crate::helm::records::Record;
-use crate::helm::records::marker::{Applied, Sensitive};
-use crate::values::sensitive::Places;
+use super::state::Observation;
+use crate::base::digest;
+use crate::helm::records::store::Stored;
+use crate::ownership::marker::{Applied, Sensitive};
+use crate::values::sensitive::Pointers;
 
 /// What to note of a revision that is known to come from `spec`.
-pub fn of(
-    spec: &Spec,
-    record: &Record,
-    chart: Option<&Chart>,
-    before: Option<&Applied>,
-) -> Applied {
-    let fingerprint = fingerprint(record);
-    let current = before.filter(|before| before.record == fingerprint);
-    let known = current.and_then(|before| before.chart.clone());
-    let mut places = spec.secret_places();
-    places.extend(secret_places(before, record).into_iter().flatten().cloned());
+pub fn of(spec: &Spec, stored: &Stored, seen: &Observation, before: Option<&Applied>) -> Applied {
+    let fingerprint = stored.fingerprint().to_owned();
+    let known = before
+        .filter(|before| before.record == fingerprint)
+        .cloned()
+        .unwrap_or_default();
+    let mut applied = Applied {
+        record: fingerprint,
+        crds_in_sync: known.crds_in_sync,
+        ..of_spec(spec, stored.record.revision)
+    };
+    if let Some(sensitive) = &mut applied.sensitive {
+        sensitive.places.extend(
+            secret_pointers(before, stored)
+                .into_iter()
+                .flatten()
+                .cloned(),
+        );
+    }
+    applied.chart = seen
+        .state
+        .chart()
+        .map(|chart| chart.digest.clone())
+        .or(known.chart);
+    applied.crds = seen
+        .state
+        .crds()
+        .map_or(known.crds, |crds| crds.names.clone());
+    // What a revision awaits is settled when it is rendered.
+    applied.awaited_apis = seen.awaited_apis.clone().unwrap_or(known.awaited_apis);
+    applied
+}
+
+/// What can be noted of a revision before it exists.
+pub fn expected(spec: &Spec, deploy: &Deploy) -> Applied {
+    Applied {
+        chart: Some(deploy.chart.digest.clone()),
+        ..of_spec(spec, deploy.revision)
+    }
+}
+
+fn of_spec(spec: &Spec, revision: u32) -> Applied {
     Applied {
         sensitive: Some(Sensitive {
-            revision: record.revision,
-            places,
+            revision,
+            places: spec.secret_pointers(),
         }),
-        record: fingerprint,
-        chart: chart.map(|chart| chart.digest.clone()).or(known),
         source: source_digest(spec),
         post_renderer: spec.post_renderer_digest.clone(),
         long_integers: spec.long_integers_digest.clone(),
         crds_upgraded: spec.crds == CrdPolicy::Upgrade,
-        crds_in_sync: current
-            .map(|before| before.crds_in_sync.clone())
-            .unwrap_or_default(),
+        ..Applied::default()
     }
 }
 
 /// `None` if nobody noted which of this record's values are secret.
-pub fn secret_places<'a>(applied: Option<&'a Applied>, record: &Record) -> Option<&'a Places> {
+pub fn secret_pointers<'a>(applied: Option<&'a Applied>, stored: &Stored) -> Option<&'a Pointers> {
     let sensitive = applied?.sensitive.as_ref()?;
-    (sensitive.revision == record.revision && applied?.record == fingerprint(record))
+    (sensitive.revision == stored.record.revision && applied?.record == stored.fingerprint())
         .then_some(&sensitive.places)
-}
-
-/// Markers hold these, so the method may not change.
-pub fn fingerprint(record: &Record) -> String {
-    let chart = &record.chart;
-    let mut digest = Digest::default();
-    digest
-        .add(&chart.name)
-        .add(&chart.version)
-        .add(record.manifest.trim_end());
-    for (path, content) in chart.templates.iter().chain(&chart.files) {
-        digest.add(path).add(content);
-    }
-    digest.finish()
 }
 
 pub fn source_digest(spec: &Spec) -> String {

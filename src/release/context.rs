@@ -1,29 +1,35 @@
 //! What the releases of one run share.
 
-use super::backend::{self, ReleaseBackend};
-use super::seen::Seen;
+use super::deployer::Deployer;
+use super::helm2;
+use super::helm3::Helm3;
+use super::history::History;
 use super::spec::{Spec, Target};
 use crate::base::parallel::Memo;
 use crate::chart::{Chart, Charts};
 use crate::helm::Helm;
-use crate::helm::records::members::StoredStack;
-use crate::helm::release::Client;
 use crate::kube::{Capabilities, Cluster};
+use crate::ownership::stack_lists::StoredStack;
 use crate::protocol::Common;
 use anyhow::{Context, Result};
-use jiff::{SignedDuration, Timestamp};
 use std::sync::Arc;
 
 pub struct Run<'a> {
     pub cluster: &'a Cluster,
     pub helm: &'a Helm,
-    pub backend: Box<dyn ReleaseBackend + 'a>,
+    pub deployer: Box<dyn Deployer + 'a>,
+    pub display: Display,
+    pub charts: Arc<Charts>,
+    capabilities: Memo<(), Arc<Capabilities>>,
+    stacks: Memo<String, Arc<[StoredStack]>>,
+}
+
+/// What the answer is to show.
+#[derive(Clone, Copy, Default)]
+pub struct Display {
     pub show_values: bool,
     pub with_hunks: bool,
     pub with_outputs: bool,
-    charts: Charts,
-    capabilities: Memo<(), Arc<Capabilities>>,
-    stacks: Memo<String, Arc<[StoredStack]>>,
 }
 
 impl<'a> Run<'a> {
@@ -31,23 +37,22 @@ impl<'a> Run<'a> {
         Self {
             cluster,
             helm,
-            backend: backend::choose(cluster, helm),
-            show_values: common.show_values,
-            with_hunks: common.with_hunks,
-            with_outputs: common.with_outputs,
-            charts: Charts::default(),
+            deployer: helm2::deployer(cluster, helm)
+                .unwrap_or_else(|| Box::new(Helm3::new(cluster, helm))),
+            display: Display {
+                show_values: common.show_values,
+                with_hunks: common.with_hunks,
+                with_outputs: common.with_outputs,
+            },
+            charts: Arc::default(),
             capabilities: Memo::default(),
             stacks: Memo::default(),
         }
     }
 
-    pub fn client(&self, target: &'a Target) -> Client<'a> {
-        target.client(self.helm, self.cluster)
-    }
-
-    pub fn see(&self, target: &Target) -> Result<Seen> {
-        self.backend
-            .see(&[target])?
+    pub fn history(&self, target: &Target) -> Result<History> {
+        self.deployer
+            .histories(&[target])?
             .pop()
             .context("the release was not observed")
     }
@@ -67,19 +72,5 @@ impl<'a> Run<'a> {
         self.stacks.get(namespace.to_owned(), || {
             Ok(StoredStack::all(self.cluster, namespace)?.into())
         })
-    }
-
-    /// How far the clock by which Helm dates its hooks is behind the API server's.
-    pub fn helm_clock_behind(&self) -> SignedDuration {
-        match self.backend.habits().works_remotely {
-            true => SignedDuration::ZERO,
-            false => self.cluster.now().duration_since(Timestamp::now()),
-        }
-    }
-
-    /// The API server's address.
-    pub fn server(&self) -> String {
-        let (authority, prefix) = self.cluster.connection().authority_and_prefix();
-        format!("{authority}{prefix}")
     }
 }

@@ -2,26 +2,31 @@
 
 use super::references::Export;
 use super::spec::Spec;
+use super::{context::Run, inventory::ObjectSet, observe};
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::{self, failure};
 use crate::base::{parallel, secret, text};
 use crate::helm::records::Format;
 use crate::helm::records::store::Entry;
 use crate::kube::{AT_ONCE, Cluster, Fault, Resource};
+use crate::manifest::{self, Document, Object, kinds, merge, ownership};
 use crate::protocol::{Action, Answer};
+use crate::values::ValuePath;
 use crate::values::{self, Map};
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
-use std::collections::BTreeMap;
 
 const KEY: &str = "exports";
 
 /// For a plan with nothing else to do. An export that is not there yet gives the apply something to wait for.
-pub fn plan(cluster: &Cluster, spec: &Spec, answer: Answer) -> Result<Answer> {
+pub fn plan(run: &Run, spec: &Spec, all: &[&Spec], answer: Answer) -> Result<Answer> {
     if answer.changed() {
         return Ok(answer);
     }
-    let (mut answer, missing) = add(cluster, spec, answer, false)?;
+    if spec.target.paused {
+        return status(run, spec, all, answer);
+    }
+    let (mut answer, missing) = add(run, spec, all, answer, false)?;
     if let Some(missing) = missing {
         (answer.action, answer.reason) = (Action::Unknown, format!("apply waits for {missing}"));
     }
@@ -29,14 +34,17 @@ pub fn plan(cluster: &Cluster, spec: &Spec, answer: Answer) -> Result<Answer> {
 }
 
 /// Those that are there now.
-pub fn status(cluster: &Cluster, spec: &Spec, answer: Answer) -> Result<Answer> {
-    Ok(add(cluster, spec, answer, false)?.0)
+pub fn status(run: &Run, spec: &Spec, all: &[&Spec], answer: Answer) -> Result<Answer> {
+    Ok(add(run, spec, all, answer, false)?.0)
 }
 
-pub fn wait_for(cluster: &Cluster, spec: &Spec, answer: Answer) -> Result<Answer> {
+pub fn wait_for(run: &Run, spec: &Spec, all: &[&Spec], answer: Answer) -> Result<Answer> {
     let target = &spec.target;
+    if target.paused {
+        return status(run, spec, all, answer);
+    }
     let outcome = Deadline::after(target.timeout).poll(|| {
-        Ok(match add(cluster, spec, answer.clone(), true)? {
+        Ok(match add(run, spec, all, answer.clone(), true)? {
             (answer, None) => Poll::Ready(answer),
             (_, Some(missing)) => Poll::Waiting(missing),
         })
@@ -55,8 +63,9 @@ pub fn wait_for(cluster: &Cluster, spec: &Spec, answer: Answer) -> Result<Answer
 
 /// Also says what is missing.
 fn add(
-    cluster: &Cluster,
+    run: &Run,
     spec: &Spec,
+    all: &[&Spec],
     mut answer: Answer,
     must_read: bool,
 ) -> Result<(Answer, Option<String>)> {
@@ -64,7 +73,7 @@ fn add(
         return Ok((answer, None));
     }
     let looks = parallel::map(&spec.exports, AT_ONCE, |export| {
-        read(cluster, export).with_context(|| format!("cannot export {:?}", export.output))
+        read(run, all, export).with_context(|| format!("cannot export {:?}", export.output))
     });
     let (mut found, mut missing) = (Map::new(), Vec::new());
     for (export, look) in spec.exports.iter().zip(looks) {
@@ -81,7 +90,8 @@ fn add(
     Ok((answer.with(KEY, Value::Object(found)), missing))
 }
 
-fn read(cluster: &Cluster, export: &Export) -> Result<Poll<String>> {
+fn read(run: &Run, all: &[&Spec], export: &Export) -> Result<Poll<String>> {
+    let cluster = run.cluster;
     let Some(resource) = resource_of(cluster, export)? else {
         // A CRD may be on its way.
         cluster.forget_discovery();
@@ -97,8 +107,10 @@ fn read(cluster: &Cluster, export: &Export) -> Result<Poll<String>> {
     let Some(object) = cluster.get(&resource, &export.namespace, &export.name)? else {
         return Ok(Poll::Waiting(label));
     };
-    let is_record = |format| Entry::of(format, object.clone()).is_some();
-    if resource == Resource::SECRET || is_record(Format::Helm2) || is_record(Format::Helm3) {
+    let is_record = Format::BOTH
+        .into_iter()
+        .any(|format| Entry::of(format, object.clone()).is_some());
+    if resource == Resource::SECRET || is_record {
         bail!("{label} holds secrets");
     }
     let field = object
@@ -111,11 +123,60 @@ fn read(cluster: &Cluster, export: &Export) -> Result<Poll<String>> {
         Some(Value::Object(map)) if map.is_empty() => String::new(),
         Some(other) => other.to_string(),
     };
-    Ok(match text {
-        _ if text.is_empty() => Poll::Waiting(format!("{} of {label}", export.path)),
-        _ if secret::is_registered(&text) => Poll::Ready(secret::HIDDEN.into()),
-        _ => Poll::Ready(secret::hide(&text)),
-    })
+    if text.is_empty() {
+        return Ok(Poll::Waiting(format!("{} of {label}", export.path)));
+    }
+    if depends_on_secret(run, all, &object, &export.path, &text)? {
+        return Err(failure(
+            format!(
+                "{} of {label} may depend on a sensitive value, and an export is printed and kept in Terraform's state",
+                export.path
+            ),
+            "export a field that does not, and build the rest in Terraform",
+        ));
+    }
+    Ok(Poll::Ready(text))
+}
+
+/// A field of a release's manifest depends on a secret if a render with decoys gives another value.
+/// Of any other field, only the text can tell.
+fn depends_on_secret(
+    run: &Run,
+    all: &[&Spec],
+    live: &Object,
+    path: &ValuePath,
+    text: &str,
+) -> Result<bool> {
+    let field = |documents: &[Document], home: &str| {
+        let listed = documents
+            .iter()
+            .find(|each| ObjectSet::of(std::slice::from_ref(each), home).has_object(live, home))?;
+        merge::at(&listed.object, path.steps()).cloned()
+    };
+    let may_have_it = |spec: &&&Spec| {
+        ownership::is_of(live, &spec.target.name, &spec.target.namespace) != Some(false)
+    };
+    for spec in all.iter().filter(may_have_it) {
+        let (home, history) = (&spec.target.namespace, run.history(&spec.target)?);
+        let Some(record) = history.record() else {
+            continue;
+        };
+        let Some(declared) = field(&manifest::parse(&record.manifest)?, home) else {
+            continue;
+        };
+        let secrets = &spec.sensitive;
+        if secrets.is_empty() {
+            return Ok(false);
+        }
+        let decoys =
+            observe::stored_with_decoys(run, &spec.target, Some(spec), record, None, secrets);
+        return Ok(decoys.and_then(|(documents, _)| field(&documents, home)) != Some(declared));
+    }
+    // A name may well be the same word as a user's.
+    let rest = text
+        .replace(live.name(), " ")
+        .replace(live.namespace_or(" "), " ");
+    Ok(secret::is_registered(&rest) || secret::hide(&rest) != rest)
 }
 
 /// Of several groups with that kind, Kubernetes' own is meant.
@@ -125,29 +186,26 @@ fn resource_of(cluster: &Cluster, export: &Export) -> Result<Option<Resource>> {
     {
         return Ok(Some(core));
     }
-    let served = cluster.capabilities()?.api_versions;
-    let mut groups = BTreeMap::new();
-    for (version, kind) in served.iter().filter_map(|name| name.rsplit_once('/')) {
-        let group = version.split_once('/').unwrap_or_default().0;
-        if kind.eq_ignore_ascii_case(&export.kind)
-            && export.group.as_ref().is_none_or(|wanted| wanted == group)
-        {
-            groups.entry(group).or_insert((version, kind));
-        }
-    }
-    let is_built_in = |group: &str| !group.contains('.') || group == "networking.k8s.io";
-    let built_in = groups.iter().find(|(group, _)| is_built_in(group));
-    if built_in.is_none() && groups.len() > 1 {
-        let choices = groups
-            .keys()
-            .map(|group| format!("{}.{group}", export.kind));
+    let group_of = |resource: &Resource| kinds::group_of(&resource.api_version).to_owned();
+    let mut served = cluster.kinds()?;
+    served.retain(|each| {
+        each.kind.eq_ignore_ascii_case(&export.kind)
+            && export
+                .group
+                .as_ref()
+                .is_none_or(|wanted| *wanted == group_of(each))
+    });
+    let built_in = served
+        .iter()
+        .find(|each| kinds::is_built_in(&group_of(each)));
+    if built_in.is_none() && served.len() > 1 {
+        let choices = served
+            .iter()
+            .map(|each| format!("{}.{}", export.kind, group_of(each)));
         return Err(failure(
             format!("several API groups have the kind {}", export.kind),
             format!("as `kind`, give one of {}", text::some_of(choices, 10)),
         ));
     }
-    match built_in.or(groups.first_key_value()) {
-        Some((_, (version, kind))) => cluster.discover(version, kind),
-        None => Ok(None),
-    }
+    Ok(built_in.or(served.first()).cloned())
 }

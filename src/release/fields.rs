@@ -1,14 +1,14 @@
 //! A release as a request spells it.
 
+use super::drift_ignore::Ignore;
 use super::provider::ProviderFields;
 use super::references::{ExportFields, ValuesFromFields};
 use super::settings::{ListEntry, Settings, Text};
 use crate::base::error::refusal;
 use crate::chart::ChartFields;
-use crate::drift::Ignore;
 use crate::helm::records::Backend;
 use crate::helm::tiller_access::ClientTls;
-use crate::protocol::binding::IfStale;
+use crate::plan::token::IfStale;
 use crate::protocol::{Common, Seconds};
 use crate::values::Map;
 use anyhow::Result;
@@ -65,6 +65,14 @@ pub struct Fields {
     #[serde(default)]
     #[schemars(skip)]
     pub sensitive_in_set_list: BTreeSet<String>,
+    /// The same for `set_string`.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub sensitive_in_set_string: BTreeSet<String>,
+    /// Whether `sensitive_fields` covers a part of `values` or `overrides`.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub sensitive_in_values: bool,
     /// From a Helm path to the name of an environment variable, whose value stays out of Terraform's state. Applied last.
     pub set_from_env: Option<BTreeMap<String, String>>,
     /// From a name to a field of a live object, for the result `exports`. Apply waits for each.
@@ -73,6 +81,8 @@ pub struct Fields {
     pub wait: Option<bool>,
     /// With `wait`, also wait until Jobs have completed. Helm 3 and 4.
     pub wait_for_jobs: Option<bool>,
+    /// Stop waiting when a new pod crashes again and again, or its image cannot be pulled. Helm 3 and 4.
+    pub fail_fast: Option<bool>,
     /// Wait, whatever `wait` says, and if that or anything else fails, roll an upgrade back or uninstall a first install.
     pub atomic: Option<bool>,
     /// Delete the objects that a failed upgrade created.
@@ -87,6 +97,8 @@ pub struct Fields {
     pub take_ownership: Option<bool>,
     /// Do not let Helm check the manifest against the cluster's OpenAPI schema. Helm 2 never does.
     pub disable_openapi_validation: Option<bool>,
+    /// Do not check the values against the chart's `values.schema.json`. Helm 3.16 and later.
+    pub skip_schema_validation: Option<bool>,
     /// A program that rewrites the rendered manifest, or a list of the program and its arguments. Helm 3 and 4.
     pub post_renderer: Option<Words>,
     /// Add the subcharts' notes to the chart's. Changing it is no change.
@@ -99,6 +111,8 @@ pub struct Fields {
     pub keep_history: Option<bool>,
     /// On destroy, leave the release installed.
     pub keep_on_destroy: Option<bool>,
+    /// Leave the release as it is. The plan warns of what it would do, and a destroy is refused.
+    pub paused: Option<bool>,
     /// Refuse an uninstall, and an upgrade that would delete a claim, volume, Namespace, CRD or StatefulSet. It is stored in the cluster, and turned off by an apply of its own.
     pub deletion_protection: Option<bool>,
     /// How Helm 4 applies: `true` on the server, `false` as Helm 3 does. Default: `auto`, which turns to `false` where the server refuses.

@@ -2,49 +2,58 @@
 
 mod act;
 mod applied;
-mod apply;
-mod backend;
+mod commands;
 mod context;
 mod decide;
-mod destroy;
+mod deployer;
+mod drift_ignore;
 pub mod exports;
-mod facts;
 pub mod fields;
+mod goal;
+mod helm2;
+mod helm3;
+mod history;
+mod inventory;
+mod journal;
+mod marker_notes;
 mod observe;
 mod outputs;
-mod ownership;
 mod plan;
+mod planning;
+mod post_render;
 mod provider;
+mod reconcile;
 mod references;
-pub mod report;
-mod resources;
+mod report;
+mod rules;
 mod secrecy;
-mod seen;
 pub mod settings;
+#[cfg(test)]
+mod simulation;
 pub mod spec;
-mod survey;
+mod state;
+mod stores;
 pub mod template;
-mod turn;
 pub mod values_from;
 mod wanted_values;
 
-pub use apply::apply;
+pub use commands::{apply, destroy};
 pub use context::Run;
-pub use decide::approval::{Approval, Unnamed};
-pub use decide::{Neighbours, Progress};
-pub use destroy::destroy;
 pub use fields::Request;
-pub use observe::Depth;
-pub use ownership::Claim;
-pub use seen::Seen;
-pub use survey::{Assessment, Survey, settled_token, survey, token};
-pub use turn::Mandate;
+pub use goal::{Goal, IfUnplanned, Peers};
+pub use history::History;
+pub use journal::Journal;
+pub use observe::Purpose;
+pub use planning::{PlannedRelease, PlannedReleases, plan_all, token_for};
 
+use crate::base::parallel;
 use crate::helm::Helm;
-use crate::kube::session;
-use crate::protocol::{Answer, Common, Verb, change};
+use crate::kube::{Approval, session};
+use crate::ownership::Requester;
+use crate::plan::token::Token;
+use crate::protocol::{Answer, Common, Verb};
 use anyhow::{Context, Result};
-use fields::Fields;
+use planning::settled_token;
 use spec::{Spec, Target};
 
 pub fn run(verb: Verb, request: Request) -> Result<Answer> {
@@ -54,48 +63,66 @@ pub fn run(verb: Verb, request: Request) -> Result<Answer> {
         if_stale,
         common,
     } = &request;
-    let target = Target::new(name, fields, common.timeout())?;
+    let target = &Target::new(name, fields, common.timeout())?;
     let helm = Helm::find(common.helm.as_deref())?;
-    let claim = Claim::of(common);
+    let requester = &Requester::of(common);
     let token = common.change.as_deref().filter(|_| verb == Verb::Apply);
-    let planned = token.and_then(|token| change::planned_version(token, name));
-    let wants_release = needs_spec(verb, common, fields.exports.is_some());
-    let spec = wants_release
-        .then(|| Spec::new(target.clone(), fields, &helm, planned))
+    let token = token.map(Token::parse).transpose()?;
+    let planned_version = token.as_ref().and_then(|token| token.version_of(name));
+    let spec = needs_spec(verb, common, fields.exports.is_some())
+        .then(|| Spec::new(target.clone(), fields, &helm, planned_version))
         .transpose()?;
+
     let answer = session::run(verb, common, |cluster| {
-        let run = Run::new(cluster, &helm, common);
-        let approval = Approval::of(token, *if_stale, &run.server());
-        let mandate = Mandate {
-            claim: &claim,
+        let run = &Run::new(cluster, &helm, common);
+        let approval = Approval::of(cluster, token.as_ref(), *if_stale)?;
+        let goal = Goal {
+            target,
+            spec: None,
+            requester,
+            peers: &Peers::default(),
             approval: approval.as_ref(),
-            unnamed: Unnamed::Refuse,
-            neighbours: &Neighbours::default(),
+            if_unplanned: IfUnplanned::Refuse,
+            is_forecast: false,
+        };
+        let as_read_now = || {
+            spec.as_ref()
+                .map(|spec| values_from::read(run, spec, fields))
+                .transpose()
         };
         match (verb, &spec) {
             (Verb::Apply, Some(spec)) => {
-                let spec = values_from::wait_for(&run, spec, fields)?;
-                exports::wait_for(cluster, &spec, apply(&run, &spec, mandate, None)?)
+                let spec = &*values_from::wait_for(run, spec, fields)?;
+                let answer = apply(
+                    run,
+                    Goal {
+                        spec: Some(spec),
+                        ..goal
+                    },
+                    spec,
+                    None,
+                )?;
+                exports::wait_for(run, spec, &[spec], answer)
             }
-            (Verb::Plan, spec) => {
-                let spec = spec
-                    .as_ref()
-                    .map(|spec| values_from::read(&run, spec, fields));
-                plan(&run, &target, spec.transpose()?.as_deref(), &claim)
-            }
-            (Verb::Destroy, _) => Ok(destroy(&run, &target, mandate)?.0),
-            (_, spec) => {
-                let seen = run.see(&target)?;
-                let change = settled_token(&target, &seen, &claim, None);
-                let wanted = spec.as_ref().map(|spec| (spec, fields));
+            (Verb::Plan, _) => plan(run, target, as_read_now()?.as_deref(), requester),
+            (Verb::Destroy, _) => Ok(destroy(run, goal)?.0),
+            _ => {
+                let (history, spec) = (run.history(target)?, as_read_now()?);
+                let change = settled_token(run, target, &history, requester, None)?;
                 Ok(Answer {
                     change,
-                    ..status(&run, &target, wanted, &seen)?
+                    ..status(
+                        run,
+                        target,
+                        spec.as_deref(),
+                        spec.as_deref().as_slice(),
+                        &history,
+                    )?
                 })
             }
         }
     })?;
-    Ok(report::with_every_key(answer, &target))
+    Ok(report::with_every_key(answer, target))
 }
 
 /// A status needs the values only to know which of them are secret.
@@ -108,15 +135,15 @@ pub fn needs_spec(verb: Verb, common: &Common, has_exports: bool) -> bool {
     }
 }
 
-/// A plan's answer. With nothing to do, it also has what the release gives to others.
-pub fn planned(run: &Run, assessment: &Assessment) -> Result<Answer> {
-    let answer = report::of_assessment(run, assessment);
-    let Some(spec) = assessment.spec else {
+/// A plan's answer. With nothing to do, it also has what the release gives to others. `all` are the run's releases.
+pub fn planned(run: &Run, planned: &PlannedRelease, all: &[&Spec]) -> Result<Answer> {
+    let answer = planned.answer(run);
+    let Some(spec) = planned.spec else {
         return Ok(answer);
     };
-    let answer = exports::plan(run.cluster, spec, answer)?;
-    Ok(match run.with_outputs && !answer.changed() {
-        true => outputs::add(answer, spec, &assessment.facts.seen),
+    let answer = exports::plan(run, spec, all, answer)?;
+    Ok(match run.display.with_outputs && !answer.changed() {
+        true => outputs::add(answer, spec, &planned.seen.history),
         false => answer,
     })
 }
@@ -124,48 +151,56 @@ pub fn planned(run: &Run, assessment: &Assessment) -> Result<Answer> {
 pub fn status(
     run: &Run,
     target: &Target,
-    wanted: Option<(&Spec, &Fields)>,
-    seen: &Seen,
+    spec: Option<&Spec>,
+    all: &[&Spec],
+    history: &History,
 ) -> Result<Answer> {
-    let mut answer = report::status(target, seen);
-    let Some((spec, fields)) = wanted else {
+    let mut answer = report::status(target, history);
+    let Some(spec) = spec else {
         return Ok(answer);
     };
-    let spec = values_from::read(run, spec, fields)?;
-    if run.with_outputs {
-        answer = outputs::add(answer, &spec, seen);
+    if run.display.with_outputs {
+        answer = outputs::add(answer, spec, history);
     }
     match &spec.awaited_source {
-        None => exports::status(run.cluster, &spec, answer),
-        // Nothing tells which part of an export is a secret from there.
+        None => exports::status(run, spec, all, answer),
+        // Nothing tells which part of an export is a secret from that source.
         Some(source) => Ok(answer.warn(format!("the values lack {source}"))),
     }
 }
 
 /// Without a spec, the plan of a destroy.
-fn plan(run: &Run, target: &Target, spec: Option<&Spec>, claim: &Claim) -> Result<Answer> {
-    let wanted = match spec {
-        Some(spec) => vec![(spec, run.see(target)?)],
-        None => Vec::new(),
-    };
+fn plan(run: &Run, target: &Target, spec: Option<&Spec>, requester: &Requester) -> Result<Answer> {
+    let (identity, history) = parallel::both(
+        || run.cluster.identity(),
+        || spec.map(|_| run.history(target)).transpose(),
+    );
+    let history = history?;
+    identity?;
     let unwanted = spec.is_none().then_some(target);
-    let Survey {
-        wanted, unwanted, ..
-    } = survey(run, wanted, unwanted.as_slice(), claim, Depth::PlanOnly)?;
-    let assessment = wanted
+    let all = plan_all(
+        run,
+        spec.zip(history.as_ref()).as_slice(),
+        unwanted.as_slice(),
+        requester,
+        Purpose::Plan,
+    )?;
+    let release = all
+        .wanted
         .into_iter()
-        .chain(unwanted)
+        .chain(all.unwanted)
         .next()
         .context("the release was not observed")??;
-    let mut answer = planned(run, &assessment)?;
+    let mut answer = planned(run, &release, spec.as_slice())?;
     answer.change = match answer.changed() {
-        true => token(run, [&assessment].into_iter())?,
+        true => token_for(run, &[&release])?,
         false => settled_token(
+            run,
             target,
-            &assessment.facts.seen,
-            claim,
-            assessment.chosen_version(),
-        ),
+            &release.seen.history,
+            requester,
+            release.chosen_version(),
+        )?,
     };
     Ok(answer)
 }

@@ -1,7 +1,7 @@
 //! What the modules' outputs `notes` and `values` are made from. It is for Terraform's state, so no secret is in it.
 
 use super::applied;
-use super::seen::Seen;
+use super::history::History;
 use super::spec::Spec;
 use crate::base::secret;
 use crate::protocol::Answer;
@@ -10,15 +10,16 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 /// It is encoded because `terraform show` prints a result, and notes can hold a password that the chart made up.
-pub fn add(answer: Answer, spec: &Spec, seen: &Seen) -> Answer {
-    let Some(record) = seen.record() else {
+pub fn add(answer: Answer, spec: &Spec, history: &History) -> Answer {
+    let Some(latest) = &history.latest else {
         return answer;
     };
-    let marker = seen.marker.as_ref();
-    let noted = applied::secret_places(marker.and_then(|marker| marker.applied.as_ref()), record);
-    let (declared, wanted) = (spec.secret_places(), json!(spec.expected_values));
+    let record = &latest.record;
+    let marker = history.marker.as_ref();
+    let noted = applied::secret_pointers(marker.and_then(|marker| marker.applied.as_ref()), latest);
+    let (declared, wanted) = (spec.secret_pointers(), json!(spec.expected_values));
     // A value that the request does not have may have been a secret.
-    let hidden = sensitive::places(&record.values, &|at, leaf| {
+    let hidden = sensitive::pointers(&record.values, &|at, leaf| {
         declared.contains(at)
             || noted.is_some_and(|noted| noted.contains(at))
             || wanted.pointer(at) != Some(leaf)

@@ -1,18 +1,19 @@
-//! The plan, as data. Printing, the change token and acting all read it, and work nothing out again.
+//! A release's plan: the steps to take, each with its effects on live objects.
 
-use super::facts::{Documents, Inputs};
-use super::resources::Listed;
+use super::state::InputChanges;
 use crate::chart::Chart;
-use crate::drift::{Drift, Style};
 use crate::helm::records::Edit;
-use crate::helm::records::marker::Marker;
 use crate::helm::records::store::Stored;
 use crate::helm::release::Attempt;
-use crate::kube::Resource;
-use crate::manifest::Document;
-use crate::manifest::Object;
+use crate::manifest::merge::FieldChange;
+use crate::manifest::{Document, Object, ObjectId};
+use crate::ownership::marker::Marker;
+use crate::plan::Effect;
+use crate::plan::EffectKind;
 use crate::protocol::Action;
+use serde_json::Value;
 use std::sync::Arc;
+use std::time::Duration;
 
 #[derive(Clone)]
 pub struct Plan {
@@ -20,44 +21,60 @@ pub struct Plan {
     pub reason: String,
     pub steps: Vec<Step>,
     pub warnings: Vec<String>,
-    /// Some work was left out, since the plan that was approved did not name it.
+    /// Some work was left out, since it is paused or the approved plan did not name it.
     pub postpones: bool,
+    /// The upgrade or rollback, made outside Terraform, that this plan undoes.
+    pub overwrites: Option<String>,
 }
 
 #[derive(Clone)]
 pub enum Step {
-    /// For a pending revision that may still have a Helm behind it, or for the values that Helm needs.
-    AwaitHelm(String),
+    /// Nothing can be done until this has happened.
+    Await(String),
+    /// The steps after this one are a forecast. They are decided again from what is seen then.
+    LookAgain,
     AwaitNamespaceGone,
-    /// `marked` lets Helm adopt it, for a chart that holds its own Namespace.
+    /// `marked` lets Helm adopt the namespace, for a chart that holds its own.
     CreateNamespace {
+        effect: Box<Effect>,
         marked: bool,
-        may_fail: bool,
     },
     Protect(bool),
     EditRecord(RecordEdit),
-    WriteCrds {
-        missing: Vec<(Resource, Object)>,
-        outdated: Vec<(Resource, Object)>,
+    Write(Write),
+    Delete(Vec<Effect>),
+    /// Waits for those of the objects that are being deleted.
+    AwaitGone {
+        objects: Vec<Object>,
+        must_go: bool,
     },
-    /// For those of the objects that are being deleted.
-    AwaitGone(Documents),
-    /// Objects that an earlier run of a hook left in the way of the next.
-    DeleteHookObjects(Vec<(Resource, Object)>),
+    AwaitReady(Arc<[Document]>),
+    Pause(Duration),
     Deploy(Box<Deploy>),
     Rollback(Rollback),
-    Tidy(Tidy),
-    Repair(Repair),
-    AwaitReady(Documents),
-    Test(Vec<HookRun>),
     Uninstall(Uninstall),
-    /// In the place of a Tiller that cannot.
-    RunHooks(Vec<HookRun>),
-    /// What is still there of objects that Helm was to delete, or must not.
-    Delete(Vec<(Resource, Object)>),
+    Test(Vec<Effect>),
+    /// Runs hooks in Helm's place.
+    RunHooks(Vec<Effect>),
     DeleteRecords,
-    /// Stores the marker without this declarer, or deletes it.
-    GiveUp(Option<Box<Marker>>),
+    /// Ends a removal: stores the marker without this declarer, or deletes it.
+    Withdraw(Option<Box<Marker>>),
+    /// Sets a failure aside, and goes on in this way.
+    Retry(Retry),
+    /// Ends the run with its failure, and with this line about what was done since.
+    Fail(Option<String>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retry {
+    /// The cause has passed, or has been put right.
+    Again,
+    ClientSide,
+    WithoutCrdHooks,
+    /// The uninstall is done through the API server. Helm may have run its first hooks.
+    WithoutHelm {
+        has_run_hooks: bool,
+    },
 }
 
 #[derive(Clone)]
@@ -68,26 +85,35 @@ pub struct RecordEdit {
     pub changes: Vec<String>,
 }
 
+/// Creations and updates that tillerman makes itself.
+#[derive(Clone)]
+pub struct Write {
+    pub purpose: WritePurpose,
+    /// With the deletions that a controller will make in answer.
+    pub effects: Vec<Effect>,
+    /// The labels and annotations by which Helm knows the release's objects.
+    pub marks: Option<Value>,
+    /// Helm applies the release on the server, so what is written must be booked to its apply.
+    pub server_side: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WritePurpose {
+    Crds,
+    /// Undoes drift, and removes the fields that Helm should have removed.
+    Repair,
+    /// Makes the changes that the server refused in Helm's patch.
+    InHelmsPlace,
+    /// The same, and removes what people have added.
+    WithoutAdditions,
+}
+
 /// A stored manifest that lists other objects while Helm runs, and is restored afterwards.
 #[derive(Clone)]
 pub struct Adjustment {
     pub stored: Arc<Stored>,
     pub manifest: String,
-    pub original: String,
-}
-
-/// The objects that leave the release.
-#[derive(Clone, Default)]
-pub struct Pruning {
-    pub deletes: Vec<Listed>,
-    /// Each with the reason.
-    pub keeps: Vec<(Listed, String)>,
-}
-
-#[derive(Clone)]
-pub struct HookRun {
-    pub event: &'static str,
-    pub document: Document,
+    pub original: Arc<str>,
 }
 
 #[derive(Clone)]
@@ -96,16 +122,25 @@ pub struct Deploy {
     pub revision: u32,
     pub attempt: Attempt,
     pub chart: Arc<Chart>,
-    pub inputs: Inputs,
-    pub deployed: Option<Arc<Stored>>,
-    pub before: Documents,
-    /// `None` if the chart was not rendered.
-    pub after: Option<Documents>,
-    pub hooks: Vec<HookRun>,
-    pub pruning: Pruning,
+    pub inputs: InputChanges,
+    /// Empty until the chart has been rendered.
+    pub effects: Vec<Effect>,
+    /// The objects that may not be read, so that their effects come from the two manifests alone.
+    pub unread: Vec<ObjectId>,
+    pub kept: Vec<KeptFields>,
+    /// The Secrets of the deployed revision, which Helm's errors may quote.
+    pub old_secrets: Vec<Object>,
     pub adjustment: Option<Adjustment>,
     /// The first revision whose objects and fields must be looked at again afterwards.
     pub tidy_since: Option<u32>,
+}
+
+/// Fields that are a controller's. The gate gives Helm their live values, so that it leaves them.
+#[derive(Clone)]
+pub struct KeptFields {
+    pub declared: Object,
+    pub live: Object,
+    pub fields: Vec<FieldChange>,
 }
 
 #[derive(Clone)]
@@ -114,36 +149,15 @@ pub struct Rollback {
     /// The revision that it makes.
     pub revision: u32,
     pub client_side: bool,
-    pub hooks: Vec<HookRun>,
+    pub effects: Vec<Effect>,
     pub adjustment: Option<Adjustment>,
-}
-
-/// Removes what earlier revisions left and Helm did not.
-#[derive(Clone, Default)]
-pub struct Tidy {
-    pub pruning: Pruning,
-    pub rewrites: Vec<Rewrite>,
-}
-
-#[derive(Clone)]
-pub struct Rewrite {
-    pub resource: Resource,
-    pub live: Object,
-    pub wanted: Object,
-}
-
-#[derive(Clone)]
-pub struct Repair {
-    pub revision: u32,
-    pub documents: Documents,
-    pub drifts: Vec<Drift>,
-    pub style: Style,
 }
 
 #[derive(Clone)]
 pub struct Uninstall {
-    pub hooks: Vec<HookRun>,
-    pub pruning: Pruning,
+    /// False if other steps run the hooks.
+    pub runs_hooks: bool,
+    pub effects: Vec<Effect>,
     pub adjustment: Option<Adjustment>,
 }
 
@@ -155,54 +169,102 @@ impl Plan {
             steps,
             warnings: Vec::new(),
             postpones: false,
+            overwrites: None,
         }
+    }
+
+    /// All that will happen to live objects.
+    pub fn effects(&self) -> impl Iterator<Item = &Effect> {
+        self.steps.iter().flat_map(Step::effects)
     }
 
     pub fn deploy(&self) -> Option<&Deploy> {
-        self.steps.iter().find_map(|step| match step {
-            Step::Deploy(deploy) => Some(&**deploy),
-            _ => None,
-        })
+        self.steps.iter().find_map(Step::deploy)
     }
 
-    pub fn awaited_helm(&self) -> Option<&str> {
+    pub fn awaited(&self) -> Option<&str> {
         match self.steps.first() {
-            Some(Step::AwaitHelm(what)) => Some(what),
+            Some(Step::Await(what)) => Some(what),
             _ => None,
         }
     }
 
-    pub fn deletes(&self) -> impl Iterator<Item = &Listed> {
-        self.steps
-            .iter()
-            .filter_map(Step::pruning)
-            .flat_map(|pruning| &pruning.deletes)
+    /// For the report of a deploy whose hooks the gate did not see.
+    pub fn add_hooks_unless_known(&mut self, hooks: impl FnOnce() -> Vec<Effect>) {
+        if !self
+            .effects()
+            .any(|effect| matches!(effect.kind, EffectKind::Hook(_)))
+        {
+            self.steps.push(Step::RunHooks(hooks()));
+        }
     }
 
-    /// The steps up to one whose outcome must be seen. What follows it is a forecast, and is decided again.
+    /// Whether its next steps are the `taken` ones: the same steps before the same run of Helm.
+    pub fn begins_like(&self, taken: &[Step]) -> bool {
+        let steps = self.next_steps();
+        steps.len() == taken.len()
+            && steps
+                .iter()
+                .zip(taken)
+                .all(|(step, taken)| step.is_like(taken))
+    }
+
+    /// The steps to take before the release is observed again.
     pub fn next_steps(&self) -> &[Step] {
-        let is_last = |step: &Step| {
-            matches!(
-                step,
-                Step::Deploy(_) | Step::Rollback(_) | Step::Tidy(_) | Step::Repair(_)
-            )
-        };
-        self.steps
-            .split_inclusive(is_last)
-            .next()
-            .unwrap_or_default()
+        let mut rounds = self.steps.split(|step| matches!(step, Step::LookAgain));
+        rounds.next().unwrap_or_default()
     }
 }
 
 impl Step {
-    pub fn pruning(&self) -> Option<&Pruning> {
+    pub fn effects(&self) -> &[Effect] {
         match self {
-            Self::Deploy(deploy) => Some(&deploy.pruning),
-            Self::Tidy(Tidy { pruning, .. }) | Self::Uninstall(Uninstall { pruning, .. }) => {
-                Some(pruning)
-            }
+            Self::CreateNamespace { effect, .. } => std::slice::from_ref(effect),
+            Self::Deploy(deploy) => &deploy.effects,
+            Self::Write(Write { effects, .. })
+            | Self::Rollback(Rollback { effects, .. })
+            | Self::Uninstall(Uninstall { effects, .. })
+            | Self::Delete(effects)
+            | Self::Test(effects)
+            | Self::RunHooks(effects) => effects,
+            _ => &[],
+        }
+    }
+
+    pub fn deploy(&self) -> Option<&Deploy> {
+        match self {
+            Self::Deploy(deploy) => Some(deploy),
             _ => None,
         }
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Deploy(ours), Self::Deploy(theirs)) => {
+                let listing = |deploy: &Deploy| {
+                    deploy
+                        .adjustment
+                        .as_ref()
+                        .map(|adjustment| adjustment.manifest.clone())
+                };
+                ours.attempt == theirs.attempt && listing(ours) == listing(theirs)
+            }
+            (
+                Self::CreateNamespace { marked: ours, .. },
+                Self::CreateNamespace { marked: theirs, .. },
+            ) => ours == theirs,
+            _ => {
+                let ids = |step: &Self| {
+                    Vec::from_iter(step.effects().iter().map(|effect| effect.id.clone()))
+                };
+                std::mem::discriminant(self) == std::mem::discriminant(other)
+                    && ids(self) == ids(other)
+            }
+        }
+    }
+
+    pub fn writes(&self, purpose: WritePurpose) -> bool {
+        matches!(self, Self::Write(write) if write.purpose == purpose)
     }
 
     pub fn adjustment(&self) -> Option<&Adjustment> {
@@ -214,16 +276,6 @@ impl Step {
         }
     }
 
-    pub fn hooks(&self) -> &[HookRun] {
-        match self {
-            Self::Deploy(deploy) => &deploy.hooks,
-            Self::Rollback(Rollback { hooks, .. })
-            | Self::Uninstall(Uninstall { hooks, .. })
-            | Self::Test(hooks) => hooks,
-            _ => &[],
-        }
-    }
-
     pub fn new_revision(&self) -> Option<u32> {
         match self {
             Self::Deploy(deploy) => Some(deploy.revision),
@@ -232,26 +284,11 @@ impl Step {
         }
     }
 
-    pub fn runs_helm(&self) -> bool {
-        matches!(
-            self,
-            Self::Deploy(_) | Self::Rollback(_) | Self::Test(_) | Self::Uninstall(_)
-        )
-    }
-
-    /// The lease lives in the release's namespace, so these come before it.
+    /// The lease lives in the release's namespace, so these steps come before it.
     pub fn precedes_lease(&self) -> bool {
         matches!(
             self,
             Self::AwaitNamespaceGone | Self::CreateNamespace { .. }
-        )
-    }
-
-    /// Whether the records and objects are as they were after it.
-    pub fn leaves_all_as_seen(&self) -> bool {
-        matches!(
-            self,
-            Self::Protect(_) | Self::AwaitReady(_) | Self::Test(_) | Self::DeleteHookObjects(_)
         )
     }
 }

@@ -1,94 +1,126 @@
-//! Which values are secret, now and in the stored revision, and what a diff may therefore show. Pure.
+//! Which values are secret, now and in the stored revision, and what a plan may therefore show. Pure.
 
 use super::applied;
-use super::facts::{Documents, Facts, Revision};
+use super::inventory::Revision;
 use super::spec::Spec;
+use super::state::{Observation, State};
 use crate::manifest::Document;
-use crate::manifest::diff::{Control, Redaction, holds_secret};
-use crate::values::sensitive::{self, Places};
+use crate::plan::{Decoys, Redaction, holds_secret};
+use crate::values::sensitive::{self, Pointers};
 use crate::values::{Map, ValuePath};
 use serde_json::Value;
 
 #[derive(Default)]
 pub struct Secrecy {
-    pub wanted: Places,
+    pub wanted: Pointers,
     /// Those of the stored values that are secret, or were, or may have been.
-    pub stored: Places,
-    /// Any stored value that changes may have been secret, and so may what failed revisions left.
-    pub stored_in_doubt: bool,
+    pub stored: Pointers,
+    /// `show_values` is on.
+    pub shows_text: bool,
+    /// The manifests, rendered with decoys for those values. `None` if that was not done or failed.
+    pub new_decoys: Option<Vec<Document>>,
+    pub old_decoys: Option<Vec<Document>>,
+    /// The old render had other subcharts than the stored revision.
+    pub old_decoys_are_inexact: bool,
+    /// Any stored value that changes may have been secret.
+    stored_in_doubt: bool,
+    /// A failed revision had secrets that the request no longer has, and may have left them in any field.
+    failed_with_secrets: bool,
     has_flags: bool,
-    /// Free text is shown, and the chart can read Secrets from the cluster. Controls then go without it.
-    pub looks_up: bool,
-    /// The manifests, rendered with decoys for those values. `None` if that was not needed or failed.
-    pub new_control: Option<Documents>,
-    pub old_control: Option<Documents>,
-    /// The old control has other subcharts than the stored revision had.
-    pub old_control_is_inexact: bool,
 }
 
-/// The revision that a diff's old side comes from.
-pub fn old_revision(facts: &Facts) -> Option<&Revision> {
-    facts.deployed.as_ref().or_else(|| facts.latest())
+/// The revision that the old side of a plan comes from.
+pub fn old_revision(seen: &Observation) -> Option<&Revision> {
+    let inventory = seen.state.inventory()?;
+    inventory.deployed.as_ref().or_else(|| inventory.latest())
 }
 
 impl Secrecy {
     /// Without a spec, for an uninstall.
-    pub fn of(spec: Option<&Spec>, facts: &Facts) -> Self {
-        let wanted = spec.map(Spec::secret_places).unwrap_or_default();
+    pub fn of(spec: Option<&Spec>, seen: &Observation, shows_text: bool) -> Self {
+        let wanted = spec.map(Spec::secret_pointers).unwrap_or_default();
         let wanted_values = spec.map(|spec| &spec.expected_values);
-        let has_flag = |values: &Map, places: &Places| {
-            !sensitive::places(values, &|at, leaf| leaf.is_boolean() && places.contains(at))
-                .is_empty()
+        let has_flag = |values: &Map, secrets: &Pointers| {
+            !sensitive::pointers(values, &|at, leaf| {
+                leaf.is_boolean() && secrets.contains(at)
+            })
+            .is_empty()
         };
+        let marker = seen.history.marker.as_ref();
+        let others = seen
+            .state
+            .inventory()
+            .map_or(&[][..], |inventory| &inventory.others);
+        let attempted = marker.and_then(|marker| marker.attempted.as_ref());
+        let attempted = attempted.filter(|attempted| {
+            others
+                .last()
+                .is_some_and(|last| last.number() == attempted.revision)
+        });
         let mut secrecy = Self {
             has_flags: wanted_values.is_some_and(|values| has_flag(values, &wanted)),
-            stored_in_doubt: !facts.others.is_empty() || !facts.hook_objects.is_empty(),
+            stored_in_doubt: !others.is_empty()
+                && !attempted
+                    .is_some_and(|attempted| others.len() == 1 && attempted.places.is_empty()),
+            failed_with_secrets: attempted
+                .is_some_and(|attempted| !attempted.places.is_subset(&wanted)),
+            shows_text,
             wanted,
             ..Self::default()
         };
-        let Some(record) = old_revision(facts).map(|revision| &revision.stored.record) else {
+        let Some(Revision { stored, .. }) = old_revision(seen) else {
             return secrecy;
         };
-        let marker = facts.seen.marker.as_ref();
+        let record = &stored.record;
         let noted =
-            applied::secret_places(marker.and_then(|marker| marker.applied.as_ref()), record);
-        let still_wanted = wanted_values.map(|values| sensitive::places(values, &|_, _| true));
+            applied::secret_pointers(marker.and_then(|marker| marker.applied.as_ref()), stored);
+        let still_wanted = wanted_values.map(|values| sensitive::pointers(values, &|_, _| true));
         let has_left = |at: &str| {
             still_wanted
                 .as_ref()
-                .is_some_and(|places| !places.contains(at))
+                .is_some_and(|wanted| !wanted.contains(at))
         };
-        secrecy.stored = sensitive::places(&record.values, &|at, leaf| {
+        secrecy.stored = sensitive::pointers(&record.values, &|at, leaf| {
             secrecy.wanted.contains(at)
                 || holds_secret(leaf)
                 || noted.map_or_else(|| has_left(at), |noted| noted.contains(at))
         });
-        secrecy.stored_in_doubt |=
-            noted.is_none() && (spec.is_none() || !facts.inputs.values.is_empty());
+        let values_change =
+            matches!(&seen.state, State::OutOfSync(state) if !state.inputs.values.is_empty());
+        secrecy.stored_in_doubt |= noted.is_none() && (spec.is_none() || values_change);
         // A plain flag that someone once set by hand is no reason to hide all flags.
         secrecy.has_flags |= noted.is_some_and(|noted| has_flag(&record.values, noted));
         secrecy
     }
 
-    pub fn redaction<'a>(
-        &'a self,
-        show_values: bool,
-        manifests: [&'a [Document]; 2],
-    ) -> Redaction<'a> {
-        let control = |places: &Places, rendered: &'a Option<Documents>| match rendered {
-            _ if places.is_empty() && !self.looks_up => Control::NotNeeded,
-            Some(documents) => Control::Rendered(documents),
-            None => Control::Missing,
+    pub fn redaction<'a>(&'a self, seen: &'a Observation) -> Redaction<'a> {
+        let decoys = |secrets: &Pointers, rendered: &'a Option<Vec<Document>>| match rendered {
+            _ if secrets.is_empty() && !self.shows_text => Decoys::NotNeeded,
+            Some(documents) => Decoys::Rendered(documents),
+            None => Decoys::Missing,
         };
-        let is_inexact = self.old_control.is_none() || self.old_control_is_inexact;
+        let old = match self.failed_with_secrets {
+            true => Decoys::Missing,
+            false => decoys(&self.stored, &self.old_decoys),
+        };
+        let is_inexact = self.old_decoys.is_none() || self.old_decoys_are_inexact;
+        let before = old_revision(seen).map(|revision| &*revision.documents);
+        let after = seen.state.manifest().map(|manifest| &*manifest.documents);
         Redaction {
-            show_values,
-            old: control(&self.stored, &self.old_control),
-            new: control(&self.wanted, &self.new_control),
-            new_vouches_for_old: is_inexact && self.stored.is_subset(&self.wanted),
+            show_values: self.shows_text,
+            old,
+            // Without a new revision, what is written comes from the stored manifest.
+            new: if matches!(seen.state, State::OutOfSync(_)) {
+                decoys(&self.wanted, &self.new_decoys)
+            } else {
+                old
+            },
+            new_vouches_for_old: is_inexact
+                && !self.failed_with_secrets
+                && self.stored.is_subset(&self.wanted),
             hides_old_text: self.stored_in_doubt,
             hides_flags: self.has_flags,
-            manifests,
+            manifests: [before, after].map(Option::unwrap_or_default),
         }
     }
 
@@ -100,6 +132,6 @@ impl Secrecy {
         self.stored_in_doubt
             || [&self.stored, &self.wanted]
                 .iter()
-                .any(|places| sensitive::touches(places, path))
+                .any(|secrets| sensitive::touches(secrets, path))
     }
 }

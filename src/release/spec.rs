@@ -1,5 +1,6 @@
 //! A request, checked once and with its defaults filled in.
 
+use super::drift_ignore::Ignore;
 use super::fields::{CrdPolicy, DriftPolicy, Fields, ServerSide};
 use super::references::{Export, Sourced, ValuesFrom};
 use super::wanted_values::WantedValues;
@@ -7,23 +8,26 @@ use crate::base::digest::Digest;
 use crate::base::error::{Advice, refusal};
 use crate::base::{limits, progress, secret};
 use crate::chart::Source;
-use crate::drift::{Ignore, Subject};
 use crate::helm::Helm;
 use crate::helm::features::Feature;
 use crate::helm::records::Backend;
+use crate::helm::release::PostRenderer;
 use crate::helm::release::{Client, Inputs, Options};
 use crate::helm::tiller_access::TillerAccess;
 use crate::kube::Cluster;
 use crate::kube::kubectl::Kubeconfig;
-use crate::manifest::Document;
-use crate::manifest::diff::holds_secret;
+use crate::manifest::ObjectId;
+use crate::plan::holds_secret;
 use crate::process::Program;
 use crate::protocol::{Seconds, check_name, check_namespace, defaults};
 use crate::values::Map;
-use crate::values::sensitive::{self, Places};
+use crate::values::sensitive::{self, Pointers};
 use anyhow::{Context, Result};
 use std::fmt;
 use std::time::Duration;
+
+/// Lists the releases, as `NAMESPACE/NAME` with commas between them, whose hooks this run skips.
+pub const NO_HOOKS_VARIABLE: &str = "TILLERMAN_NO_HOOKS";
 
 /// Which release, and how to reach it: all that status and destroy need.
 #[derive(Clone)]
@@ -35,9 +39,12 @@ pub struct Target {
     pub timeout: Duration,
     pub stale_after: Duration,
     pub wait: bool,
+    pub wait_for_jobs: bool,
+    pub fail_fast: bool,
     pub no_hooks: bool,
     pub keep_history: bool,
     pub keep_on_destroy: bool,
+    pub paused: bool,
 }
 
 /// The state that a release should be in.
@@ -48,7 +55,8 @@ pub struct Spec {
     pub inputs: Inputs,
     /// `inputs.values` as this Helm will store them.
     pub expected_values: Map,
-    pub sensitive_values: Map,
+    /// The values that the request itself calls sensitive.
+    pub sensitive: Pointers,
     pub post_renderer_digest: Option<String>,
     pub long_integers_digest: Option<String>,
     pub options: Options,
@@ -142,9 +150,14 @@ impl Target {
                 .unwrap_or(defaults::STALE_AFTER)
                 .duration(),
             wait: fields.wait.unwrap_or(true) || on(fields.atomic),
-            no_hooks: fields.no_hooks()?,
+            wait_for_jobs: on(fields.wait_for_jobs),
+            fail_fast: on(fields.fail_fast),
+            no_hooks: fields.no_hooks()?
+                || std::env::var(NO_HOOKS_VARIABLE)
+                    .is_ok_and(|ids| ids.split(',').any(|id| id == format!("{namespace}/{name}"))),
             keep_history: on(fields.keep_history),
             keep_on_destroy: on(fields.keep_on_destroy),
+            paused: on(fields.paused),
         })
     }
 
@@ -217,7 +230,7 @@ impl Spec {
         });
         let description = fields.description.clone().filter(|text| !text.is_empty());
         let for_tiller = target.tiller.host.is_some() || target.tiller.tls.is_some();
-        let unused = (for_tiller && !helm.uses_tiller()).then(|| {
+        let unused = (for_tiller && helm.lacks(Feature::TillerConnection).is_some()).then(|| {
             format!(
                 "`tiller_host` and `tiller_tls` are not used by Helm {}; remove them",
                 helm.version
@@ -231,12 +244,13 @@ impl Spec {
                 .deliver(values.merged.clone())
                 .bad_request()?,
             long_integers_digest: values.long_integers_digest(),
-            sensitive_values: values.sensitive,
+            sensitive: values.sensitive_pointers(fields),
             post_renderer_digest: post_renderer.as_ref().map(post_renderer_digest),
             inputs: Inputs {
                 values: values.merged,
                 integers: values.integers,
                 post_renderer,
+                skip_schema_validation: on(fields.skip_schema_validation),
             },
             options: Options {
                 wait: target.wait,
@@ -246,7 +260,7 @@ impl Spec {
                 force_update: on(fields.force_update),
                 take_ownership: on(fields.take_ownership),
                 disable_openapi_validation: on(fields.disable_openapi_validation)
-                    && !helm.uses_tiller(),
+                    && helm.lacks(Feature::OpenApiValidation).is_none(),
                 max_history: fields.max_history.unwrap_or(10),
                 description: description.clone().filter(|text| !secret::shows_in(text)),
             },
@@ -279,11 +293,11 @@ impl Spec {
         Ok(Self {
             expected_values: helm.yaml_rules().deliver(values.merged.clone())?,
             long_integers_digest: values.long_integers_digest(),
-            sensitive_values: values.sensitive,
+            sensitive: values.sensitive_pointers(fields),
             inputs: Inputs {
                 values: values.merged,
                 integers: values.integers,
-                post_renderer: self.inputs.post_renderer.clone(),
+                ..self.inputs.clone()
             },
             ..self.clone()
         })
@@ -296,21 +310,20 @@ impl Spec {
         }
     }
 
-    /// Where the values are sensitive, or hold something that is.
-    pub fn secret_places(&self) -> Places {
-        let declared = sensitive::places(&self.sensitive_values, &|_, _| true);
-        sensitive::places(&self.inputs.values, &|at, leaf| {
-            declared.contains(at) || holds_secret(leaf)
-        })
+    /// Whether a plan looks for drift in the object.
+    pub fn watches(&self, id: &ObjectId) -> bool {
+        self.drift != DriftPolicy::Ignore
+            && !self
+                .drift_ignore
+                .iter()
+                .any(|rule| rule.covers_everything() && rule.applies_to(id))
     }
 
-    pub fn subject<'a>(&'a self, documents: &'a [Document]) -> Subject<'a> {
-        Subject {
-            release: &self.target.name,
-            namespace: &self.target.namespace,
-            documents,
-            ignore: &self.drift_ignore,
-        }
+    /// Where the values are sensitive, or hold something that is.
+    pub fn secret_pointers(&self) -> Pointers {
+        sensitive::pointers(&self.inputs.values, &|at, leaf| {
+            self.sensitive.contains(at) || holds_secret(leaf)
+        })
     }
 }
 
@@ -327,6 +340,7 @@ fn check_features(fields: &Fields, helm: &Helm) -> Result<()> {
             Feature::UpgradeCrds,
         ),
         ("driver", fields.driver.is_some(), Feature::Driver),
+        ("fail_fast", on(fields.fail_fast), Feature::FailFast),
         (
             "force_update",
             on(fields.force_update),
@@ -346,6 +360,11 @@ fn check_features(fields: &Fields, helm: &Helm) -> Result<()> {
             "server_side = true",
             fields.server_side == Some(ServerSide::True),
             Feature::ServerSide,
+        ),
+        (
+            "skip_schema_validation",
+            on(fields.skip_schema_validation),
+            Feature::SkipSchemaValidation,
         ),
         (
             "take_ownership",
@@ -369,12 +388,12 @@ fn check_features(fields: &Fields, helm: &Helm) -> Result<()> {
     Ok(())
 }
 
-fn post_renderer(words: &[String]) -> Result<(Program, Vec<String>)> {
+fn post_renderer(words: &[String]) -> Result<PostRenderer> {
     match words.split_first() {
-        Some((program, arguments)) if !program.is_empty() => Ok((
-            Program::find("post_renderer", Some(program))?,
-            arguments.to_vec(),
-        )),
+        Some((program, arguments)) if !program.is_empty() => Ok(PostRenderer {
+            program: Program::find("post_renderer", Some(program))?,
+            arguments: arguments.to_vec(),
+        }),
         _ => Err(refusal(
             "`post_renderer` names no program",
             "give a path, or a list of a path and arguments",
@@ -384,7 +403,7 @@ fn post_renderer(words: &[String]) -> Result<(Program, Vec<String>)> {
 
 /// A script counts by its text. A compiled program counts by its name alone, since its bytes
 /// differ from one runner to the next.
-fn post_renderer_digest((program, arguments): &(Program, Vec<String>)) -> String {
+fn post_renderer_digest(PostRenderer { program, arguments }: &PostRenderer) -> String {
     let file = std::fs::File::open(program.path()).ok();
     let script = file.and_then(|file| limits::read_at_most(file, limits::MIB, "a script").ok());
     let mut digest = Digest::default();

@@ -2,21 +2,20 @@
 
 use super::fields::Fields;
 use super::spec::{Spec, Target};
-use crate::base::error::{Advice, refusal};
-use crate::base::secret;
+use super::{helm2, observe, post_render};
+use crate::base::error::failure;
+use crate::base::error::refusal;
 use crate::chart::Charts;
 use crate::helm::Helm;
-use crate::helm::failure::Failure;
-use crate::helm::release::{Client, Rendering};
+use crate::helm::release::Inputs;
 use crate::kube::Capabilities;
 use crate::kube::kubectl::Kubeconfig;
-use crate::manifest::Object;
-use crate::manifest::{self, hook};
+use crate::plan;
 use crate::protocol::{Action, Answer, Common, Verb};
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use std::time::Duration;
+use std::path::Path;
 
 /// A chart to render. It takes a release's request as it is, and ignores what concerns a cluster.
 #[derive(Deserialize, JsonSchema)]
@@ -63,9 +62,18 @@ pub fn run(_: Verb, request: Request) -> Result<Answer> {
     );
     answer.warnings = [spec.warnings.as_slice(), &chart.warnings].concat();
 
-    let mut manifest = render(&request, &spec, &helm, &chart.path()?)?;
-    if request.show_secrets != Some(true) {
-        let hidden = secret::hide(&manifest);
+    let path = chart.path()?;
+    let render = |inputs: &Inputs| {
+        render(&request, target, &helm, &path, inputs)
+            .or_else(|error| chart.check_values_files().and(Err(error)))
+    };
+    let (mut manifest, secrets) = (render(&spec.inputs)?, &spec.sensitive);
+    if request.show_secrets != Some(true) && !secrets.is_empty() {
+        let decoys = observe::with_decoys(&spec.inputs, secrets, |inputs| render(inputs).ok()).ok_or_else(|| failure(
+        "the chart does not render with other sensitive values, so it is not known which parts of it are secret",
+        "set `show_secrets` to print all of it",
+    ))?;
+        let hidden = plan::hide_what_differs(&manifest, &decoys)?;
         if hidden != manifest {
             answer = answer.warn("sensitive values are replaced in this manifest, so do not apply it; `show_secrets` prints them");
         }
@@ -80,45 +88,36 @@ pub fn run(_: Verb, request: Request) -> Result<Answer> {
         .with("app_version", &chart.app_version))
 }
 
-fn render(request: &Request, spec: &Spec, helm: &Helm, chart: &std::path::Path) -> Result<String> {
-    let target = &spec.target;
-    // A render without lookups is given no kubeconfig at all.
-    let client: Client = target.client_with(helm, &Kubeconfig::InCluster);
+fn render(
+    request: &Request,
+    target: &Target,
+    helm: &Helm,
+    chart: &Path,
+    inputs: &Inputs,
+) -> Result<String> {
+    // This render reaches no cluster, so it is given no kubeconfig at all.
+    let client = target.client_with(helm, &Kubeconfig::InCluster);
     let capabilities = Capabilities {
         kubernetes: request.kube_version.clone().unwrap_or_default(),
         api_versions: request.api_versions.clone().unwrap_or_default(),
     };
-    let how = Rendering {
-        as_upgrade: request.is_upgrade == Some(true),
-        with_crds: request.include_crds == Some(true),
-        with_lookups: false,
-    };
-    let (two, skips_tests) = (helm.uses_tiller(), request.skip_tests == Some(true));
-    let mut command = client
-        .render(chart, &spec.inputs, &capabilities, how)?
-        .flag_if("--no-hooks", target.no_hooks && !two)
-        .flag_if("--skip-tests", skips_tests && !two);
-    let only = if two { "--execute" } else { "--show-only" };
-    for template in request.show_only.iter().flatten() {
-        command = command.option(only, template);
-    }
-    let output = command.run(target.timeout.max(Duration::from_secs(60)))?;
-    if !output.success {
-        return Err(anyhow::anyhow!("the chart does not render: {}", Failure::of(&output))
-            .hint("fix the template or the values. For a chart that asks about the cluster, give `kube_version` and `api_versions`"));
-    }
-    // Helm 2 has neither flag.
-    match (two, target.no_hooks, skips_tests) {
-        (true, true, _) => without(&output.stdout, hook::is_hook),
-        (true, _, true) => without(&output.stdout, |object| {
-            hook::runs_on(object, "test") || hook::runs_on(object, "test-failure")
-        }),
-        _ => Ok(output.stdout),
-    }
-}
-
-fn without(rendered: &str, is_unwanted: impl Fn(&Object) -> bool) -> Result<String> {
-    let sections = manifest::sections(rendered)?.into_iter();
-    let wanted = sections.filter(|section| !section.objects.iter().any(&is_unwanted));
-    Ok(wanted.map(|section| section.text).collect())
+    let skips_tests = request.skip_tests == Some(true);
+    let command = client.template(
+        chart,
+        inputs,
+        &capabilities,
+        request.is_upgrade == Some(true),
+        request.include_crds == Some(true),
+    )?;
+    let command = client.selecting(
+        command,
+        skips_tests,
+        request.show_only.as_deref().unwrap_or_default(),
+    );
+    let rendered = client.output(command)?.map_err(|words| {
+        let remedy = "fix the template or the values. For a chart that asks about the cluster, give `kube_version` and `api_versions`";
+        failure(format!("the chart does not render: {words}"), words.remedy().unwrap_or(remedy))
+    })?;
+    let selected = helm2::select_documents(helm, rendered, target.no_hooks, skips_tests)?;
+    post_render::post_rendered(&client, inputs, &selected)
 }

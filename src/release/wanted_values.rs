@@ -6,6 +6,8 @@ use super::settings::{Entry, EntryType, Settings, Text};
 use crate::base::digest::Digest;
 use crate::base::error::Advice;
 use crate::base::secret;
+use crate::manifest::scalars;
+use crate::values::sensitive::{self, Pointers};
 use crate::values::{self, Assigner, Map, Step, ValuePath, YamlRules};
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -18,6 +20,8 @@ pub struct WantedValues {
     pub integers: Vec<(ValuePath, i64)>,
     /// The values that came from a Secret, `sensitive_values` or a list in `set_sensitive`, whose very flags may not be shown.
     pub sensitive: Map,
+    /// Where the other sensitive values were put.
+    pub sensitive_paths: Vec<ValuePath>,
     pub warnings: Vec<String>,
 }
 
@@ -37,6 +41,7 @@ impl WantedValues {
         merger.settings(fields)?;
         merger.sourced_settings(sourced)?;
         merger.environment(fields)?;
+        merger.note_sensitive_keys(fields);
         let mut wanted = merger.wanted;
         for (key, value) in &wanted.merged {
             find_integers(
@@ -48,6 +53,28 @@ impl WantedValues {
         wanted.integers.sort();
         wanted.merged = values::normalize_map(wanted.merged);
         Ok(wanted)
+    }
+
+    /// Where the values are sensitive by their place in the request, and not by resembling a secret.
+    /// In a YAML text that Terraform has marked, any leaf may be.
+    pub fn sensitive_pointers(&self, fields: &Fields) -> Pointers {
+        let declared = sensitive::pointers(&self.sensitive, &|_, _| true);
+        let paths = Vec::from_iter(self.sensitive_paths.iter().map(sensitive::pointer));
+        let is_below = |at: &str| {
+            paths.iter().any(|path| {
+                at.strip_prefix(path)
+                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            })
+        };
+        let is_marked = |leaf: &Value| {
+            fields.sensitive_in_values
+                && scalars::text(leaf).is_some_and(|text| secret::is_registered(&text))
+        };
+        let mut pointers = sensitive::pointers(&self.merged, &|at, leaf| {
+            !leaf.is_boolean() && (is_below(at) || is_marked(leaf))
+        });
+        pointers.extend(declared);
+        pointers
     }
 
     /// Of the integers that a template prints otherwise than the same number from a file.
@@ -89,7 +116,10 @@ impl Merger {
             self.paths.push(path.clone());
             values::check_list_sizes(&self.paths)?;
             let value = match source.kind {
-                SourceKind::Secret => text.as_str().into(),
+                SourceKind::Secret => {
+                    self.wanted.sensitive_paths.push(path.clone());
+                    text.as_str().into()
+                }
                 SourceKind::ConfigMap => values::typed(text),
             };
             values::set(&mut self.wanted.merged, path, value)
@@ -154,6 +184,21 @@ impl Merger {
             None => {}
         }
         Ok(())
+    }
+
+    /// The keys of maps, which are paths. The entries of lists have been put into `sensitive`.
+    fn note_sensitive_keys(&mut self, fields: &Fields) {
+        let mut keys = Vec::from_iter(fields.set_from_env.iter().flat_map(BTreeMap::keys));
+        if let Some(Settings::Map(map)) = &fields.set_sensitive {
+            keys.extend(map.keys());
+        }
+        if let Some(Settings::Map(_)) = &fields.set {
+            keys.extend(&fields.sensitive_in_set);
+        }
+        keys.extend(&fields.sensitive_in_set_string);
+        self.wanted
+            .sensitive_paths
+            .extend(keys.into_iter().filter_map(|key| key.parse().ok()));
     }
 
     fn environment(&mut self, fields: &Fields) -> Result<()> {

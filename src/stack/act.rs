@@ -6,14 +6,16 @@ use super::{order, plan, summary};
 use crate::base::deadline::check_interrupt;
 use crate::base::parallel::{self, lock};
 use crate::base::progress;
-use crate::helm::records::members::{Member, StoredStack};
+use crate::kube::Approval;
+use crate::ownership::Requester;
+use crate::ownership::stack_lists::{Member, StoredStack};
 use crate::protocol::{Action, Answer};
 use crate::release::spec::{Spec, Target};
 use crate::release::{
-    self, Approval, Assessment, Claim, Depth, Mandate, Progress, Run, Survey, Unnamed, exports,
-    report, values_from,
+    self, Goal, IfUnplanned, Journal, PlannedRelease, PlannedReleases, Purpose, Run, exports,
+    values_from,
 };
-use anyhow::{Context, Result};
+use anyhow::Result;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -22,67 +24,68 @@ pub fn apply(
     run: &Run,
     stack: &Stack,
     specs: &[&Spec],
-    claim: &Claim,
+    requester: &Requester,
     approval: Option<&Approval>,
 ) -> Result<Answer> {
-    let (mut stored, seen) = plan::first_look(run, stack, specs)?;
-    let (lists, entries) = (Lists::new(&stored.lists, claim), stack.entries());
+    approval.map(Approval::check_cluster).transpose()?;
+    let (mut stored, histories) = plan::first_look(run, stack, specs)?;
+    let (lists, entries) = (Lists::new(&stored.lists, requester), stack.entries());
     let dropped = lists.dropped(&entries);
     let going = stack.targets_of(&dropped)?;
-    let on_members = lists.claim_on_members(stack.id(), claim);
+    let of_members = &lists.requester_of_members(stack.id(), requester);
+
     let as_first_read = stack.read_values(run, specs)?;
-    let Survey {
+    let wanted = Vec::from_iter(as_first_read.iter().map(AsRef::as_ref).zip(&histories));
+    // A plan has checked that no member deletes what another will hold.
+    let may_delete = !going.is_empty() || histories.iter().any(|history| history.is_installed());
+    let purpose = match approval {
+        None if may_delete => Purpose::ApplyWithoutPlan,
+        _ => Purpose::Apply {
+            approval,
+            journal: &Journal::default(),
+            earlier: None,
+        },
+    };
+    let PlannedReleases {
         wanted,
         unwanted,
-        neighbours,
-    } = release::survey(
-        run,
-        as_first_read.iter().map(AsRef::as_ref).zip(seen).collect(),
-        &Vec::from_iter(&going),
-        &on_members,
-        Depth::Brief,
-    )?;
-    let mandate = Mandate {
-        claim: &on_members,
+        peers,
+    } = release::plan_all(run, &wanted, &Vec::from_iter(&going), of_members, purpose)?;
+    let goal = |target, spec| Goal {
+        target,
+        spec,
+        requester: of_members,
+        peers: &peers,
         approval,
-        unnamed: Unnamed::Postpone,
-        neighbours: &neighbours,
-    };
-    // Terraform may have destroyed the former declarer of a new member since the plan.
-    let mandate_for = |assessment: &Assessment| match !lists.has(assessment.target)
-        && assessment.plan.action == Action::Install
-    {
-        true => Mandate {
-            unnamed: Unnamed::Refuse,
-            ..mandate
+        // Terraform may have destroyed the former declarer of a new member since the plan.
+        if_unplanned: if lists.has(target) {
+            IfUnplanned::Postpone
+        } else {
+            IfUnplanned::Refuse
         },
-        false => mandate,
+        is_forecast: false,
     };
 
     // Before any write: a removal that is refused, or a plan that is stale, stops the whole.
     let unwanted = summary::all_or_error(going.iter().zip(unwanted.into_iter().map(Some)))?;
-    let assessed = wanted
+    let all = wanted
         .iter()
         .flatten()
         .chain(unwanted.iter().map(|(_, each)| each));
-    summary::all_or_error(assessed.map(|each| {
-        let limited = mandate_for(each).limit(
-            each.plan.clone(),
-            each.target,
-            each.spec,
-            &each.facts,
-            &Progress::default(),
-        );
+    summary::all_or_error(all.map(|each| {
         (
             each.target,
-            Some(limited.with_context(|| each.target.to_string())),
+            Some(each.check_approval(run, goal(each.target, each.spec))),
         )
     }))?;
+
     // Before any member is made, so that one which fails can still be dropped or destroyed.
-    stored.write(
-        run.cluster,
-        lists.with(claim, [entries.as_slice(), &dropped].concat(), None),
-    )?;
+    let mut store = |members: Vec<Member>, change: Option<&str>| {
+        stored.update(run.cluster, |now| {
+            Lists::new(now, requester).with(requester, members.clone(), change)
+        })
+    };
+    store([entries.as_slice(), &dropped].concat(), None)?;
 
     let first_looks = Mutex::new(BTreeMap::from_iter(
         wanted
@@ -97,98 +100,120 @@ pub fn apply(
         &needs(&entries),
         stack.parallelism,
         |(spec, member)| {
-            let first_look = lock(&first_looks).remove(&spec.target.name);
+            // What a member needs may make or change the sources of its values.
+            let first_look = lock(&first_looks)
+                .remove(&spec.target.name)
+                .filter(|_| spec.values_from.is_empty());
             counter.counting(&spec.target, || match first_look {
-                // What a member needs may make or change the sources of its values.
-                first_look if !spec.values_from.is_empty() => {
-                    let spec = values_from::wait_for(run, spec, &member.fields)?;
-                    let mandate = first_look.as_ref().map_or(mandate, mandate_for);
-                    release::apply(run, &spec, mandate, None)
+                Some(each) if each.plan.steps.is_empty() && each.ownership.is_declared => {
+                    Ok(each.answer(run))
                 }
-                Some(each) if each.plan.steps.is_empty() && each.standing.is_declared => {
-                    Ok(report::of_assessment(run, &each))
+                first_look => {
+                    let read = &*values_from::wait_for(run, spec, &member.fields)?;
+                    // It may also change what the chart renders.
+                    let known = first_look
+                        .map(|each| each.seen)
+                        .filter(|_| member.needs.is_empty());
+                    release::apply(
+                        run,
+                        Goal {
+                            spec: Some(read),
+                            ..goal(&spec.target, None)
+                        },
+                        read,
+                        known,
+                    )
                 }
-                // What a member needs may change what its chart renders.
-                Some(each) => release::apply(
-                    run,
-                    spec,
-                    mandate_for(&each),
-                    Some(each.facts).filter(|_| member.needs.is_empty()),
-                ),
-                None => release::apply(run, spec, mandate, None),
             })
         },
     );
     let answers = summary::all_or_error(specs.iter().map(|spec| &spec.target).zip(outcomes))?;
-
-    let (removed, postponed) = remove(run, stack, &dropped, &unwanted, mandate, &counter)?;
-    stored.write(
-        run.cluster,
-        lists.with(
-            claim,
-            [entries.as_slice(), &postponed].concat(),
-            claim.change.as_deref(),
-        ),
+    let (removed, postponed) = remove(
+        run,
+        stack,
+        &dropped,
+        &unwanted,
+        |target| goal(target, None),
+        &counter,
     )?;
-    // Last, since an address may come from any member.
-    let exporting = Vec::from_iter(specs.iter().zip(&answers));
-    let exported = parallel::map(&exporting, stack.parallelism, |(spec, (target, answer))| {
-        (
-            *target,
-            Some(exports::wait_for(run.cluster, spec, answer.clone())),
-        )
-    });
+    store(
+        [entries.as_slice(), &postponed].concat(),
+        requester.change.as_deref(),
+    )?;
+
+    // Exports come last, since an address may come from any member.
+    let has_exports = specs.iter().any(|spec| !spec.exports.is_empty());
+    let as_applied = stack.read_values(run, if has_exports { specs } else { &[] })?;
+    let as_applied = Vec::from_iter(as_applied.iter().map(AsRef::as_ref));
+    let exported = parallel::map(
+        &Vec::from_iter(specs.iter().zip(&answers)),
+        stack.parallelism,
+        |(spec, (target, answer))| {
+            (
+                *target,
+                Some(exports::wait_for(run, spec, &as_applied, answer.clone())),
+            )
+        },
+    );
     let answers = [summary::all_or_error(exported)?, removed].concat();
     let mut answer = summary::combine(&answers, &plan::in_sync(stack));
     answer.warnings.extend(lists.warning(&entries));
     answer.change = plan::settled_token(
+        run,
         stack,
-        &Lists::new(&stored.lists, claim),
-        claim,
+        &Lists::new(&stored.lists, requester),
+        requester,
         Vec::new(),
         &[],
     )?;
     Ok(answer)
 }
 
-pub fn destroy(run: &Run, stack: &Stack, claim: &Claim) -> Result<Answer> {
+pub fn destroy(run: &Run, stack: &Stack, requester: &Requester) -> Result<Answer> {
     let mut stored = StoredStack::read(run.cluster, &stack.namespace, &stack.name)?;
-    let lists = Lists::new(&stored.lists, claim);
+    let lists = Lists::new(&stored.lists, requester);
     if lists.own.is_none() && !stored.lists.is_empty() {
         let why = "the stack has another owner, or none";
         progress::say(format!("warning: left alone: {why}"));
         return Ok(Answer::new(Action::None, format!("left alone: {why}")).warn(why));
     }
-    let entries = plan::destroyed(stack, &lists, claim);
+    let entries = plan::destroyed(stack, &lists, requester);
     let going = stack.targets_of(&entries)?;
-    let on_members = lists.claim_on_members(stack.id(), claim);
-    let Survey {
-        unwanted,
-        neighbours,
-        ..
-    } = release::survey(
+    let of_members = &lists.requester_of_members(stack.id(), requester);
+    let PlannedReleases {
+        unwanted, peers, ..
+    } = release::plan_all(
         run,
-        Vec::new(),
+        &[],
         &Vec::from_iter(&going),
-        &on_members,
-        Depth::Brief,
+        of_members,
+        Purpose::ApplyWithoutPlan,
     )?;
     let unwanted = summary::all_or_error(going.iter().zip(unwanted.into_iter().map(Some)))?;
-    let mandate = Mandate {
-        claim: &on_members,
+    let goal = |target| Goal {
+        target,
+        spec: None,
+        requester: of_members,
+        peers: &peers,
         approval: None,
-        unnamed: Unnamed::Postpone,
-        neighbours: &neighbours,
+        if_unplanned: IfUnplanned::Postpone,
+        is_forecast: false,
     };
     let (answers, _) = remove(
         run,
         stack,
         &entries,
         &unwanted,
-        mandate,
+        goal,
         &Counter::up_to(entries.len()),
     )?;
-    stored.write(run.cluster, lists.without_own())?;
+    // Another workspace may have written its own list meanwhile, so ours is known by what it holds.
+    stored.update(run.cluster, |now| {
+        now.iter()
+            .filter(|list| Some(*list) != lists.own.as_ref())
+            .cloned()
+            .collect()
+    })?;
     Ok(summary::combine(&answers, "no release was uninstalled"))
 }
 
@@ -202,13 +227,14 @@ fn needs(entries: &[Member]) -> order::Graph {
 
 type Answers<'a> = Vec<(&'a Target, Answer)>;
 
-/// Each goes before what it needs, and before the holder of its Namespace or CRD. Also returns those left for the next plan.
-fn remove<'a>(
+/// Each member goes before what it needs, and before the one that has its Namespace or CRD. Also
+/// returns those that are left for the next plan.
+fn remove<'a, 'g>(
     run: &Run,
     stack: &Stack,
     entries: &[Member],
-    going: &[(&'a Target, Assessment)],
-    mandate: Mandate,
+    going: &[(&'a Target, PlannedRelease)],
+    goal: impl Fn(&'a Target) -> Goal<'g> + Sync,
     counter: &Counter,
 ) -> Result<(Answers<'a>, Vec<Member>)> {
     let positions = BTreeMap::from_iter(
@@ -219,12 +245,10 @@ fn remove<'a>(
     );
     let mut graph = order::reversed(&needs(entries));
     for (at, (before, (_, each))) in graph.iter_mut().zip(going).enumerate() {
-        let tenants = each
-            .facts
-            .tenants
-            .iter()
-            .filter_map(|tenant| positions.get(&tenant.release));
-        before.extend(tenants.filter(|tenant| **tenant != at));
+        let inside = each
+            .releases_inside()
+            .filter_map(|release| positions.get(release));
+        before.extend(inside.filter(|other| **other != at));
     }
     // Needs from different applies can contradict each other.
     if order::cycle(&graph).is_some() {
@@ -234,7 +258,7 @@ fn remove<'a>(
     let members = Vec::from_iter(going.iter().map(|(target, _)| *target).zip(entries));
     let outcomes = order::run(&members, &graph, stack.parallelism, |(target, entry)| {
         counter.counting(target, || {
-            let (answer, postpones) = release::destroy(run, target, mandate)?;
+            let (answer, postpones) = release::destroy(run, goal(target))?;
             lock(&postponed).extend(postpones.then(|| (*entry).clone()));
             Ok(answer)
         })

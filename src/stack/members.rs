@@ -1,12 +1,12 @@
 //! Which of a stack's stored lists is this owner's, and what it says of the members. Pure.
 
-use crate::helm::records::members::{Member, MemberList};
-use crate::release::Claim;
+use crate::ownership::Requester;
+use crate::ownership::stack_lists::{Member, MemberList};
 use crate::release::spec::Target;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-/// The lists of one stack name, as one claim sees them.
+/// The lists of one stack name, as one requester sees them.
 pub struct Lists {
     pub own: Option<MemberList>,
     others: Vec<MemberList>,
@@ -15,12 +15,12 @@ pub struct Lists {
 impl Lists {
     /// A plan seldom knows its owner. It goes by its origin, and takes a list that was stored without
     /// one for its own; the apply checks that by the owner. A request with neither acts as the last to apply.
-    pub fn new(lists: &[MemberList], claim: &Claim) -> Self {
+    pub fn new(lists: &[MemberList], requester: &Requester) -> Self {
         let mut others = lists.to_vec();
         let last = |is_it: &dyn Fn(&MemberList) -> bool| lists.iter().rposition(is_it);
-        let own = match (&claim.owner, &claim.origin) {
-            (Some(_), _) => last(&|list| list.owner == claim.owner),
-            (None, Some(_)) => last(&|list| list.origin == claim.origin)
+        let own = match (&requester.owner, &requester.origin) {
+            (Some(_), _) => last(&|list| list.owner == requester.owner),
+            (None, Some(_)) => last(&|list| list.origin == requester.origin)
                 .or_else(|| last(&|list| list.origin.is_none() && list.owner.is_some())),
             (None, None) => last(&|_| true),
         };
@@ -42,14 +42,14 @@ impl Lists {
         without(self.own.iter().flat_map(|own| &own.members), wanted)
     }
 
-    /// The stack's claim on its members.
-    pub fn claim_on_members(&self, stack: String, claim: &Claim) -> Claim {
-        Claim {
-            owner: claim
+    /// The stack's requester on its members.
+    pub fn requester_of_members(&self, stack: String, requester: &Requester) -> Requester {
+        Requester {
+            owner: requester
                 .owner
                 .clone()
                 .or_else(|| self.own.as_ref()?.owner.clone()),
-            origin: claim.origin.clone(),
+            origin: requester.origin.clone(),
             stack: Some(stack),
             change: None,
         }
@@ -58,30 +58,26 @@ impl Lists {
     /// All lists, with `members` as this owner's. One whose place it takes loses those that both have.
     pub fn with(
         &self,
-        claim: &Claim,
+        requester: &Requester,
         members: Vec<Member>,
         change: Option<&str>,
     ) -> Vec<MemberList> {
         let mut lists = self.others.clone();
         for other in lists
             .iter_mut()
-            .filter(|other| self.own.is_none() && claim.succeeds(other.origin.as_ref()))
+            .filter(|other| self.own.is_none() && requester.succeeds(other.origin.as_ref()))
         {
             other.members = without(other.members.iter(), &members);
         }
         lists.retain(|other| !other.members.is_empty() || self.others.contains(other));
         let own = self.own.clone().unwrap_or_default();
         lists.push(MemberList {
-            owner: claim.owner.clone().or(own.owner),
-            origin: claim.origin.clone().or(own.origin),
+            owner: requester.owner.clone().or(own.owner),
+            origin: requester.origin.clone().or(own.origin),
             change: change.map(str::to_owned).or(own.change),
             members,
         });
         lists
-    }
-
-    pub fn without_own(self) -> Vec<MemberList> {
-        self.others
     }
 
     pub fn warning(&self, wanted: &[Member]) -> Option<String> {

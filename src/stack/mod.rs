@@ -10,9 +10,12 @@ mod summary;
 pub use request::Request;
 
 use crate::helm::Helm;
+use crate::kube::Approval;
 use crate::kube::session;
+use crate::ownership::Requester;
+use crate::plan::token::Token;
 use crate::protocol::{Answer, Verb};
-use crate::release::{Approval, Claim, Run, needs_spec};
+use crate::release::{Run, needs_spec};
 use anyhow::Result;
 use request::Stack;
 
@@ -20,8 +23,10 @@ pub fn run(verb: Verb, request: Request) -> Result<Answer> {
     let stack = Stack::new(&request)?;
     let common = &request.common;
     let helm = Helm::find(common.helm.as_deref())?;
-    let claim = Claim::of(common);
+    let requester = Requester::of(common);
     let token = common.change.as_deref().filter(|_| verb == Verb::Apply);
+    let token = token.map(Token::parse).transpose()?;
+    let token = token.as_ref();
     let has_exports = stack.members.iter().any(|it| it.fields.exports.is_some());
     let wants_members = needs_spec(verb, common, has_exports);
     let specs = wants_members
@@ -30,20 +35,23 @@ pub fn run(verb: Verb, request: Request) -> Result<Answer> {
     let specs = specs.as_ref().map(Vec::from_iter);
     let answer = session::run(verb, common, |cluster| {
         let run = Run::new(cluster, &helm, common);
-        let approval = Approval::of(token, request.if_stale, &run.server());
+        let approval = Approval::of(cluster, token, request.if_stale)?;
         match verb {
-            Verb::Plan => plan::plan(&run, &stack, specs.as_deref(), &claim),
-            Verb::Status => {
-                plan::status(&run, &stack, specs.as_deref().unwrap_or_default(), &claim)
-            }
+            Verb::Plan => plan::plan(&run, &stack, specs.as_deref(), &requester),
+            Verb::Status => plan::status(
+                &run,
+                &stack,
+                specs.as_deref().unwrap_or_default(),
+                &requester,
+            ),
             Verb::Apply => act::apply(
                 &run,
                 &stack,
                 specs.as_deref().unwrap_or_default(),
-                &claim,
+                &requester,
                 approval.as_ref(),
             ),
-            Verb::Destroy => act::destroy(&run, &stack, &claim),
+            Verb::Destroy => act::destroy(&run, &stack, &requester),
         }
     })?;
     Ok(answer

@@ -4,80 +4,108 @@ use super::members::Lists;
 use super::request::Stack;
 use super::summary;
 use crate::base::{parallel, text};
-use crate::helm::records::members::{Member, StoredStack};
-use crate::protocol::{Answer, change};
-use crate::release::spec::{Spec, Target};
-use crate::release::{self, Assessment, Claim, Depth, Run, Seen, Survey};
+use crate::kube;
+use crate::ownership::Requester;
+use crate::ownership::stack_lists::{Member, StoredStack};
+use crate::plan::token;
+use crate::protocol::Answer;
+use crate::release::spec::Spec;
+use crate::release::{self, History, Purpose, Run};
 use anyhow::Result;
 
-/// The stack's lists, its members' records and the server's kinds, which one round can tell.
-pub fn first_look(run: &Run, stack: &Stack, specs: &[&Spec]) -> Result<(StoredStack, Vec<Seen>)> {
+/// The stack's lists, its members' records and what the server is and serves, all in one round of requests.
+pub fn first_look(
+    run: &Run,
+    stack: &Stack,
+    specs: &[&Spec],
+) -> Result<(StoredStack, Vec<History>)> {
     let targets = Vec::from_iter(specs.iter().map(|spec| &spec.target));
-    let (stored, seen) = parallel::both(
-        || StoredStack::read(run.cluster, &stack.namespace, &stack.name),
-        || run.cluster.discovering(|| run.backend.see(&targets)),
+    let ((stored, identity), histories) = parallel::both(
+        || {
+            parallel::both(
+                || StoredStack::read(run.cluster, &stack.namespace, &stack.name),
+                || run.cluster.identity(),
+            )
+        },
+        || run.cluster.discovering(|| run.deployer.histories(&targets)),
     );
-    Ok((stored?, seen?))
+    let found = (stored?, histories?);
+    identity.map(|_| found)
 }
 
 /// Without `specs`, the plan of a destroy.
-pub fn plan(run: &Run, stack: &Stack, specs: Option<&[&Spec]>, claim: &Claim) -> Result<Answer> {
-    let (stored, seen) = first_look(run, stack, specs.unwrap_or_default())?;
-    let (lists, entries) = (Lists::new(&stored.lists, claim), stack.entries());
-    let going = if specs.is_some() {
-        lists.dropped(&entries)
-    } else {
-        destroyed(stack, &lists, claim)
+pub fn plan(
+    run: &Run,
+    stack: &Stack,
+    specs: Option<&[&Spec]>,
+    requester: &Requester,
+) -> Result<Answer> {
+    let (stored, histories) = first_look(run, stack, specs.unwrap_or_default())?;
+    let (lists, entries) = (Lists::new(&stored.lists, requester), stack.entries());
+    let going = match specs {
+        Some(_) => lists.dropped(&entries),
+        None => destroyed(stack, &lists, requester),
     };
     let going = stack.targets_of(&going)?;
     let going = Vec::from_iter(&going);
     let specs = stack.read_values(run, specs.unwrap_or_default())?;
-    let specs = &Vec::from_iter(specs.iter().map(AsRef::as_ref));
-    let on_members = lists.claim_on_members(stack.id(), claim);
-    let Survey {
-        wanted, unwanted, ..
-    } = release::survey(
+    let specs = Vec::from_iter(specs.iter().map(AsRef::as_ref));
+    let wanted = Vec::from_iter(specs.iter().copied().zip(&histories));
+    let all = release::plan_all(
         run,
-        specs.iter().copied().zip(seen).collect(),
+        &wanted,
         &going,
-        &on_members,
-        Depth::PlanOnly,
+        &lists.requester_of_members(stack.id(), requester),
+        Purpose::Plan,
     )?;
+
     let targets = specs
         .iter()
         .map(|spec| &spec.target)
         .chain(going.iter().copied());
-    let assessed =
-        summary::all_or_error(targets.zip(wanted.into_iter().chain(unwanted).map(Some)))?;
-    let assessments = assessed.iter().map(|(_, assessment)| assessment);
-    let answers = parallel::map(&assessed, stack.parallelism, |(target, assessment)| {
-        Ok((*target, release::planned(run, assessment)?))
+    let planned =
+        summary::all_or_error(targets.zip(all.wanted.into_iter().chain(all.unwanted).map(Some)))?;
+    let answers = parallel::map(&planned, stack.parallelism, |(target, planned)| {
+        Ok((*target, release::planned(run, planned, &specs)?))
     });
     let answers: Vec<_> = answers.into_iter().collect::<Result<_>>()?;
     let mut answer = summary::combine(&answers, &in_sync(stack));
     answer.warnings.extend(lists.warning(&entries));
+
+    let planned = Vec::from_iter(planned.iter().map(|(_, planned)| planned));
     answer.change = if answer.changed() {
-        release::token(run, assessments)?
+        release::token_for(run, &planned)?
     } else {
-        let undeclared = assessments
-            .clone()
-            .filter(|each| each.spec.is_some() && !each.standing.is_declared);
+        let undeclared = planned.iter().filter(|each| {
+            each.spec.is_some() && each.seen.history.is_installed() && !each.ownership.is_declared
+        });
         let undeclared = undeclared.map(|each| {
             format!(
                 "{} {:?}",
                 each.target.name,
-                each.facts.seen.marker.as_ref().map(|marker| &marker.owner)
+                each.seen
+                    .history
+                    .marker
+                    .as_ref()
+                    .map(|marker| &marker.owner)
             )
         });
-        let versions = Vec::from_iter(assessments.filter_map(Assessment::chosen_version));
-        settled_token(stack, &lists, claim, undeclared.collect(), &versions)?
+        let versions = Vec::from_iter(planned.iter().filter_map(|each| each.chosen_version()));
+        settled_token(
+            run,
+            stack,
+            &lists,
+            requester,
+            undeclared.collect(),
+            &versions,
+        )?
     };
     Ok(answer)
 }
 
 /// An owner destroys what it applied. The members in a module's request have only a few of their fields.
-pub fn destroyed(stack: &Stack, lists: &Lists, claim: &Claim) -> Vec<Member> {
-    let mut entries = if claim.is_anonymous() {
+pub fn destroyed(stack: &Stack, lists: &Lists, requester: &Requester) -> Vec<Member> {
+    let mut entries = if requester.is_anonymous() {
         stack.entries()
     } else {
         Vec::new()
@@ -92,51 +120,60 @@ pub fn in_sync(stack: &Stack) -> String {
 
 /// With every member in sync, an apply may still have a list or a declarer to store.
 pub fn settled_token(
+    run: &Run,
     stack: &Stack,
     lists: &Lists,
-    claim: &Claim,
+    requester: &Requester,
     undeclared: Vec<String>,
     versions: &[(&str, &str)],
 ) -> Result<String> {
     let entries = stack.entries();
     let own = lists.own.as_ref();
     let is_current = own.is_some_and(|own| {
-        own.members == entries && (claim.origin.is_none() || own.origin == claim.origin)
+        own.members == entries && (requester.origin.is_none() || own.origin == requester.origin)
     });
     let stored = own.and_then(|own| own.change.as_deref());
-    // With the stored one, so that the same list differs from the last time it was stored.
+    // With the stored token among the facts, the same list differs from the last time it was stored.
     let facts = [
         stack.id(),
         serde_json::to_string(&entries)?,
         stored.unwrap_or_default().to_owned(),
     ];
     let stored = stored.filter(|_| is_current && undeclared.is_empty());
-    Ok(change::settled(
+    let id = token::derived_id(facts.into_iter().chain(undeclared));
+    Ok(kube::settled_token(
+        &run.cluster.identity()?,
         stored,
-        change::derived(facts.into_iter().chain(undeclared)),
+        id,
         versions,
     ))
 }
 
-pub fn status(run: &Run, stack: &Stack, specs: &[&Spec], claim: &Claim) -> Result<Answer> {
+pub fn status(run: &Run, stack: &Stack, specs: &[&Spec], requester: &Requester) -> Result<Answer> {
     let lists = Lists::new(
         &StoredStack::read(run.cluster, &stack.namespace, &stack.name)?.lists,
-        claim,
+        requester,
     );
     let mut entries = stack.entries();
     entries.extend(lists.dropped(&entries));
     let targets = stack.targets_of(&entries)?;
-    let targets: Vec<&Target> = targets.iter().collect();
-    let seen = run.backend.see(&targets)?;
+    let targets = Vec::from_iter(&targets);
+    let histories = run.deployer.histories(&targets)?;
+    let specs = stack.read_values(run, specs)?;
+    let specs = Vec::from_iter(specs.iter().map(AsRef::as_ref));
     // The members come first, and those that were dropped have no spec.
-    let numbered = Vec::from_iter(targets.iter().zip(&seen).enumerate());
-    let answers = parallel::map(&numbered, stack.parallelism, |(at, (target, seen))| {
-        let fields = stack.members.get(*at).map(|member| &member.fields);
-        let wanted = specs.get(*at).copied().zip(fields);
-        Ok((**target, release::status(run, target, wanted, seen)?))
+    let numbered = Vec::from_iter(targets.iter().zip(&histories).enumerate());
+    let answers = parallel::map(&numbered, stack.parallelism, |(at, (target, history))| {
+        Ok((
+            **target,
+            release::status(run, target, specs.get(*at).copied(), &specs, history)?,
+        ))
     });
     let answers: Vec<_> = answers.into_iter().collect::<Result<_>>()?;
-    let deployed = seen.iter().filter(|seen| seen.is_deployed()).count();
+    let deployed = histories
+        .iter()
+        .filter(|history| history.is_deployed())
+        .count();
     let mut answer = summary::combine(
         &answers,
         &format!(
@@ -144,6 +181,6 @@ pub fn status(run: &Run, stack: &Stack, specs: &[&Spec], claim: &Claim) -> Resul
             text::count(answers.len(), "release")
         ),
     );
-    answer.change = settled_token(stack, &lists, claim, Vec::new(), &[])?;
+    answer.change = settled_token(run, stack, &lists, requester, Vec::new(), &[])?;
     Ok(answer)
 }

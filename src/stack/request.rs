@@ -5,9 +5,9 @@ use super::order;
 use crate::base::error::{Advice, refusal};
 use crate::base::{parallel, text};
 use crate::helm::Helm;
-use crate::helm::records::members::Member as Entry;
-use crate::protocol::binding::IfStale;
-use crate::protocol::{Common, Seconds, change, check_name, check_namespace, defaults};
+use crate::ownership::stack_lists::Member as Entry;
+use crate::plan::token::{IfStale, Token};
+use crate::protocol::{Common, Seconds, check_name, check_namespace, defaults};
 use crate::release::fields::Fields;
 use crate::release::spec::{Spec, Target};
 use crate::release::{Run, values_from};
@@ -123,9 +123,9 @@ impl Stack {
     }
 
     /// In the order of `members`. `token` has the versions that the plan chose.
-    pub fn specs(&self, helm: &Helm, token: Option<&str>) -> Result<Vec<Spec>> {
+    pub fn specs(&self, helm: &Helm, token: Option<&Token>) -> Result<Vec<Spec>> {
         let spec = |Member { target, fields, .. }: &Member| {
-            let planned = token.and_then(|token| change::planned_version(token, &target.name));
+            let planned = token.and_then(|token| token.version_of(&target.name));
             Spec::new(target.clone(), fields, helm, planned)
                 .with_context(|| format!("member {:?}", target.name))
         };

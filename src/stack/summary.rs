@@ -2,7 +2,7 @@
 
 use crate::base::error;
 use crate::base::text;
-use crate::manifest::diff::Counts;
+use crate::plan::Counts;
 use crate::protocol::{Action, Answer};
 use crate::release::spec::Target;
 use anyhow::Result;

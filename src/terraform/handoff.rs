@@ -15,7 +15,8 @@ use super::legacy;
 use crate::base::error::{self, Advice, refusal};
 use crate::base::{limits, progress, secret};
 use crate::kube::Fault;
-use crate::protocol::{Action, Answer, Verb, change, request};
+use crate::plan::token;
+use crate::protocol::{Action, Answer, Verb, request};
 use anyhow::{Context, Result};
 use flate2::{Compression, read::GzEncoder};
 use notes::Notes;
@@ -44,7 +45,7 @@ pub fn exchange(
 
 fn as_result(failure: &anyhow::Error) -> Result<Answer> {
     let mut answer = Answer::new(Action::Unknown, "the plan failed");
-    answer.change = change::fresh()?;
+    answer.change = token::fresh_id()?;
     // Terraform shows stderr only if the program fails.
     let words = progress::recent() + &error::render(failure);
     Ok(answer.with("error", secret::hide(&words)))

@@ -8,10 +8,10 @@ use super::objects::{ObjectKind, ObjectRef};
 use super::observe::TillerObservation;
 use super::state::{self, TillerState};
 use super::steps::ObjectChange;
-use super::{report, wait};
+use super::{approval, report, wait};
 use crate::base::error::failure;
 use crate::base::progress;
-use crate::kube::{Cluster, Patch, Resource, unless_conflict};
+use crate::kube::{Approval, Cluster, Patch, Resource, unless_conflict};
 use crate::protocol::{Action, Answer, Common};
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeSet;
@@ -19,10 +19,18 @@ use std::collections::BTreeSet;
 /// The most rounds of observing and writing. A round ends early on a conflict, as when the Deployment's status changes.
 const ROUNDS: usize = 20;
 
-pub fn apply(cluster: &Cluster, settings: &TillerSettings, common: &Common) -> Result<Answer> {
+pub fn apply(
+    cluster: &Cluster,
+    settings: &TillerSettings,
+    common: &Common,
+    approval: Option<&Approval>,
+) -> Result<Answer> {
     let mut observed = TillerObservation::read(cluster, settings)?;
     let mut decision = decide(settings, &observed, common)?;
     refuse_obstacles(&observed)?;
+    approval
+        .map(|approval| approval::check(approval, &decision))
+        .transpose()?;
     let mut answer = report::decision(&decision, common);
     for widening in &decision.widenings {
         progress::say(format!("warning: {widening}"));

@@ -1,6 +1,6 @@
 //! The Tiller that is in the cluster, and the state that tillerman has stored for it.
 
-use crate::helm::records::marker::Declarer;
+use crate::ownership::marker::Declarer;
 
 use super::installed::launch::Launch;
 use super::installed::{self, Installed};

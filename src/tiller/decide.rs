@@ -9,8 +9,8 @@ use super::spec::Rbac;
 use super::steps::{self, KeptObject, ObjectChange};
 use super::{declarers, exposure, guards};
 use crate::base::text::some_of;
-use crate::helm::records::marker::Declarer;
 use crate::manifest::Object;
+use crate::ownership::marker::Declarer;
 use crate::protocol::{Action, Common};
 use anyhow::Result;
 

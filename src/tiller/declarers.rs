@@ -3,7 +3,7 @@
 //! A new declarer takes the place of one whose state may have been lost. If that one comes back, or
 //! is of another workspace, both exist, and Tiller stays until both have dropped it.
 
-use crate::helm::records::marker::{Declarer, DeclarerState};
+use crate::ownership::marker::{Declarer, DeclarerState};
 use crate::protocol::Common;
 
 /// How many displaced declarers are remembered, in case they come back.

@@ -12,9 +12,11 @@ use super::steps::{KeptObject, ObjectChange};
 use super::{declarers, report, wait};
 use crate::base::error::{self, failure};
 use crate::base::text::{count, some_of};
-use crate::helm::records::marker::Declarer;
 use crate::kube::Cluster;
-use crate::protocol::{Action, Answer, change};
+
+use crate::ownership::marker::Declarer;
+use crate::plan::token;
+use crate::protocol::{Action, Answer};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -40,7 +42,7 @@ pub fn plan(cluster: &Cluster, namespace: &str, request: &TillerRequest) -> Resu
         .warnings
         .extend(removal.obstacle.iter().map(error::cause));
     answer.change = match answer.changed() {
-        true => change::fresh()?,
+        true => token::fresh_id()?,
         false => report::token(&removal.current),
     };
     Ok(report::with_facts(answer, removal.current.tiller.as_ref()))

@@ -1,6 +1,7 @@
 //! Tiller, with its account, rights, certificate and Service.
 
 mod act;
+mod approval;
 mod baseline;
 mod checked;
 mod current;
@@ -30,8 +31,9 @@ mod wanted;
 
 pub use spec::TillerRequest;
 
-use crate::kube::{Cluster, session};
-use crate::protocol::{Action, Answer, Common, Verb, change};
+use crate::kube::{Approval, Cluster, session};
+use crate::plan::token;
+use crate::protocol::{Action, Answer, Common, Verb};
 use anyhow::Result;
 use checked::TillerSettings;
 use current::CurrentTiller;
@@ -49,8 +51,14 @@ pub fn run(verb: Verb, request: TillerRequest) -> Result<Answer> {
         }
         Verb::Apply => {
             let settings = TillerSettings::check(&request)?;
+            let token = common
+                .change
+                .as_deref()
+                .map(token::Token::parse)
+                .transpose()?;
             session::run(verb, common, |cluster| {
-                act::apply(cluster, &settings, common)
+                let approval = Approval::of(cluster, token.as_ref(), request.if_stale)?;
+                act::apply(cluster, &settings, common, approval.as_ref())
             })
         }
         Verb::Status => session::run(verb, common, |cluster| status(cluster, namespace)),
@@ -64,14 +72,17 @@ pub fn run(verb: Verb, request: TillerRequest) -> Result<Answer> {
 /// The result describes the wanted Tiller, except that `ready` is about the one in the cluster.
 fn plan(cluster: &Cluster, settings: &TillerSettings, common: &Common) -> Result<Answer> {
     let observed = TillerObservation::read(cluster, settings)?;
-    let mut answer = report::decision(&decide::decide(settings, &observed, common)?, common);
+    let decision = decide::decide(settings, &observed, common)?;
+    let mut answer = report::decision(&decision, common);
     let stored = report::token(&observed.current);
     let is_displaced = declarers::is_displaced(&observed.current.declarers(), common);
     answer.change = match &observed.wanted.digest_by_itself {
-        _ if answer.changed() || is_displaced => change::fresh()?,
+        _ if answer.changed() || is_displaced => {
+            approval::token_for(&cluster.identity()?, &decision)?
+        }
         // A `null_resource` sends no owner with its plan, so the plan keeps the fields that it has dropped. A new token
         // still triggers its apply.
-        Some(digest) => change::derived([&stored, digest]),
+        Some(digest) => token::derived_id([&stored, digest]),
         None => stored,
     };
     let ready = observed.current.tiller.iter().any(|it| it.is_rolled_out());

@@ -4,8 +4,9 @@ use super::current::CurrentTiller;
 use super::decide::TillerPlan;
 use super::installed::Installed;
 use super::steps::{KeptObject, ObjectChange};
-use crate::manifest::diff::{Diff, Redaction};
-use crate::protocol::{Answer, Common, change};
+use crate::plan::token;
+use crate::plan::{Diff, Effect, EffectKind, Redaction};
+use crate::protocol::{Answer, Common};
 
 pub fn decision(decision: &TillerPlan, common: &Common) -> Answer {
     let reasons = [
@@ -20,24 +21,24 @@ pub fn decision(decision: &TillerPlan, common: &Common) -> Answer {
 
 /// Lists each object that is written, deleted or kept.
 pub fn describe(answer: &mut Answer, steps: &[ObjectChange], kept: &[KeptObject], common: &Common) {
-    let mut diff = Diff::new("");
-    for step in steps {
-        match (&step.live, &step.next) {
-            (None, Some(next)) => diff.create(next),
-            (Some(live), Some(next)) => diff.update(live, next),
-            (Some(live), None) => diff.delete(live),
-            (None, None) => {}
-        }
-    }
-    for KeptObject { object, why } in kept {
-        diff.keep(object, *why);
-    }
+    let written = steps.iter().filter_map(ObjectChange::effect);
+    let kept = kept.iter().map(|KeptObject { object, why }| {
+        Effect::new(EffectKind::Keep((*why).to_owned()), object, None, "")
+    });
+    let effects = Vec::from_iter(written.chain(kept));
     let redaction = Redaction {
         show_values: common.show_values,
         ..Redaction::default()
     };
-    if !diff.is_empty() {
-        answer.describe("", &diff, &redaction);
+    if !effects.is_empty() {
+        answer.describe(
+            "",
+            &Diff {
+                effects: &effects,
+                namespace: "",
+                redaction,
+            },
+        );
     }
 }
 
@@ -48,7 +49,7 @@ pub fn token(current: &CurrentTiller) -> String {
         .as_ref()
         .and_then(|state| state.change.clone());
     let uids = current.tiller.iter().filter_map(|it| it.deployment.uid());
-    stored.unwrap_or_else(|| change::derived(uids))
+    stored.unwrap_or_else(|| token::derived_id(uids))
 }
 
 pub fn with_facts(answer: Answer, tiller: Option<&Installed>) -> Answer {

@@ -2,6 +2,7 @@
 
 use crate::base::secret::Secret;
 use crate::kube::Backend;
+use crate::plan::token::IfStale;
 use crate::protocol::Common;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,8 @@ use std::collections::BTreeMap;
 #[derive(Debug, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub struct TillerRequest {
+    /// What apply does when the plan behind `change` no longer holds. Default: `fail`.
+    pub if_stale: Option<IfStale>,
     #[serde(flatten)]
     pub common: Common,
     /// Where Tiller runs and keeps its records. Created if missing. Default: `kube-system`.

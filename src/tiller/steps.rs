@@ -9,8 +9,9 @@ use super::objects::{self, MADE_FOR, ObjectKind, ObjectRef, WantedObject};
 use super::observe::{Lookup, TillerObservation};
 use crate::base::digest::Digest;
 use crate::manifest::Object;
-use crate::manifest::compare::compare;
+use crate::manifest::merge;
 use crate::manifest::object;
+use crate::plan::Effect;
 use serde_json::{Value, json};
 
 const NOT_OURS: &str = "tillerman did not make it";
@@ -21,6 +22,12 @@ pub struct ObjectChange {
     pub live: Option<Object>,
     /// `None` if the object is to be deleted.
     pub next: Option<Object>,
+}
+
+impl ObjectChange {
+    pub fn effect(&self) -> Option<Effect> {
+        Effect::between(self.live.as_ref(), self.next.as_ref())
+    }
 }
 
 /// An object that stays, although Tiller no longer uses it.
@@ -150,7 +157,7 @@ fn write(observed: &TillerObservation, object: &WantedObject) -> Option<ObjectCh
             // Rules and subjects must match exactly, since anything that someone adds there grants rights.
             let is_exact =
                 ["rules", "subjects"].map(|list| live[list] == manifest[list]) == [true; 2];
-            if object.only_if_missing || (is_exact && compare(&manifest, live).is_empty()) {
+            if object.only_if_missing || (is_exact && merge::drift(&manifest, live).is_empty()) {
                 return None;
             }
             let mut next = live.clone();
@@ -209,7 +216,7 @@ fn certificate_digest(observed: &TillerObservation) -> Option<String> {
         Lookup::Present(live) => live,
     };
     let stored = live.annotation(CERTIFICATE_ANNOTATION);
-    let stored = stored.filter(|_| compare(&secret.manifest, live).is_empty());
+    let stored = stored.filter(|_| merge::drift(&secret.manifest, live).is_empty());
     Some(stored.map(str::to_owned).unwrap_or_else(|| {
         let data = &secret.manifest["data"];
         let mut digest = Digest::default();
@@ -250,7 +257,7 @@ fn write_deployment(observed: &TillerObservation, wanted: &Object) -> Option<Obj
     let mut next = live.clone();
     prune(&mut next, &observed.owned_fields(), &wanted);
     prune_hand_edits(&mut next, &wanted);
-    if next == *live && compare(&wanted, live).is_empty() {
+    if next == *live && merge::drift(&wanted, live).is_empty() {
         return None;
     }
     merge(&mut next, &wanted);

@@ -43,6 +43,7 @@ pub fn until_ready(cluster: &Cluster, namespace: &str) -> Result<Installed> {
         Poll::Waiting(lacking) => lacking,
     };
     let deployment = [Document {
+        list: None,
         source: None,
         object: find()?.deployment,
     }];

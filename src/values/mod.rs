@@ -17,6 +17,7 @@ pub use compare::{Difference, DifferenceKind, differences, normalize, normalize_
 pub use path::{Step, ValuePath, check_list_sizes, get, set, typed};
 pub use read::{
     YamlRules, parse_documents, parse_layers, parse_request, parse_stream, parse_values,
+    split_stream,
 };
 pub use scalar::float_key;
 pub use syntax::{each_scalar, pasting_fault};

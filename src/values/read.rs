@@ -102,6 +102,11 @@ pub fn parse_stream(text: &str) -> Result<Vec<(&str, Value)>> {
         .collect()
 }
 
+/// The text of each document, from its `---` on, without parsing it.
+pub fn split_stream(text: &str) -> impl Iterator<Item = &str> {
+    split(text).map(|part| part.text)
+}
+
 /// A request file, null if empty. Names, versions, credentials and the entries of `set` and its
 /// like keep their spelling, as strings; what is inside `values` is typed as Helm 3 types it.
 pub fn parse_request(text: &str) -> Result<Value> {

@@ -5,11 +5,16 @@ use serde_json::Value;
 use std::collections::BTreeSet;
 
 /// JSON pointers to scalars.
-pub type Places = BTreeSet<String>;
+pub type Pointers = BTreeSet<String>;
 
 /// The scalars that pass `test`, which gets each with its pointer. Null and empty text are no secret.
-pub fn places(values: &Map, test: &impl Fn(&str, &Value) -> bool) -> Places {
-    fn visit(value: &Value, at: String, test: &impl Fn(&str, &Value) -> bool, found: &mut Places) {
+pub fn pointers(values: &Map, test: &impl Fn(&str, &Value) -> bool) -> Pointers {
+    fn visit(
+        value: &Value,
+        at: String,
+        test: &impl Fn(&str, &Value) -> bool,
+        found: &mut Pointers,
+    ) {
         match value {
             Value::Object(map) => map
                 .iter()
@@ -23,7 +28,7 @@ pub fn places(values: &Map, test: &impl Fn(&str, &Value) -> bool) -> Places {
             leaf => found.extend((leaf != "" && test(&at, leaf)).then_some(at)),
         }
     }
-    let mut found = Places::new();
+    let mut found = Pointers::new();
     values
         .iter()
         .for_each(|(key, value)| visit(value, below("", key), test, &mut found));
@@ -40,7 +45,7 @@ pub fn pointer(path: &ValuePath) -> String {
 }
 
 /// Whether one of the places is at `path`, or inside what is there.
-pub fn touches(places: &Places, path: &ValuePath) -> bool {
+pub fn touches(places: &Pointers, path: &ValuePath) -> bool {
     let at = pointer(path);
     let inside = format!("{at}/");
     places.contains(&at)
@@ -64,7 +69,7 @@ pub enum Decoy {
 
 impl Decoy {
     /// `None` if some secret has no such decoy. Flags stay as they are.
-    pub fn replace(self, values: &Map, places: &Places) -> Option<Map> {
+    pub fn replace(self, values: &Map, places: &Pointers) -> Option<Map> {
         let mut values = Value::Object(values.clone());
         for place in places {
             match values.pointer_mut(place) {
@@ -128,7 +133,7 @@ mod tests {
     fn decoys_differ_in_every_character() {
         let values = json!({"a/b": ["Qx9:f", 4709, true, ""], "plain": "x", "signs": "!&"});
         let values = values.as_object().unwrap();
-        let mut secret = places(values, &|at, _| at != "/plain");
+        let mut secret = pointers(values, &|at, _| at != "/plain");
         assert_eq!(
             json!(secret),
             json!(["/a~1b/0", "/a~1b/1", "/a~1b/2", "/signs"])

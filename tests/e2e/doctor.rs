@@ -3,8 +3,8 @@
 use crate::support::*;
 use crate::tiller::{grant_name, helm_init, seed_release, tiller, tls_of};
 use std::process::Stdio;
-use tillerman::helm::records::marker::Marker;
 use tillerman::helm::records::{self, Backend, Record, Status, store};
+use tillerman::ownership::marker::Marker;
 
 fn doctor(t: &Sandbox) -> Outcome {
     t.assert_no_writes(|| t.tillerman(["doctor", "--namespace", &t.namespace]).run())

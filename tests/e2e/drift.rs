@@ -147,7 +147,7 @@ fn edits_are_repaired_and_upgrades_still_prune(t: Sandbox, first: Helm, later: H
     t.kubectl(["set", "env", "deployment/web", "MODE=slow"]);
     release.repairs(&[
         "~ ConfigMap web: data.a, data.b",
-        "~ Deployment web: spec.replicas, spec.strategy.type, spec.template.spec.containers[0].env[1].value",
+        "~ Deployment web: spec.replicas, spec.strategy, spec.template.spec.containers[0].env[1].value",
         "~ Secret web: data.password",
         "+ Service web",
     ]);
@@ -427,7 +427,7 @@ fn what_cannot_be_repaired_is_a_warning_until_it_changes_again() {
     release.run("apply").mentions("warnings", "immutable");
     assert_eq!(t.uid("secret", "web"), uid);
     let plan = release.run("plan").has("action", "none");
-    plan.mentions("warnings", "Secret web: data.empty, data.password");
+    plan.mentions("warnings", "Secret web: data.password");
     t.assert_no_writes(|| release.run("apply"));
 
     replace_secret("another");

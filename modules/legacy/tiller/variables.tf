@@ -25,6 +25,11 @@ variable "host_network" {
   default     = ""
 }
 
+variable "if_stale" {
+  description = "What apply does when the plan behind `change` no longer holds. Default: `fail`. One of `fail`, `apply`."
+  default     = ""
+}
+
 variable "if_unreachable" {
   description = "With `skip`, a cluster that cannot be reached makes plan answer `unknown` and destroy warn and succeed. Default: `TILLERMAN_IF_UNREACHABLE`, or `fail`. One of `fail`, `skip`."
   default     = ""
@@ -175,6 +180,7 @@ locals {
     force_destroy      = "${var.force_destroy}"
     helm               = "${var.helm}"
     host_network       = "${var.host_network}"
+    if_stale           = "${var.if_stale}"
     if_unreachable     = "${var.if_unreachable}"
     image              = "${var.image}"
     image_pull_secrets = "${var.image_pull_secrets}"

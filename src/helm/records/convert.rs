@@ -1,8 +1,8 @@
 //! What Helm 3 would have stored for a Helm 2 revision.
 
+use crate::manifest::scalars::is_empty;
 use serde_json::{Value, json};
 
-use super::record::is_empty;
 use super::{Format, Record, StoredChart};
 use crate::values::{Map, YamlRules, merge, parse_values};
 

@@ -7,3 +7,7 @@ pub enum Format {
     #[default]
     Helm3,
 }
+
+impl Format {
+    pub const BOTH: [Self; 2] = [Self::Helm2, Self::Helm3];
+}

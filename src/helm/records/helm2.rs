@@ -1,12 +1,12 @@
 //! Tiller's record: the protobuf message `hapi.release.Release`, whose field numbers these are.
 
+use crate::manifest::scalars::is_empty;
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::record::is_empty;
 use super::wire::{Allowance, Change, Message};
 use super::{
     DeletePolicy, Edit, Format, Hook, HookEvent, HookPhase, HookRun, Record, Status, StoredChart,

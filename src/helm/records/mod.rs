@@ -8,13 +8,11 @@ mod format;
 mod helm2;
 mod helm3;
 mod hook;
-pub mod lease;
-pub mod marker;
-pub mod members;
+
 mod record;
 mod status;
 pub mod store;
-pub mod versioned;
+
 mod wire;
 
 pub use crate::kube::Backend;

@@ -1,5 +1,6 @@
 //! One revision of a release, whichever Helm stored it.
 
+use crate::manifest::scalars::is_empty;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -48,6 +49,18 @@ pub struct StoredChart {
     pub subcharts: Vec<StoredChart>,
 }
 
+impl Record {
+    /// Only Helm 2 stores the templates of subcharts.
+    pub fn stores_subcharts(&self) -> bool {
+        self.format == Format::Helm2
+    }
+
+    /// Whether Tiller may have rendered the manifest of a record that a later Helm now has.
+    pub fn may_be_migrated(&self) -> bool {
+        self.format == Format::Helm3 && self.manifest.contains("Tiller")
+    }
+}
+
 impl StoredChart {
     pub(super) fn with_metadata(mut metadata: Map) -> Self {
         metadata.retain(|_, value| !is_empty(value));
@@ -59,17 +72,6 @@ impl StoredChart {
             metadata,
             ..Self::default()
         }
-    }
-}
-
-/// What Go's `omitempty` leaves out.
-pub(super) fn is_empty(value: &Value) -> bool {
-    match value {
-        Value::Null | Value::Bool(false) => true,
-        Value::String(text) => text.is_empty(),
-        Value::Array(items) => items.is_empty(),
-        Value::Object(map) => map.is_empty(),
-        _ => false,
     }
 }
 

@@ -1,11 +1,13 @@
 //! Finding and changing release records in the cluster.
 
 use super::{Backend, Edit, Format, Record, Status};
+use crate::base::digest::Digest;
 use crate::kube::{Cluster, Fault, Query};
 use crate::manifest::Object;
 use anyhow::{Context, Result};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
 
 /// On Helm 2 records that have been copied to Helm 3. Tiller never writes it, so a record that
 /// Tiller made or changed after the migration lacks it.
@@ -14,7 +16,7 @@ pub const MIGRATED_LABEL: &str = "tillerman.io/migrated";
 /// More names would make a URL that gateways refuse.
 pub const MOST_NAMES_IN_SELECTOR: usize = 100;
 /// Selects tillerman's markers, which lie beside the records.
-pub(super) const MARKERS: &str = "owner=tillerman,kind=release";
+pub const MARKERS: &str = "owner=tillerman,kind=release";
 
 /// A place that holds records: a release's namespace for Helm 3 and 4, Tiller's for Helm 2.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,6 +41,32 @@ pub struct Entry {
 pub struct Stored {
     pub object: Object,
     pub record: Record,
+    fingerprint: OnceLock<String>,
+}
+
+impl Stored {
+    pub fn new(object: Object, record: Record) -> Self {
+        Self {
+            object,
+            record,
+            fingerprint: OnceLock::new(),
+        }
+    }
+
+    /// A digest of the record's chart and manifest. Markers hold these, so the method may not change.
+    pub fn fingerprint(&self) -> &str {
+        self.fingerprint.get_or_init(|| {
+            let (chart, mut digest) = (&self.record.chart, Digest::default());
+            digest
+                .add(&chart.name)
+                .add(&chart.version)
+                .add(self.record.manifest.trim_end());
+            for (path, content) in chart.templates.iter().chain(&chart.files) {
+                digest.add(path).add(content);
+            }
+            digest.finish()
+        })
+    }
 }
 
 /// Each release's revisions, oldest first.
@@ -224,7 +252,7 @@ impl Store {
                 object.name()
             )
         })?;
-        Ok(Stored { object, record })
+        Ok(Stored::new(object, record))
     }
 
     /// One write, which fails with a conflict if the record has changed since it was read.

@@ -1,11 +1,9 @@
 //! The lines of a timeout error: what the pods and the events say.
 
-use super::{Unready, members, predicates};
+use super::{Unready, trouble};
 use crate::base::{parallel, secret, text};
 use crate::kube::{Cluster, Query, Resource};
-use crate::manifest::Object;
-use crate::manifest::object;
-use serde_json::Value;
+use crate::manifest::{Object, object};
 
 const OBJECTS: usize = 5;
 const PODS: usize = 2;
@@ -15,12 +13,14 @@ const CHARACTERS: usize = 300;
 /// Each object's own line, with details indented below it. What cannot be read is left out.
 pub fn explain(cluster: &Cluster, unready: &[Unready]) -> Vec<String> {
     let (first, rest) = unready.split_at(unready.len().min(OBJECTS));
-    let mut lines = parallel::map(first, OBJECTS, |one| {
-        let details = one.object.iter().flat_map(|live| details(cluster, live));
-        let indented = details.map(|line| format!("  {}", abridged(&line)));
-        Vec::from_iter([one.to_string()].into_iter().chain(indented))
-    })
-    .concat();
+    let lines_of = |one: &Unready| {
+        let heading = format!("{}: {}", one.label, one.shortfall);
+        let indented = details(cluster, one)
+            .into_iter()
+            .map(|line| format!("  {}", abridged(&line)));
+        Vec::from_iter([heading].into_iter().chain(indented))
+    };
+    let mut lines = parallel::map(first, OBJECTS, lines_of).concat();
     if !rest.is_empty() {
         let labels = rest.iter().map(|one| &one.label);
         lines.push(format!(
@@ -31,23 +31,26 @@ pub fn explain(cluster: &Cluster, unready: &[Unready]) -> Vec<String> {
     lines
 }
 
-fn details(cluster: &Cluster, live: &Object) -> Vec<String> {
-    let mut lines = match live["kind"] == "Pod" {
-        true => pod_reasons(live),
-        false => failed_conditions(live),
-    };
-    lines.extend(events(cluster, live));
-    let pods = members(live).map(|query| first_page(cluster, &Resource::POD, live, &query));
-    let mut pods = pods.unwrap_or_default();
-    pods.retain(|pod| {
-        !predicates::has_condition(&pod["status"], "Ready", "True")
-            && pod["status"]["phase"] != "Succeeded"
-            && !pod.is_terminating()
-    });
-    pods.sort_by_key(|pod| std::cmp::Reverse(pod.created()));
+fn details(cluster: &Cluster, Unready { object, pods, .. }: &Unready) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(workload) = object.as_ref().filter(|live| live.kind() != "Pod") {
+        lines.extend(
+            trouble::of_conditions(workload)
+                .into_iter()
+                .map(|each| each.words),
+        );
+        lines.extend(events(cluster, workload));
+    }
     for pod in pods.iter().take(PODS) {
-        let said = pod_reasons(pod).into_iter().chain(events(cluster, pod));
-        lines.extend(said.map(|line| format!("pod {}: {line}", pod.name())));
+        let mut said = Vec::from_iter(trouble::of_pod(pod).into_iter().map(|each| each.words));
+        if said.is_empty() {
+            said.push(object::text(pod, "/status/phase").to_owned());
+        }
+        said.extend(events(cluster, pod));
+        lines.extend(
+            said.iter()
+                .map(|line| format!("pod {}: {line}", pod.name())),
+        );
     }
     if pods.len() > PODS {
         lines.push(format!(
@@ -56,69 +59,6 @@ fn details(cluster: &Cluster, live: &Object) -> Vec<String> {
         ));
     }
     lines
-}
-
-fn first_page(
-    cluster: &Cluster,
-    resource: &Resource,
-    beside: &Object,
-    query: &Query,
-) -> Vec<Object> {
-    // The events of a cluster-wide object are kept in `default`.
-    let namespace = beside.namespace_or("default");
-    let page = cluster.page(resource, Some(namespace), query, None);
-    page.map(|page| page.items).unwrap_or_default()
-}
-
-/// Such as a quota that keeps pods from being made.
-fn failed_conditions(object: &Object) -> Vec<String> {
-    let conditions = object::items(object, "/status/conditions").iter();
-    let failed = conditions.filter(|condition| match object::text(condition, "/type") {
-        "Failed" | "ReplicaFailure" => condition["status"] == "True",
-        "PodScheduled" | "Progressing" => condition["status"] == "False",
-        _ => false,
-    });
-    failed.map(reason).collect()
-}
-
-pub(super) fn pod_reasons(pod: &Object) -> Vec<String> {
-    let mut reasons = failed_conditions(pod);
-    let containers = ["/status/initContainerStatuses", "/status/containerStatuses"];
-    let containers = containers
-        .into_iter()
-        .flat_map(|list| object::items(pod, list));
-    reasons.extend(containers.filter_map(container_reason).take(3));
-    if reasons.is_empty() {
-        reasons.push(object::text(pod, "/status/phase").to_owned());
-    }
-    reasons
-}
-
-fn container_reason(status: &Value) -> Option<String> {
-    // A container's own last words are left out: they may be its log.
-    let exit = |state: &Value| {
-        let ended = &state["terminated"];
-        let code = ended["exitCode"].as_i64().filter(|code| *code != 0)?;
-        Some(format!(
-            "exit code {code} ({})",
-            object::text(ended, "/reason")
-        ))
-    };
-    let (state, waiting) = (&status["state"], &status["state"]["waiting"]);
-    let mut words = match exit(state) {
-        Some(ended) => ended,
-        None if status["ready"] == true || waiting["reason"] == "PodInitializing" => return None,
-        None if waiting.is_object() => reason(waiting),
-        None if state["running"].is_object() => "running, but not ready".to_owned(),
-        None => return None,
-    };
-    if let Some(before) = exit(&status["lastState"]) {
-        words.push_str(&format!("; before that, {before}"));
-    }
-    Some(format!(
-        "container {}: {words}",
-        object::text(status, "/name")
-    ))
 }
 
 /// The last few, warnings before all others.
@@ -130,7 +70,14 @@ fn events(cluster: &Cluster, about: &Object) -> Vec<String> {
         )),
         ..Query::default()
     };
-    let mut events = first_page(cluster, &Resource::EVENT, about, &query);
+    // The events of a cluster-wide object are kept in `default`.
+    let page = cluster.page(
+        &Resource::EVENT,
+        Some(about.namespace_or("default")),
+        &query,
+        None,
+    );
+    let mut events: Vec<Object> = page.map(|page| page.items).unwrap_or_default();
     events.sort_by_key(|event| {
         let times = ["/lastTimestamp", "/eventTime"].map(|time| object::text(event, time));
         (
@@ -140,13 +87,8 @@ fn events(cluster: &Cluster, about: &Object) -> Vec<String> {
     });
     let recent = events.iter().skip(events.len().saturating_sub(EVENTS));
     recent
-        .map(|event| format!("event {}", reason(event)))
+        .map(|event| format!("event {}", trouble::reason(event)))
         .collect()
-}
-
-fn reason(report: &Value) -> String {
-    let parts = ["/reason", "/message"].map(|part| object::text(report, part));
-    Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(": ")
 }
 
 /// Hides first, since half a secret would not be recognised.

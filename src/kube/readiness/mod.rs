@@ -4,30 +4,64 @@ mod explain;
 mod predicates;
 #[cfg(test)]
 mod tests;
+mod trouble;
 
 pub use explain::explain;
-pub use predicates::is_awaited;
+pub use trouble::{Outlook, Trouble};
 
 use super::live::{self, Live};
 use super::{Cluster, Query, Resource, unless_forbidden};
-use crate::manifest;
-use crate::manifest::Object;
-use crate::manifest::{Document, object};
+use crate::base::{parallel, secret, text};
+use crate::manifest::{self, Document, Object, merge, object};
+use crate::values::Step;
 use anyhow::Result;
+use jiff::Timestamp;
 use serde_json::Value;
 use std::fmt;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Unready {
     label: String,
     shortfall: String,
     /// `None` if it does not exist.
     object: Option<Object>,
+    /// Its updated pods that are not ready, the newest first.
+    pods: Vec<Object>,
+    pub trouble: Option<Trouble>,
+    /// It has the manifest's pod template, and its controller has seen that.
+    is_current: bool,
+}
+
+impl Unready {
+    pub fn created(&self) -> Option<Timestamp> {
+        self.object.as_ref()?.created()
+    }
+
+    /// A crash before `since` says nothing, since the change may be what puts it right.
+    pub fn outlook(&self, since: Option<Timestamp>) -> Outlook {
+        let is_news = |trouble: &&Trouble| {
+            self.is_current && (trouble.crashed_at.is_none() || trouble.crashed_at >= since)
+        };
+        self.trouble
+            .as_ref()
+            .filter(is_news)
+            .map_or(Outlook::MayPass, |trouble| trouble.outlook)
+    }
 }
 
 impl fmt::Display for Unready {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.label, self.shortfall)
+        write!(f, "{}: {}", self.label, self.shortfall)?;
+        if let Some(Trouble { words, logs, .. }) = &self.trouble {
+            write!(
+                f,
+                ": {}",
+                text::abridge(&secret::hide_fragments(words), 160)
+            )?;
+            logs.iter()
+                .try_for_each(|command| write!(f, " (see `{command}`)"))?;
+        }
+        Ok(())
     }
 }
 
@@ -45,24 +79,64 @@ pub fn unready(
         })
         .filter(|(id, _)| predicates::is_awaited(&id.group, &id.kind) && (jobs || id.kind != "Job"))
         .unzip();
-    let mut unready = Vec::new();
-    for (id, live) in ids.iter().zip(live::fetch(cluster, &wanted)?) {
-        let (shortfall, object) = match live {
-            Live::Found(_, object) => (
-                predicates::shortfall(&object, &replica_sets(cluster, &object)?),
-                Some(object),
-            ),
+    let found = Vec::from_iter(ids.iter().zip(&wanted).zip(live::fetch(cluster, &wanted)?));
+    let unready = parallel::map(&found, 8, |((id, (declared, _)), live)| {
+        let label = manifest::label(id, namespace);
+        match live {
+            Live::Found(_, live) => examine(cluster, label, declared, live),
             // A finished Job may have been cleaned up.
-            Live::Missing(_) if id.kind != "Job" => (Some("not found".to_owned()), None),
-            _ => continue,
-        };
-        unready.extend(shortfall.map(|shortfall| Unready {
-            label: manifest::label(id, namespace),
-            shortfall,
-            object,
-        }));
-    }
-    Ok(unready)
+            Live::Missing(_) if id.kind != "Job" => Ok(Some(Unready {
+                label,
+                shortfall: "not found".to_owned(),
+                ..Unready::default()
+            })),
+            _ => Ok(None),
+        }
+    });
+    unready.into_iter().filter_map(Result::transpose).collect()
+}
+
+fn examine(
+    cluster: &Cluster,
+    label: String,
+    declared: &Object,
+    live: &Object,
+) -> Result<Option<Unready>> {
+    let replica_sets = replica_sets(cluster, live)?;
+    let Some(shortfall) = predicates::shortfall(live, &replica_sets) else {
+        return Ok(None);
+    };
+    let mut pods = match members(live) {
+        // Pods that cannot be read only leave the cause unknown.
+        Some(query) => cluster
+            .page(&Resource::POD, live.namespace(), &query, None)
+            .map(|page| page.items)
+            .unwrap_or_default(),
+        None => Vec::from_iter((live.kind() == "Pod").then(|| live.clone())),
+    };
+    pods.retain(|pod| {
+        let is_done = predicates::has_condition(&pod["status"], "Ready", "True")
+            || pod["status"]["phase"] == "Succeeded";
+        !is_done && !pod.is_terminating() && trouble::is_updated(pod, live, &replica_sets)
+    });
+    pods.sort_by_key(|pod| std::cmp::Reverse(pod.created()));
+    let is_in_pod = |steps: &[Step]| {
+        steps
+            .iter()
+            .any(|step| matches!(step, Step::Key(key) if key == "template" || key == "containers"))
+    };
+    let has_template = !merge::drift(declared, live)
+        .iter()
+        .any(|field| is_in_pod(field.path.steps()));
+    Ok(Some(Unready {
+        label,
+        shortfall,
+        trouble: trouble::worst(live, &pods),
+        is_current: has_template
+            && (matches!(live.kind(), "Job" | "Pod") || predicates::unobserved(live).is_none()),
+        object: Some(live.clone()),
+        pods,
+    }))
 }
 
 fn replica_sets(cluster: &Cluster, deployment: &Object) -> Result<Vec<Object>> {

@@ -32,7 +32,11 @@ pub fn shortfall(object: &Object, replica_sets: &[Object]) -> Option<String> {
             let (ready, all) = (count(&status["readyReplicas"]), count(&status["replicas"]));
             short_of(ready, all, all, "ready")
         }),
-        "Job" => job(spec, status),
+        "Job" if has_failed(object) => Some("failed".to_owned()),
+        "Job" => {
+            let all = count(&spec["completions"]);
+            short_of(count(&status["succeeded"]), all, all, "completed")
+        }
         "Pod" => lacking("not ready", has_condition(status, "Ready", "True")),
         "PersistentVolumeClaim" => lacking("not bound", status["phase"] == "Bound"),
         "Service" => service(spec, status),
@@ -52,7 +56,7 @@ pub fn has_old_pods(object: &Object) -> bool {
 }
 
 /// A status from before the last change says nothing about it.
-fn unobserved(object: &Object) -> Option<String> {
+pub fn unobserved(object: &Object) -> Option<String> {
     let observed = count(&object["status"]["observedGeneration"]);
     (observed < count(&object["metadata"]["generation"]))
         .then(|| "its controller has not seen the change yet".to_owned())
@@ -74,10 +78,15 @@ fn deployment(object: &Object, replica_sets: &[Object]) -> Option<String> {
         Some(object)
     };
     let ready = newest.map_or(0, |newest| count(&newest["status"]["readyReplicas"]));
-    short_of(ready, replicas.saturating_sub(spare), replicas, "ready")
+    let state = if has_old_pods(object) {
+        "updated and ready"
+    } else {
+        "ready"
+    };
+    short_of(ready, replicas.saturating_sub(spare), replicas, state)
 }
 
-fn is_newest_of(deployment: &Object, set: &Object) -> bool {
+pub fn is_newest_of(deployment: &Object, set: &Object) -> bool {
     const REVISION: &str = "/metadata/annotations/deployment.kubernetes.io~1revision";
     let mut owners = object::items(set, "/metadata/ownerReferences").iter();
     owners.any(|owner| owner["uid"].as_str() == deployment.uid())
@@ -103,17 +112,14 @@ fn stateful_set(spec: &Value, status: &Value) -> Option<String> {
     let to_update = replicas.saturating_sub(partition);
     let ready = count(&status["readyReplicas"]);
     let rolling = partition == 0 && status["currentRevision"] != status["updateRevision"];
-    (ready != replicas)
-        .then(|| format!("{ready} of {replicas} ready"))
-        .or_else(|| {
-            short_of(
-                count(&status["updatedReplicas"]),
-                to_update,
-                to_update,
-                "updated",
-            )
-        })
-        .or_else(|| rolling.then(|| "its update has not finished".to_owned()))
+    short_of(
+        count(&status["updatedReplicas"]),
+        to_update,
+        to_update,
+        "updated",
+    )
+    .or_else(|| (ready != replicas).then(|| format!("{ready} of {replicas} ready")))
+    .or_else(|| rolling.then(|| "its update has not finished".to_owned()))
 }
 
 /// With `OnDelete` there is nothing to wait for.
@@ -122,13 +128,14 @@ fn rolling_update(spec: &Value) -> Option<&Value> {
     (strategy["type"] == "RollingUpdate").then(|| &strategy["rollingUpdate"])
 }
 
-fn job(spec: &Value, status: &Value) -> Option<String> {
-    let retries = spec["backoffLimit"].as_i64().unwrap_or(6);
-    if count(&status["failed"]) > retries || has_condition(status, "Failed", "True") {
-        return Some("failed".to_owned());
-    }
-    let all = count(&spec["completions"]);
-    short_of(count(&status["succeeded"]), all, all, "completed")
+/// Whether it is a Job that will not be tried again.
+pub fn has_failed(job: &Object) -> bool {
+    let (retries, status) = (
+        job["spec"]["backoffLimit"].as_i64().unwrap_or(6),
+        &job["status"],
+    );
+    job.kind() == "Job"
+        && (count(&status["failed"]) > retries || has_condition(status, "Failed", "True"))
 }
 
 fn service(spec: &Value, status: &Value) -> Option<String> {

@@ -1,6 +1,6 @@
-use super::explain::pod_reasons;
 use super::members;
 use super::predicates::shortfall;
+use super::{Outlook, Unready, trouble};
 use crate::manifest::Object;
 use serde_json::{Value, json};
 
@@ -131,16 +131,49 @@ fn a_selector_becomes_a_query() {
 #[test]
 fn a_pod_gives_its_reasons_and_not_its_log() {
     let ended = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled", "message": "log"}});
-    let pod = json!({"status": {"containerStatuses": [
+    let pod = json!({"metadata": {"name": "web-1", "namespace": "shop"}, "status": {"containerStatuses": [
         {"name": "fine", "ready": true},
         {"name": "main", "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": ended}
     ]}});
+    let [trouble] = &trouble::of_pod(&pod.into())[..] else {
+        panic!("not one trouble")
+    };
     assert_eq!(
-        pod_reasons(&pod.into()),
-        ["container main: CrashLoopBackOff; before that, exit code 137 (OOMKilled)"]
+        trouble.words,
+        "container main: CrashLoopBackOff; before that, exit code 137 (OOMKilled)"
     );
     assert_eq!(
-        pod_reasons(&json!({"status": {"phase": "Pending"}}).into()),
-        ["Pending"]
+        trouble.logs.as_deref(),
+        Some("kubectl logs -n shop web-1 -c main --previous")
+    );
+}
+
+#[test]
+fn only_trouble_that_came_with_the_change_ends_a_wait() {
+    let outlook = |reason: &str, crashed_at: Option<&str>, is_current| {
+        let status = json!({"state": {"waiting": {"reason": reason}}, "lastState": {"terminated": {"finishedAt": crashed_at}}});
+        let pod = json!({"status": {"containerStatuses": [status]}}).into();
+        let trouble = trouble::worst(&object("Deployment", json!({}), json!({})), &[pod]);
+        Unready {
+            trouble,
+            is_current,
+            ..Unready::default()
+        }
+        .outlook("2030-01-01T00:00:00Z".parse().ok())
+    };
+    assert_eq!(outlook("InvalidImageName", None, true), Outlook::Hopeless);
+    assert_eq!(outlook("InvalidImageName", None, false), Outlook::MayPass);
+    assert_eq!(
+        outlook("CreateContainerConfigError", None, true),
+        Outlook::MayPass
+    );
+    assert_eq!(outlook("ImagePullBackOff", None, true), Outlook::Failing);
+    assert_eq!(
+        outlook("CrashLoopBackOff", Some("2030-01-01T00:00:05Z"), true),
+        Outlook::Failing
+    );
+    assert_eq!(
+        outlook("CrashLoopBackOff", Some("2029-12-31T23:59:00Z"), true),
+        Outlook::MayPass
     );
 }

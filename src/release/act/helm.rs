@@ -1,98 +1,112 @@
-//! Running Helm, and saying meanwhile what it waits for.
+//! Watching over a running Helm, and saying meanwhile what it waits for.
 
-use super::waiting;
+use super::waiting::{Awaited, GAVE_UP};
 use crate::base::deadline::{Deadline, Narrator};
-use crate::base::text;
-use crate::helm::errors;
-use crate::helm::records::lease::Lease;
-use crate::helm::records::marker::ATTEMPT_LABEL;
-use crate::helm::release::labelling;
-use crate::process::{Command, Output};
+use crate::base::{error, parallel, text};
+use crate::helm::failure::{Cause, Failure};
+use crate::ownership::lease::Lease;
 use crate::release::context::Run;
+use crate::release::deployer::Warnings;
 use crate::release::plan::Step;
 use crate::release::spec::Target;
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 const FIRST_LOOK: Duration = Duration::from_secs(2);
-const BETWEEN_LOOKS: Duration = Duration::from_secs(5);
+const BETWEEN_LOOKS: Duration = Duration::from_secs(3);
 
-/// Lets the next run know a new revision for ours should it stay pending, and stops Helm if the
-/// lease is lost. Returns Helm's warnings.
-pub fn run(
+/// `helm` gets a check that fails when Helm must be stopped. That check sends no request, since it
+/// must work when the API server is out of reach. The looks at the cluster have their own thread.
+pub fn supervise(
     run: &Run,
     target: &Target,
-    lease: &Lease,
     step: &Step,
-    command: Command,
-) -> Result<Vec<String>> {
-    // The end of a client proves nothing of work that goes on without it.
-    let output = match step
-        .new_revision()
-        .filter(|_| !run.backend.habits().works_remotely)
-    {
-        None => watch(run, target, lease, step, command)?,
-        Some(revision) => {
-            let takes_labels = matches!(step, Step::Deploy(_)) && run.helm.labels_records();
-            let attempt = lease.announce(revision, takes_labels)?;
-            let output = watch(
-                run,
-                target,
-                lease,
-                step,
-                labelling(command, ATTEMPT_LABEL, attempt.as_deref()),
-            );
-            lease.helm_has_ended(!output.as_ref().is_ok_and(|output| !output.killed));
-            output?
+    hooks: usize,
+    lease: &OnceLock<Lease>,
+    helm: impl FnOnce(&dyn Fn() -> Result<()>) -> Warnings,
+) -> Warnings {
+    let (started, hooks) = (Deadline::after(target.timeout), &AtomicUsize::new(hooks));
+    let given_up_on = &OnceLock::<String>::new();
+    let check = || {
+        lease.get().map(Lease::check).transpose()?;
+        if let Some(what) = given_up_on.get() {
+            bail!("{GAVE_UP} for {what}");
         }
-    };
-    if output.success {
-        Ok(errors::warnings(&output))
-    } else {
-        Err(run.client(target).failure(&output))
-    }
-}
-
-fn watch(
-    run: &Run,
-    target: &Target,
-    lease: &Lease,
-    step: &Step,
-    command: Command,
-) -> Result<Output> {
-    let started = Deadline::after(target.timeout);
-    let mut narrator = Narrator::new(started);
-    let mut next_look = Deadline::after(FIRST_LOOK);
-    let mut hooks = step.hooks().len();
-    let may_wait = target.wait || !target.no_hooks;
-    command.run_watching(Duration::MAX, || {
-        lease.check()?;
-        let limit = longest_run(target.timeout, hooks);
+        let limit = longest_run(target.timeout, hooks.load(Ordering::Relaxed));
         ensure!(
             started.elapsed() < limit,
             "Helm did not finish within {}s, and was stopped",
             limit.as_secs()
         );
-        if next_look.passed() {
-            let seen = may_wait.then(|| run.see(target).ok()).flatten();
-            let seen = seen.unwrap_or_default();
-            let pending = seen.record().filter(|record| record.status.is_pending());
-            // A first install may not have been rendered. Each hook can run before and after.
-            hooks = hooks.max(pending.map_or(0, |record| record.hooks.len() * 2));
-            let unready = pending
-                .and_then(|record| waiting::unready(run, target, record, false).ok())
-                .unwrap_or_default();
-            let awaited = match step {
-                _ if !unready.is_empty() => text::some_of(unready, 3),
-                Step::Test(_) => "the tests".to_owned(),
-                Step::Rollback(_) => "the rollback".to_owned(),
-                _ => "Helm".to_owned(),
-            };
-            narrator.waiting_for(&format!("{target}: {awaited}"));
-            next_look = Deadline::after(BETWEEN_LOOKS);
-        }
         Ok(())
-    })
+    };
+    let (running, ended) = channel::<()>();
+    let narrate = move || {
+        let (mut narrator, mut pause) = (Narrator::new(started), FIRST_LOOK);
+        let mut was_lost = false;
+        while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+            let awaited = look(run, target, step, hooks);
+            narrator.waiting_for(&format!("{target}: {}", in_words(&awaited, step)));
+            // The second look gives Helm the time to write the rest of the objects.
+            let lost = awaited
+                .lost_cause(target)
+                .filter(|_| step.deploy().is_some() && run.deployer.rules().stops_with_helm());
+            if let Some(lost) = lost.filter(|_| was_lost) {
+                given_up_on.get_or_init(|| lost.to_string());
+            }
+            (was_lost, pause) = (
+                lost.is_some(),
+                if lost.is_some() {
+                    FIRST_LOOK
+                } else {
+                    BETWEEN_LOOKS
+                },
+            );
+        }
+    };
+    let ((), outcome) = parallel::both(narrate, || {
+        let outcome = helm(&check);
+        drop(running);
+        outcome
+    });
+    if let Some(lease) = lease.get().filter(|_| step.new_revision().is_some()) {
+        let has_said_why = |error: &anyhow::Error| {
+            error::find::<Failure>(error).is_some_and(|failure| failure.cause != Cause::CutOff)
+        };
+        lease.helm_has_ended(outcome.as_ref().is_err_and(|error| !has_said_why(error)));
+    }
+    outcome
+}
+
+/// Also raises `hooks` to what the pending record shows, since they may not have been known before.
+fn look(run: &Run, target: &Target, step: &Step, hooks: &AtomicUsize) -> Awaited {
+    let may_wait = target.wait || !target.no_hooks;
+    let history = may_wait
+        .then(|| run.history(target).ok())
+        .flatten()
+        .unwrap_or_default();
+    let Some(pending) = history
+        .latest
+        .as_ref()
+        .filter(|_| history.is_stuck() || matches!(step, Step::Uninstall(_)))
+    else {
+        return Awaited::default();
+    };
+    // Each hook can run before and after.
+    hooks.fetch_max(pending.record.hooks.len() * 2, Ordering::Relaxed);
+    Awaited::read(run, target, step, pending).unwrap_or_default()
+}
+
+fn in_words(awaited: &Awaited, step: &Step) -> String {
+    match step {
+        _ if !awaited.unready.is_empty() => text::some_of(&awaited.unready, 3),
+        Step::Test(_) => "the tests".to_owned(),
+        Step::Rollback(_) => "the rollback".to_owned(),
+        _ => "Helm".to_owned(),
+    }
 }
 
 /// Helm gives the whole timeout to the objects, and to each hook for its run and for its deletion.

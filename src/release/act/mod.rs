@@ -1,223 +1,221 @@
 //! Carrying out steps. Nothing here chooses: a step says all that is to be done.
 
-mod crds;
 mod helm;
 mod hooks;
 mod objects;
 mod records;
 mod waiting;
+mod write;
 
+pub use records::withdraw;
 pub use waiting::explain_failure;
 
-use super::backend::described_marker;
 use super::context::Run;
-use super::decide::notes;
-use super::plan::{Deploy, Step};
-use super::seen::Seen;
+use super::deployer::{GateCheck, HelmJob, Warnings};
+use super::history::History;
+use super::marker_notes;
+use super::plan::{Adjustment, Deploy, Retry, Step};
 use super::spec::{Spec, Target};
+use super::state::Manifest;
 use crate::base::deadline::Deadline;
+use crate::base::parallel::lock;
 use crate::base::{error, secret};
-use crate::drift;
-use crate::helm::records::lease::Lease;
-use crate::helm::records::marker::Marker;
 use crate::helm::release::Mode;
-use crate::manifest::compare::is_secret;
-use crate::process::Command;
-use anyhow::{Context, Result, bail};
+use crate::manifest::kinds::NAMESPACE;
+use crate::ownership::lease::Lease;
+use crate::ownership::marker::Marker;
+use crate::plan::ChangeAction;
+use anyhow::{Context, Result};
 use records::Editor;
 use serde_json::json;
-use std::time::Duration;
+use std::sync::{Mutex, OnceLock};
 
-/// Time for a controller to undo a repair, so that the fight shows now and not in every plan.
-const SETTLING: Duration = Duration::from_millis(500);
-
-/// The steps that come before the lease.
-pub fn prepare(run: &Run, target: &Target, step: &Step) -> Result<()> {
-    match step {
-        Step::AwaitNamespaceGone => {
-            let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": target.namespace}});
-            waiting::until_gone(run, target, [&namespace.into()].into_iter())
-                .context("the namespace is being deleted")
-        }
-        Step::CreateNamespace { marked, may_fail } => {
-            objects::create_namespace(run, target, *marked)
-                .or_else(|error| if *may_fail { Ok(()) } else { Err(error) })
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Takes the steps of one plan, under the lease.
+/// Takes the steps of one plan.
 pub struct Actor<'a> {
     run: &'a Run<'a>,
     target: &'a Target,
-    /// A destroy has none.
-    spec: Option<&'a Spec>,
-    seen: &'a Seen,
-    lease: &'a Lease<'a>,
+    history: &'a History,
     editor: Editor<'a>,
     pub warnings: Vec<String>,
 }
 
 impl<'a> Actor<'a> {
-    pub fn new(
-        run: &'a Run,
-        target: &'a Target,
-        spec: Option<&'a Spec>,
-        seen: &'a Seen,
-        lease: &'a Lease,
-    ) -> Self {
-        let editor = Editor::new(run.cluster, seen.store.as_ref());
+    pub fn new(run: &'a Run, target: &'a Target, history: &'a History) -> Self {
         Self {
             run,
             target,
-            spec,
-            seen,
-            lease,
-            editor,
+            history,
+            editor: Editor::new(run.cluster, history.store.as_ref()),
             warnings: Vec::new(),
         }
     }
 
-    pub fn take(&mut self, step: &Step) -> Result<()> {
+    pub fn take(&mut self, step: &Step, lease: &OnceLock<Lease>) -> Result<()> {
         let Self { run, target, .. } = *self;
-        let client = run.client(target);
+        let unstored = || {
+            lease
+                .get()
+                .filter(|lease| !lease.is_stored())
+                .map(Lease::marker)
+        };
         match step {
-            // These are the caller's: they concern the lease or the marker.
-            Step::AwaitHelm(_)
-            | Step::AwaitNamespaceGone
-            | Step::CreateNamespace { .. }
+            // These steps are the loop's own.
+            Step::Await(_)
+            | Step::LookAgain
             | Step::Protect(_)
-            | Step::GiveUp(_) => Ok(()),
+            | Step::Deploy(_)
+            | Step::Withdraw(_)
+            | Step::Fail(_) => Ok(()),
+            Step::Retry(how) => {
+                target.say(match how {
+                    Retry::Again => "trying again",
+                    Retry::ClientSide => {
+                        "trying again client-side, since server-side apply refuses it"
+                    }
+                    Retry::WithoutCrdHooks => {
+                        "trying again without the crd-install hooks, since a CRD exists"
+                    }
+                    Retry::WithoutHelm { .. } => "uninstalling without Helm, which has failed",
+                });
+                Ok(())
+            }
+            Step::Pause(length) => Deadline::after(*length).sleep(*length),
+            Step::AwaitNamespaceGone => {
+                let namespace = json!({"apiVersion": "v1", "kind": NAMESPACE, "metadata": {"name": target.namespace}});
+                waiting::until_gone(run, target, &[namespace.into()])
+                    .context("the namespace is being deleted")
+            }
+            Step::CreateNamespace { marked, .. } => objects::create_namespace(run, target, *marked),
             Step::EditRecord(edit) => self.editor.edit(&edit.stored, &edit.edit),
-            Step::WriteCrds { missing, outdated } => crds::write(run, target, missing, outdated),
-            Step::AwaitGone(documents) => {
-                waiting::until_gone(run, target, documents.iter().map(|each| &each.object))
+            Step::Write(write) => {
+                write::all(run, target, write).map(|warnings| self.warnings.extend(warnings))
             }
-            Step::AwaitReady(documents) => waiting::until_ready(run, target, documents),
-            Step::DeleteHookObjects(found) => {
-                let found = found.iter().map(|(_, live)| live);
-                objects::delete(run, target, found.clone(), "which a hook left")?;
-                waiting::until_gone(run, target, found)
-            }
-            Step::Deploy(deploy) => self.helm(step, self.deploy_command(deploy)?),
+            Step::Delete(effects) => objects::delete(run, target, effects),
+            Step::AwaitGone { objects, must_go } => match waiting::until_gone(run, target, objects)
+            {
+                Err(error) if !must_go => {
+                    self.warnings.push(error::cause(&error));
+                    Ok(())
+                }
+                waited => waited,
+            },
+            Step::AwaitReady(documents) => waiting::until_ready(run, target, step, documents),
+            Step::RunHooks(effects) => hooks::run(run, target, effects),
+            Step::DeleteRecords => run.deployer.delete_records(target, self.history),
             Step::Rollback(rollback) => {
                 target.say(format!("rolling back to revision {}", rollback.to));
-                let text = format!("Rollback to {}", rollback.to);
-                let description = self.described(&text, self.lease.marker())?;
-                let command = client.rollback(rollback.to, rollback.client_side)?;
-                self.helm(step, command.option_if("--description", description))
-            }
-            Step::Tidy(tidy) => {
-                for rewrite in &tidy.rewrites {
-                    self.warnings.extend(objects::rewrite(run, rewrite)?);
-                }
-                let found = tidy
-                    .pruning
-                    .deletes
-                    .iter()
-                    .filter_map(|each| Some(each.found()?.1));
-                objects::delete(run, target, found, "which only earlier revisions list")
-            }
-            Step::Repair(repair) => {
-                let subject = self.spec()?.subject(&repair.documents);
-                self.warnings.extend(drift::repair(
-                    run.cluster,
-                    &subject,
-                    &repair.drifts,
-                    repair.style,
-                )?);
-                Deadline::after(SETTLING).sleep(SETTLING)
+                self.helm(step, lease, None, unstored(), |job| {
+                    run.deployer.rollback(target, rollback, job)
+                })
             }
             Step::Test(_) => {
                 target.say("running the chart's tests");
-                self.helm(step, client.test()?)
-                    .context("the chart's tests failed")
+                self.helm(step, lease, None, None, |job| {
+                    run.deployer.test(target, job)
+                })
+                .context("the chart's tests failed")
             }
-            Step::Uninstall(_) => {
+            Step::Uninstall(uninstall) => {
                 target.say(format!(
                     "uninstalling, within {}s",
                     target.timeout.as_secs()
                 ));
-                self.helm(step, client.uninstall()?)?;
-                if run.see(target)?.is_installed() {
-                    bail!("Helm reported success, and yet it is still installed");
-                }
-                Ok(())
+                let target = &Target {
+                    no_hooks: target.no_hooks || !uninstall.runs_hooks,
+                    ..target.clone()
+                };
+                self.helm(step, lease, None, unstored(), |job| {
+                    run.deployer.uninstall(target, job)
+                })
             }
-            Step::Delete(found) => objects::delete(
-                run,
-                target,
-                found.iter().map(|(_, live)| live),
-                "which is still there",
-            ),
-            Step::RunHooks(runs) => hooks::run(run, target, runs),
-            Step::DeleteRecords => run.backend.delete_records(target, self.seen),
         }
     }
 
-    fn spec(&self) -> Result<&'a Spec> {
-        self.spec
-            .context("this step needs the request's chart and values")
-    }
-
-    fn deploy_command(&self, deploy: &Deploy) -> Result<Command> {
-        let (spec, chart) = (self.spec()?, &deploy.chart);
-        // Helm's errors can quote the objects of the last revision, whose secrets the request may no longer have.
-        for old in deploy
-            .before
-            .iter()
-            .map(|each| &each.object)
-            .filter(|old| is_secret(old))
-        {
+    pub fn deploy(
+        &mut self,
+        spec: &Spec,
+        deploy: &Deploy,
+        rendered: Option<&Manifest>,
+        attempt: Option<&str>,
+        gate: &GateCheck,
+        lease: &OnceLock<Lease>,
+    ) -> Result<()> {
+        let Self { run, target, .. } = *self;
+        // Helm's errors can quote the last revision's Secrets, whose data the request may no longer have.
+        for secret in &deploy.old_secrets {
             ["data", "stringData"]
                 .into_iter()
-                .for_each(|field| secret::register_leaves(&old[field]));
+                .for_each(|field| secret::register_leaves(&secret[field]));
         }
         let verb = if deploy.attempt.mode == Mode::Upgrade {
             "upgrading to"
         } else {
             "installing"
         };
-        let (helm, seconds) = (&self.run.helm.version, self.target.timeout.as_secs());
-        self.target.say(format!(
+        let (chart, helm, seconds) = (&deploy.chart, &run.helm.version, target.timeout.as_secs());
+        target.say(format!(
             "{verb} {} {} with Helm {helm}, within {seconds}s",
             chart.name, chart.version
         ));
-        let mut options = spec.options.clone();
-        let text = options.description.as_deref().unwrap_or("Applied");
-        let marker = notes::expected(self.lease.marker(), spec, deploy);
-        options.description = self.described(text, marker)?.or(options.description);
-        let client = self.run.client(self.target);
-        client.deploy(deploy.attempt, &chart.path()?, &spec.inputs, &options)
+
+        let kept = Mutex::new(Vec::new());
+        let gate = |manifest| gate(manifest).inspect(|fields| lock(&kept).clone_from(fields));
+        let unstored = lease.get().filter(|lease| !lease.is_stored());
+        let unstored = unstored.map(|lease| marker_notes::expected(lease.marker(), spec, deploy));
+        let step = Step::Deploy(Box::new(deploy.clone()));
+        let outcome = self.helm(&step, lease, attempt, unstored, |job| {
+            run.deployer.deploy(spec, deploy, rendered, &gate, job)
+        });
+        let kept = lock(&kept);
+        if !kept.is_empty() && lease.get().is_some_and(|lease| lease.check().is_ok()) {
+            let restored = self
+                .editor
+                .restore_declared(&target.name, deploy.revision, &kept);
+            return outcome.and(restored);
+        }
+        outcome
     }
 
-    /// A description with the marker in it, if that can be stored nowhere else.
-    fn described(&self, text: &str, marker: Marker) -> Result<Option<String>> {
-        let is_needed = !self.lease.is_stored() && self.run.backend.habits().describes_marker;
-        let description = || described_marker::describe(text, &marker, self.seen);
-        is_needed.then(description).transpose()
-    }
-
-    /// With the step's adjustment in place for just that long, however Helm ends.
-    fn helm(&mut self, step: &Step, command: Command) -> Result<()> {
-        self.run.backend.reach(self.target)?;
+    /// Runs Helm, with the step's adjustment in place for just that long, however Helm ends.
+    fn helm(
+        &mut self,
+        step: &Step,
+        lease: &OnceLock<Lease>,
+        attempt: Option<&str>,
+        unstored_marker: Option<Marker>,
+        run: impl FnOnce(&HelmJob) -> Warnings,
+    ) -> Result<()> {
         step.adjustment()
             .map(|adjustment| self.editor.adjust(adjustment))
             .transpose()?;
-        let outcome = helm::run(self.run, self.target, self.lease, step, command);
+        let hooks = step
+            .effects()
+            .iter()
+            .filter(|effect| effect.kind.action() == ChangeAction::Hook)
+            .count();
+        let history = self.history;
+        let outcome = helm::supervise(self.run, self.target, step, hooks, lease, |check| {
+            run(&HelmJob {
+                history,
+                attempt,
+                unstored_marker,
+                check,
+            })
+        });
         // The release may be another run's now, which then restores the manifest.
-        self.lease.check()?;
-        if let Some(Err(error)) = step
-            .adjustment()
-            .map(|adjustment| self.editor.restore(adjustment))
-        {
-            self.warnings.push(format!(
-                "a stored manifest is still adjusted, until the next apply: {}",
+        lease.get().map(Lease::check).transpose()?;
+        step.adjustment()
+            .inspect(|adjustment| self.restore(adjustment));
+        self.warnings.extend(outcome?);
+        Ok(())
+    }
+
+    fn restore(&self, adjustment: &Adjustment) {
+        if let Err(error) = self.editor.restore(adjustment) {
+            self.target.say(format!(
+                "warning: the next apply has a record to put right: {}",
                 error::cause(&error)
             ));
         }
-        self.warnings.extend(outcome?);
-        Ok(())
     }
 }

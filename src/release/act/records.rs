@@ -4,7 +4,10 @@ use crate::base::error::failure;
 use crate::helm::records::Edit;
 use crate::helm::records::store::{Entry, Store, Stored};
 use crate::kube::Cluster;
+use crate::ownership::lease::{Lease, Written};
+use crate::ownership::marker::Marker;
 use crate::release::plan::Adjustment;
+use crate::release::{context::Run, history::History, plan::KeptFields, post_render, spec::Target};
 use anyhow::Result;
 use std::collections::HashMap;
 
@@ -48,6 +51,28 @@ impl<'a> Editor<'a> {
         self.edit(&adjustment.stored, &with_manifest(&adjustment.manifest))
     }
 
+    /// Puts the chart's own values back into the record of a deploy that kept some live ones.
+    pub fn restore_declared(
+        &self,
+        release: &str,
+        revision: u32,
+        kept: &[KeptFields],
+    ) -> Result<()> {
+        let store = self.store()?;
+        let Some(entry) = store
+            .history(self.cluster, release)?
+            .into_iter()
+            .find(|entry| entry.revision == revision)
+        else {
+            return Ok(());
+        };
+        let stored = store.open(self.cluster, entry)?;
+        let declared = post_render::without_kept_fields(stored.record.manifest.clone(), kept)?;
+        store
+            .edit(self.cluster, &stored, &with_manifest(&declared))
+            .map(drop)
+    }
+
     /// Helm has written the record since, or pruned it from the history.
     pub fn restore(&self, adjustment: &Adjustment) -> Result<()> {
         let (store, name) = (self.store()?, adjustment.stored.object.name());
@@ -62,6 +87,35 @@ impl<'a> Editor<'a> {
             )?;
         }
         Ok(())
+    }
+}
+
+/// Ends a removal, by storing `marker` or deleting the stored one. False if another run wrote first.
+pub fn withdraw(
+    run: &Run,
+    target: &Target,
+    history: &History,
+    lease: Option<&Lease>,
+    marker: Option<&Marker>,
+) -> Result<bool> {
+    let location = &history.marker_location;
+    let elsewhere = history
+        .marker
+        .as_ref()
+        .filter(|_| history.is_read_only && location.stored.is_none());
+    let marker = match (lease, marker, elsewhere) {
+        (Some(lease), ..) => return lease.remove().map(|()| true),
+        (_, Some(marker), _) => marker.clone(),
+        // A marker in a revision's description cannot be deleted, so a revision with an empty marker is added.
+        (_, None, Some(described)) => described.with_declarers(Vec::new()),
+        (_, None, None) => return location.clear(run.cluster),
+    };
+    match location.write(run.cluster, &marker)? {
+        Written::Forbidden => run
+            .deployer
+            .store_marker_elsewhere(target, &marker)
+            .map(|_| true),
+        written => Ok(!matches!(written, Written::Overtaken)),
     }
 }
 

@@ -1,139 +1,266 @@
-//! Waits that say what they wait for, and timeouts that say why.
+//! Waits that say what they wait for, and failures that say why and what can be done.
 
 use crate::base::deadline::{Deadline, Poll};
-use crate::base::error::failure;
+use crate::base::error::{self, failure};
 use crate::base::{phrases, text};
-use crate::helm::records::{HookEvent, Record};
+use crate::helm::records::store::Stored;
+use crate::helm::records::{Hook, HookEvent};
 use crate::kube::live::{self, Live};
-use crate::kube::readiness::{self, Unready};
-use crate::manifest::Object;
-use crate::manifest::{self, Document, ObjectId, object};
+use crate::kube::readiness::{self, Outlook, Unready};
+use crate::manifest::{self, Document, Object, hook, object};
 use crate::release::context::Run;
-use crate::release::spec::{Spec, Target};
+use crate::release::plan::Step;
+use crate::release::spec::{NO_HOOKS_VARIABLE, Target};
 use anyhow::Result;
+use jiff::Timestamp;
 
-/// Hooks first: while one hangs, the rest has not been touched.
-pub fn unready(run: &Run, target: &Target, record: &Record, jobs: bool) -> Result<Vec<Unready>> {
-    let deploys = [
-        HookEvent::PreInstall,
-        HookEvent::PostInstall,
-        HookEvent::PreUpgrade,
-        HookEvent::PostUpgrade,
-    ];
-    let hooks = record
-        .hooks
-        .iter()
-        .filter(|hook| hook.events.iter().any(|event| deploys.contains(event)));
-    let hooks = hooks
-        .map(|hook| manifest::parse(&hook.manifest))
-        .collect::<Result<Vec<_>>>()?
-        .concat();
-    let mut found = Vec::new();
-    for (mut documents, jobs) in [(hooks, true), (manifest::parse(&record.manifest)?, jobs)] {
-        documents.retain(|each| {
-            ObjectId::of(&each.object).is_some_and(|id| readiness::is_awaited(&id.group, &id.kind))
-        });
-        let exists = live::of_documents(run.cluster, &target.namespace, &documents)?
-            .into_iter()
-            .map(|live| matches!(live, Live::Found(..)));
-        let existing: Vec<_> = documents
+/// What keeps a revision's Helm waiting.
+#[derive(Default)]
+pub struct Awaited {
+    pub unready: Vec<Unready>,
+    /// They are the objects of hooks. While one of those runs, Helm waits for nothing else.
+    are_hooks: bool,
+    /// When the revision began, by the API server's clock.
+    since: Option<Timestamp>,
+}
+
+impl Awaited {
+    pub fn read(run: &Run, target: &Target, step: &Step, stored: &Stored) -> Result<Self> {
+        let (home, record, since) = (&target.namespace, &stored.record, stored.object.created());
+        let existing = |documents: &[Document], jobs| {
+            let mut unready = readiness::unready(run.cluster, documents, home, jobs)?;
+            unready.retain(|each| each.created().is_some());
+            anyhow::Ok(unready)
+        };
+        let hooks = record
+            .hooks
             .iter()
-            .zip(exists)
-            .filter(|(_, exists)| *exists)
-            .map(|(document, _)| document.clone())
-            .collect();
-        found.extend(readiness::unready(
-            run.cluster,
-            &existing,
-            &target.namespace,
-            jobs,
-        )?);
-    }
-    Ok(found)
-}
-
-/// The lines that say what was not ready when this revision failed.
-pub fn explain_failure(run: &Run, spec: &Spec, record: &Record) -> Vec<String> {
-    let waited = record.status.is_pending()
-        || phrases::any_in(
-            &record.description.to_lowercase(),
-            &["timed out", "deadline", "hook", "job", "not ready"],
-        );
-    match unready(run, &spec.target, record, spec.options.wait_for_jobs) {
-        Ok(unready) if waited => readiness::explain(run.cluster, &unready),
-        _ => Vec::new(),
-    }
-}
-
-pub fn until_ready(run: &Run, target: &Target, documents: &[Document]) -> Result<()> {
-    let mut unready = Vec::new();
-    Deadline::after(target.timeout).poll(|| {
-        unready = readiness::unready(run.cluster, documents, &target.namespace, false)?;
-        Ok(if unready.is_empty() {
-            Poll::Ready(())
-        } else {
-            Poll::Waiting(format!("{target}: {}", text::some_of(&unready, 3)))
+            .filter(|hook| hook.events.iter().any(|event| runs_hooks_of(step, *event)));
+        let hooks = hooks
+            .map(|hook| manifest::parse(&hook.manifest))
+            .collect::<Result<Vec<_>>>()?;
+        let mut unready = existing(&hooks.concat(), true)?;
+        // Older objects are what an earlier run of the hook has left.
+        unready.retain(|each| each.created() >= since);
+        let are_hooks = !unready.is_empty();
+        if !are_hooks && target.wait && step.deploy().is_some() {
+            unready = existing(&manifest::parse(&record.manifest)?, target.wait_for_jobs)?;
+        }
+        Ok(Self {
+            unready,
+            are_hooks,
+            since,
         })
+    }
+
+    /// The first object for which it is not worth waiting any longer.
+    pub fn lost_cause(&self, target: &Target) -> Option<&Unready> {
+        let limit = if target.fail_fast {
+            Outlook::Failing
+        } else {
+            Outlook::Hopeless
+        };
+        self.unready
+            .iter()
+            .find(|each| each.outlook(self.since) >= limit)
+    }
+
+    /// What can be done, where that is not simply to wait longer.
+    fn remedies(&self, target: &Target, step: &Step, hooks: &[Hook]) -> Vec<String> {
+        let troubles = || self.unready.iter().filter_map(|each| each.trouble.as_ref());
+        let logs = troubles().find_map(|trouble| trouble.logs.as_ref());
+        let mut remedies = Vec::from_iter(
+            logs.map(|command| format!("`{command}` shows what the container says")),
+        );
+        let is_late = |event: &HookEvent| {
+            matches!(event, HookEvent::PostInstall | HookEvent::PostUpgrade)
+                && runs_hooks_of(step, *event)
+        };
+        let late_hook = hooks
+            .iter()
+            .find(|each| hook::runs_a_program(&each.kind) && each.events.iter().any(is_late));
+        if let Some(hook) = late_hook.filter(|_| !self.are_hooks && !target.no_hooks) {
+            remedies.push(format!(
+                "the hook {} {} runs only after this wait. If the pods need its work, no `timeout` is long enough: set `wait` and `atomic` to false",
+                hook.kind, hook.name
+            ));
+        }
+        let is_broken = troubles().any(|trouble| trouble.outlook >= Outlook::Failing);
+        remedies.push(match is_broken {
+            true => "put that right and apply again; a longer `timeout` will not help".to_owned(),
+            false => "fix what is not ready, or raise `timeout` if it is only slow; the next apply goes on from here".to_owned(),
+        });
+        remedies
+    }
+}
+
+fn runs_hooks_of(step: &Step, event: HookEvent) -> bool {
+    match step {
+        Step::Deploy(deploy) if deploy.attempt.mode == crate::helm::release::Mode::Upgrade => {
+            matches!(event, HookEvent::PreUpgrade | HookEvent::PostUpgrade)
+        }
+        Step::Deploy(_) => matches!(event, HookEvent::PreInstall | HookEvent::PostInstall),
+        Step::Rollback(_) => matches!(event, HookEvent::PreRollback | HookEvent::PostRollback),
+        Step::Uninstall(_) => matches!(event, HookEvent::PreDelete | HookEvent::PostDelete),
+        _ => false,
+    }
+}
+
+/// The error of a failed Helm, with lines that say what was not ready and hints that fit that.
+pub fn explain_failure(
+    run: &Run,
+    target: &Target,
+    step: &Step,
+    error: anyhow::Error,
+) -> anyhow::Error {
+    let history = run.history(target).unwrap_or_default();
+    let is_its_revision = step
+        .new_revision()
+        .is_none_or(|revision| revision == history.revision());
+    let Some(stored) = history.latest.filter(|_| is_its_revision) else {
+        return error;
+    };
+    let words = format!("{} {}", stored.record.description, error::cause(&error)).to_lowercase();
+    let has_waited = stored.record.status.is_pending()
+        || phrases::any_in(
+            &words,
+            &[
+                "timed out",
+                "deadline",
+                "hook",
+                "job",
+                "pod",
+                "not ready",
+                GAVE_UP,
+            ],
+        );
+    if !has_waited {
+        return error;
+    }
+    let awaited = Awaited::read(run, target, step, &stored).unwrap_or_default();
+    let mut remedies = awaited.remedies(target, step, &stored.record.hooks);
+    if awaited.unready.is_empty() {
+        remedies = error::hints(&error).into_iter().map(String::from).collect();
+    }
+    if matches!(step, Step::Uninstall(uninstall) if uninstall.effects.iter().any(|effect| effect.kind.action() == crate::plan::ChangeAction::Hook))
+    {
+        remedies.retain(|remedy| !remedy.contains("`timeout`"));
+        remedies.push(skipping_hooks(target));
+    }
+    let lines = [
+        vec![error::cause(&error)],
+        readiness::explain(run.cluster, &awaited.unready),
+    ];
+    error::with_hints(
+        lines.concat().join("\n"),
+        remedies.iter().map(String::as_str).collect(),
+    )
+}
+
+/// Terraform destroys with the request that it stored, so a new `no_hooks` would not reach it.
+pub fn skipping_hooks(target: &Target) -> String {
+    format!(
+        "to uninstall it without its hooks, set `no_hooks`, or run this again with {NO_HOOKS_VARIABLE}={} in the environment",
+        target.id()
+    )
+}
+
+/// Starts the error of a wait that ended before its time.
+pub const GAVE_UP: &str = "gave up waiting";
+
+pub fn until_ready(run: &Run, target: &Target, step: &Step, documents: &[Document]) -> Result<()> {
+    let mut awaited = Awaited {
+        since: Some(run.cluster.now()),
+        ..Awaited::default()
+    };
+    let deadline = Deadline::after(target.timeout);
+    deadline.poll(|| {
+        awaited.unready = readiness::unready(run.cluster, documents, &target.namespace, false)?;
+        Ok(
+            match awaited.unready.is_empty() || awaited.lost_cause(target).is_some() {
+                true => Poll::Ready(()),
+                false => Poll::Waiting(format!("{target}: {}", text::some_of(&awaited.unready, 3))),
+            },
+        )
     })?;
-    if unready.is_empty() {
+    if awaited.unready.is_empty() {
         return Ok(());
     }
-    let why = readiness::explain(run.cluster, &unready).join("\n");
-    Err(failure(
-        format!("not ready after {}s:\n{why}", target.timeout.as_secs()),
-        "fix what is not ready, or raise `timeout`",
+    let why = readiness::explain(run.cluster, &awaited.unready).join("\n");
+    let remedies = awaited.remedies(target, step, &[]);
+    Err(error::with_hints(
+        format!("not ready after {}s:\n{why}", deadline.elapsed().as_secs()),
+        remedies.iter().map(String::as_str).collect(),
     ))
 }
 
 /// Waits for those of the objects that have been deleted and are still there.
-pub fn until_gone<'a>(
-    run: &Run,
-    target: &Target,
-    objects: impl Iterator<Item = &'a Object> + Clone,
-) -> Result<()> {
+pub fn until_gone(run: &Run, target: &Target, objects: &[Object]) -> Result<()> {
+    let mut lingering = Vec::new();
     let outcome = Deadline::after(target.timeout).poll(|| {
-        let lingering: Vec<String> =
-            live::fetch_in(run.cluster, &target.namespace, objects.clone())?
+        let found = live::fetch_in(run.cluster, &target.namespace, objects)?;
+        lingering = Vec::from_iter(
+            found
                 .iter()
-                .filter_map(lingering)
-                .collect();
-        Ok(if lingering.is_empty() {
-            Poll::Ready(())
-        } else {
-            Poll::Waiting(format!("{} to go", text::some_of(lingering, 5)))
+                .filter_map(Live::found)
+                .filter(|live| live.is_terminating())
+                .cloned(),
+        );
+        Ok(match lingering.is_empty() {
+            true => Poll::Ready(()),
+            false => Poll::Waiting(format!(
+                "{} to go",
+                text::some_of(lingering.iter().map(held_by), 5)
+            )),
         })
     })?;
-    match outcome {
-        Poll::Ready(()) => Ok(()),
-        Poll::Waiting(what) => Err(failure(
+    match (outcome, lingering.first()) {
+        (Poll::Waiting(what), Some(first)) => Err(failure(
             format!(
                 "timed out after {}s waiting for {what}",
                 target.timeout.as_secs()
             ),
-            "a finalizer's controller must be running to let its object go; the release's records are kept until then, so try again",
+            letting_go(first),
         )),
+        _ => Ok(()),
     }
 }
 
-fn lingering(live: &Live) -> Option<String> {
-    let Live::Found(resource, live) = live else {
-        return None;
-    };
+/// The object's name, and what keeps it from going.
+fn held_by(live: &Object) -> String {
+    let mut words = format!("{} {}", live.kind(), live.name());
     let finalizers = ["/metadata/finalizers", "/spec/finalizers"]
         .into_iter()
         .flat_map(|pointer| object::items(live, pointer));
-    let held_by = match text::some_of(finalizers.filter_map(|name| name.as_str()), 3) {
-        none if none.is_empty() => none,
-        names => format!(" (finalizer {names})"),
-    };
+    let finalizers = text::some_of(finalizers.filter_map(|name| name.as_str()), 3);
+    if !finalizers.is_empty() {
+        words += &format!(" (finalizer {finalizers})");
+    }
     // A Namespace says what is left in it.
-    let conditions = object::items(live, "/status/conditions").iter();
-    let remaining = conditions.filter(|each| {
-        each["status"] == "True" && object::text(each, "/type").starts_with("Namespace")
-    });
-    let held_by = remaining.fold(held_by, |text, each| {
-        format!("{text} ({})", object::text(each, "/message"))
-    });
-    live.is_terminating()
-        .then(|| format!("{} {}{held_by}", resource.kind, live.name()))
+    for condition in object::items(live, "/status/conditions") {
+        if condition["status"] == "True"
+            && object::text(condition, "/type").starts_with("Namespace")
+        {
+            words += &format!(" ({})", object::text(condition, "/message"));
+        }
+    }
+    words
+}
+
+fn letting_go(live: &Object) -> String {
+    let (kind, name) = (live.kind().to_lowercase(), live.name());
+    let place = String::from_iter(live.namespace().map(|namespace| format!(" -n {namespace}")));
+    let first = match live.kind() {
+        "PersistentVolumeClaim" => format!(
+            "delete the pods that use the claim, which `kubectl describe {kind} {name}{place}` names"
+        ),
+        "Namespace" | "CustomResourceDefinition" => {
+            "see to the finalizers of the objects that are left in it".to_owned()
+        }
+        _ if live.finalizers().next().is_none() => "give it the time to stop".to_owned(),
+        _ => format!(
+            "see that the finalizer's controller runs. If that is gone for good, do without its clean-up: kubectl patch {kind} {name}{place} --type=merge -p '{{\"metadata\":{{\"finalizers\":null}}}}'"
+        ),
+    };
+    format!("{first}; then run this again, which goes on from here")
 }

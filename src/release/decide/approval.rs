@@ -1,231 +1,241 @@
-//! Holding an apply to the plan that was approved: what that rested on, and what may differ now.
+//! Holding an apply to the plan that was approved: what that rested on, and which effects it named.
 
-use super::case::Progress;
-use crate::base::error::failure;
+use super::Planner;
 use crate::base::text;
+use crate::kube::stale;
+use crate::manifest;
+use crate::ownership::Ownership;
+use crate::plan::token::{self, Basis, Work};
+use crate::plan::{ChangeAction, Effect, EffectKind, Update};
 use crate::protocol::Action;
-use crate::protocol::binding::{self, Basis, Binding, IfStale, Place, Work};
-use crate::release::facts::Facts;
-use crate::release::plan::{Plan, Repair, Step};
-use crate::release::resources::Listed;
-use crate::release::seen::Seen;
-use crate::release::spec::{Spec, Target};
+use crate::release::goal::IfUnplanned;
+use crate::release::history::History;
+use crate::release::plan::Plan;
+use crate::release::spec::Spec;
+use crate::release::state::State;
 use anyhow::Result;
+use std::collections::BTreeSet;
 
-/// What a change token allows.
-pub struct Approval {
-    pub id: String,
-    binding: Binding,
-    is_same_server: bool,
-}
-
-/// What to do with a release that has work, and that the plan did not name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unnamed {
-    /// Unless it is to be installed: Terraform may have destroyed its former declarer since the plan.
-    Refuse,
-    Postpone,
-}
-
-/// The part of a token that binds its apply.
-pub fn bind<'a>(
+/// What the token `id` says of one release's plan.
+pub fn basis(
     id: &str,
-    server: &str,
-    plans: impl Iterator<Item = (&'a Target, Option<&'a Spec>, &'a Seen, &'a Plan)>,
-) -> Binding {
-    let with_work = plans.filter(|(.., plan)| plan.action != Action::None);
-    Binding {
-        server: binding::short_digest(id, [server]),
-        releases: with_work
-            .map(|(target, spec, seen, plan)| (target.id(), basis(id, spec, seen, plan)))
-            .collect(),
-    }
-}
-
-fn basis(id: &str, spec: Option<&Spec>, seen: &Seen, plan: &Plan) -> Basis {
-    let record = seen.record().map(|record| {
+    spec: Option<&Spec>,
+    history: &History,
+    ownership: &Ownership,
+    plan: &Plan,
+) -> Basis {
+    let record = history.record().map(|record| {
         format!(
             "{:?} {:?} {}",
             record.first_deployed, record.last_deployed, record.status
         )
     });
-    let chart = plan.deploy().map(|deploy| &deploy.chart.digest);
-    let post_renderer = spec.and_then(|spec| spec.post_renderer_digest.as_ref());
-    let repairs = plan.steps.iter().flat_map(|step| match step {
-        Step::Repair(repair) => repair
-            .drifts
+    let deploy = plan.deploy();
+    let runs_hooks = deploy.is_some_and(|deploy| {
+        deploy
+            .effects
             .iter()
-            .map(|drift| place(repair, drift.document))
-            .collect(),
-        _ => Vec::new(),
+            .any(|effect| effect.kind.action() == ChangeAction::Hook)
     });
+    let work = match plan.action {
+        _ if plan.awaited().is_some() => Work::Unknown,
+        Action::Uninstall => Work::Uninstall,
+        _ if runs_hooks => Work::DeployWithHooks,
+        _ if deploy.is_some() => Work::Deploy,
+        _ => Work::Repair,
+    };
+    let post_renderer = spec.and_then(|spec| spec.post_renderer_digest.as_ref());
+    let inputs = deploy.map(|deploy| {
+        token::short_digest(id, [&deploy.chart.digest].into_iter().chain(post_renderer))
+    });
+    let salt = salt(history);
+    let named = plan
+        .effects()
+        .filter(|effect| !(work.deploys() && follows_from_inputs(effect)));
+    let mut effects = BTreeSet::from_iter(named.flat_map(|effect| token::keys(&salt, effect)));
+    let unread = deploy.iter().flat_map(|deploy| &deploy.unread);
+    effects.extend(unread.map(|id| token::key_of_unread(&salt, id, ChangeAction::Update)));
     Basis {
-        work: match plan.action {
-            _ if plan.awaited_helm().is_some() => Work::Unknown,
-            Action::Uninstall => Work::Uninstall,
-            _ if chart.is_some() => Work::Deploy,
-            _ => Work::Repair,
-        },
-        revision: seen.revision(),
+        work,
+        may_be_removed: history.is_installed() && !ownership.is_declared,
+        revision: history.revision(),
         record: record
-            .map(|record| binding::short_digest(id, [record]))
+            .map(|record| token::short_digest(id, [record]))
             .unwrap_or_default(),
-        chart: chart
-            .map(|chart| binding::short_digest(id, [chart].into_iter().chain(post_renderer)))
-            .unwrap_or_default(),
-        deletes: plan
-            .deletes()
-            .flat_map(|each| each.places.iter().copied())
-            .collect(),
-        repairs: repairs.collect(),
+        inputs: inputs.unwrap_or_default(),
+        effects,
     }
 }
 
-fn place(repair: &Repair, document: usize) -> Place {
-    Place {
-        revision: repair.revision,
-        document,
-    }
+/// The chart and the revision are bound, and these effects follow from them.
+fn follows_from_inputs(effect: &Effect) -> bool {
+    matches!(
+        effect.kind,
+        EffectKind::Create | EffectKind::Update(Update::Declared, _)
+    )
 }
 
-impl Approval {
-    /// `None` if nothing binds this apply.
-    pub fn of(token: Option<&str>, if_stale: Option<IfStale>, server: &str) -> Option<Self> {
-        let token = token.filter(|_| if_stale != Some(IfStale::Apply))?;
-        let (id, binding) = (binding::id_of(token), Binding::of(token)?);
-        Some(Self {
-            is_same_server: binding.server == binding::short_digest(id, [server]),
-            id: id.to_owned(),
-            binding,
-        })
+/// The nanosecond of the first install. It is in no plan, and stays the same through upgrades.
+fn salt(history: &History) -> String {
+    format!(
+        "{:?}",
+        history.record().and_then(|record| record.first_deployed)
+    )
+}
+
+impl Planner<'_> {
+    /// What the approved plan allows for this release. `None` if it allows anything.
+    fn approved(&self) -> Option<Basis> {
+        let start = self.journal.start.as_ref().map(|(history, _)| history);
+        match self.goal.approval?.basis(&self.target.id()) {
+            Some(basis) if basis.work == Work::Unknown => None,
+            Some(basis) if !self.was_removed_since(basis) => Some(basis.clone()),
+            // The work has begun although no plan named it, so it is a first install or follows late values.
+            _ => start.map(|start| Basis {
+                work: Work::DeployWithHooks,
+                revision: start.revision(),
+                ..Basis::default()
+            }),
+        }
     }
 
-    /// `plan` without what is for the next plan. Fails if the approved one no longer holds.
-    pub fn limit(
-        &self,
-        mut plan: Plan,
-        target: &Target,
-        spec: Option<&Spec>,
-        facts: &Facts,
-        progress: &Progress,
-        unnamed: Unnamed,
-    ) -> Result<Plan> {
-        if plan.action == Action::None || plan.awaited_helm().is_some() {
-            return Ok(plan);
-        }
-        let Some(approved) = self.binding.releases.get(&target.id()) else {
-            return match (unnamed, plan.action) {
-                _ if progress.has_begun => Ok(plan),
-                (Unnamed::Refuse, Action::Install) => Ok(plan),
-                (Unnamed::Refuse, _) if plan.deploy().is_some() => Err(stale(format!(
-                    "it had nothing to do, and now {}",
-                    plan.reason
-                ))),
-                _ => Ok(postponed(plan)),
-            };
-        };
-        if approved.work == Work::Unknown {
-            return Ok(plan);
-        }
-        if (approved.work == Work::Uninstall) != (plan.action == Action::Uninstall) {
-            return Ok(postponed(plan));
-        }
-        let is_named = |each: &Listed| {
-            let mut places = each.places.iter();
-            places
-                .clone()
-                .any(|place| approved.deletes.contains(*place))
-                || places.all(|place| place.revision > approved.revision)
-        };
-        let now = basis(&self.id, spec, &facts.seen, &plan);
-        if !progress.has_begun {
-            self.check_start(approved, &now, &facts.seen)?;
-        }
-        if let Some(deploy) = plan.deploy() {
-            let only_late_values = spec.is_some_and(|spec| spec.has_late_values)
-                && facts.seen.is_deployed()
-                && !deploy.inputs.differ_beyond_values();
-            match approved.work {
-                Work::Deploy if approved.chart == now.chart => {}
-                Work::Deploy => {
-                    return Err(stale(
-                        "the content of the chart, or the post-renderer, has changed since",
-                    ));
-                }
-                _ if only_late_values => {}
-                _ => {
-                    return Err(stale(format!(
-                        "it made no new revision, and now {}",
-                        plan.reason
-                    )));
-                }
-            }
-        }
-        // What Helm has just written is this plan's own work.
-        let repairs_all = progress.has_deployed || plan.deploy().is_some();
-        let mut left_out = 0;
-        for step in &mut plan.steps {
-            match step {
-                Step::Repair(repair) if !repairs_all => {
-                    let (revision, count) = (repair.revision, repair.drifts.len());
-                    repair.drifts.retain(|drift| {
-                        approved.repairs.contains(Place {
-                            revision,
-                            document: drift.document,
-                        })
-                    });
-                    left_out += count - repair.drifts.len();
-                }
-                Step::Tidy(tidy) => {
-                    left_out += tidy
-                        .pruning
-                        .deletes
-                        .extract_if(.., |each| !is_named(each))
-                        .count()
-                }
-                _ => {}
-            }
-        }
-        let unnamed = plan
-            .deletes()
-            .filter(|each| !is_named(each))
-            .map(|each| each.label(&target.namespace));
-        let unnamed = text::some_of(unnamed, 10);
-        if !unnamed.is_empty() {
-            return Err(stale(format!("it did not name the deletion of {unnamed}")));
-        }
-        plan.steps.retain(|step| match step {
-            Step::Repair(repair) => !repair.drifts.is_empty(),
-            Step::Tidy(tidy) => !tidy.pruning.deletes.is_empty() || !tidy.rewrites.is_empty(),
-            _ => true,
+    /// Whether the release's former declarer has uninstalled it, which leaves this one to install it.
+    fn was_removed_since(&self, basis: &Basis) -> bool {
+        let history = self
+            .journal
+            .start
+            .as_ref()
+            .map_or(self.history, |(history, _)| history);
+        basis.may_be_removed && self.goal.spec.is_some() && !history.is_installed()
+    }
+
+    fn allows(&self, approved: &Basis, effect: &Effect) -> bool {
+        let salt = salt(
+            self.journal
+                .start
+                .as_ref()
+                .map_or(self.history, |(history, _)| history),
+        );
+        let has = |key: &String| approved.effects.contains(key);
+        let deploys =
+            approved.work.deploys() || self.goal.spec.is_some_and(|spec| spec.has_late_values);
+        // An apply may remove what it has made itself, also when it is run again after a failure.
+        let is_own_work = effect.deletion().is_some_and(|deletion| {
+            deletion.made_by_revision > approved.revision
+                || deletion.is_hook_leftover && approved.work != Work::Deploy
         });
-        if plan.steps.is_empty() {
-            return Ok(postponed(plan));
-        }
-        if left_out > 0 {
-            plan.postpones = true;
-            plan.warnings.push(format!(
-                "left for the next plan, since this one did not name it: {}",
-                text::count(left_out, "object")
-            ));
-        }
-        Ok(plan)
+        is_own_work
+            || deploys && follows_from_inputs(effect)
+            || token::keys(&salt, effect).iter().all(has)
+            || has(&token::key_of_unread(
+                &salt,
+                &effect.id,
+                effect.kind.action(),
+            ))
     }
 
-    fn check_start(&self, approved: &Basis, now: &Basis, seen: &Seen) -> Result<()> {
-        if !self.is_same_server {
-            return Err(stale("it was made for an API server at another address"));
+    /// Of effects that need no new revision, the part that may be done now. It adds the number of
+    /// the others, which are left for the next plan, to `left_out`.
+    pub(super) fn allowed_part(&self, effects: Vec<Effect>, left_out: &mut usize) -> Vec<Effect> {
+        let Some(approved) = self.approved() else {
+            return effects;
+        };
+        let part = |mut effect: Effect| {
+            if self.allows(&approved, &effect) {
+                return Some(effect);
+            }
+            *left_out += 1;
+            let whole = effect.clone();
+            let EffectKind::Update(Update::Drift, fields) = &mut effect.kind else {
+                return None;
+            };
+            fields.retain(|field| {
+                approved
+                    .effects
+                    .contains(&token::key("", &whole, Some(field)))
+            });
+            (!fields.is_empty()).then_some(effect)
+        };
+        effects.into_iter().filter_map(part).collect()
+    }
+
+    /// Fails if the approved plan no longer holds.
+    pub(super) fn hold_to_approval(&self, plan: Plan, state: &State) -> Result<Plan> {
+        let Some(approval) = self.goal.approval else {
+            return Ok(plan);
+        };
+        approval.check_cluster()?;
+        if plan.action == Action::None || plan.awaited().is_some() {
+            return Ok(plan);
         }
-        if (approved.revision, &approved.record) == (now.revision, &now.record)
-            || self.has_made(seen)
+        if !self.journal.has_begun() {
+            match approval.basis(&self.target.id()) {
+                Some(basis) if basis.work == Work::Unknown || self.was_removed_since(basis) => {
+                    return Ok(plan);
+                }
+                Some(basis)
+                    if (basis.work == Work::Uninstall) != (plan.action == Action::Uninstall) =>
+                {
+                    return Ok(postponed(plan));
+                }
+                Some(basis) => self.check_start(&approval.id, basis, &plan)?,
+                None => return self.unplanned(plan),
+            }
+        }
+        let Some(approved) = self.approved().filter(|_| !self.is_guess(state)) else {
+            return Ok(plan);
+        };
+        let unnamed = plan
+            .effects()
+            .filter(|effect| !self.allows(&approved, effect));
+        match text::some_of(unnamed.map(|effect| self.in_words(effect)), 10) {
+            none if none.is_empty() => Ok(plan),
+            unnamed => Err(stale(format!("it did not name {unnamed}"))),
+        }
+    }
+
+    fn unplanned(&self, plan: Plan) -> Result<Plan> {
+        match (self.goal.if_unplanned, plan.action) {
+            (IfUnplanned::Refuse, Action::Install) => Ok(plan),
+            (IfUnplanned::Refuse, _) if plan.deploy().is_some() => Err(stale(format!(
+                "it had nothing to do, and now {}",
+                plan.reason
+            ))),
+            _ => Ok(postponed(plan)),
+        }
+    }
+
+    fn check_start(&self, id: &str, approved: &Basis, plan: &Plan) -> Result<()> {
+        let now = basis(id, self.goal.spec, self.history, &self.ownership, plan);
+        if (approved.revision, &approved.record) != (now.revision, &now.record)
+            && !self.was_left_by(id)
         {
-            return Ok(());
+            return Err(stale(self.what_moved(approved)));
         }
+        let Some(deploy) = plan.deploy() else {
+            return Ok(());
+        };
+        let has_late_values = self.goal.spec.is_some_and(|spec| spec.has_late_values);
+        let only_late_values =
+            has_late_values && self.history.is_deployed() && !deploy.inputs.beyond_values();
+        match approved.work.deploys() {
+            true if approved.inputs != now.inputs => Err(stale(
+                "the content of the chart, or the post-renderer, has changed since",
+            )),
+            false if !only_late_values => Err(stale(format!(
+                "it made no new revision, and now {}",
+                plan.reason
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    fn what_moved(&self, approved: &Basis) -> String {
         let saw = match approved.revision {
             0 => "no release".to_owned(),
             revision => format!("revision {revision}"),
         };
-        Err(stale(match seen.record() {
+        match self.history.record() {
             None => format!("it saw {saw}, and the release is gone"),
             Some(record) if record.revision == approved.revision => format!(
                 "{saw} has been changed or made anew since, and is {}",
@@ -235,28 +245,33 @@ impl Approval {
                 "it saw {saw}, and now there is revision {}, which is {}",
                 record.revision, record.status
             ),
-        }))
+        }
     }
 
-    /// Whether the release is as an earlier apply of this token left it.
-    fn has_made(&self, seen: &Seen) -> bool {
-        let Some(marker) = &seen.marker else {
-            return false;
-        };
-        // A killed run's Helm may never have used the number that it announced.
-        let labelled = marker
-            .announced
+    /// Whether the release is as an earlier apply of the token `id` left it.
+    fn was_left_by(&self, id: &str) -> bool {
+        let history = self.history;
+        let reached = history
+            .marker
             .as_ref()
-            .filter(|announced| announced.attempt.is_some());
-        let is_anothers = labelled
-            .zip(seen.latest.as_ref())
-            .is_some_and(|(announced, latest)| {
-                announced.revision == seen.revision() && !announced.is_of(latest)
-            });
-        !is_anothers
-            && marker.reached.as_ref().is_some_and(|reached| {
-                reached.change == self.id && seen.revision() <= reached.revision
+            .and_then(|marker| marker.reached.as_ref());
+        !history.contradicts_announcement()
+            && reached.is_some_and(|reached| {
+                reached.change == id && history.revision() <= reached.revision
             })
+    }
+
+    fn in_words(&self, effect: &Effect) -> String {
+        let label = manifest::label(&effect.id, &self.target.namespace);
+        match &effect.kind {
+            EffectKind::Delete(_) => format!("the deletion of {label}"),
+            EffectKind::Update(Update::Drift, _) => format!("the undoing of an edit to {label}"),
+            EffectKind::Update(Update::Adoption(_) | Update::Obstacle(_), _) => {
+                format!("{label}, which exists and is not this release's")
+            }
+            EffectKind::Restore => format!("making the deleted {label} again"),
+            _ => format!("the change to {label}"),
+        }
     }
 }
 
@@ -273,11 +288,4 @@ fn postponed(plan: Plan) -> Plan {
     ));
     nothing.postpones = true;
     nothing
-}
-
-fn stale(what_moved: impl std::fmt::Display) -> anyhow::Error {
-    failure(
-        format!("the plan is stale: {what_moved}"),
-        "make a new plan and review it. If this same apply writes the chart, set `if_stale` to \"apply\"",
-    )
 }

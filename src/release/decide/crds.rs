@@ -1,30 +1,52 @@
-//! The CRDs of `crds/` and of `crd-install` hooks. No step deletes one.
+//! The CRDs of `crds/`. No step deletes one.
 
+use super::Planner;
 use crate::base::text;
-use crate::manifest::Object;
-use crate::release::facts::{Crds, Facts};
+use crate::manifest::{Object, merge};
+use crate::plan::{Effect, EffectKind, Update};
 use crate::release::fields::CrdPolicy;
-use crate::release::plan::Step;
+use crate::release::history::History;
+use crate::release::plan::{Step, Write, WritePurpose};
 use crate::release::spec::Spec;
+use crate::release::state::Crds;
 
-pub fn write(spec: &Spec, crds: &Crds) -> Option<Step> {
-    let missing = crds.missing.clone();
-    let outdated = if spec.crds == CrdPolicy::Upgrade {
-        crds.outdated.clone()
-    } else {
-        Vec::new()
-    };
-    (!missing.is_empty() || !outdated.is_empty()).then_some(Step::WriteCrds { missing, outdated })
+impl Planner<'_> {
+    pub(super) fn crd_effects(&self, spec: &Spec, crds: &Crds) -> Vec<Effect> {
+        let created = crds
+            .missing
+            .iter()
+            .map(|crd| self.effect(EffectKind::Create, crd, None));
+        let outdated = crds
+            .outdated
+            .iter()
+            .filter(|_| spec.crds == CrdPolicy::Upgrade);
+        let upgraded = outdated.map(|(crd, live)| {
+            self.effect(
+                EffectKind::Update(Update::Declared, merge::of_crd(crd, live)),
+                crd,
+                Some(live),
+            )
+        });
+        created.chain(upgraded).collect()
+    }
+}
+
+pub fn write(effects: Vec<Effect>) -> Option<Step> {
+    (!effects.is_empty()).then_some(Step::Write(Write {
+        purpose: WritePurpose::Crds,
+        effects,
+        marks: None,
+        server_side: false,
+    }))
 }
 
 /// A CRD that changed after this chart's was applied may be another release's newer one.
-pub fn are_behind(spec: &Spec, Facts { crds, inputs, .. }: &Facts) -> bool {
+pub fn are_behind(spec: &Spec, history: &History, crds: &Crds) -> bool {
+    let were_upgraded = history
+        .applied()
+        .is_some_and(|applied| applied.crds_upgraded);
     spec.crds == CrdPolicy::Upgrade
-        && (!crds.missing.is_empty() || crds.need_work() && !inputs.crds_upgraded)
-}
-
-fn crd_names<T>(crds: &[(T, Object)]) -> impl Iterator<Item = &str> {
-    crds.iter().map(|(_, crd)| crd.name())
+        && (!crds.missing.is_empty() || crds.need_work() && !were_upgraded)
 }
 
 /// What stays wrong. With `worked_on`, that is after the policy has been carried out.
@@ -34,18 +56,18 @@ pub fn warnings(spec: &Spec, crds: &Crds, worked_on: bool) -> Vec<String> {
     if !(crds.missing.is_empty() || worked_on || upgrades) {
         warnings.push(format!(
             "the cluster lacks the chart's CRDs {}; the next upgrade creates them, or set crds = \"upgrade\"",
-            text::some_of(crd_names(&crds.missing), 5)
+            text::some_of(crds.missing.iter().map(Object::name), 5)
         ));
     }
     if !(crds.outdated.is_empty() || worked_on && upgrades) {
-        let remedy = if upgrades {
-            "they have been changed since they were upgraded"
-        } else {
-            "set crds = \"upgrade\" to apply them"
+        let remedy = match upgrades {
+            true => "they have been changed since they were upgraded",
+            false => "set crds = \"upgrade\" to apply them",
         };
+        let names = crds.outdated.iter().map(|(crd, _)| crd.name());
         warnings.push(format!(
             "the cluster's CRDs differ from the chart's: {}; {remedy}",
-            text::some_of(crd_names(&crds.outdated), 5)
+            text::some_of(names, 5)
         ));
     }
     if !crds.unknown.is_empty() {

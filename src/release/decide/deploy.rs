@@ -1,252 +1,366 @@
 //! The steps that make a new revision.
 
-use super::case::{Case, Progress};
-use super::{crds, hooks, pruning, records, refusals};
+use super::Planner;
+use super::hooks::delete_and_await;
+use super::pruning::{Pruning, Staying};
+use super::records::{self, WAS_UNINSTALLING};
+use super::{crds, reason};
 use crate::base::error::failure;
-use crate::chart::Chart;
+use crate::base::text;
 use crate::helm::records::Status;
 use crate::helm::release::{Attempt, Mode};
-use crate::manifest::Object;
-use crate::manifest::lists;
-use crate::release::facts::{Documents, Namespace, Render, Revision};
+use crate::kube::live::Live;
+use crate::manifest::kinds::{self, NAMESPACE, lists};
+use crate::manifest::merge::Operation;
+use crate::manifest::{Document, Object, hook};
+use crate::plan::EffectKind;
 use crate::release::fields::{CrdPolicy, ServerSide};
-use crate::release::plan::{Deploy, Pruning, Rollback, Step};
-use crate::release::resources::{self, Holdings, WAS_UNINSTALLING};
+use crate::release::inventory::{Inventory, ObjectSet, Revision};
+use crate::release::plan::{Deploy, Plan, Retry, Rollback, Step};
 use crate::release::spec::Spec;
+use crate::release::state::{Namespace, OutOfSync, Render};
 use anyhow::{Context, Result};
+use serde_json::json;
 use std::sync::Arc;
 
-pub fn steps(
-    spec: &Spec,
-    case: Case,
-    progress: &Progress,
-    chart: &Arc<Chart>,
-) -> Result<Vec<Step>> {
-    let (facts, seen) = (case.facts, &case.facts.seen);
-    check_render(case)?;
-    refusals::check(facts)?;
-    let mut steps = namespace(spec, case)?;
-    let is_stuck = |status: Status| status.is_pending() || status == Status::Uninstalling;
-    let stuck = seen
-        .latest
-        .iter()
-        .filter(|latest| is_stuck(latest.record.status));
-    steps.extend(stuck.map(|latest| records::mark_failed(latest, "Abandoned")));
-    steps.extend(records::restore_manifests(case, true));
-    steps.extend(crds::write(spec, &facts.crds));
-    if progress.skips_crd_hooks {
-        steps.extend(crds::write(spec, &facts.crd_hooks));
-    }
-    // Helm would adopt an object that is about to vanish.
-    let was_uninstalling = |latest: &&Revision| {
-        let record = &latest.stored.record;
-        seen.deployed().is_none()
-            || record.status == Status::Uninstalling
-            || record.description.starts_with(WAS_UNINSTALLING)
-    };
-    steps.extend(
-        facts
-            .latest()
-            .filter(was_uninstalling)
-            .map(|latest| Step::AwaitGone(latest.documents.clone())),
-    );
-    // Where the records are closed to this user, only a rollback undoes a failed upgrade.
-    if seen.is_read_only && !seen.is_deployed() && seen.deployed().is_some() {
-        steps.extend(rollback(spec, case)?);
-    }
-    // An uninstall after a failed upgrade leaves an older revision deployed. Should this install
-    // fail, that one would pass for the release to upgrade or to roll back to.
-    let outdated = seen
-        .earlier_deployed
-        .iter()
-        .filter(|_| !seen.is_installed() && !facts.habits.reinstall_prunes);
-    steps.extend(outdated.map(|stored| records::set_status(stored, Status::Superseded, None)));
-    let deploy = deploy(spec, case, progress, chart)?;
-    steps.extend(hooks::clear_the_way(case, &deploy.hooks));
-    steps.push(Step::Deploy(Box::new(deploy)));
-    Ok(steps)
-}
-
-fn check_render(case: Case) -> Result<()> {
-    const UNTOUCHED: &str = "fix the template or the values; nothing was changed";
-    let rendered = match &case.facts.render {
-        Render::Failed(words) => {
+impl Planner<'_> {
+    pub(super) fn new_revision(&self, spec: &Spec, state: &OutOfSync) -> Result<Plan> {
+        let (action, reason) = self.reason_for_deploy(state);
+        if self.journal.deploy().is_some() {
             return Err(failure(
-                format!("the chart does not render: {words}"),
-                UNTOUCHED,
+                format!("it is not in sync after the apply: {reason}"),
+                "something else may be changing it; plan again",
             ));
         }
-        Render::Done(rendered) => rendered,
-        Render::NotNeeded | Render::InDoubt(_) => return Ok(()),
-    };
-    let is_generated =
-        |object: &Object| object.name().is_empty() && object.generate_name().is_some();
-    match rendered
-        .documents
-        .iter()
-        .find(|each| is_generated(&each.object))
-    {
-        None => Ok(()),
-        Some(each) => Err(failure(
-            format!(
-                "a {} in {} has `generateName` and no name, so Helm could never upgrade or delete it",
+        let (inventory, manifest) = (&state.inventory, state.render.manifest());
+        let mut warnings = crds::warnings(spec, &state.crds, true);
+        warnings.extend(self.check_render(state)?);
+        self.rules
+            .check_deploy(self.target, self.history, manifest)?;
+
+        let mut steps = self.namespace(spec, state)?;
+        steps.extend(self.unstick(spec, inventory)?);
+        steps.extend(crds::write(self.crd_effects(spec, &state.crds)));
+        let (deploy, before) = self.deploy(spec, state)?;
+        steps.extend(before);
+        steps.extend([Step::Deploy(Box::new(deploy)), Step::LookAgain]);
+        if let Some(manifest) = manifest.filter(|_| spec.run_tests) {
+            steps.push(Step::Test(self.hook_effects(
+                inventory,
+                &manifest.hooks,
+                &["test"],
+            )?));
+        }
+
+        let overwrites = self.outside_change(state);
+        let reason = match &overwrites {
+            Some(change) => format!("it undoes {change}; {reason}"),
+            None => reason,
+        };
+        warnings.extend(reason::deprecation(self.history, &state.chart));
+        warnings.extend(self.unpinned_take_over(spec, state));
+        warnings.extend(grown_claims(state));
+        Ok(Plan {
+            warnings,
+            overwrites,
+            ..Plan::new(action, reason, steps)
+        })
+    }
+
+    /// Refuses what is sure to fail. Returns a warning for what is in doubt.
+    fn check_render(&self, state: &OutOfSync) -> Result<Option<String>> {
+        let manifest = match &state.render {
+            Render::Exact(manifest) => manifest,
+            Render::LeftToGate => return Ok(None),
+            Render::Unsure(_, why) => {
+                return Ok(Some(format!(
+                    "this plan is unsure of the objects, since {why}"
+                )));
+            }
+            Render::MayFail(words) => {
+                return Ok(Some(format!(
+                    "this plan is unsure, and the objects cannot be shown, since the chart fails without something that it looks for in the cluster; this apply may yet bring it, or this Helm could not ask: {words}"
+                )));
+            }
+            Render::Fails(words) => {
+                let remedy = words
+                    .remedy()
+                    .unwrap_or("fix the template or the values; nothing was changed");
+                return Err(failure(
+                    format!("the chart does not render: {words}"),
+                    remedy,
+                ));
+            }
+        };
+        let is_generated = |each: &&Document| {
+            each.object.name().is_empty() && each.object.generate_name().is_some()
+        };
+        if let Some(each) = manifest.documents.iter().find(is_generated) {
+            let (kind, template) = (
                 each.object.kind(),
-                each.source.as_deref().unwrap_or("the manifest")
-            ),
-            "give it a name, or make it a hook",
-        )),
-    }
-}
-
-pub fn is_own_namespace(case: Case, object: &Object) -> bool {
-    object.kind() == "Namespace" && object.name() == case.target.namespace
-}
-
-fn namespace(spec: &Spec, case: Case) -> Result<Vec<Step>> {
-    let (facts, name) = (case.facts, &case.target.namespace);
-    let mut documents = facts
-        .rendered()
-        .into_iter()
-        .flat_map(|rendered| rendered.documents.iter());
-    let marked = documents.any(|each| is_own_namespace(case, &each.object));
-    if marked && facts.habits.makes_namespace && facts.seen.latest.is_none() {
-        return Err(failure(
-            format!(
-                "the chart holds its own Namespace {name}, which Tiller makes first and then fails to make again"
-            ),
-            "turn that Namespace off in the values, or give the release another `namespace`",
-        ));
-    }
-    let create = Step::CreateNamespace {
-        marked,
-        may_fail: facts.habits.makes_namespace,
-    };
-    Ok(match facts.namespace {
-        Namespace::Terminating
-            if facts.seen.latest.is_some()
-                && facts
-                    .seen
-                    .store
-                    .as_ref()
-                    .is_some_and(|store| store.namespace == *name) =>
-        {
+                each.source.as_deref().unwrap_or("the manifest"),
+            );
             return Err(failure(
-                format!("the namespace {name} is being deleted, and the release with it"),
-                "plan again once its records are gone; the apply then waits, and installs it anew",
+                format!(
+                    "a {kind} in {template} has `generateName` and no name, so Helm could never upgrade or delete it"
+                ),
+                "give it a name, or make it a hook",
             ));
         }
-        Namespace::Terminating if spec.create_namespace || marked => {
-            vec![Step::AwaitNamespaceGone, create]
-        }
-        Namespace::Missing if spec.create_namespace || marked => vec![create],
-        Namespace::Unclaimed if marked => vec![create],
-        _ => Vec::new(),
-    })
-}
-
-/// Something else in the same apply may yet make the namespace, so only an apply refuses.
-pub fn check_namespace(spec: &Spec, case: Case, steps: &[Step]) -> Result<()> {
-    let state = match case.facts.namespace {
-        _ if steps.iter().any(Step::precedes_lease) => return Ok(()),
-        Namespace::Missing => "does not exist",
-        Namespace::Terminating => "is being deleted",
-        Namespace::Present | Namespace::Unclaimed => return Ok(()),
-    };
-    Err(failure(
-        format!("the namespace {} {state}", spec.target.namespace),
-        "create it first, or leave `create_namespace` on",
-    ))
-}
-
-fn deploy(spec: &Spec, case: Case, progress: &Progress, chart: &Arc<Chart>) -> Result<Deploy> {
-    let (facts, seen, target) = (case.facts, &case.facts.seen, case.target);
-    let (mode, rendered) = (seen.deploy_mode(), facts.rendered());
-    let base = facts.deployed.as_ref().or(facts.latest());
-    // A reinstall on Helm 3 and 4 looks at no earlier revision, so it leaves their objects to us.
-    let read_by_helm = base.filter(|_| mode == Mode::Upgrade || facts.habits.reinstall_prunes);
-    let resources = resources::sort_out(target, base.map_or(0, Revision::number), &facts.listings);
-    let pruning = match rendered.filter(|_| seen.is_installed() || read_by_helm.is_some()) {
-        Some(rendered) => pruning::prune(
-            case,
-            &resources,
-            &Holdings::of(&rendered.documents, &target.namespace),
-            read_by_helm.is_some(),
-        )?,
-        None => Pruning::default(),
-    };
-    if case.is_protected() || spec.deletion_protection == Some(true) {
-        pruning::refuse_if_protected(case, pruning.deletes.iter(), "would delete")?;
-        let unknown = resources
-            .own
-            .iter()
-            .filter(|_| rendered.is_none() && seen.is_installed());
-        pruning::refuse_if_protected(
-            case,
-            unknown,
-            "cannot be rendered beforehand, and so might delete",
-        )?;
+        let Some(first) = state.unserved.first() else {
+            return Ok(None);
+        };
+        let remedy = match first.successor {
+            Some(successor) => format!("use a version of the chart that has {successor}"),
+            None => "use a version of the chart without it, or turn it off in the values".into(),
+        };
+        Err(failure(
+            format!(
+                "the cluster would refuse the chart: {}",
+                text::some_of(&state.unserved, 3)
+            ),
+            remedy,
+        ))
     }
-    let adjustment = match read_by_helm {
-        Some(base) => {
-            pruning::adjustment(case, base, &resources, &pruning::unmarked_live(&pruning))?
-        }
-        None => None,
-    };
-    let after = rendered.map(|rendered| rendered.documents.clone());
-    let has_repeats = |documents: &Documents| {
-        documents
+
+    pub(super) fn is_own_namespace(&self, object: &Object) -> bool {
+        object.kind() == NAMESPACE && object.name() == self.target.namespace
+    }
+
+    fn namespace(&self, spec: &Spec, state: &OutOfSync) -> Result<Vec<Step>> {
+        let (name, history) = (&self.target.namespace, self.history);
+        let documents = state
+            .render
+            .manifest()
+            .map_or(&[][..], |manifest| &manifest.documents);
+        let declared = documents
             .iter()
-            .any(|each| lists::holds_repeats(&each.object))
-    };
-    let needs_tidying = read_by_helm.is_none()
-        || adjustment.is_some()
-        || !pruning.deletes.is_empty()
-        || facts
-            .revisions()
-            .any(|revision| has_repeats(&revision.documents));
-    let skips_crd_hooks = facts.habits.has_crd_hooks
-        && mode != Mode::Upgrade
-        && (spec.crds == CrdPolicy::Skip || progress.skips_crd_hooks);
-    let events: &[_] = match mode {
-        Mode::Upgrade => &["pre-upgrade", "post-upgrade"],
-        _ if facts.habits.has_crd_hooks && !skips_crd_hooks => {
-            &["crd-install", "pre-install", "post-install"]
+            .map(|each| &each.object)
+            .find(|object| self.is_own_namespace(object));
+        let bare =
+            json!({"apiVersion": "v1", "kind": NAMESPACE, "metadata": {"name": name}}).into();
+        let create = Step::CreateNamespace {
+            effect: Box::new(self.effect(EffectKind::Create, declared.unwrap_or(&bare), None)),
+            marked: declared.is_some(),
+        };
+        let may_create = spec.create_namespace || declared.is_some();
+        let holds_records = history.latest.is_some()
+            && history
+                .store
+                .as_ref()
+                .is_some_and(|store| store.namespace == *name);
+        let trouble = match state.namespace {
+            Namespace::Terminating if holds_records => {
+                return Err(failure(
+                    format!("the namespace {name} is being deleted, and the release with it"),
+                    "plan again once its records are gone; the apply then waits, and installs it anew",
+                ));
+            }
+            Namespace::Terminating if may_create => {
+                return Ok(vec![Step::AwaitNamespaceGone, create]);
+            }
+            Namespace::Missing if may_create => return Ok(vec![create]),
+            Namespace::Unclaimed if declared.is_some() => return Ok(vec![create]),
+            Namespace::Present | Namespace::Unclaimed => return Ok(Vec::new()),
+            Namespace::Missing => "does not exist",
+            Namespace::Terminating => "is being deleted",
+        };
+        // Something else in the same Terraform apply may yet make the namespace, so only the apply refuses.
+        match self.goal.is_forecast {
+            true => Ok(Vec::new()),
+            false => Err(failure(
+                format!("the namespace {name} {trouble}"),
+                "create it first, or leave `create_namespace` on",
+            )),
         }
-        _ => &["pre-install", "post-install"],
-    };
-    // Server-side apply refuses a list with repeats.
-    let is_refused = progress.client_side
-        || after.as_ref().is_some_and(|after| {
-            after
+    }
+
+    /// Puts the records into a state from which Helm can deploy.
+    fn unstick(&self, spec: &Spec, inventory: &Inventory) -> Result<Vec<Step>> {
+        let history = self.history;
+        let stuck = history.latest.iter().filter(|_| history.is_stuck());
+        let mut steps =
+            Vec::from_iter(stuck.map(|latest| records::mark_failed(latest, "Abandoned")));
+        steps.extend(self.restore_manifests(inventory, true));
+
+        // Helm would adopt an object that is about to vanish.
+        let was_uninstalling = |latest: &&Revision| {
+            let record = &latest.stored.record;
+            history.deployed().is_none()
+                || record.status == Status::Uninstalling
+                || record.description.starts_with(WAS_UNINSTALLING)
+        };
+        if let Some(latest) = inventory.latest().filter(was_uninstalling) {
+            let objects = latest
+                .documents
+                .iter()
+                .map(|each| each.object.clone())
+                .collect();
+            steps.push(Step::AwaitGone {
+                objects,
+                must_go: true,
+            });
+        }
+
+        // Where the records are closed to this user, only a rollback undoes a failed upgrade.
+        if history.is_read_only && !history.is_deployed() && history.deployed().is_some() {
+            steps.extend(self.rollback(spec, inventory)?);
+            steps.push(Step::LookAgain);
+        }
+
+        // An uninstall after a failed upgrade leaves an older revision deployed. Should this install
+        // fail, that one would pass for the release to upgrade or to roll back to.
+        let is_ignored = !history.is_installed()
+            && self
+                .rules
+                .base(Mode::Reinstall, inventory.latest())
+                .is_none();
+        let outdated = history.earlier_deployed.iter().filter(|_| is_ignored);
+        steps.extend(outdated.map(|stored| records::set_status(stored, Status::Superseded, None)));
+        Ok(steps)
+    }
+
+    /// The deploy, and the steps that its manifest needs before it.
+    fn deploy(&self, spec: &Spec, state: &OutOfSync) -> Result<(Deploy, Vec<Step>)> {
+        let (inventory, history) = (&state.inventory, self.history);
+        let mode = self.rules.deploy_mode(history);
+        let current = inventory.deployed.as_ref().or(inventory.latest());
+        let base = self.rules.base(mode, current);
+        let manifest = state.render.manifest();
+        // Server-side apply refuses a list with duplicates.
+        let has_duplicates = manifest.is_some_and(|manifest| {
+            manifest
+                .documents
                 .iter()
                 .any(|each| lists::holds_duplicates(&each.object))
         });
-    Ok(Deploy {
-        revision: seen.next_revision(),
-        attempt: Attempt {
-            mode,
-            skips_crd_hooks,
-            client_side: is_client_side(spec, read_by_helm, is_refused),
-        },
-        chart: Arc::clone(chart),
-        inputs: facts.inputs.clone(),
-        deployed: seen.deployed().cloned(),
-        before: facts.documents(),
-        after,
-        hooks: rendered
-            .map(|rendered| hooks::runs(case, &rendered.hooks, events))
-            .unwrap_or_default(),
-        pruning,
-        adjustment,
-        tidy_since: facts
-            .revisions()
-            .map(Revision::number)
-            .min()
-            .filter(|_| needs_tidying && seen.is_installed()),
-    })
+        let mut deploy = Deploy {
+            revision: history.next_revision(),
+            attempt: Attempt {
+                mode,
+                skips_crd_hooks: mode != Mode::Upgrade
+                    && (spec.crds == CrdPolicy::Skip
+                        || self.journal.has_retried(Retry::WithoutCrdHooks)),
+                client_side: is_client_side(
+                    spec,
+                    base,
+                    has_duplicates || self.journal.has_retried(Retry::ClientSide),
+                ),
+            },
+            chart: Arc::clone(&state.chart),
+            inputs: state.inputs.clone(),
+            effects: Vec::new(),
+            unread: Vec::new(),
+            kept: Vec::new(),
+            old_secrets: inventory
+                .deployed_documents()
+                .iter()
+                .map(|each| each.object.clone())
+                .filter(|object| object.kind() == "Secret")
+                .collect(),
+            adjustment: None,
+            tidy_since: None,
+        };
+
+        let listed = self.sort_out(current.map_or(0, Revision::number), &inventory.entries);
+        let (mut before, mut pruning) = (Vec::new(), Pruning::default());
+        if let Some(manifest) = manifest {
+            if history.is_installed() || base.is_some() {
+                let staying = Staying {
+                    objects: ObjectSet::of(&manifest.documents, &self.target.namespace),
+                    crds: &state.crds.names,
+                };
+                pruning = self.prune(inventory, &listed, &staying, base.is_some())?;
+            }
+            let writes = self.writes_of_deploy(spec, state, manifest, &listed, deploy.attempt);
+            let hooks = self.hook_effects(
+                inventory,
+                &manifest.hooks,
+                self.rules.hook_events(deploy.attempt),
+            )?;
+            before.extend(self.skipped_crd_hooks(inventory, &manifest.hooks));
+            before.extend(self.without_additions_after_refusal(spec, state));
+            before.extend(delete_and_await(writes.in_the_way));
+            before.extend(self.clear_the_way(inventory, &hooks));
+            deploy.effects = [
+                self.pruning_effects(inventory, &pruning),
+                hooks,
+                self.with_lost_claims(inventory, writes.effects),
+            ]
+            .concat();
+            (deploy.unread, deploy.kept) = (writes.unread, writes.kept);
+        }
+        if let Some(base) = base {
+            deploy.adjustment = self.adjustment(base, &listed, &pruning.unmarked_live())?;
+        }
+
+        // Helm does not always remove what it should, so whatever it is to remove is looked at again.
+        let removes = deploy.effects.iter().any(|effect| {
+            effect.deletion().is_some()
+                || effect
+                    .fields()
+                    .iter()
+                    .any(|field| field.operation == Operation::Remove)
+        });
+        let has_repeats = || {
+            inventory.revisions().any(|revision| {
+                revision
+                    .documents
+                    .iter()
+                    .any(|each| lists::holds_repeats(&each.object))
+            })
+        };
+        if history.is_installed()
+            && (removes || base.is_none() || deploy.adjustment.is_some() || has_repeats())
+        {
+            deploy.tidy_since = inventory.revisions().map(Revision::number).min();
+        }
+        Ok((deploy, before))
+    }
+
+    /// The CRDs that `crd-install` hooks would have made, had one of them not existed.
+    fn skipped_crd_hooks(&self, inventory: &Inventory, hooks: &[Document]) -> Option<Step> {
+        let skipped = hooks.iter().map(|each| &each.object).filter(|object| {
+            self.journal.has_retried(Retry::WithoutCrdHooks)
+                && hook::runs_on(object, "crd-install")
+                && matches!(inventory.live.of(object), Some(Live::Missing(_)))
+        });
+        crds::write(
+            skipped
+                .map(|crd| self.effect(EffectKind::Create, crd, None))
+                .collect(),
+        )
+    }
+
+    /// From the latest revision back to the deployed one.
+    pub(super) fn rollback(&self, spec: &Spec, inventory: &Inventory) -> Result<Vec<Step>> {
+        let revisions = inventory.deployed.as_ref().zip(inventory.latest());
+        let (to, failed) = revisions.context("there is no revision to roll back to")?;
+        let listed = self.sort_out(failed.number(), &inventory.entries);
+        let staying = Staying {
+            objects: ObjectSet::of(&to.documents, &self.target.namespace),
+            crds: &[],
+        };
+        let pruning = self.prune(inventory, &listed, &staying, true)?;
+        let hooks = self.hook_effects(inventory, &to.hooks, &["pre-rollback", "post-rollback"])?;
+        let mut steps = self.clear_the_way(inventory, &hooks);
+        let writes = self.with_lost_claims(
+            inventory,
+            self.changes_toward(&to.documents, &listed, inventory),
+        );
+        steps.push(Step::Rollback(Rollback {
+            to: to.number(),
+            revision: self.history.next_revision(),
+            client_side: is_client_side(spec, Some(to), false),
+            effects: [self.pruning_effects(inventory, &pruning), hooks, writes].concat(),
+            adjustment: self.adjustment(failed, &listed, &pruning.unmarked_live())?,
+        }));
+        Ok(steps)
+    }
 }
 
-/// A server-side apply would never remove a field that Tiller, or an early Helm 3, wrote under another manager's name.
+/// A server-side apply would never remove a field that was written under another manager's name,
+/// so a release that was not applied on the server stays that way.
 fn is_client_side(spec: &Spec, base: Option<&Revision>, is_refused: bool) -> bool {
     match spec.server_side {
         ServerSide::Auto => is_refused || base.is_some_and(|base| !base.stored.record.server_side),
@@ -254,34 +368,19 @@ fn is_client_side(spec: &Spec, base: Option<&Revision>, is_refused: bool) -> boo
     }
 }
 
-/// From the latest revision back to the deployed one.
-pub fn rollback(spec: &Spec, case: Case) -> Result<Vec<Step>> {
-    let (facts, target) = (case.facts, case.target);
-    let (to, failed) = facts
-        .deployed
-        .as_ref()
-        .zip(facts.latest())
-        .context("there is no revision to roll back to")?;
-    let resources = resources::sort_out(target, failed.number(), &facts.listings);
-    let pruning = pruning::prune(
-        case,
-        &resources,
-        &Holdings::of(&to.documents, &target.namespace),
-        true,
-    )?;
-    let hooks = hooks::runs(case, &to.hooks, &["pre-rollback", "post-rollback"]);
-    let cleared = hooks::clear_the_way(case, &hooks);
-    let rollback = Step::Rollback(Rollback {
-        to: to.number(),
-        revision: facts.seen.next_revision(),
-        client_side: is_client_side(spec, Some(to), false),
-        hooks,
-        adjustment: pruning::adjustment(
-            case,
-            failed,
-            &resources,
-            &pruning::unmarked_live(&pruning),
-        )?,
-    });
-    Ok(cleared.into_iter().chain([rollback]).collect())
+/// Helm would try to shrink them.
+fn grown_claims(state: &OutOfSync) -> Vec<String> {
+    let documents = state
+        .render
+        .manifest()
+        .map_or(&[][..], |manifest| &manifest.documents);
+    let has_grown = |claim: &&Object| {
+        state
+            .inventory
+            .live
+            .found(claim)
+            .is_some_and(|live| kinds::has_grown(claim, live))
+    };
+    let grown = documents.iter().map(|each| &each.object).filter(has_grown);
+    grown.map(|claim| format!("PersistentVolumeClaim {} has been grown and cannot shrink, so the upgrade will fail; give the chart its present size", claim.name())).collect()
 }

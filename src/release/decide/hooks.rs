@@ -1,89 +1,189 @@
-//! The hooks that will run, and the objects of earlier runs that would block them.
+//! The hooks that will run, and what becomes of the objects of their earlier runs.
 
-use super::case::Case;
-use crate::helm::records::Format;
-use crate::manifest::Object;
-use crate::manifest::{Document, hook, ownership};
-use crate::release::backend::tiller_traces;
-use crate::release::facts::{HookObject, Revision};
-use crate::release::plan::{HookRun, Step};
-use crate::release::resources::is_marked_as;
+use super::Planner;
+use super::pruning::revision_at_creation;
+use crate::base::error::failure;
+use crate::helm::records::{HookPhase, Status};
+use crate::manifest::kinds::{self, CLAIM, CRD, NAMESPACE};
+use crate::manifest::{self, Document, Object, hook, ownership};
+use crate::plan::{Deletion, Effect, EffectKind};
+use crate::release::inventory::{Inventory, Revision};
+use crate::release::plan::Step;
+use crate::release::spec::Spec;
+use anyhow::Result;
+use std::collections::BTreeSet;
 
-pub fn runs(case: Case, hooks: &[Document], events: &[&'static str]) -> Vec<HookRun> {
-    let runs = events
-        .iter()
-        .filter(|event| **event == "test" || !case.target.no_hooks)
-        .flat_map(|event| {
-            let documents = hooks
-                .iter()
-                .filter(|each| hook::runs_on(&each.object, event));
-            documents.map(|document| HookRun {
-                event,
-                document: document.clone(),
-            })
-        });
-    runs.collect()
-}
-
-/// Deletes what is in the way of `runs`, where it is sure to be this release's.
-pub fn clear_the_way(case: Case, runs: &[HookRun]) -> Option<Step> {
-    let blocks = |found: &&HookObject| {
-        runs.iter()
-            .any(|run| run.event != "crd-install" && run.document.object == found.hook)
-    };
-    let leftovers = case
-        .facts
-        .hook_objects
-        .iter()
-        .filter(blocks)
-        .filter(|found| is_leftover(case, found));
-    let mut leftovers =
-        Vec::from_iter(leftovers.map(|found| (found.resource.clone(), found.live.clone())));
-    leftovers.sort_by(|one, other| one.1.uid().cmp(&other.1.uid()));
-    leftovers.dedup();
-    (!leftovers.is_empty()).then_some(Step::DeleteHookObjects(leftovers))
-}
-
-fn is_leftover(case: Case, HookObject { resource, live, .. }: &HookObject) -> bool {
-    let (target, seen, name) = (case.target, &case.facts.seen, live.name());
-    let made_by = |revision: &Revision| {
-        let record = &revision.stored.record;
-        record
-            .hooks
+impl Planner<'_> {
+    /// A hook's run replaces the object of its last one. Where that loses data, or the object is
+    /// no hook's, the deletion is an effect of its own.
+    pub(super) fn hook_effects(
+        &self,
+        inventory: &Inventory,
+        hooks: &[Document],
+        events: &[&'static str],
+    ) -> Result<Vec<Effect>> {
+        let (mut effects, mut replaced) = (Vec::new(), BTreeSet::new());
+        for event in events
             .iter()
-            .any(|hook| hook.kind == resource.kind && hook.name == name)
-            && !tiller_traces::tripped_over(&record.description, resource, name)
-            && (record.format != Format::Helm2
-                || tiller_traces::is_of_its_time(live, &revision.stored))
-    };
-    let labelled = ["release", "app.kubernetes.io/instance"]
-        .into_iter()
-        .find_map(|key| live.label(key));
-    let is_known =
-        labelled.is_some() || name.contains(&target.name) || case.facts.revisions().any(made_by);
-    // Its chart asked for it to go once the hook had ended.
-    let is_disposable = hook::has_policy(live, "hook-succeeded");
-    let first_attempt = seen
-        .slot
-        .held
-        .as_ref()
-        .and_then(|marker| marker.object.created());
-    let of_failed_install = seen.deployed().is_none()
-        && first_attempt.is_some_and(|begun| live.created() >= Some(begun));
-    let may_go = match resource.kind.as_ref() {
-        "Namespace" | "CustomResourceDefinition" | "PersistentVolume" => false,
-        "PersistentVolumeClaim" => is_known && is_disposable && !case.is_protected(),
-        // It may hold the only copy of a password that was in use.
-        "Secret" => is_known && (is_disposable || of_failed_install),
-        _ => is_known || is_disposable && !is_running(live),
-    };
-    may_go
-        && hook::is_hook(live)
-        && labelled.is_none_or(|release| release == target.name)
-        && is_marked_as(target, live) != Some(false)
-        && !ownership::is_kept(live)
+            .filter(|event| **event == "test" || !self.target.no_hooks)
+        {
+            for Document { object, .. } in hooks
+                .iter()
+                .filter(|each| hook::runs_on(&each.object, event))
+            {
+                let live = inventory.live.found(object);
+                let effect = self.effect(EffectKind::Hook(event), object, live);
+                if let Some(live) = live.filter(|_| {
+                    self.rules.replaces_hook(object) && replaced.insert(effect.id.clone())
+                }) {
+                    effects.extend(self.loss_by_hook(inventory, &effect, live)?);
+                }
+                effects.push(effect);
+            }
+        }
+        Ok(effects)
+    }
+
+    fn loss_by_hook(
+        &self,
+        inventory: &Inventory,
+        run: &Effect,
+        live: &Object,
+    ) -> Result<Option<Effect>> {
+        if self.is_marked_as_ours(live) == Some(false) {
+            let (label, owner) = (
+                manifest::label(&run.id, &self.target.namespace),
+                ownership::owner(live).unwrap_or_default(),
+            );
+            return Err(failure(
+                format!(
+                    "a hook would delete {label} and make it anew, and that object belongs to the release {owner}"
+                ),
+                "give one of the two another name, or set `no_hooks`",
+            ));
+        }
+        if live.kind() == NAMESPACE {
+            self.refuse_if_inhabited(
+                live,
+                live.uid()
+                    .and_then(|uid| inventory.surroundings.contents.get(uid)),
+            )?;
+        }
+        let deletion = Deletion {
+            why: Some("it is a hook, which Helm deletes and makes anew".to_owned()),
+            made_by_revision: revision_at_creation(inventory, live),
+            ..Deletion::default()
+        };
+        let matters = kinds::is_protected(live.kind()) || !hook::is_hook(live);
+        Ok(matters.then(|| self.effect(EffectKind::Delete(deletion), &run.object, Some(live))))
+    }
+
+    /// Deletes what is in the way of these hooks, where it is sure to be of no use to anyone.
+    pub(super) fn clear_the_way(&self, inventory: &Inventory, effects: &[Effect]) -> Vec<Step> {
+        let runs = effects.iter().filter(|effect| {
+            matches!(effect.kind, EffectKind::Hook(_)) && !self.rules.replaces_hook(&effect.object)
+        });
+        let (mut leftovers, mut known) = (Vec::new(), BTreeSet::new());
+        for (run, live) in runs.filter_map(|run| Some((run, run.live.as_ref()?))) {
+            if self.is_leftover(inventory, &run.object, live) && known.insert(&run.id) {
+                let deletion = Deletion {
+                    why: Some("an earlier run of the hook left it".to_owned()),
+                    made_by_revision: revision_at_creation(inventory, live),
+                    is_hook_leftover: true,
+                    ..Deletion::default()
+                };
+                leftovers.push(self.effect(EffectKind::Delete(deletion), &run.object, Some(live)));
+            }
+        }
+        delete_and_await(leftovers)
+    }
+
+    fn is_leftover(&self, inventory: &Inventory, hook: &Object, live: &Object) -> bool {
+        let labelled = ["release", "app.kubernetes.io/instance"]
+            .into_iter()
+            .find_map(|key| live.label(key));
+        let made_by = |revision: &&Revision| {
+            let mut hooks = revision.stored.record.hooks.iter();
+            let listed = hooks.find(|hook| hook.kind == live.kind() && hook.name == live.name());
+            // Another release may have a hook of this name. A revision that has ended has none running.
+            let has_ended = revision.stored.record.status == Status::Deployed
+                || listed.is_some_and(|hook| hook.last_run.phase == HookPhase::Succeeded);
+            listed.is_some()
+                && !(has_ended && is_running(live))
+                && inventory
+                    .live
+                    .of(hook)
+                    .is_some_and(|live| self.rules.may_have_made(revision, live))
+        };
+        let is_ours =
+            labelled.is_some() || inventory.revisions().any(|revision| made_by(&revision));
+        // Its chart asked for it to go once the hook had ended.
+        let is_disposable = hook::has_policy(live, "hook-succeeded");
+        let first_attempt = self
+            .history
+            .marker_location
+            .stored
+            .as_ref()
+            .and_then(|marker| marker.object.created());
+        let of_failed_install = self.history.deployed().is_none()
+            && first_attempt.is_some_and(|begun| live.created() >= Some(begun));
+        let may_go = match live.kind() {
+            NAMESPACE | CRD | "PersistentVolume" => false,
+            CLAIM => is_ours && is_disposable && !self.is_protected(),
+            // It may hold the only copy of a password that was in use.
+            "Secret" => is_ours && (is_disposable || of_failed_install),
+            kind if hook::runs_a_program(kind) => is_ours || !is_running(live),
+            _ => is_ours || is_disposable || of_failed_install,
+        };
+        may_go
+            && hook::is_hook(live)
+            && labelled.is_none_or(|release| release == self.target.name)
+            && self.is_marked_as_ours(live) != Some(false)
+            && !ownership::is_kept(live)
+    }
 }
 
+/// The hooks that the deploy of the deployed revision has run for `events`, and its tests.
+pub fn hooks_run(spec: &Spec, events: &[&'static str], inventory: &Inventory) -> Vec<Effect> {
+    let events = events
+        .iter()
+        .filter(|_| !spec.target.no_hooks)
+        .chain(spec.run_tests.then_some(&"test"));
+    let hooks = inventory
+        .deployed
+        .as_ref()
+        .map_or(&[][..], |deployed| &deployed.hooks);
+    let runs = |event: &&'static str| {
+        let of_event = hooks
+            .iter()
+            .filter(|each| hook::runs_on(&each.object, event));
+        Vec::from_iter(of_event.map(|each| {
+            Effect::new(
+                EffectKind::Hook(event),
+                &each.object,
+                None,
+                &spec.target.namespace,
+            )
+        }))
+    };
+    events.flat_map(runs).collect()
+}
+
+pub fn delete_and_await(effects: Vec<Effect>) -> Vec<Step> {
+    let objects = Vec::from_iter(effects.iter().filter_map(|effect| effect.live.clone()));
+    match effects.is_empty() {
+        true => Vec::new(),
+        false => vec![
+            Step::Delete(effects),
+            Step::AwaitGone {
+                objects,
+                must_go: true,
+            },
+        ],
+    }
+}
+
+/// A Job or Pod that has not ended may still start.
 fn is_running(live: &Object) -> bool {
-    live["status"]["active"].as_u64() > Some(0) || live["status"]["phase"] == "Running"
+    hook::runs_a_program(live.kind()) && hook::outcome(live).is_none()
 }

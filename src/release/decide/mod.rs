@@ -1,23 +1,166 @@
-//! From facts to a plan. It is pure, makes every choice, and is shared by plan, apply and destroy.
+//! From what was seen to a plan. It is pure, makes every choice, and serves plan, apply and destroy.
 
-mod apply;
-pub mod approval;
-mod case;
-pub mod crds;
+mod approval;
+mod crds;
 mod deploy;
-pub mod drift;
+mod fields;
 mod hooks;
-pub mod notes;
+mod in_sync;
+mod objects;
+mod protection;
 mod pruning;
 mod reason;
 mod records;
-mod refusals;
-pub mod remedy;
-pub mod removal;
-#[cfg(test)]
-mod tests;
-mod tidy;
+mod remedy;
+mod removal;
+mod writes;
 
-pub use apply::{deprecation, plan};
-pub use case::{Case, Neighbour, Neighbours, Progress};
-pub use deploy::check_namespace;
+pub use approval::basis;
+pub use crds::warnings as crd_warnings;
+pub use fields::not_taken;
+pub use hooks::hooks_run;
+pub use reason::deprecation;
+pub use removal::goes;
+
+use super::goal::Goal;
+use super::history::History;
+use super::journal::Journal;
+use super::plan::{Plan, Step};
+use super::rules::Rules;
+use super::spec::{Spec, Target};
+use super::state::{Observation, State};
+use crate::base::error::{self, failure};
+use crate::manifest::Object;
+use crate::ownership::Ownership;
+use crate::plan::{Effect, EffectKind};
+use crate::protocol::Action;
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+
+/// All that a decision is given, besides the state.
+struct Planner<'a> {
+    goal: Goal<'a>,
+    target: &'a Target,
+    rules: &'a dyn Rules,
+    history: &'a History,
+    now: Timestamp,
+    ownership: Ownership,
+    journal: &'a Journal,
+}
+
+/// Fails if the plan would break the protection, or do more than was approved.
+pub fn decide(
+    goal: Goal,
+    rules: &dyn Rules,
+    seen: &Observation,
+    journal: &Journal,
+) -> Result<Plan> {
+    let planner = Planner {
+        goal,
+        target: goal.target,
+        rules,
+        history: &seen.history,
+        now: seen.now,
+        ownership: seen.ownership(goal.target, goal.requester),
+        journal,
+    };
+    let plan = planner
+        .plan(seen)
+        .and_then(|plan| planner.check_protection(plan, &seen.state));
+    match goal.spec {
+        Some(spec) if spec.target.paused => Ok(paused(plan)),
+        _ => planner.hold_to_approval(plan?, &seen.state),
+    }
+}
+
+impl Planner<'_> {
+    fn plan(&self, seen: &Observation) -> Result<Plan> {
+        match (self.goal.spec, &seen.state) {
+            (_, State::Recorded(inventory)) if self.journal.open_failures().next().is_some() => {
+                Ok(Plan::new(
+                    Action::Recover,
+                    "a step has failed",
+                    self.remedy(inventory)?,
+                ))
+            }
+            (None, state) => self.removal(state),
+            (Some(spec), state) => {
+                let mut plan = self.toward(spec, state)?;
+                self.set_protection(spec, &mut plan);
+                plan.warnings = [
+                    self.ownership.warnings.as_slice(),
+                    &seen.warnings,
+                    &plan.warnings,
+                ]
+                .concat();
+                Ok(plan)
+            }
+        }
+    }
+
+    fn toward(&self, spec: &Spec, state: &State) -> Result<Plan> {
+        self.refuse_another_chart(spec, state)?;
+        let waiting = |reason: String, what: String| {
+            Plan::new(Action::Unknown, reason, vec![Step::Await(what)])
+        };
+        match state {
+            State::Elsewhere(elsewhere) => Err(failure(&elsewhere.cause, &elsewhere.remedy)),
+            State::Locked => Ok(waiting(
+                format!("busy: {}; apply waits for it", self.pending_since()),
+                self.history.pending(),
+            )),
+            State::AwaitingValues(source) => Ok(waiting(
+                format!("the values are not known yet; apply waits for {source}"),
+                source.clone(),
+            )),
+            State::OutOfSync(state) => self.new_revision(spec, state),
+            State::InSync(state) => self.same_revision(spec, state),
+            State::Recorded(_) => bail!("the chart was not loaded"),
+        }
+    }
+
+    fn refuse_another_chart(&self, spec: &Spec, state: &State) -> Result<()> {
+        let history = self.history;
+        let installed = history.deployed().or(history.latest.as_ref());
+        let installed = installed.filter(|_| history.is_installed() && !spec.adopt);
+        match installed
+            .map(|stored| &stored.record.chart.name)
+            .zip(state.chart())
+        {
+            Some((installed, wanted)) if *installed != wanted.name => Err(failure(
+                format!(
+                    "a release of this name exists, and is of the chart {installed}, not {}",
+                    wanted.name
+                ),
+                "choose another name, or set `adopt`, which replaces its objects with this chart's and deletes the rest",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn effect(&self, kind: EffectKind, object: &Object, live: Option<&Object>) -> Effect {
+        Effect::new(kind, object, live, &self.target.namespace)
+    }
+}
+
+/// Nothing is done, and a warning says what is waiting.
+fn paused(plan: Result<Plan>) -> Plan {
+    let (waiting, mut warnings) = match plan {
+        Ok(plan) if plan.steps.is_empty() => (None, plan.warnings),
+        Ok(plan) => (
+            Some(format!("would {}: {}", plan.action.as_str(), plan.reason)),
+            plan.warnings,
+        ),
+        Err(error) => (
+            Some(format!("would fail: {}", error::cause(&error))),
+            Vec::new(),
+        ),
+    };
+    let waiting = waiting.map(|what| format!("it is paused; without `paused`, an apply {what}"));
+    warnings.splice(0..0, waiting);
+    Plan {
+        warnings,
+        postpones: true,
+        ..Plan::new(Action::None, "paused", Vec::new())
+    }
+}

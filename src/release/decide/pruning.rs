@@ -1,225 +1,333 @@
 //! What goes and what stays when objects leave a release, and the manifest that makes Helm do just that.
 
-use super::case::Case;
+use super::Planner;
+use super::objects::{ListedObject, ListedObjects};
 use crate::base::error::failure;
 use crate::base::text;
 use crate::kube::live::Live;
-use crate::manifest::{Document, ObjectId, adjust, object, ownership};
-use crate::release::facts::Revision;
-use crate::release::plan::{Adjustment, Pruning};
-use crate::release::resources::{Holdings, Listed, Resources};
+use crate::manifest::kinds::{self, CRD, NAMESPACE};
+use crate::manifest::{self, Document, Object, ObjectId, adjust, merge, ownership};
+use crate::plan::{Deletion, Effect, EffectKind};
+use crate::release::inventory::{Contents, Inventory, ObjectSet, Revision};
+use crate::release::plan::Adjustment;
 use anyhow::Result;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub const CRD: &str = "CustomResourceDefinition";
-/// What `deletion_protection` guards in an upgrade.
-const PROTECTED: [&str; 5] = [
-    "PersistentVolumeClaim",
-    "PersistentVolume",
-    "Namespace",
-    CRD,
-    "StatefulSet",
-];
+/// The objects that leave the release.
+#[derive(Default)]
+pub struct Pruning<'a> {
+    pub deletes: Vec<ListedObject<'a>>,
+    /// Each with the reason.
+    pub keeps: Vec<(ListedObject<'a>, String)>,
+}
 
-/// Of the resources that `wanted` lacks. tillerman itself deletes no CRD, so only `by_helm` do they go.
-pub fn prune(
-    case: Case,
-    resources: &Resources,
-    wanted: &Holdings,
-    by_helm: bool,
-) -> Result<Pruning> {
-    let home = &case.target.namespace;
-    let leaves =
-        |each: &&Listed| !matches!(each.live, Live::Missing(_)) && !wanted.has(each.id(home));
-    let mut pruning = Pruning::default();
-    for each in resources.own.iter().filter(leaves) {
-        let why = match taker(case, each)? {
-            Some(taker) => Some(format!("it moves to {taker}")),
-            None if each.is_marked_keep => {
-                Some(format!("it has {}: keep", ownership::RESOURCE_POLICY))
+/// What stays in the release.
+#[derive(Default)]
+pub struct Staying<'a> {
+    pub objects: ObjectSet,
+    /// The names of the CRDs in the chart's `crds/`.
+    pub crds: &'a [String],
+}
+
+impl Planner<'_> {
+    /// tillerman itself deletes no CRD, so these go only `by_helm`.
+    pub(super) fn prune<'a>(
+        &self,
+        inventory: &Inventory,
+        listed: &ListedObjects<'a>,
+        staying: &Staying,
+        by_helm: bool,
+    ) -> Result<Pruning<'a>> {
+        let leaves = |each: &&ListedObject| {
+            !matches!(each.entry.live, Live::Missing(_)) && !staying.objects.has(&each.id)
+        };
+        let mut pruning = Pruning::default();
+        for each in listed.own.iter().filter(leaves) {
+            let is_crd = each.id.kind == CRD;
+            let why = match self.taker(each)? {
+                Some(taker) => format!("it moves to {taker}"),
+                None if each.is_marked_keep() => {
+                    format!("it has {}: keep", ownership::RESOURCE_POLICY)
+                }
+                None if is_crd && staying.crds.contains(&each.id.name) => {
+                    "the chart now has it in crds/".to_owned()
+                }
+                None if is_crd && !by_helm => "a CRD is never tidied away".to_owned(),
+                None => {
+                    pruning.deletes.push(each.clone());
+                    continue;
+                }
+            };
+            pruning.keeps.push((each.clone(), why));
+        }
+        for each in listed.foreign.iter().filter(leaves) {
+            let why = match each.live().and_then(ownership::owner) {
+                Some(owner) => format!("it belongs to release {owner}"),
+                None => "it is not this release's".to_owned(),
+            };
+            pruning.keeps.push((each.clone(), why));
+        }
+
+        let kept = Vec::from_iter(pruning.keeps.iter().map(|(each, _)| each.id.clone()));
+        let is_container =
+            |each: &mut ListedObject| [NAMESPACE, CRD].contains(&each.id.kind.as_str());
+        for container in Vec::from_iter(pruning.deletes.extract_if(.., is_container)) {
+            match self.reason_to_keep(
+                inventory,
+                &container,
+                kept.iter().chain(staying.objects.ids()),
+            )? {
+                Some(why) => pruning.keeps.push((container, why)),
+                None => pruning.deletes.push(container),
             }
-            None if each.kind() == "Namespace"
-                && case.neighbours.home.as_deref() == Some(each.document.object.name()) =>
+        }
+        Ok(pruning)
+    }
+
+    pub(super) fn pruning_effects(&self, inventory: &Inventory, pruning: &Pruning) -> Vec<Effect> {
+        let mut effects = Vec::new();
+        for each in &pruning.deletes {
+            let deletion = Deletion {
+                made_by_revision: each.first_revision(),
+                ..Deletion::default()
+            };
+            effects.push(self.effect(
+                EffectKind::Delete(deletion),
+                &each.document().object,
+                each.live(),
+            ));
+        }
+        for (each, why) in &pruning.keeps {
+            effects.push(self.effect(
+                EffectKind::Keep(why.clone()),
+                &each.document().object,
+                each.live(),
+            ));
+        }
+        self.with_lost_claims(inventory, effects)
+    }
+
+    /// Adds the claims that a StatefulSet's controller will delete in answer to `effects`.
+    pub(super) fn with_lost_claims(
+        &self,
+        inventory: &Inventory,
+        mut effects: Vec<Effect>,
+    ) -> Vec<Effect> {
+        let sets = effects
+            .iter()
+            .filter(|effect| effect.id.kind == "StatefulSet");
+        let mut lost = Vec::new();
+        for (effect, before) in sets.filter_map(|effect| Some((effect, effect.live.as_ref()?))) {
+            // The declared change and the undoing of drift are two effects, and one write.
+            let fields = effects
+                .iter()
+                .filter(|other| other.id == effect.id)
+                .flat_map(Effect::fields);
+            let after = merge::apply(before, fields);
+            for claim in inventory
+                .surroundings
+                .claims
+                .iter()
+                .filter(|claim| !claim.is_terminating())
             {
-                refuse_if_inhabited(case, each)?;
+                let Some(ordinal) = kinds::claim_ordinal(before, claim) else {
+                    continue;
+                };
+                let loses_pod = kinds::ordinals(before).contains(&ordinal)
+                    && !kinds::ordinals(&after).contains(&ordinal);
+                let why = match effect.kind {
+                    EffectKind::Delete(_) if kinds::deletes_claims(before, "whenDeleted") => {
+                        "is deleted"
+                    }
+                    EffectKind::Update(..)
+                        if loses_pod && kinds::deletes_claims(&after, "whenScaled") =>
+                    {
+                        "is scaled down"
+                    }
+                    _ => continue,
+                };
+                let deletion = Deletion {
+                    why: Some(format!("it goes when its StatefulSet {why}")),
+                    made_by_revision: revision_at_creation(inventory, claim),
+                    is_by_controller: true,
+                    ..Deletion::default()
+                };
+                lost.push(self.effect(EffectKind::Delete(deletion), claim, Some(claim)));
+            }
+        }
+        let mut known = BTreeSet::new();
+        effects.extend(
+            lost.into_iter()
+                .filter(|effect| known.insert(effect.id.clone())),
+        );
+        effects
+    }
+
+    /// The member of the stack whose new manifest holds the object.
+    fn taker(&self, listed: &ListedObject) -> Result<Option<String>> {
+        let label = manifest::label(&listed.id, &self.target.namespace);
+        for (other, peer) in self.goal.staying_peers() {
+            match &peer.will_hold {
+                Some(objects) if !objects.has(&listed.id) => {}
+                Some(_) if peer.takes_ownership || peer.holds.has(&listed.id) => {
+                    return Ok(Some(other.clone()));
+                }
+                Some(_) => {
+                    return Err(failure(
+                        format!(
+                            "{label} is this release's, and the new manifest of {other} holds it"
+                        ),
+                        format!(
+                            "set `take_ownership` on {other}, which needs Helm 3.17 or later; the object then moves and is not deleted. If it holds no data, you can instead drop it here in an apply of its own"
+                        ),
+                    ));
+                }
+                None if peer.takes_ownership => {
+                    return Err(failure(
+                        format!(
+                            "{label} would be deleted, and {other}, whose chart does not render, may be taking it over"
+                        ),
+                        format!("apply the change to {other} first, in an apply of its own"),
+                    ));
+                }
+                None => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// A Namespace or a CRD takes all its contents along, so it goes only if they are known to be ours.
+    fn reason_to_keep<'i>(
+        &self,
+        inventory: &'i Inventory,
+        container: &ListedObject,
+        staying: impl Iterator<Item = &'i ObjectId>,
+    ) -> Result<Option<String>> {
+        let object = &container.document().object;
+        let contents = container
+            .live()
+            .and_then(|live| inventory.surroundings.contents.get(live.uid()?));
+        self.refuse_if_inhabited(object, contents)?;
+        let Some(contents) = contents else {
+            return Ok(Some("what is in it may not be read".to_owned()));
+        };
+        let requester = self.goal.requester;
+        let has_own_list = contents
+            .stacks
+            .iter()
+            .any(|stack| Some(stack.id()) == requester.stack);
+        let kept = staying
+            .chain(&contents.kept)
+            .find(|id| kinds::takes_along(object, id));
+        Ok(match (kept, &contents.unlisted) {
+            _ if has_own_list && !self.goal.peers.staying.is_empty() => {
                 Some("the stack's list of members is in it".to_owned())
             }
-            None => {
-                (!by_helm && each.kind() == CRD).then(|| "a CRD is never tidied away".to_owned())
-            }
-        };
-        match why {
-            Some(why) => pruning.keeps.push((each.clone(), why)),
-            None => pruning.deletes.push(each.clone()),
+            (Some(id), _) => Some(format!("deleting it would delete {id}")),
+            (_, Some(kind)) => Some(format!(
+                "its {kind} objects may not be listed, and may be someone else's"
+            )),
+            (None, None) => None,
+        })
+    }
+
+    pub(super) fn refuse_if_inhabited(
+        &self,
+        container: &Object,
+        contents: Option<&Contents>,
+    ) -> Result<()> {
+        let declaring = self.goal.staying_peers().filter(|(_, peer)| {
+            let mut ids = peer.will_hold.as_ref().unwrap_or(&peer.holds).ids();
+            ids.any(|id| kinds::takes_along(container, id))
+        });
+        let releases = contents.into_iter().flat_map(|contents| &contents.releases);
+        let mut others = BTreeSet::from_iter(releases.chain(declaring.map(|(id, _)| id)).cloned());
+        others.retain(|id| *id != self.target.id() && !self.goal.peers.leaving.contains(id));
+
+        let requester = self.goal.requester;
+        for stack in contents.into_iter().flat_map(|contents| &contents.stacks) {
+            let is_ours = Some(stack.id()) == requester.stack
+                && stack
+                    .lists
+                    .iter()
+                    .all(|list| list.owner.is_none() || list.owner == requester.owner);
+            others.extend((!is_ours).then(|| format!("the list of the stack {}", stack.id())));
         }
+        if others.is_empty() {
+            return Ok(());
+        }
+        Err(failure(
+            format!(
+                "deleting {} {} would destroy objects of other releases: {}",
+                container.kind(),
+                container.name(),
+                text::some_of(others, 20)
+            ),
+            format!(
+                "annotate it with {}=keep, and it stays; or remove those releases first",
+                ownership::RESOURCE_POLICY
+            ),
+        ))
     }
-    for each in resources.foreign.iter().filter(leaves) {
-        let why = match each.found().and_then(|(_, live)| ownership::owner(live)) {
-            Some((name, namespace)) => format!("it belongs to release {namespace}/{name}"),
-            None => "it is not this release's".to_owned(),
-        };
-        pruning.keeps.push((each.clone(), why));
-    }
-    // A Namespace or CRD would take with it what is to be kept.
-    let staying = Vec::from_iter(pruning.keeps.iter().filter_map(|(kept, _)| kept.id(home)));
-    for container in std::mem::take(&mut pruning.deletes) {
-        refuse_if_inhabited(case, &container)?;
-        match staying
-            .iter()
-            .chain(wanted.ids())
-            .find(|id| takes_along(&container, id))
+
+    /// Makes `base` list what is live and the release's own, without what Helm would delete and must not.
+    pub(super) fn adjustment(
+        &self,
+        base: &Revision,
+        listed: &ListedObjects,
+        spared: &[&ListedObject],
+    ) -> Result<Option<Adjustment>> {
+        let spared = BTreeSet::from_iter(spared.iter().map(|each| &each.id));
+        let wanted = listed.own.iter().filter(|each| !spared.contains(&each.id));
+        let wanted = Vec::from_iter(wanted.map(ListedObject::document));
+        // A user who cannot change the record gets by if it lists the right objects.
+        let id = |document: &Document| ObjectId::of(&document.object);
+        if self.history.store.is_none()
+            && BTreeSet::from_iter(wanted.iter().copied().map(id))
+                == base.documents.iter().map(id).collect()
         {
-            Some(id) => pruning
-                .keeps
-                .push((container, format!("deleting it would delete {id}"))),
-            None => pruning.deletes.push(container),
+            return Ok(None);
         }
-    }
-    Ok(pruning)
-}
-
-/// The member whose new manifest holds the object.
-fn taker(case: Case, listed: &Listed) -> Result<Option<String>> {
-    let (id, label) = (
-        listed.id(&case.target.namespace),
-        listed.label(&case.target.namespace),
-    );
-    for (other, neighbour) in case.others() {
-        match &neighbour.holds {
-            Some(holds) if !holds.has(id.clone()) => {}
-            Some(_) if neighbour.takes_ownership || neighbour.held.has(id.clone()) => {
-                return Ok(Some(other.clone()));
-            }
-            Some(_) => {
-                return Err(failure(
-                    format!("{label} is this release's, and the new manifest of {other} holds it"),
-                    format!(
-                        "set `take_ownership` on {other}, which needs Helm 3.17 or later; the object then moves and is not deleted. If it holds no data, you can instead drop it here in an apply of its own"
-                    ),
-                ));
-            }
-            None if neighbour.takes_ownership => {
-                return Err(failure(
-                    format!(
-                        "{label} would be deleted, and {other}, whose chart does not render, may be taking it over"
-                    ),
-                    format!("apply the change to {other} first, in an apply of its own"),
-                ));
-            }
-            None => {}
+        if wanted.iter().copied().eq(base.documents.iter()) {
+            return Ok(None);
         }
-    }
-    Ok(None)
-}
-
-fn takes_along(container: &Listed, id: &ObjectId) -> bool {
-    let document = &container.document.object;
-    match container.kind() {
-        "Namespace" => id.namespace.as_deref() == Some(document.name()) && id.kind != "Namespace",
-        CRD => {
-            id.group == object::text(document, "/spec/group")
-                && id.kind == object::text(document, "/spec/names/kind")
-        }
-        _ => false,
-    }
-}
-
-fn refuse_if_inhabited(case: Case, container: &Listed) -> Result<()> {
-    if !matches!(container.kind(), "Namespace" | CRD) {
-        return Ok(());
-    }
-    let uid = container.found().and_then(|(_, live)| live.uid());
-    let seen = case
-        .facts
-        .tenants
-        .iter()
-        .filter(|tenant| Some(tenant.of.as_str()) == uid);
-    let declared = case.others().filter(|(_, other)| {
-        let mut ids = other.holds.as_ref().unwrap_or(&other.held).ids();
-        ids.any(|id| takes_along(container, id))
-    });
-    let mut tenants = BTreeSet::from_iter(
-        seen.map(|tenant| &tenant.release)
-            .chain(declared.map(|(id, _)| id)),
-    );
-    tenants.retain(|id| **id != case.target.id() && !case.neighbours.leaving.contains(*id));
-    if tenants.is_empty() {
-        return Ok(());
-    }
-    Err(failure(
-        format!(
-            "deleting {} would destroy objects of other releases: {}",
-            container.label(&case.target.namespace),
-            text::some_of(tenants, 20)
-        ),
-        format!(
-            "annotate it with {}=keep, and it stays; or remove those releases first",
-            ownership::RESOURCE_POLICY
-        ),
-    ))
-}
-
-pub fn refuse_if_protected<'a>(
-    case: Case,
-    going: impl Iterator<Item = &'a Listed>,
-    verb: &str,
-) -> Result<()> {
-    let guarded = going.filter(|each| PROTECTED.contains(&each.kind()));
-    match text::some_of(guarded.map(|each| each.label(&case.target.namespace)), 10) {
-        none if none.is_empty() => Ok(()),
-        labels => Err(protection_refusal(&format!("this apply {verb} {labels}"))),
-    }
-}
-
-pub fn protection_refusal(what: &str) -> anyhow::Error {
-    failure(
-        format!("it has `deletion_protection`, and {what}"),
-        "if that is meant, first set `deletion_protection` to false in an apply of its own",
-    )
-}
-
-/// Makes `base` list what is live and the release's own, without what Helm would delete and must not.
-pub fn adjustment(
-    case: Case,
-    base: &Revision,
-    resources: &Resources,
-    spared: &[&Listed],
-) -> Result<Option<Adjustment>> {
-    let spared = BTreeSet::from_iter(spared.iter().map(|each| &each.places));
-    let listed = resources
-        .own
-        .iter()
-        .filter(|each| !spared.contains(&each.places));
-    let listed = Vec::from_iter(listed.map(|each| &each.document));
-    // A user who cannot change the record gets by if it lists the right objects.
-    let ids = |documents: &mut dyn Iterator<Item = &Document>| {
-        BTreeSet::from_iter(documents.map(|each| ObjectId::of(&each.object)))
-    };
-    if case.facts.seen.store.is_none()
-        && ids(&mut listed.iter().copied()) == ids(&mut base.documents.iter())
-    {
-        return Ok(None);
-    }
-    Ok(
-        adjust::listing(&base.manifest, &listed)?.map(|manifest| Adjustment {
+        let adjusted = adjust::listing(&base.manifest, &wanted)?;
+        Ok(adjusted.map(|manifest| Adjustment {
             stored: Arc::clone(&base.stored),
             manifest,
-            original: base.manifest.clone(),
-        }),
-    )
+            original: Arc::clone(&base.manifest),
+        }))
+    }
 }
 
-/// Of those to keep, the ones that an upgrade or a rollback would delete: these go by the live object alone.
-pub fn unmarked_live(pruning: &Pruning) -> Vec<&Listed> {
-    let is_marked = |each: &Listed| {
-        each.found()
-            .is_some_and(|(_, live)| live.annotation(ownership::RESOURCE_POLICY) == Some("keep"))
+impl<'a> Pruning<'a> {
+    /// Of the objects to keep, those that an upgrade or a rollback would delete. These go by the live object alone.
+    pub fn unmarked_live(&self) -> Vec<&ListedObject<'a>> {
+        let is_marked = |live: &Object| live.annotation(ownership::RESOURCE_POLICY) == Some("keep");
+        let kept = self.keeps.iter().map(|(each, _)| each);
+        kept.filter(|each| !each.live().is_some_and(is_marked))
+            .collect()
+    }
+
+    /// Those that an uninstall would delete. It goes by the manifest alone, and there by whole documents.
+    pub fn unmarked_in_manifest(&self) -> Vec<&ListedObject<'a>> {
+        let is_marked =
+            |document: &Document| document.list.is_none() && ownership::is_kept(&document.object);
+        let kept = self.keeps.iter().map(|(each, _)| each);
+        kept.filter(|each| !is_marked(each.document())).collect()
+    }
+}
+
+/// The last of the known revisions that had begun when the object was made, or 0.
+pub fn revision_at_creation(inventory: &Inventory, live: &Object) -> u32 {
+    let had_begun = |revision: &&Revision| {
+        revision
+            .stored
+            .object
+            .created()
+            .is_some_and(|begun| Some(begun) <= live.created())
     };
-    pruning
-        .keeps
-        .iter()
-        .map(|(each, _)| each)
-        .filter(|each| !is_marked(each))
-        .collect()
+    let unfinished = inventory.others.iter().filter(had_begun);
+    unfinished.map(Revision::number).max().unwrap_or(0)
 }

@@ -1,94 +1,146 @@
-//! Why a release gets a new revision.
+//! Why a release gets a new revision, in words.
 
+use super::Planner;
 use crate::base::text;
+use crate::chart::Chart;
+use crate::helm::records::Record;
 use crate::helm::records::Status;
 use crate::protocol::Action;
-use crate::release::facts::Facts;
+use crate::release::history::History;
+use crate::release::inventory::Revision;
+use crate::release::spec::Spec;
+use crate::release::state::OutOfSync;
+use crate::values::{self, Difference};
 
-pub fn busy(Facts { seen, now, .. }: &Facts) -> String {
-    format!(
-        "revision {} has been {} for {}s",
-        seen.revision(),
-        seen.status().unwrap_or_default(),
-        seen.age(*now)
-    )
+pub fn removed_apis(deployed: &Revision) -> Option<String> {
+    let objects = text::count(deployed.removed.len(), "object");
+    (!deployed.removed.is_empty())
+        .then(|| format!("the stored manifest has {objects} of a removed API"))
 }
 
-pub fn removed_apis(facts: &Facts) -> Option<String> {
-    let deployed = facts
-        .deployed
-        .as_ref()
-        .filter(|deployed| !deployed.removed.is_empty())?;
-    Some(format!(
-        "the stored manifest has {} of a removed API",
-        text::count(deployed.removed.len(), "object")
-    ))
+/// It is said when that version of the chart is chosen, and not in every plan after.
+pub fn deprecation(history: &History, chart: &Chart) -> Option<String> {
+    let installed = history
+        .deployed()
+        .map(|stored| &stored.record.chart.version);
+    (chart.is_deprecated() && installed != Some(&chart.version))
+        .then(|| format!("the chart {} is deprecated", chart.name))
 }
 
-pub fn for_deploy(facts: &Facts) -> (Action, String) {
-    let seen = &facts.seen;
-    let recovery = match seen.status() {
-        None => return (Action::Install, "there is no such release yet".into()),
-        Some(Status::Uninstalled) => {
-            return (Action::Install, "the release was uninstalled".into());
-        }
-        Some(Status::Uninstalling) => "an uninstall stopped halfway".into(),
-        Some(status) if status.is_pending() && seen.is_abandoned(facts.now) => {
-            format!("{}, and the run that began it is gone", busy(facts))
-        }
-        Some(status) if status.is_pending() && seen.has_lost_its_tiller => {
-            format!("{}, and the Tiller that began it is gone", busy(facts))
-        }
-        Some(status) if status.is_pending() => format!("{}, and is stale", busy(facts)),
-        Some(status) => match removed_apis(facts) {
-            Some(reason) => reason,
-            None if status == Status::Deployed => return (Action::Upgrade, upgrade_reason(facts)),
-            None => format!("revision {} is {status}", seen.revision()),
-        },
-    };
-    (Action::Recover, recovery)
-}
+impl Planner<'_> {
+    pub(super) fn pending_since(&self) -> String {
+        let history = self.history;
+        format!(
+            "revision {} has been {} for {}s",
+            history.revision(),
+            history.status().unwrap_or_default(),
+            history.age(self.now)
+        )
+    }
 
-fn upgrade_reason(facts: &Facts) -> String {
-    let Facts {
-        seen,
-        inputs,
-        chart,
-        ..
-    } = facts;
-    let mut parts = Vec::new();
-    match seen
-        .record()
-        .map(|record| &record.chart)
-        .zip(chart.as_ref())
-    {
-        Some((old, new)) if old.name != new.name => {
-            parts.push(format!("the chart goes from {} to {}", old.name, new.name))
+    pub(super) fn reason_for_deploy(&self, state: &OutOfSync) -> (Action, String) {
+        let (history, pending) = (self.history, self.pending_since());
+        let recovery = match history.status() {
+            None => return (Action::Install, "there is no such release yet".into()),
+            Some(Status::Uninstalled) => {
+                return (Action::Install, "the release was uninstalled".into());
+            }
+            Some(Status::Uninstalling) => "an uninstall stopped halfway".into(),
+            Some(status) if status.is_pending() => match history.abandoned_by(self.now) {
+                Some(who) => format!("{pending}, and {who} that began it is gone"),
+                None => format!("{pending}, and is stale"),
+            },
+            Some(status) => match state.inventory.deployed.as_ref().and_then(removed_apis) {
+                Some(reason) => reason,
+                None if status == Status::Deployed => {
+                    return (Action::Upgrade, self.reason_for_upgrade(state));
+                }
+                None => format!("revision {} is {status}", history.revision()),
+            },
+        };
+        (Action::Recover, recovery)
+    }
+
+    fn reason_for_upgrade(
+        &self,
+        OutOfSync {
+            chart: new, inputs, ..
+        }: &OutOfSync,
+    ) -> String {
+        let mut parts = Vec::new();
+        match self.history.record().map(|record| &record.chart) {
+            Some(old) if old.name != new.name => {
+                parts.push(format!("the chart goes from {} to {}", old.name, new.name))
+            }
+            Some(old) if old.version != new.version => parts.push(format!(
+                "the chart goes from version {} to {}",
+                old.version, new.version
+            )),
+            _ if !inputs.chart.is_empty() => parts.push("the chart's content differs".into()),
+            _ => {}
         }
-        Some((old, new)) if old.version != new.version => parts.push(format!(
-            "the chart goes from version {} to {}",
-            old.version, new.version
-        )),
-        _ if !inputs.chart.is_empty() => parts.push("the chart's content differs".into()),
-        _ => {}
+        if !inputs.values.is_empty() {
+            let paths = inputs.values.iter().map(|difference| &difference.path);
+            parts.push(format!("values differ at {}", text::some_of(paths, 3)));
+        }
+        parts.extend(inputs.others.iter().cloned());
+        parts.join("; ")
     }
-    if !inputs.values.is_empty() {
-        parts.push(format!(
-            "values differ at {}",
-            text::some_of(inputs.values.iter().map(|difference| &difference.path), 3)
-        ));
+
+    /// The upgrade or rollback that someone has made since tillerman last had the release.
+    pub(super) fn outside_change(&self, state: &OutOfSync) -> Option<String> {
+        let (marker, record) = (
+            self.history.marker.as_ref()?,
+            &self.history.deployed()?.record,
+        );
+        if record.revision <= marker.last_own_revision()? || !state.inputs.any() {
+            return None;
+        }
+        // The declaration may have followed that change since, and this plan be about something else.
+        let inputs = &state.inputs;
+        let undoes = |own: &Record| {
+            let changed = values::differences(&own.values, &record.values);
+            let overlap = |one: &Difference, other: &Difference| {
+                one.path.starts_with(&other.path) || other.path.starts_with(&one.path)
+            };
+            own.chart != record.chart && !inputs.chart.is_empty()
+                || !inputs.others.is_empty()
+                || changed
+                    .iter()
+                    .any(|one| inputs.values.iter().any(|other| overlap(one, other)))
+        };
+        if state
+            .last_own
+            .as_ref()
+            .is_some_and(|own| !undoes(&own.record))
+        {
+            return None;
+        }
+        let what = match record
+            .description
+            .strip_prefix("Rollback to ")
+            .and_then(|to| to.parse::<u32>().ok())
+        {
+            Some(to) => format!("the rollback to revision {to}"),
+            None => format!("the upgrade to revision {}", record.revision),
+        };
+        let when = record
+            .last_deployed
+            .map(|time| time.strftime(" at %Y-%m-%d %H:%M UTC").to_string());
+        Some(format!(
+            "{what}, made outside Terraform{}",
+            when.unwrap_or_default()
+        ))
     }
-    if inputs.post_renderer {
-        parts.push("the post-renderer differs".into());
+
+    /// With no version, hashicorp/helm stays at the installed one, and tillerman takes the newest.
+    pub(super) fn unpinned_take_over(&self, spec: &Spec, state: &OutOfSync) -> Option<String> {
+        let installed = &self.history.deployed()?.record.chart.version;
+        let is_take_over = self.history.marker.is_none()
+            && spec.source.floats()
+            && *installed != state.chart.version;
+        is_take_over.then(|| {
+            format!("the chart's version is not pinned, so taking this release over upgrades it to {}; to keep it as it is, set chart_version = {installed:?}", state.chart.version)
+        })
     }
-    if inputs.long_integers && inputs.values.is_empty() {
-        parts.push("the long integers in `set` differ".into());
-    }
-    if inputs.renders_otherwise {
-        parts.push("someone else made this revision, and its subcharts, post-renderer or integer types differ".into());
-    }
-    if inputs.adjusted {
-        parts.push("the stored manifest is from an interrupted run".into());
-    }
-    parts.join("; ")
 }

@@ -1,13 +1,15 @@
 //! Edits of release records.
 
-use super::case::Case;
+use super::Planner;
 use crate::helm::records::store::Stored;
 use crate::helm::records::{Edit, Status};
 use crate::manifest::adjust;
-use crate::release::facts::Revision;
+use crate::release::inventory::{Inventory, Revision};
 use crate::release::plan::{RecordEdit, Step};
-use crate::release::resources::WAS_UNINSTALLING;
 use std::sync::Arc;
+
+/// Starts the description of a revision whose objects were all the release's own.
+pub const WAS_UNINSTALLING: &str = "An uninstall stopped halfway";
 
 /// `why` is the start of the new description.
 pub fn mark_failed(stored: &Arc<Stored>, why: &str) -> Step {
@@ -49,43 +51,43 @@ pub fn describe(stored: &Arc<Stored>, description: &str) -> Step {
     })
 }
 
-/// Undoes adjustments that a killed run left, and replaces removed APIs in the revisions that Helm will read.
-pub fn restore_manifests(case: Case, runs_helm: bool) -> Vec<Step> {
-    let seen = &case.facts.seen;
-    let is_read = |revision: &Revision| {
-        seen.deployed()
-            .into_iter()
-            .chain(&seen.latest)
-            .any(|each| each.record.revision == revision.number())
-    };
-    let step = |revision: &Revision| {
-        let record = &revision.stored.record;
-        let is_adjusted = adjust::original(&record.manifest).is_some();
-        let is_outdated = seen.is_installed()
-            && is_read(revision)
-            && !revision.removed.is_empty()
-            && (runs_helm || revision.manifest != record.manifest);
-        let restored = is_adjusted.then(|| {
-            format!(
-                "stored manifest of revision {}: an interrupted run's adjustment is undone",
-                revision.number()
-            )
-        });
-        let removed = revision
-            .removed
-            .iter()
-            .map(|removed| format!("stored manifest: {removed}"));
-        (is_adjusted || is_outdated).then(|| {
-            Step::EditRecord(RecordEdit {
-                stored: Arc::clone(&revision.stored),
-                edit: Edit {
-                    manifest: Some(revision.manifest.clone()),
-                    hook_manifests: Some(revision.hook_manifests.clone()),
-                    ..Edit::default()
-                },
-                changes: restored.into_iter().chain(removed).collect(),
+impl Planner<'_> {
+    /// Undoes adjustments that a killed run left, and replaces removed APIs in the revisions that Helm will read.
+    pub(super) fn restore_manifests(&self, inventory: &Inventory, runs_helm: bool) -> Vec<Step> {
+        let history = self.history;
+        let is_read = |revision: &Revision| {
+            let mut read = history.deployed().into_iter().chain(&history.latest);
+            read.any(|each| each.record.revision == revision.number())
+        };
+        let step = |revision: &Revision| {
+            let record = &revision.stored.record;
+            let is_adjusted = adjust::original(&record.manifest).is_some();
+            let is_outdated = history.is_installed()
+                && is_read(revision)
+                && !revision.removed.is_empty()
+                && (runs_helm || *revision.manifest != *record.manifest);
+            let restored = is_adjusted.then(|| {
+                format!(
+                    "revision {}: put back as it was before an apply was interrupted",
+                    revision.number()
+                )
+            });
+            let removed = revision
+                .removed
+                .iter()
+                .map(|removed| format!("stored manifest: {removed}"));
+            (is_adjusted || is_outdated).then(|| {
+                Step::EditRecord(RecordEdit {
+                    stored: Arc::clone(&revision.stored),
+                    edit: Edit {
+                        manifest: Some(revision.manifest.to_string()),
+                        hook_manifests: Some(revision.hook_manifests.clone()),
+                        ..Edit::default()
+                    },
+                    changes: restored.into_iter().chain(removed).collect(),
+                })
             })
-        })
-    };
-    case.facts.revisions().filter_map(step).collect()
+        };
+        inventory.revisions().filter_map(step).collect()
+    }
 }

@@ -1,163 +1,329 @@
-//! What follows a failed install or upgrade: another way to try, or an undoing.
+//! What follows a failed step: another way to try, an undoing, or the end.
 
-use super::case::{Case, Progress};
-use super::{deploy, records, removal, tidy};
-use crate::drift;
-use crate::helm::failure::Cause;
+use super::writes::additions;
+use super::{Planner, records};
+use crate::helm::failure::{self, Cause};
 use crate::helm::records::Status;
 use crate::helm::release::Mode;
-use crate::kube::live::Live;
-use crate::manifest::{ObjectId, lists, ownership};
-use crate::release::facts::{Listing, Revision};
+use crate::manifest::{merge, ownership};
+use crate::plan::{Effect, EffectKind};
 use crate::release::fields::ServerSide;
-use crate::release::plan::{Deploy, Rewrite, Step, Tidy};
-use crate::release::resources::is_marked_as;
+use crate::release::inventory::{Inventory, ManifestEntry, Revision};
+use crate::release::journal::FailedStep;
+use crate::release::plan::{Deploy, Retry, Step, WritePurpose};
 use crate::release::spec::Spec;
-use anyhow::Result;
-use std::collections::BTreeSet;
+use anyhow::{Context, Result};
+use std::time::Duration;
 
-#[derive(Default)]
-pub struct Remedy {
-    pub steps: Vec<Step>,
-    /// Once the steps are done: why to deploy again, or else what to add to the error.
-    pub outcome: Outcome,
-}
+/// An object may be edited between the look at it and the write. Then the release is observed again.
+const MOST_CONFLICTS: usize = 5;
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
-#[derive(Debug, Default, PartialEq, Eq)]
-pub enum Outcome {
-    #[default]
-    Fail,
-    FailSaying(String),
-    Retry(Retry),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Retry {
-    ClientSide,
-    WithoutCrdHooks,
-    WithListsRewritten,
-}
-
-/// `cause` is `None` if it was not Helm that gave up.
-pub fn after(
-    spec: &Spec,
-    case: Case,
-    progress: &Progress,
-    failed: &Deploy,
-    cause: Option<Cause>,
-) -> Result<Remedy> {
-    let (facts, seen) = (case.facts, &case.facts.seen);
-    let made = facts.latest().filter(|latest| {
-        latest.number() == failed.revision && cause != Some(Cause::AnotherOperation)
-    });
-    let mut steps = Vec::new();
-    let mut has_failed = made.is_some() && seen.status() == Some(Status::Failed);
-    if let Some(made) = made.filter(|made| made.stored.record.status.is_pending()) {
-        let announced = seen
-            .marker
-            .as_ref()
-            .and_then(|marker| marker.announced.as_ref());
-        let why = match cause {
-            // When a pre-upgrade hook fails, Tiller leaves its revision pending for good.
-            Some(cause) if facts.habits.works_remotely && cause != Cause::CutOff => {
-                Some("A hook failed")
+impl Planner<'_> {
+    pub(super) fn remedy(&self, inventory: &Inventory) -> Result<Vec<Step>> {
+        let failed = self
+            .journal
+            .open_failures()
+            .next()
+            .context("no step has failed")?;
+        match (&failed.step, self.goal.spec) {
+            (Step::Deploy(deploy), Some(spec)) => {
+                self.after_deploy(spec, inventory, deploy, failed.cause)
             }
-            _ => announced
-                .filter(|announced| announced.is_of(&made.stored))
-                .map(|_| "Helm was stopped"),
+            _ if failed.cause == Some(Cause::Conflict)
+                && self.journal.retries().count() < MOST_CONFLICTS =>
+            {
+                Ok(vec![Step::Retry(Retry::Again)])
+            }
+            (_, None) => Ok(self.after_removal_step(failed)),
+            _ => Ok(vec![Step::Fail(None)]),
+        }
+    }
+
+    fn after_removal_step(&self, failed: &FailedStep) -> Vec<Step> {
+        let retry = match (&failed.step, failed.cause) {
+            (Step::Uninstall(_), Some(Cause::NothingToDelete)) => Retry::Again,
+            // Helm does not say which delete was refused, or why. Ours will.
+            (Step::Uninstall(_), Some(Cause::DeleteRefused)) => Retry::WithoutHelm {
+                has_run_hooks: true,
+            },
+            (Step::Uninstall(_), Some(Cause::HelmUnusable)) => Retry::WithoutHelm {
+                has_run_hooks: !self.history.is_installed(),
+            },
+            (step, _) => {
+                // Helm may call a release uninstalled although its objects are there, and a retry would believe it.
+                let was_deleting = matches!(step, Step::Uninstall(_) | Step::Delete(_));
+                let is_first = self.journal.open_failures().count() == 1;
+                let latest = self
+                    .history
+                    .latest
+                    .iter()
+                    .filter(|_| was_deleting && is_first && !self.history.is_installed());
+                let reopened =
+                    latest.map(|latest| records::set_status(latest, Status::Uninstalling, None));
+                return reopened.chain([Step::Fail(None)]).collect();
+            }
         };
-        steps.extend(
-            why.filter(|_| seen.store.is_some())
-                .map(|why| records::mark_failed(&made.stored, why)),
-        );
-        has_failed = !steps.is_empty();
+        vec![if self.journal.has_retried(retry) {
+            Step::Fail(None)
+        } else {
+            Step::Retry(retry)
+        }]
     }
-    let rewrites = made
-        .map(|made| lists_by_hand(case, made))
-        .unwrap_or_default();
-    let outcome = match cause {
-        // Tiller stops at the hook, before it has stored or made anything else.
-        Some(Cause::CrdExists) if failed.hooks.iter().any(|run| run.event == "crd-install") => {
-            Outcome::Retry(Retry::WithoutCrdHooks)
+
+    /// `cause` is `None` if it was not Helm that gave up.
+    fn after_deploy(
+        &self,
+        spec: &Spec,
+        inventory: &Inventory,
+        deploy: &Deploy,
+        cause: Option<Cause>,
+    ) -> Result<Vec<Step>> {
+        let history = self.history;
+        let mut later_failures = self.journal.open_failures().skip(1);
+        if let Some(second) = later_failures.find(|failed| !matches!(failed.step, Step::Write(_))) {
+            return Ok(vec![Step::Fail(spec.atomic.then(|| {
+                format!("atomic: undoing it failed too: {}", second.words)
+            }))]);
         }
-        Some(Cause::BadPatch)
-            if spec.server_side == ServerSide::Auto && !failed.attempt.client_side =>
+        if self
+            .journal
+            .done_since_failure()
+            .any(|step| matches!(step, Step::Rollback(_) | Step::Uninstall(_)))
         {
-            Outcome::Retry(Retry::ClientSide)
+            return self.undo(spec, inventory, deploy);
         }
-        Some(Cause::BadPatch) if !progress.has_rewritten_lists && !rewrites.is_empty() => {
-            steps.push(Step::Tidy(Tidy {
-                rewrites,
-                ..Tidy::default()
-            }));
-            Outcome::Retry(Retry::WithListsRewritten)
+        let made = inventory.revision(deploy.revision).filter(|made| {
+            made.number() == history.revision() && cause != Some(Cause::AnotherOperation)
+        });
+        if let Some(made) =
+            made.filter(|made| made.stored.record.status.is_pending() && history.store.is_some())
+            && let Some(why) = self.rules.abandoned_because(history, cause)
+        {
+            return Ok(vec![records::mark_failed(&made.stored, why)]);
         }
-        _ if !(spec.atomic && has_failed) => Outcome::Fail,
-        _ => Outcome::FailSaying(undo(spec, case, progress, failed, &mut steps)?),
-    };
-    Ok(Remedy { steps, outcome })
-}
-
-/// Writes whole the objects that no patch can take to the `failed` revision, since a merge key repeats.
-/// Nor can a patch that is made without a look at the object remove a default that the new fields exclude.
-fn lists_by_hand(case: Case, failed: &Revision) -> Vec<Rewrite> {
-    let id = |listing: &Listing| ObjectId::of(&listing.document.object);
-    let is_unpatchable = |listing: &&Listing| {
-        let wanted = &listing.document.object;
-        lists::holds_repeats(wanted)
-            || case.facts.habits.patches_blindly
-                && matches!(&listing.live, Live::Found(_, live) if drift::has_excluded_default(wanted, live))
-    };
-    let unpatchable = case.facts.listings.iter().filter(is_unpatchable);
-    let unpatchable = BTreeSet::from_iter(unpatchable.map(id));
-    tidy::rewrites(
-        case,
-        &failed.documents,
-        |listing| unpatchable.contains(&id(listing)),
-        drift::patched_by_hand,
-    )
-}
-
-fn undo(
-    spec: &Spec,
-    case: Case,
-    progress: &Progress,
-    failed: &Deploy,
-    steps: &mut Vec<Step>,
-) -> Result<String> {
-    if let Some(deployed) = &case.facts.deployed {
-        steps.extend(deploy::rollback(spec, case)?);
-        steps.push(Step::AwaitReady(deployed.documents.clone()));
-        return Ok(format!(
-            "atomic: rolled back to revision {}",
-            deployed.number()
-        ));
+        if let Some(steps) = self.another_way(spec, inventory, deploy, made, cause) {
+            return Ok(steps);
+        }
+        match spec.atomic && made.is_some() && history.status() == Some(Status::Failed) {
+            true => self.undo(spec, inventory, deploy),
+            false => Ok(vec![Step::Fail(
+                self.next_plan_note(inventory, made, cause),
+            )]),
+        }
     }
-    // Only then is all that the revision lists of this apply's own making.
-    let is_fresh =
-        progress.found_none && failed.attempt.mode != Mode::Upgrade && !spec.options.take_ownership;
-    if !is_fresh
-        || case
-            .facts
-            .listings
+
+    fn another_way(
+        &self,
+        spec: &Spec,
+        inventory: &Inventory,
+        deploy: &Deploy,
+        made: Option<&Revision>,
+        cause: Option<Cause>,
+    ) -> Option<Vec<Step>> {
+        let retry = |how| (!self.journal.has_retried(how)).then(|| vec![Step::Retry(how)]);
+        let runs_crd_hooks = deploy
+            .effects
             .iter()
-            .any(|listing| was_adopted(case, listing))
-    {
-        return Ok(
-            "atomic: not uninstalled, since some of its objects may have been there before".into(),
-        );
+            .any(|effect| matches!(effect.kind, EffectKind::Hook("crd-install")));
+        match cause? {
+            // The install stops at that hook, before it has stored or made anything else.
+            Cause::CrdExists if runs_crd_hooks => retry(Retry::WithoutCrdHooks),
+            Cause::BadPatch
+                if spec.server_side == ServerSide::Auto && !deploy.attempt.client_side =>
+            {
+                retry(Retry::ClientSide)
+            }
+            Cause::BadPatch => Some(vec![
+                self.write_in_helms_place(inventory, made?)?,
+                Step::Retry(Retry::Again),
+            ]),
+            Cause::HookInTheWay
+                if !deploy
+                    .effects
+                    .iter()
+                    .any(|effect| matches!(effect.kind, EffectKind::Hook(_))) =>
+            {
+                // The hooks were not known before Helm ran, and now its record has them.
+                let hooks = self
+                    .hook_effects(
+                        inventory,
+                        &made?.hooks,
+                        self.rules.hook_events(deploy.attempt),
+                    )
+                    .ok()?;
+                retry(Retry::Again).filter(|_| !self.clear_the_way(inventory, &hooks).is_empty())
+            }
+            Cause::Transient => Some(vec![
+                Step::Pause(self.pause_within_timeout()?),
+                Step::Retry(Retry::Again),
+            ]),
+            _ => None,
+        }
     }
-    steps.extend(removal::uninstall(case, progress.found_history)?);
-    Ok("atomic: the failed install was uninstalled".into())
-}
 
-/// An install takes in what an earlier release of this name left, as when only the records were lost.
-fn was_adopted(case: Case, listing: &Listing) -> bool {
-    let first = case
-        .facts
-        .others
-        .first()
-        .and_then(|first| first.stored.object.created());
-    matches!(&listing.live, Live::Found(_, live)
-        if is_marked_as(case.target, live) == Some(true) && !ownership::is_kept(&listing.document.object) && live.created() < first)
+    /// Each pause is twice as long as the one before.
+    fn pause_within_timeout(&self) -> Option<Duration> {
+        let (_, begun) = self.journal.start.as_ref()?;
+        let pauses = self
+            .journal
+            .steps_done()
+            .filter(|step| matches!(step, Step::Pause(_)))
+            .count();
+        let pause = Duration::from_secs(2 << pauses.min(8)).min(LONGEST_PAUSE);
+        let elapsed = self.now.duration_since(*begun).unsigned_abs();
+        (elapsed + pause < self.target.timeout).then_some(pause)
+    }
+
+    /// Helm's patch can be refused although the manifest is valid: a merge key repeats, or the live
+    /// object has a field that excludes a new one. The first try writes the merge of the three
+    /// sides, and the second also removes what people have added.
+    fn write_in_helms_place(&self, inventory: &Inventory, made: &Revision) -> Option<Step> {
+        let has_tried = |purpose| self.journal.has_tried(|step| step.writes(purpose));
+        let listed = self.sort_out(made.number(), &inventory.entries);
+        let mut effects = self.changes_toward(&made.documents, &listed, inventory);
+        // Helm cannot patch a list with repeats even where it means the same already.
+        for each in listed.own.iter().filter(|each| {
+            each.entries
+                .iter()
+                .any(|entry| crate::manifest::kinds::lists::holds_repeats(&entry.document.object))
+        }) {
+            let wanted = each
+                .entries
+                .iter()
+                .find(|entry| entry.revision() == made.number());
+            if let Some(wanted) =
+                wanted.filter(|_| !effects.iter().any(|effect| effect.id == each.id))
+            {
+                effects.push(self.effect(
+                    EffectKind::Update(crate::plan::Update::Declared, Vec::new()),
+                    &wanted.document.object,
+                    each.live(),
+                ));
+            }
+        }
+        if !has_tried(WritePurpose::InHelmsPlace) && !effects.is_empty() {
+            return Some(self.write(
+                WritePurpose::InHelmsPlace,
+                self.with_lost_claims(inventory, effects),
+                made,
+            ));
+        }
+        let step = self
+            .write_without_additions(inventory, made)
+            .filter(|_| !has_tried(WritePurpose::WithoutAdditions))?;
+        let mut left_out = 0;
+        self.allowed_part(step.effects().to_vec(), &mut left_out);
+        (left_out == 0).then_some(step)
+    }
+
+    /// Takes the objects that the `refused` revision could not change there, without people's additions.
+    fn write_without_additions(&self, inventory: &Inventory, refused: &Revision) -> Option<Step> {
+        let listed = self.sort_out(refused.number(), &inventory.entries);
+        let mut effects = Vec::new();
+        for behind in self.changes_toward(&refused.documents, &listed, inventory) {
+            let is_named = refused.stored.record.description.contains(&behind.id.name);
+            let added = behind
+                .live
+                .as_ref()
+                .map(|live| additions(&behind.object, live))
+                .filter(|added| is_named && !added.is_empty());
+            if let Some(added) = added {
+                let mut fields = behind.fields().to_vec();
+                merge::extend(&mut fields, added);
+                effects.extend(Effect::updates(
+                    &fields,
+                    &behind.object,
+                    behind.live.as_ref(),
+                    &self.target.namespace,
+                ));
+            }
+        }
+        (!effects.is_empty()).then(|| self.write(WritePurpose::WithoutAdditions, effects, refused))
+    }
+
+    /// Lets a plan name the removal of additions, which the apply that the server refused was not allowed.
+    pub(super) fn without_additions_after_refusal(
+        &self,
+        spec: &Spec,
+        state: &crate::release::state::OutOfSync,
+    ) -> Option<Step> {
+        let refused = state.inventory.latest().filter(|latest| {
+            let record = &latest.stored.record;
+            record.status == Status::Failed
+                && record.values == spec.expected_values
+                && record.chart.version == state.chart.version
+                && failure::cause_of(&record.description) == Cause::BadPatch
+        });
+        self.write_without_additions(
+            &state.inventory,
+            refused.filter(|_| self.journal.retries().next().is_none())?,
+        )
+    }
+
+    fn next_plan_note(
+        &self,
+        inventory: &Inventory,
+        made: Option<&Revision>,
+        cause: Option<Cause>,
+    ) -> Option<String> {
+        let is_untried = cause == Some(Cause::BadPatch)
+            && !self
+                .journal
+                .has_tried(|step| step.writes(WritePurpose::WithoutAdditions));
+        self.write_without_additions(inventory, made.filter(|_| is_untried)?)?;
+        Some("fields that someone has added to that object may be the cause; the next plan offers to remove them".to_owned())
+    }
+
+    fn undo(&self, spec: &Spec, inventory: &Inventory, deploy: &Deploy) -> Result<Vec<Step>> {
+        let fail = |note: &str| Step::Fail(Some(format!("atomic: {note}")));
+        let rolled_back = self
+            .journal
+            .done_since_failure()
+            .find_map(|step| match step {
+                Step::Rollback(rollback) => Some(rollback.to),
+                _ => None,
+            });
+        match (&inventory.deployed, rolled_back) {
+            (Some(deployed), Some(to)) => {
+                return Ok(vec![
+                    Step::AwaitReady(deployed.documents.clone()),
+                    fail(&format!("rolled back to revision {to}")),
+                ]);
+            }
+            (Some(_), None) => return self.rollback(spec, inventory),
+            (None, _) => {}
+        }
+        // Only after a first install is all that the revision lists of this apply's own making.
+        let (found, _) = self.journal.start.as_ref().context("nothing was begun")?;
+        let is_fresh = !found.is_installed()
+            && deploy.attempt.mode != Mode::Upgrade
+            && !spec.options.take_ownership;
+        if !is_fresh
+            || inventory
+                .entries
+                .iter()
+                .any(|entry| self.was_adopted(inventory, entry))
+        {
+            return Ok(vec![fail(
+                "not uninstalled, since some of its objects may have been there before",
+            )]);
+        }
+        let mut steps = self.uninstall(inventory, found.latest.is_some())?;
+        steps.push(fail("the failed install was uninstalled"));
+        Ok(steps)
+    }
+
+    /// An install takes in what an earlier release of this name left, as when only the records were lost.
+    fn was_adopted(&self, inventory: &Inventory, entry: &ManifestEntry) -> bool {
+        let first = inventory
+            .others
+            .first()
+            .and_then(|first| first.stored.object.created());
+        entry.live.found().is_some_and(|live| {
+            self.is_marked_as_ours(live) == Some(true)
+                && !ownership::is_kept(&entry.document.object)
+                && live.created() < first
+        })
+    }
 }

@@ -1,302 +1,373 @@
 //! Destroying a release, or dropping it from a stack. The records go last, so that a retry knows
 //! what is still to delete.
 
-use super::case::Case;
-use super::deploy::is_own_namespace;
-use super::{hooks, pruning, records};
-use crate::helm::failure::Cause;
-use crate::helm::records::marker::Marker;
-use crate::helm::records::{Format, Status};
+use super::objects::{ListedObject, ListedObjects};
+use super::pruning::{Pruning, Staying};
+use super::writes::is_empty_aggregate;
+use super::{Planner, protection, records};
+use crate::base::error::failure;
+use crate::helm::records::Status;
 use crate::kube::live::Live;
-use crate::manifest::hook;
-use crate::manifest::ownership::is_kept;
+use crate::manifest::{Object, hook, kinds};
+use crate::ownership::Ownership;
+use crate::plan::{Effect, EffectKind};
 use crate::protocol::Action;
-use crate::release::facts::{Documents, Facts};
-use crate::release::ownership::{Claim, Standing, is_active};
-use crate::release::plan::{Plan, Step, Uninstall};
-use crate::release::resources::{self, Holdings, Listed};
-use crate::release::seen::Seen;
+use crate::release::history::History;
+use crate::release::inventory::{Inventory, Revision};
+use crate::release::plan::{Plan, Retry, Step, Uninstall};
 use crate::release::spec::Target;
-use anyhow::Result;
+use crate::release::state::State;
+use anyhow::{Result, bail};
+use std::collections::BTreeSet;
+use std::time::Duration;
 
-/// Whether [`plan`] will uninstall it, unless something refuses that.
-pub fn goes(target: &Target, facts: &Facts, standing: &Standing) -> bool {
-    facts.seen.elsewhere.is_none() && standing.stays.is_none() && !target.keep_on_destroy
+/// Time for the controller of aggregated ClusterRoles to finish the writes that it had begun.
+const AGGREGATION_DELAY: Duration = Duration::from_secs(2);
+
+/// Whether a removal will uninstall the release, unless something refuses that.
+pub fn goes(target: &Target, history: &History, ownership: &Ownership) -> bool {
+    history.elsewhere.is_none() && ownership.stays.is_none() && !target.keep_on_destroy
 }
 
-pub fn plan(case: Case, claim: &Claim, standing: &Standing) -> Result<Plan> {
-    let (target, seen) = (case.target, &case.facts.seen);
-    let nothing = |reason: &str, step: Option<Step>| {
-        Plan::new(Action::None, reason, step.into_iter().collect())
-    };
-    let left_alone = |why: &str, step| Plan {
-        warnings: vec![format!("{target} is left alone: {why}")],
-        ..nothing(&format!("left alone: {why}"), step)
-    };
-    if let Some(elsewhere) = &seen.elsewhere {
-        return Ok(left_alone(&elsewhere.describe().0, None));
-    }
-    // Kept history, whose objects went with an earlier destroy.
-    let is_history = !seen.is_installed()
-        && seen.marker.is_none()
-        && (target.keep_history || !claim.is_anonymous());
-    let is_anothers = seen.record().is_some_and(|record| {
-        record.namespace != target.namespace && record.format == Format::Helm2
-    });
-    if seen.latest.is_none() || is_history || is_anothers {
-        let marker = seen.slot.held.as_ref().map(|held| &held.marker);
-        let is_ours = |marker: &&Marker| {
-            marker.namespace == target.namespace
-                && (claim.is_anonymous() || marker.owner == claim.owner_word())
+impl Planner<'_> {
+    pub(super) fn removal(&self, state: &State) -> Result<Plan> {
+        let inventory = match state {
+            State::Elsewhere(elsewhere) => return Ok(self.left_alone(&elsewhere.cause, None)),
+            State::Recorded(inventory) => inventory,
+            _ => bail!("the release's objects were not read"),
         };
-        return Ok(nothing(
-            "there is no such release",
-            marker.filter(is_ours).map(|_| Step::GiveUp(None)),
-        ));
-    }
-    if let Some(why) = &standing.stays {
-        return Ok(left_alone(
-            why,
-            withdrawal(case, standing).filter(|_| standing.is_known),
-        ));
-    }
-    if target.keep_on_destroy {
-        let step = withdrawal(case, standing)
-            .filter(|_| case.is_protected())
-            .unwrap_or(Step::GiveUp(None));
-        return Ok(nothing(
-            "left installed, as `keep_on_destroy` asks",
-            Some(step),
-        ));
-    }
-    if case.is_protected() && seen.is_installed() {
-        return Err(pruning::protection_refusal("so is not uninstalled"));
-    }
-    let mut steps = Vec::from_iter(
-        seen.is_busy(target, case.facts.now)
-            .then(|| Step::AwaitHelm(seen.pending())),
-    );
-    steps.extend(uninstall(case, target.keep_history)?);
-    Ok(Plan::new(
-        Action::Uninstall,
-        "the release is no longer wanted",
-        steps,
-    ))
-}
-
-fn withdrawal(case: Case, standing: &Standing) -> Option<Step> {
-    let mut marker = case.facts.seen.marker.clone()?;
-    marker.declarers.clone_from(&standing.after_removal);
-    let last = marker.declarers.iter().rfind(|each| is_active(each));
-    marker.owner = last.and_then(|each| {
-        Claim {
-            owner: each.owner.clone(),
-            stack: each.stack.clone(),
-            ..Claim::default()
+        if let Some(plan) = self
+            .without_uninstall()?
+            .filter(|_| !self.journal.has_begun())
+        {
+            return Ok(plan);
         }
-        .owner_word()
-    });
-    marker.change = last.and_then(|each| each.change.clone());
-    Some(Step::GiveUp(Some(Box::new(marker))))
-}
-
-pub fn uninstall(case: Case, keep_history: bool) -> Result<Vec<Step>> {
-    let (facts, seen) = (case.facts, &case.facts.seen);
-    let Some(latest) = facts.latest() else {
-        return Ok(Vec::new());
-    };
-    let resources = resources::sort_out(case.target, latest.number(), &facts.listings);
-    let mut steps = records::restore_manifests(case, true);
-    let mut pruning = Default::default();
-    if seen.is_installed() {
-        pruning = pruning::prune(case, &resources, &Holdings::default(), true)?;
+        let is_busy = !self.journal.has_begun() && self.history.is_busy(self.target, self.now);
+        let mut steps = Vec::from_iter(is_busy.then(|| Step::Await(self.history.pending())));
+        steps.extend(self.uninstall(inventory, self.target.keep_history)?);
+        steps.push(Step::Withdraw(None));
+        Ok(Plan::new(
+            Action::Uninstall,
+            "the release is no longer wanted",
+            steps,
+        ))
     }
-    // The records are in the release's own Namespace, so that goes after all else.
-    let (last, first): (Vec<&Listed>, _) = pruning
-        .deletes
-        .iter()
-        .partition(|each| is_own_namespace(case, &each.document.object));
-    let delete = |listed: &[&Listed]| {
-        let found = listed.iter().filter_map(|each| each.found());
-        Step::Delete(
-            found
-                .map(|(resource, live)| (resource.clone(), live.clone()))
-                .collect(),
-        )
-    };
-    let await_gone = |listed: &[&Listed]| {
-        let documents = Documents::from_iter(listed.iter().map(|each| each.document.clone()));
-        case.target.wait.then_some(Step::AwaitGone(documents))
-    };
-    if seen.is_installed() {
-        // An uninstall goes by the policy in the manifest, not by the one on the live object.
-        let unmarked = pruning
-            .keeps
-            .iter()
-            .map(|(each, _)| each)
-            .filter(|each| !is_kept(&each.document.object));
-        let spared = Vec::from_iter(unmarked.chain(last.iter().copied()));
-        let hooks = hooks::runs(case, &latest.hooks, &["pre-delete", "post-delete"]);
-        steps.extend(hooks::clear_the_way(case, &hooks));
-        steps.push(Step::Uninstall(Uninstall {
-            hooks,
-            adjustment: pruning::adjustment(case, latest, &resources, &spared)?,
-            pruning: pruning.clone(),
-        }));
-        // Some Helms report success although the server refused their deletes.
-        steps.push(delete(&first));
-        steps.extend(await_gone(&first));
-    } else if case.target.wait {
-        steps.push(Step::AwaitGone(latest.documents.clone()));
-    }
-    steps.extend((!last.is_empty()).then(|| delete(&last)));
-    steps.extend((!keep_history).then_some(Step::DeleteRecords));
-    steps.extend(await_gone(&last).filter(|_| !last.is_empty()));
-    Ok(steps)
-}
 
-/// The steps that do an uninstall's work through the API server. `None` if this user cannot see
-/// all that is to go, and so could not make sure that it has gone.
-pub fn without_helm(uninstall: &Uninstall, seen: &Seen) -> Option<Vec<Step>> {
-    let deletes = &uninstall.pruning.deletes;
-    let is_hidden = |each: &Listed| matches!(each.live, Live::Unreadable(_));
-    let latest = seen.latest.as_ref();
-    let latest = latest.filter(|_| seen.store.is_some() && !deletes.iter().any(is_hidden))?;
-    let hooks = |event| {
-        let runs = uninstall.hooks.iter().filter(|run| run.event == event);
-        let mut runs = Vec::from_iter(runs.cloned());
-        runs.sort_by_key(|run| {
-            let hook = &run.document.object;
-            (hook::weight(hook), hook.name().to_owned())
+    /// The plan for a release that is gone already, or is to stay.
+    fn without_uninstall(&self) -> Result<Option<Plan>> {
+        let (target, history, requester) = (self.target, self.history, self.goal.requester);
+        let nothing = |reason: &str, step: Option<Step>| {
+            Ok(Some(Plan::new(Action::None, reason, Vec::from_iter(step))))
+        };
+        // An earlier destroy has kept this history, and deleted the objects.
+        let is_history = !history.is_installed()
+            && history.marker.is_none()
+            && (target.keep_history || !requester.is_anonymous());
+        let is_anothers = history
+            .record()
+            .is_some_and(|record| record.namespace != target.namespace);
+        if history.latest.is_none() || is_history || is_anothers {
+            let marker = history
+                .marker_location
+                .stored
+                .as_ref()
+                .map(|stored| &stored.marker);
+            let is_ours = marker.is_some_and(|marker| {
+                marker.namespace == target.namespace
+                    && (requester.is_anonymous() || marker.owner == requester.owner_word())
+            });
+            return nothing(
+                "there is no such release",
+                is_ours.then_some(Step::Withdraw(None)),
+            );
+        }
+        if let Some(why) = &self.ownership.stays {
+            return Ok(Some(self.left_alone(
+                why,
+                self.withdrawal().filter(|_| self.ownership.is_known),
+            )));
+        }
+        if target.keep_on_destroy {
+            let step = self.withdrawal().filter(|_| self.is_protected());
+            return nothing(
+                "left installed, as `keep_on_destroy` asks",
+                step.or(Some(Step::Withdraw(None))),
+            );
+        }
+        if target.paused && history.is_installed() {
+            return Err(failure(
+                "it is paused, and so is not uninstalled",
+                "set `paused` to false first",
+            ));
+        }
+        if self.is_protected() && history.is_installed() {
+            return Err(protection::refusal("so is not uninstalled"));
+        }
+        Ok(None)
+    }
+
+    fn left_alone(&self, why: &str, step: Option<Step>) -> Plan {
+        Plan {
+            warnings: vec![format!("{} is left alone: {why}", self.target)],
+            ..Plan::new(
+                Action::None,
+                format!("left alone: {why}"),
+                Vec::from_iter(step),
+            )
+        }
+    }
+
+    fn withdrawal(&self) -> Option<Step> {
+        let marker = self
+            .history
+            .marker
+            .as_ref()?
+            .with_declarers(self.ownership.after_removal.clone());
+        Some(Step::Withdraw(Some(Box::new(marker))))
+    }
+
+    pub(super) fn uninstall(&self, inventory: &Inventory, keep_history: bool) -> Result<Vec<Step>> {
+        let Some(latest) = inventory.latest() else {
+            return Ok(Vec::new());
+        };
+        let listed = self.sort_out(latest.number(), &inventory.entries);
+        let mut pruning = self.prune(inventory, &listed, &Staying::default(), true)?;
+        let is_under_way = self.history.is_installed() || self.history.marker.is_some();
+        pruning.deletes.retain(|_| is_under_way);
+        // The records are in the release's own Namespace, so that goes after all else.
+        let own_namespace =
+            |each: &mut ListedObject| self.is_own_namespace(&each.document().object);
+        let last = Pruning {
+            deletes: pruning.deletes.extract_if(.., own_namespace).collect(),
+            keeps: Vec::new(),
+        };
+
+        let mut steps = self.restore_manifests(inventory, true);
+        let without_helm = self.journal.retries().find_map(|retry| match retry {
+            Retry::WithoutHelm { has_run_hooks } => Some(has_run_hooks),
+            _ => None,
         });
-        Step::RunHooks(runs)
-    };
-    // The release's own Namespace goes in a later step, after its hooks have run there.
-    let found = deletes.iter().filter_map(Listed::found);
-    let found = found.filter(|(resource, _)| resource.kind != "Namespace");
-    let steps = [
-        hooks("pre-delete"),
-        records::set_status(latest, Status::Uninstalling, None),
-        Step::Delete(
-            found
-                .map(|(resource, live)| (resource.clone(), live.clone()))
-                .collect(),
-        ),
-        hooks("post-delete"),
-        records::set_status(
-            latest,
-            Status::Uninstalled,
-            Some("Deletion complete".into()),
-        ),
-    ];
-    // Tiller marks a release as deleted even if it could delete nothing, but only after its first hooks.
-    Some(
-        steps
-            .into_iter()
-            .skip(usize::from(!seen.is_installed()))
-            .collect(),
-    )
-}
-
-/// Whether the steps after this failed one are still to be taken.
-pub fn is_harmless(failed: &Step, cause: Option<Cause>) -> bool {
-    matches!(failed, Step::Uninstall(_)) && cause == Some(Cause::NothingToDelete)
-}
-
-/// A later step whose own error says what Helm's does not.
-pub fn clarifying(steps: &[Step], cause: Option<Cause>) -> Option<&Step> {
-    let delete = steps.iter().find(|step| matches!(step, Step::Delete(_)));
-    delete.filter(|_| cause == Some(Cause::DeleteRefused))
-}
-
-/// Helm may call a release uninstalled although its objects are there, and a retry would believe it.
-pub fn after_failure(failed: &Step, seen: &Seen) -> Option<Step> {
-    let latest = seen.latest.as_ref().filter(|_| !seen.is_installed())?;
-    matches!(failed, Step::Uninstall(_) | Step::Delete(_))
-        .then(|| records::set_status(latest, Status::Uninstalling, None))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::helm::records::store::{Store, Stored};
-    use crate::helm::records::{Backend, Record};
-    use crate::manifest::Document;
-    use crate::release::plan::{HookRun, Pruning};
-    use serde_json::{Value, json};
-    use std::sync::Arc;
-
-    fn document(name: &str, weight: &str) -> Document {
-        let metadata = json!({"name": name, "annotations": {"helm.sh/hook-weight": weight}});
-        Document {
-            source: None,
-            object: json!({"metadata": metadata}).into(),
+        let was_done_by_hand = self.journal.has_done(|step| matches!(step, Step::EditRecord(edit) if edit.edit.status == Some(Status::Uninstalled)));
+        match without_helm {
+            Some(has_run_hooks) if !was_done_by_hand => {
+                steps.extend(self.without_helm(inventory, latest, &pruning, has_run_hooks)?)
+            }
+            _ if !self.history.is_installed() => {
+                steps.extend(self.what_is_left(inventory, &pruning))
+            }
+            _ if self
+                .journal
+                .has_done(|step| matches!(step, Step::Uninstall(_))) =>
+            {
+                bail!("Helm reported success, and yet it is still installed")
+            }
+            _ => steps.extend(self.by_helm(inventory, latest, &listed, &pruning, &last)?),
         }
+
+        let namespace = self.pruning_effects(inventory, &last);
+        let awaited = self.await_gone(namespace.iter().map(|effect| &effect.object));
+        steps.extend((!namespace.is_empty()).then_some(Step::Delete(namespace)));
+        steps.extend((!keep_history).then_some(Step::DeleteRecords));
+        steps.extend(awaited);
+        Ok(steps)
     }
 
-    fn steps_without_helm(status: Status, live: Live) -> Option<Vec<String>> {
-        let hooks = [
-            ("post-delete", "c", "0"),
-            ("pre-delete", "a", "10"),
-            ("pre-delete", "b", "9"),
-        ];
-        let uninstall = Uninstall {
-            hooks: Vec::from(hooks.map(|(event, name, weight)| HookRun {
-                event,
-                document: document(name, weight),
-            })),
-            pruning: Pruning {
-                deletes: vec![Listed {
-                    document: document("web", ""),
-                    live,
-                    places: Vec::new(),
-                    is_marked_keep: false,
-                }],
+    fn by_helm(
+        &self,
+        inventory: &Inventory,
+        latest: &Revision,
+        listed: &ListedObjects,
+        pruning: &Pruning,
+        last: &Pruning,
+    ) -> Result<Vec<Step>> {
+        let [before, after] = self.delete_hooks(inventory, latest)?;
+        let mut effects = self.pruning_effects(inventory, pruning);
+        effects.extend(self.staying_behind(inventory));
+        let spared = [
+            pruning.unmarked_in_manifest(),
+            Vec::from_iter(&last.deletes),
+        ]
+        .concat();
+        let adjustment = self.adjustment(latest, listed, &spared)?;
+        let mut steps = self.clear_the_way(inventory, &[before.as_slice(), &after].concat());
+
+        // Helm deletes all objects at once, so it would delete an operator while that still has
+        // finalizers to lift. Such objects go first, and so the hooks cannot be left to Helm.
+        let deletes_workload = pruning
+            .deletes
+            .iter()
+            .any(|each| each.live().is_some_and(kinds::is_workload));
+        let is_finalized = |effect: &mut Effect| {
+            deletes_workload
+                && effect.deletion().is_some()
+                && effect.live.as_ref().is_some_and(needs_its_controller)
+        };
+        let first = Vec::from_iter(effects.extract_if(.., is_finalized));
+        if first.is_empty() {
+            let effects = [effects, before, after].concat();
+            steps.push(Step::Uninstall(Uninstall {
+                runs_hooks: true,
+                effects,
+                adjustment,
+            }));
+        } else {
+            let objects = first.iter().map(|effect| effect.object.clone()).collect();
+            steps.extend([
+                Step::RunHooks(before),
+                Step::Delete(first),
+                Step::AwaitGone {
+                    objects,
+                    must_go: self.target.wait,
+                },
+                Step::Uninstall(Uninstall {
+                    runs_hooks: false,
+                    effects,
+                    adjustment,
+                }),
+                Step::RunHooks(after),
+            ]);
+        }
+        steps.push(Step::LookAgain);
+        Ok(steps)
+    }
+
+    /// The hooks of an uninstall: those before, and those after, each in the order of their weights.
+    fn delete_hooks(&self, inventory: &Inventory, latest: &Revision) -> Result<[Vec<Effect>; 2]> {
+        let mut hooks = latest.hooks.to_vec();
+        hooks.sort_by_key(|each| (hook::weight(&each.object), each.object.name().to_owned()));
+        Ok([
+            self.hook_effects(inventory, &hooks, &["pre-delete"])?,
+            self.hook_effects(inventory, &hooks, &["post-delete"])?,
+        ])
+    }
+
+    /// What the release has made and no uninstall deletes.
+    fn staying_behind(&self, inventory: &Inventory) -> Vec<Effect> {
+        let keep = |why: &str, object: &Object, live| {
+            self.effect(EffectKind::Keep(why.to_owned()), object, Some(live))
+        };
+        let mut effects = Vec::from_iter(inventory.surroundings.crds.iter().map(|crd| {
+            keep(
+                "it is from the chart's crds/, which Helm never deletes",
+                crd,
+                crd,
+            )
+        }));
+        let runs_now = |hook: &Object| {
+            !self.target.no_hooks
+                && ["pre-delete", "post-delete"]
+                    .iter()
+                    .any(|event| hook::runs_on(hook, event))
+        };
+        let hooks = inventory
+            .revisions()
+            .flat_map(|revision| revision.hooks.iter())
+            .map(|each| &each.object);
+        for hook in hooks.filter(|hook| !runs_now(hook)) {
+            let left = inventory
+                .live
+                .found(hook)
+                .filter(|live| hook::is_hook(live));
+            effects.extend(
+                left.map(|live| keep("a hook made it, and Helm does not delete those", hook, live)),
+            );
+        }
+        let mut known = BTreeSet::new();
+        effects.retain(|effect| known.insert(effect.id.clone()));
+        effects
+    }
+
+    /// Does an uninstall's work through the API server.
+    fn without_helm(
+        &self,
+        inventory: &Inventory,
+        latest: &Revision,
+        pruning: &Pruning,
+        has_run_hooks: bool,
+    ) -> Result<Vec<Step>> {
+        if self.history.store.is_none()
+            || pruning
+                .deletes
+                .iter()
+                .any(|each| matches!(each.entry.live, Live::Unreadable(_)))
+        {
+            bail!("Helm cannot uninstall it, and this user cannot read all that is to be deleted");
+        }
+        let [before, after] = self.delete_hooks(inventory, latest)?;
+        let before = if has_run_hooks { Vec::new() } else { before };
+        let mut steps = self.clear_the_way(inventory, &[before.as_slice(), &after].concat());
+        steps.extend([
+            Step::RunHooks(before),
+            records::set_status(&latest.stored, Status::Uninstalling, None),
+            Step::Delete(self.still_there(inventory, pruning)),
+            Step::RunHooks(after),
+            records::set_status(
+                &latest.stored,
+                Status::Uninstalled,
+                Some("Deletion complete".into()),
+            ),
+            Step::LookAgain,
+        ]);
+        Ok(steps)
+    }
+
+    /// Some Helms report success although the server refused their deletes.
+    fn what_is_left(&self, inventory: &Inventory, pruning: &Pruning) -> Vec<Step> {
+        let mut left = self.still_there(inventory, pruning);
+        let listed = || inventory.entries.iter();
+        let returned = listed()
+            .filter_map(|entry| entry.live.found())
+            .filter(|live| is_empty_aggregate(live));
+        left.extend(returned.map(|live| self.deletion_of_aggregate(live)));
+        let has_aggregate =
+            listed().any(|entry| entry.document.object["aggregationRule"].is_object());
+        let has_paused = self.journal.has_done(|step| matches!(step, Step::Pause(_)));
+
+        let looks_again = has_aggregate && (!has_paused || !left.is_empty());
+        let mut steps = Vec::from_iter((!left.is_empty()).then_some(Step::Delete(left)));
+        let others = listed()
+            .map(|entry| &entry.document.object)
+            .filter(|object| !self.is_own_namespace(object));
+        steps.extend(self.await_gone(others));
+        if looks_again {
+            steps.extend([Step::Pause(AGGREGATION_DELAY), Step::LookAgain]);
+        }
+        steps
+    }
+
+    fn still_there(&self, inventory: &Inventory, pruning: &Pruning) -> Vec<Effect> {
+        let deletes = pruning
+            .deletes
+            .iter()
+            .filter(|each| each.live().is_some_and(|live| !live.is_terminating()));
+        self.pruning_effects(
+            inventory,
+            &Pruning {
+                deletes: deletes.cloned().collect(),
                 keeps: Vec::new(),
             },
-            adjustment: None,
-        };
-        let (object, record) = (
-            Value::Null,
-            Record {
-                status,
-                ..Record::default()
-            },
-        );
-        let seen = Seen {
-            store: Some(Store {
-                format: Format::Helm2,
-                backend: Backend::ConfigMap,
-                namespace: "tiller".into(),
-            }),
-            latest: Some(Arc::new(Stored {
-                object: object.into(),
-                record,
-            })),
-            ..Seen::default()
-        };
-        let word = |step: &Step| match step {
-            Step::RunHooks(runs) => runs.iter().map(|it| it.document.object.name()).collect(),
-            Step::EditRecord(it) => it.edit.status.unwrap().to_string(),
-            _ => "delete".to_owned(),
-        };
-        Some(without_helm(&uninstall, &seen)?.iter().map(word).collect())
+        )
     }
 
-    #[test]
-    fn without_helm_the_hooks_run_once_and_in_order_and_nothing_unseen_is_called_gone() {
-        let whole = ["ba", "uninstalling", "delete", "c", "uninstalled"];
-        assert_eq!(
-            steps_without_helm(Status::Deployed, Live::Unserved).unwrap(),
-            whole
-        );
-        assert_eq!(
-            steps_without_helm(Status::Uninstalled, Live::Unserved).unwrap(),
-            whole[1..]
-        );
-        assert_eq!(
-            steps_without_helm(Status::Deployed, Live::Unreadable("forbidden")),
-            None
-        );
+    fn await_gone<'o>(&self, objects: impl Iterator<Item = &'o Object>) -> Option<Step> {
+        let objects = Vec::from_iter(objects.cloned());
+        (self.target.wait && !objects.is_empty()).then_some(Step::AwaitGone {
+            objects,
+            must_go: true,
+        })
     }
+}
+
+/// Whether the object has a finalizer that is not one of Kubernetes' own.
+fn needs_its_controller(live: &Object) -> bool {
+    let is_kubernetes = |domain: &str| {
+        domain == "kubernetes.io"
+            || domain.ends_with(".kubernetes.io")
+            || domain.ends_with("apiextensions.k8s.io")
+    };
+    let mut finalizers = live
+        .finalizers()
+        .filter(|name| !matches!(*name, "orphan" | "foregroundDeletion"));
+    !kinds::is_workload(live)
+        && finalizers.any(|name| !is_kubernetes(name.split('/').next().unwrap_or_default()))
 }

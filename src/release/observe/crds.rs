@@ -1,51 +1,133 @@
 //! How the cluster's CRDs compare with those in the chart's `crds/` folders.
 
-use super::render;
 use crate::base::{digest, text};
 use crate::chart::Chart;
 use crate::kube::live::{self, Live};
-use crate::manifest::Object;
-use crate::manifest::{self, Document, ObjectId};
+use crate::manifest::{self, Document, Object, ObjectId, kinds, merge, outline};
 use crate::release::context::Run;
-use crate::release::facts::Crds;
+use crate::release::deployer::Offline;
 use crate::release::fields::CrdPolicy;
+use crate::release::history::History;
 use crate::release::spec::Spec;
+use crate::release::state::Crds;
 use anyhow::{Context, Result};
 use serde_json::json;
 use std::collections::BTreeSet;
 
-pub fn observe(run: &Run, spec: &Spec, chart: &Chart) -> Result<Crds> {
-    if run.backend.habits().has_crd_hooks || spec.crds == CrdPolicy::Skip {
-        return Ok(Crds::default());
-    }
-    let files = chart.crds().into_iter().map(|(path, bytes)| {
-        let documents = text::decode(bytes).and_then(|text| manifest::parse(&text));
-        Ok((
-            bytes,
-            documents.with_context(|| format!("cannot read {path}"))?,
-        ))
-    });
+pub fn compare(run: &Run, spec: &Spec, chart: &Chart) -> Result<Crds> {
+    let skips = spec.crds == CrdPolicy::Skip;
+    let files = run
+        .deployer
+        .crd_files(chart)
+        .into_iter()
+        .map(|(path, bytes)| {
+            let documents = text::decode(bytes).and_then(|text| match skips {
+                true => Ok(manifest::parse(&outline::of_manifest(&text)).unwrap_or_default()),
+                false => manifest::parse(&text),
+            });
+            Ok((
+                bytes,
+                documents.with_context(|| format!("cannot read {path}"))?,
+            ))
+        });
     let mut files = files.collect::<Result<Vec<_>>>()?;
-    let crds = compare(run, spec, objects_in(&files))?;
+    let names = objects_in(&files)
+        .into_iter()
+        .filter(|object| object.kind() == kinds::CRD);
+    let mut crds = Crds {
+        names: names.map(|crd| crd.name().to_owned()).collect(),
+        ..Crds::default()
+    };
+    if skips {
+        return Ok(crds);
+    }
+    let objects = objects_in(&files);
+    let found = live::fetch_in(run.cluster, &spec.target.namespace, objects.iter().copied())?;
+    for (object, live) in objects.into_iter().zip(found) {
+        match live {
+            Live::Missing(_) => crds.missing.push(object.clone()),
+            Live::Found(_, live) if !merge::of_crd(object, &live).is_empty() => {
+                crds.outdated.push((object.clone(), live))
+            }
+            Live::Found(..) => {}
+            Live::Unserved | Live::Unreadable(_) => crds.unknown.push(object.name().to_owned()),
+        }
+    }
+
     // Only Helm can tell which subcharts the values switch off.
     if (crds.need_work() || !crds.unknown.is_empty())
         && chart.has_subcharts()
-        && let Ok(stubs) = render::with_crds(run, spec, &chart.with_only_crds(stub))?
+        && let Some(enabled) = enabled_files(run, spec, chart)?
     {
-        let enabled = BTreeSet::from_iter(stubs.iter().map(|stub| stub.object.name()));
-        let all = files.len();
-        files.retain(|(bytes, _)| enabled.contains(stub_name(bytes).as_str()));
-        if files.len() < all {
-            return compare(run, spec, objects_in(&files));
-        }
+        files.retain(|(bytes, _)| enabled.contains(&stub_name(bytes)));
+        let enabled = BTreeSet::from_iter(objects_in(&files).into_iter().map(Object::name));
+        crds.missing.retain(|crd| enabled.contains(crd.name()));
+        crds.outdated
+            .retain(|(crd, _)| enabled.contains(crd.name()));
+        crds.unknown.retain(|name| enabled.contains(name.as_str()));
     }
     Ok(crds)
 }
 
+/// For a release whose chart need not be loaded.
+pub fn as_noted(history: &History) -> Crds {
+    Crds {
+        names: history
+            .applied()
+            .map(|applied| applied.crds.clone())
+            .unwrap_or_default(),
+        ..Crds::default()
+    }
+}
+
+/// The metadata of those that exist. A record has the files of the chart, and the marker also knows the subcharts'.
+pub fn left_by_uninstall(run: &Run, history: &History) -> Result<Vec<Object>> {
+    let mut names = BTreeSet::from_iter(as_noted(history).names);
+    let files = history
+        .record()
+        .filter(|_| names.is_empty())
+        .into_iter()
+        .flat_map(|record| &record.chart.files);
+    for (_, bytes) in files.filter(|(path, _)| path.starts_with("crds/")) {
+        let outlines =
+            text::decode(bytes).and_then(|text| manifest::parse(&outline::of_manifest(&text)));
+        let objects = outlines.into_iter().flatten().map(|each| each.object);
+        names.extend(
+            objects
+                .filter(|object| object.kind() == kinds::CRD)
+                .map(|crd| crd.name().to_owned()),
+        );
+    }
+    let outlines = Vec::from_iter(names.iter().map(|name| outline::named(name)));
+    let found = live::fetch_in(run.cluster, "", &outlines)?;
+    Ok(found.iter().filter_map(Live::found).cloned().collect())
+}
+
+/// The `stub_name` of each file that the values leave on.
+fn enabled_files(run: &Run, spec: &Spec, chart: &Chart) -> Result<Option<BTreeSet<String>>> {
+    let how = Offline {
+        capabilities: &*run.capabilities()?,
+        as_upgrade: false,
+        with_crds: true,
+    };
+    // Helm installs these files as they are.
+    let inputs = spec.inputs.without_post_renderer();
+    let stubs =
+        run.deployer
+            .render_offline(&spec.target, &inputs, &chart.with_only_crds(stub), how)?;
+    Ok(stubs.ok().map(|stubs| {
+        stubs
+            .all()
+            .map(|stub| stub.object.name().to_owned())
+            .collect()
+    }))
+}
+
 /// Stands for a file of CRDs, which may have megabytes.
 fn stub(file: &[u8]) -> Vec<u8> {
-    let stub = json!({"kind": "File", "metadata": {"name": stub_name(file)}});
-    stub.to_string().into()
+    json!({"kind": "File", "metadata": {"name": stub_name(file)}})
+        .to_string()
+        .into()
 }
 
 fn stub_name(file: &[u8]) -> String {
@@ -55,25 +137,11 @@ fn stub_name(file: &[u8]) -> String {
 /// As in Helm, the first of several charts that bring the same CRD wins.
 fn objects_in<'a>(files: &'a [(&[u8], Vec<Document>)]) -> Vec<&'a Object> {
     let mut known = BTreeSet::new();
-    let documents = files.iter().flat_map(|(_, documents)| documents);
-    let objects = documents.map(|document| &document.object);
-    Vec::from_iter(objects.filter(|object| known.insert(ObjectId::of(object))))
-}
-
-pub fn compare(run: &Run, spec: &Spec, objects: Vec<&Object>) -> Result<Crds> {
-    let found = live::fetch_in(run.cluster, &spec.target.namespace, objects.iter().copied())?;
-    let mut crds = Crds::default();
-    for (object, live) in objects.into_iter().zip(found) {
-        match live {
-            Live::Missing(resource) => crds.missing.push((resource, object.clone())),
-            Live::Found(resource, live)
-                if !manifest::compare::compare(object, &live).is_empty() =>
-            {
-                crds.outdated.push((resource, object.clone()))
-            }
-            Live::Found(..) => {}
-            Live::Unserved | Live::Unreadable(_) => crds.unknown.push(object.name().to_owned()),
-        }
-    }
-    Ok(crds)
+    let objects = files
+        .iter()
+        .flat_map(|(_, documents)| documents)
+        .map(|each| &each.object);
+    objects
+        .filter(|object| known.insert(ObjectId::of(object)))
+        .collect()
 }

@@ -1,44 +1,25 @@
-//! Whether the deployed revision was made from the wanted chart and values. The inputs are
-//! compared with the record and never with a fresh render, so that random output settles.
+//! Whether the deployed revision was made from the wanted chart and values. The inputs are compared
+//! with the record, and not with a fresh render, so that a chart with random output settles.
 
-use super::render;
+use super::rerender;
+use crate::base::text;
 use crate::chart::Chart;
-use crate::helm::records::marker::Applied;
-use crate::helm::records::{Format, Record};
+use crate::helm::records::Record;
+use crate::manifest::Document;
 use crate::manifest::adjust::is_adjusted;
-use crate::manifest::diff::{ChangeAction, Diff};
-use crate::manifest::{Document, ObjectId};
-use crate::release::applied::{fingerprint, source_digest};
+use crate::release::applied::source_digest;
 use crate::release::context::Run;
-use crate::release::facts::Inputs;
 use crate::release::fields::CrdPolicy;
-use crate::release::seen::Seen;
+use crate::release::history::History;
 use crate::release::spec::Spec;
+use crate::release::state::InputChanges;
 use crate::values;
 use anyhow::Result;
 
-enum Noted<'a> {
-    Nothing,
-    /// A revision has been made by hand since.
-    Outdated,
-    Current(&'a Applied),
-}
-
-fn noted<'a>(seen: &'a Seen, record: &Record) -> Noted<'a> {
-    match seen
-        .marker
-        .as_ref()
-        .and_then(|marker| marker.applied.as_ref())
-    {
-        None => Noted::Nothing,
-        Some(applied) if applied.record == fingerprint(record) => Noted::Current(applied),
-        Some(_) => Noted::Outdated,
-    }
-}
-
-/// An exact version in a repository is taken never to change.
-pub fn is_settled_without_chart(spec: &Spec, seen: &Seen) -> bool {
-    let Some(record) = seen.record().filter(|_| seen.is_deployed()) else {
+/// Whether the records alone show that the inputs are the wanted ones. An exact version in a
+/// repository is taken never to change.
+pub fn is_settled(spec: &Spec, history: &History) -> bool {
+    let Some(record) = history.record().filter(|_| history.is_deployed()) else {
         return false;
     };
     if !spec
@@ -50,10 +31,9 @@ pub fn is_settled_without_chart(spec: &Spec, seen: &Seen) -> bool {
         return false;
     }
     let upgrades_crds = spec.crds == CrdPolicy::Upgrade;
-    match noted(seen, record) {
-        Noted::Nothing => !upgrades_crds && unstored_inputs(spec).next().is_none(),
-        Noted::Outdated => false,
-        Noted::Current(applied) => {
+    match history.applied() {
+        None => !was_changed_by_hand(history) && !upgrades_crds && unstored_inputs(spec).is_empty(),
+        Some(applied) => {
             applied.source == source_digest(spec)
                 && applied.post_renderer == spec.post_renderer_digest
                 && applied.long_integers == spec.long_integers_digest
@@ -62,126 +42,117 @@ pub fn is_settled_without_chart(spec: &Spec, seen: &Seen) -> bool {
     }
 }
 
+/// Also returns a warning about what could not be compared.
 pub fn compare(
     run: &Run,
     spec: &Spec,
-    seen: &Seen,
-    chart: Option<&Chart>,
-    documents: &[Document],
-) -> Result<Inputs> {
-    let (Some(deployed), Some(chart)) = (seen.deployed(), chart) else {
-        return Ok(Inputs::default());
+    history: &History,
+    chart: &Chart,
+    stored: &[Document],
+    has_just_deployed: bool,
+) -> Result<(InputChanges, Option<String>)> {
+    let Some(record) = history.deployed().map(|deployed| &deployed.record) else {
+        return Ok((InputChanges::default(), None));
     };
-    let record = &deployed.record;
-    let noted = noted(seen, record);
-    let mut inputs = Inputs {
+    let mut changes = InputChanges {
         values: values::differences(&record.values, &spec.expected_values),
-        adjusted: is_adjusted(&record.manifest),
-        ..Inputs::default()
+        ..InputChanges::default()
     };
-    let mut noted_digest = None;
+    let mut differs =
+        |is_so: bool, words: &str| changes.others.extend(is_so.then(|| words.to_owned()));
+    differs(
+        is_adjusted(&record.manifest),
+        "an earlier apply was interrupted",
+    );
     // What neither the record nor the marker can vouch for.
     let mut unknown = Vec::new();
-    if let Noted::Current(applied) = noted {
-        inputs.post_renderer = applied.post_renderer != spec.post_renderer_digest;
-        inputs.long_integers = applied.long_integers != spec.long_integers_digest;
-        inputs.crds_upgraded = applied.crds_upgraded;
-        noted_digest = applied.chart.as_ref();
-    } else {
-        unknown.extend(unstored_inputs(spec));
+    match history.applied() {
+        Some(applied) => {
+            differs(
+                applied.post_renderer != spec.post_renderer_digest,
+                "the post-renderer differs",
+            );
+            let is_same_numbers = record.values == spec.expected_values;
+            differs(
+                is_same_numbers && applied.long_integers != spec.long_integers_digest,
+                "the long integers in `set` differ",
+            );
+        }
+        None => unknown = unstored_inputs(spec),
     }
-    if noted_digest == Some(&chart.digest) {
-        return Ok(inputs);
+    changes.chart = chart_changes(history, record, chart, &mut unknown);
+    if changes.any() || has_just_deployed || !history.is_deployed() {
+        return Ok((changes, None));
     }
-    let readable = seen.store.is_some();
-    if readable {
-        inputs.chart = chart.differences(&record.chart, record.format);
-    } else if (&chart.name, &chart.version) != (&record.chart.name, &record.chart.version) {
-        inputs.chart.push("Chart.yaml".into());
-    }
-    let stores_everything = readable && (record.format == Format::Helm2 || !chart.has_subcharts());
-    let hides_an_edit = noted_digest.is_some() && !chart.defaults_are_stored_as_written();
-    if stores_everything && hides_an_edit && inputs.chart.is_empty() {
-        inputs.chart.push("values.yaml".into());
-    }
-    if !stores_everything && inputs.chart.is_empty() {
-        let unstored = if readable { "subcharts" } else { "content" };
-        match noted_digest {
-            Some(_) => inputs.chart.push(unstored.into()),
-            None => unknown.push(unstored),
+
+    let mut doubt = None;
+    if history.applied().is_some() {
+        changes.others.extend(rerender::difference_from_noted(
+            run, spec, history, chart, stored,
+        )?);
+    } else if !unknown.is_empty() && history.store.is_some() {
+        let only_subcharts = unstored_inputs(spec).is_empty();
+        // A migrated manifest says `Tiller` where a later Helm says `Helm`, so a render proves nothing.
+        let differs = match record.may_be_migrated() {
+            true => None,
+            false => rerender::differs(run, spec, history, chart, stored, only_subcharts)?,
+        };
+        match differs.or(was_changed_by_hand(history).then_some(true)) {
+            Some(true) => changes.others.push("someone else made this revision, and its subcharts, post-renderer or integer types differ".into()),
+            Some(false) => {}
+            None => {
+                let unknown = text::some_of(unknown, 3).replace(", ", " or ");
+                doubt = Some(format!("someone else made this revision, and Helm does not store its {unknown}, so tillerman assumes that nothing differs there"));
+            }
         }
     }
-    if unknown.is_empty() || inputs.differ() || !readable {
-        return Ok(inputs);
+    Ok((changes, doubt))
+}
+
+/// The files of the chart that differ. What the record lacks of it is added to `unknown`.
+fn chart_changes(
+    history: &History,
+    record: &Record,
+    chart: &Chart,
+    unknown: &mut Vec<&str>,
+) -> Vec<String> {
+    let noted_digest = history.applied().and_then(|applied| applied.chart.as_ref());
+    if noted_digest == Some(&chart.digest) {
+        return Vec::new();
     }
-    let differs = match renders_otherwise(run, spec, chart, record, documents)? {
-        Some(differs) => differs,
-        None if matches!(noted, Noted::Outdated) => true,
-        None => {
-            inputs.doubt = Some(format!(
-                "someone else made this revision, and Helm does not store its {}, so tillerman assumes that nothing differs there",
-                unknown.join(" or ")
-            ));
-            false
+    let is_readable = history.store.is_some();
+    let files = match is_readable {
+        true => chart.differences(&record.chart, record.format),
+        false => Vec::from_iter(
+            ((&chart.name, &chart.version) != (&record.chart.name, &record.chart.version))
+                .then(|| "Chart.yaml".to_owned()),
+        ),
+    };
+    let unstored = match is_readable {
+        _ if !files.is_empty() => return files,
+        false => "content",
+        true if chart.has_subcharts() && !record.stores_subcharts() => "subcharts",
+        true => {
+            let hides_an_edit = noted_digest.is_some() && !chart.defaults_are_stored_as_written();
+            return Vec::from_iter(hides_an_edit.then(|| "values.yaml".to_owned()));
         }
     };
-    inputs.renders_otherwise = differs;
-    Ok(inputs)
+    unknown.extend(noted_digest.is_none().then_some(unstored));
+    Vec::from_iter(noted_digest.map(|_| unstored.to_owned()))
+}
+
+/// Whether the marker notes the inputs of an earlier revision than the deployed one.
+fn was_changed_by_hand(history: &History) -> bool {
+    history.applied().is_none()
+        && history
+            .marker
+            .as_ref()
+            .is_some_and(|marker| marker.applied.is_some())
 }
 
 /// The wanted inputs that leave no trace in a record but the manifest.
-fn unstored_inputs(spec: &Spec) -> impl Iterator<Item = &'static str> {
+fn unstored_inputs(spec: &Spec) -> Vec<&'static str> {
     let post_renderer = spec.post_renderer_digest.as_ref().map(|_| "post-renderer");
     let integers = spec.long_integers_digest.as_ref().map(|_| "integer types");
-    post_renderer.into_iter().chain(integers)
-}
-
-/// A render is all that can be known of the unstored inputs of a revision that
-/// someone else made. Only objects that come out the same twice count. `None` if it cannot tell.
-fn renders_otherwise(
-    run: &Run,
-    spec: &Spec,
-    chart: &Chart,
-    record: &Record,
-    stored: &[Document],
-) -> Result<Option<bool>> {
-    let pure = chart.templates_are_pure();
-    let only_subcharts = unstored_inputs(spec).next().is_none();
-    // A migrated manifest says `Tiller` where Helm 3 would say `Helm`.
-    let migrated = record.format == Format::Helm3 && record.manifest.contains("Tiller");
-    if migrated || !chart.subcharts_are_pure() || !(only_subcharts || pure) {
-        return Ok(None);
-    }
-    let comparable = |documents: &[Document]| -> Vec<Document> {
-        let counts = |document: &&Document| {
-            let source = document.source.as_deref().unwrap_or_default();
-            pure || source.contains("/charts/")
-        };
-        documents.iter().filter(counts).cloned().collect()
-    };
-    let render = |as_upgrade| -> Result<_> {
-        let rendered = render::offline(run, spec, chart, as_upgrade)?;
-        Ok(rendered
-            .ok()
-            .map(|rendered| comparable(&rendered.documents)))
-    };
-    let between =
-        |old: &[Document], new: &[Document]| Diff::between(old, new, &record.namespace).actions();
-    let stored = comparable(stored);
-    let Some(first) = render(false)? else {
-        return Ok(None);
-    };
-    let changed = between(&stored, &first);
-    if changed.is_empty() {
-        return Ok(Some(false));
-    }
-    let Some(second) = render(true)? else {
-        return Ok(None);
-    };
-    let restless = between(&first, &second);
-    // The stored object of a random name looks removed, however often it is rendered.
-    let proves = |(id, action): (&ObjectId, &ChangeAction)| {
-        !restless.contains_key(id) && (restless.is_empty() || *action != ChangeAction::Delete)
-    };
-    Ok(changed.iter().any(proves).then_some(true))
+    post_renderer.into_iter().chain(integers).collect()
 }

@@ -1,301 +1,460 @@
 //! Looking at releases. Nothing here writes.
 
-mod controls;
 mod crds;
+mod decoys;
 mod inputs;
 mod outlines;
-mod render;
+mod rerender;
 mod revisions;
 mod surroundings;
 
-pub use controls::secrecy;
+pub use decoys::{of_stored as stored_with_decoys, render_with_decoys, with_decoys};
 
 use super::context::Run;
-use super::facts::{Facts, Listing, Namespace, Revision};
-use super::fields::{DriftPolicy, ServerSide};
-use super::resources::Holdings;
-use super::seen::Seen;
+use super::fields::DriftPolicy;
+use super::history::History;
+use super::inventory::{Inventory, LiveObjects};
+use super::journal::Journal;
+use super::rules::GateView;
 use super::spec::{Spec, Target};
+use super::state::{InSync, Manifest, Namespace, Observation, OutOfSync, Render, State};
 use crate::base::parallel;
 use crate::chart::{self, Chart};
-use crate::drift;
-use crate::helm::records::Status;
-use crate::helm::records::store::Stored;
-use crate::helm::release::Mode;
-use crate::manifest::{Document, hook, lists, removed_apis};
+use crate::kube::{Approval, live};
+use crate::manifest::{self, Document, hook, removed_apis};
+use crate::plan::token::Work;
 use anyhow::{Context, Result};
+use revisions::read_live;
 use std::sync::Arc;
 
 /// Reading and decoding mostly wait on the server or on Helm.
 const READERS: usize = 8;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Depth {
-    /// All that deciding needs. A plain first install is not rendered.
-    Brief,
-    /// All that a plan shows.
-    Full,
-    /// The same, but no step will be taken. So a release in sync may have outlines for its CRDs.
-    PlanOnly,
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    /// Each change is rendered, and no step will be taken.
+    Plan,
+    /// Each change is rendered, since the releases of a stack must know each other's new manifests.
+    ApplyWithoutPlan,
+    /// A change is left to the gate, if that will see enough.
+    Apply {
+        approval: Option<&'a Approval>,
+        journal: &'a Journal,
+        /// Its revisions need not be parsed again.
+        earlier: Option<&'a Observation>,
+    },
 }
 
-pub fn examine_one(run: &Run, spec: &Spec, seen: Seen, depth: Depth) -> Result<Facts> {
-    examine(run, &[spec], vec![seen], depth)?
+impl<'a> Purpose<'a> {
+    fn journal(self) -> Option<&'a Journal> {
+        match self {
+            Self::Apply { journal, .. } => Some(journal),
+            _ => None,
+        }
+    }
+
+    fn earlier(self) -> Option<&'a Inventory> {
+        match self {
+            Self::Apply { earlier, .. } => earlier?.state.inventory(),
+            _ => None,
+        }
+    }
+}
+
+pub fn wanted(run: &Run, spec: &Spec, history: &History, purpose: Purpose) -> Result<Observation> {
+    all_wanted(run, &[(spec, history)], purpose)?
         .pop()
         .context("the release was not observed")?
 }
 
-/// Compares each release's records with its spec, and then all live objects in one go.
-pub fn examine(
+/// Compares each release's records with its spec, and then reads the objects of those in sync in one go.
+pub fn all_wanted(
     run: &Run,
-    specs: &[&Spec],
-    seen: Vec<Seen>,
-    depth: Depth,
-) -> Result<Vec<Result<Facts>>> {
-    let releases = Vec::from_iter(specs.iter().copied().zip(&seen));
-    let mut all = examine_once(run, &releases, depth)?;
+    releases: &[(&Spec, &History)],
+    purpose: Purpose,
+) -> Result<Vec<Result<Observation>>> {
+    let with_outlines = matches!(purpose, Purpose::Plan);
+    let mut all = once(run, releases, purpose, with_outlines)?;
+    let in_doubt =
+        |(_, seen): &(_, &mut Result<Observation>)| seen.as_ref().is_ok_and(outlines::leave_doubt);
     let (doubted, places): (Vec<_>, Vec<_>) = releases
-        .into_iter()
+        .iter()
+        .copied()
         .zip(&mut all)
-        .filter(|(_, facts)| facts.as_ref().is_ok_and(outlines::leave_doubt))
+        .filter(in_doubt)
         .unzip();
-    for (place, facts) in places
-        .into_iter()
-        .zip(examine_once(run, &doubted, Depth::Full)?)
-    {
-        *place = facts;
+    for (place, seen) in places.into_iter().zip(once(run, &doubted, purpose, false)?) {
+        *place = seen;
     }
     Ok(all)
 }
 
-fn examine_once(
+fn once(
     run: &Run,
-    releases: &[(&Spec, &Seen)],
-    depth: Depth,
-) -> Result<Vec<Result<Facts>>> {
-    let mut all = parallel::map(releases, READERS, |(spec, seen)| {
-        compare(run, spec, seen, depth)
+    releases: &[(&Spec, &History)],
+    purpose: Purpose,
+    with_outlines: bool,
+) -> Result<Vec<Result<Observation>>> {
+    let mut all = parallel::map(releases, READERS, |(spec, history)| {
+        compare(run, spec, history, purpose, with_outlines)
     });
-    let subjects = releases.iter().zip(&all).map(|((spec, _), facts)| {
-        let deployed = facts
-            .as_ref()
-            .ok()
-            .and_then(|facts| facts.deployed.as_ref());
-        let watched = deployed.filter(|_| spec.drift != DriftPolicy::Ignore);
-        spec.subject(watched.map_or(&[], |deployed| &deployed.documents))
-    });
-    let reports = drift::check(run.cluster, &Vec::from_iter(subjects), &listed(&all))?;
-    for (facts, report) in all.iter_mut().zip(reports) {
-        if let Ok(facts) = facts {
-            facts.drifts = report.drifts;
-            facts.crds_in_sync = report.crds_in_sync;
-            facts.warnings.extend(report.warnings);
-        }
-    }
-    Ok(all)
-}
+    let in_sync =
+        releases
+            .iter()
+            .zip(&mut all)
+            .filter_map(
+                |((spec, history), seen)| match &mut seen.as_mut().ok()?.state {
+                    State::InSync(state) => Some((*spec, *history, &mut state.inventory)),
+                    _ => None,
+                },
+            );
+    let mut in_sync = Vec::from_iter(in_sync);
 
-/// What the listings have read of the deployed revisions, in the versions that those name.
-fn listed(all: &[Result<Facts>]) -> drift::Known<'_> {
-    let mut known = drift::Known::new();
-    for (at, facts) in all.iter().enumerate() {
-        let Ok(Facts {
-            deployed: Some(deployed),
-            listings,
-            ..
-        }) = facts
-        else {
-            continue;
-        };
-        for Listing {
-            place,
-            document,
-            live,
-            ..
-        } in listings
-        {
-            if place.revision == deployed.number()
-                && deployed.documents.get(place.document) == Some(document)
-            {
-                known.insert((at, place.document), live);
-            }
-        }
-    }
-    known
-}
-
-/// For an uninstall or a rollback, which need no chart.
-pub fn examine_revisions(run: &Run, target: &Target, seen: Seen) -> Result<Facts> {
-    let mut facts = of_records(run, seen, revisions::read)?;
-    if facts.seen.latest.is_none() || facts.seen.elsewhere.is_some() {
-        return Ok(facts);
-    }
-    facts.others = revisions::unfinished(run, target, &facts.seen)?;
-    facts.listings = revisions::listings(run, target, facts.revisions(), |_, _| true)?;
-    facts.tenants = surroundings::tenants(run, &facts, |_| true)?;
-    let hooks = facts.revisions().flat_map(|revision| revision.hooks.iter());
-    facts.hook_objects =
-        surroundings::hook_objects(run, target, hooks.filter(|_| !target.no_hooks))?;
-    facts.stacks = run.stacks(&target.namespace)?;
-    Ok(facts)
-}
-
-/// Who wrote the drifted fields, which tells what the hooks of a deploy did.
-pub fn note_writers(run: &Run, spec: &Spec, facts: &mut Facts) -> Result<()> {
-    if let Some(deployed) = facts.deployed.as_ref().filter(|_| !facts.drifts.is_empty()) {
-        facts.hook_objects = surroundings::hook_objects(run, &spec.target, deployed.hooks.iter())?;
-    }
-    drift::note_writers(
+    let watched = in_sync
+        .iter()
+        .enumerate()
+        .flat_map(|(at, (spec, _, inventory))| {
+            let home = spec.target.namespace.as_str();
+            let is_watched = |each: &&Document| {
+                manifest::locate(&each.object, home).is_some_and(|id| spec.watches(&id))
+                    && inventory.live.of(&each.object).is_none()
+            };
+            let documents = inventory.deployed_documents().iter().filter(is_watched);
+            Vec::from_iter(documents.map(|each| (at, each.object.clone(), home)))
+        });
+    let watched = Vec::from_iter(watched);
+    let found = live::fetch(
         run.cluster,
-        &spec.subject(&facts.documents()),
-        &mut facts.drifts,
-    )
+        &Vec::from_iter(watched.iter().map(|(_, object, home)| (object, *home))),
+    )?;
+    for ((at, object, _), live) in watched.iter().zip(found) {
+        if let Some((.., inventory)) = in_sync.get_mut(*at) {
+            inventory.live.insert(object, live);
+        }
+    }
+    for (spec, history, inventory) in in_sync.into_iter().filter(|(spec, _, inventory)| {
+        spec.drift != DriftPolicy::Ignore || !inventory.entries.is_empty()
+    }) {
+        let documents = inventory
+            .deployed
+            .as_ref()
+            .map(|deployed| deployed.documents.clone());
+        surroundings::read(
+            run,
+            &spec.target,
+            history,
+            inventory,
+            &documents.unwrap_or_default(),
+        )?;
+    }
+    Ok(all)
 }
 
-fn of_records(
+/// For an uninstall, or for what follows a failed step.
+pub fn recorded(run: &Run, target: &Target, history: &History) -> Result<Observation> {
+    let mut seen = Observation::new(history, run.cluster.now(), State::Locked);
+    if let Some(elsewhere) = &history.elsewhere {
+        seen.state = State::Elsewhere(elsewhere.clone());
+        return Ok(seen);
+    }
+    let mut inventory = deployed_inventory(run, target, history, None, false)?;
+    if history.latest.is_some() {
+        inventory.others = revisions::unfinished(run, target, history)?;
+        let revisions = Vec::from_iter(inventory.revisions().cloned());
+        inventory.entries =
+            revisions::entries(run, target, &mut inventory.live, &revisions, |_| true)?;
+        read_live(
+            run,
+            target,
+            &mut inventory.live,
+            revisions.iter().flat_map(|revision| revision.hooks.iter()),
+        )?;
+        surroundings::read(run, target, history, &mut inventory, &[])?;
+        inventory.surroundings.stacks = run.stacks(&target.namespace)?;
+        inventory.surroundings.crds = crds::left_by_uninstall(run, history)?;
+    }
+    seen.state = State::Recorded(Box::new(inventory));
+    Ok(seen)
+}
+
+/// What was `seen` before Helm ran, and all that the manifest at the gate concerns.
+pub fn at_gate(
     run: &Run,
-    seen: Seen,
-    read: fn(&Run, &Arc<Stored>) -> Result<Revision>,
-) -> Result<Facts> {
-    Ok(Facts {
-        deployed: seen
-            .deployed()
-            .map(|stored| read(run, stored))
-            .transpose()?,
-        now: run.cluster.now(),
-        habits: run.backend.habits(),
-        warnings: seen.warnings.clone(),
-        seen,
-        ..Facts::default()
+    spec: &Spec,
+    seen: &Observation,
+    manifest: Manifest,
+) -> Result<Observation> {
+    let mut seen = seen.clone();
+    if let State::OutOfSync(state) = &mut seen.state {
+        state.render = Render::Exact(manifest);
+        read_for_manifest(run, spec, &seen.history, state)?;
+    }
+    Ok(seen)
+}
+
+fn deployed_inventory(
+    run: &Run,
+    target: &Target,
+    history: &History,
+    earlier: Option<&Inventory>,
+    as_outline: bool,
+) -> Result<Inventory> {
+    let deployed = history
+        .deployed()
+        .map(|stored| revisions::read(run, stored, earlier, as_outline));
+    Ok(Inventory {
+        deployed: deployed.transpose()?,
+        live: LiveObjects::new(&target.namespace),
+        ..Inventory::default()
     })
 }
 
-fn compare(run: &Run, spec: &Spec, seen: &Seen, depth: Depth) -> Result<Facts> {
-    let is_settled = inputs::is_settled_without_chart(spec, seen);
-    let read = match depth == Depth::PlanOnly && is_settled && outlines::may_do(seen) {
-        true => revisions::read_outline,
-        false => revisions::read,
-    };
-    let mut facts = of_records(run, seen.clone(), read)?;
-    facts.warnings.extend(spec.warnings.iter().cloned());
-    if !is_settled {
-        let mut chart = run.chart(spec)?;
-        let base = seen
-            .deployed()
-            .or(seen.latest.as_ref().filter(|_| seen.is_installed()));
-        if base.is_some_and(|base| chart::needs_tillers_heritage(&base.record, &chart)) {
-            chart = Arc::new(chart.with_tillers_heritage());
-        }
-        facts.crds = crds::observe(run, spec, &chart)?;
-        facts.warnings.extend(chart.warnings.iter().cloned());
-        facts.chart = Some(chart);
-    }
-    if spec.awaited_source.is_some() {
-        return Ok(facts);
-    }
-    facts.inputs = inputs::compare(run, spec, seen, facts.chart.as_deref(), &facts.documents())?;
-    facts.warnings.extend(facts.inputs.doubt.clone());
-    if seen.elsewhere.is_some() || seen.is_busy(&spec.target, facts.now) {
-        return Ok(facts);
-    }
-    match facts.chart.clone().filter(|_| facts.needs_deploy()) {
-        Some(chart) => before_deploy(run, spec, &chart, &mut facts, depth)?,
-        None => after_deploy(run, spec, &mut facts)?,
-    }
-    Ok(facts)
-}
-
-fn before_deploy(
+fn compare(
     run: &Run,
     spec: &Spec,
-    chart: &Chart,
-    facts: &mut Facts,
-    depth: Depth,
-) -> Result<()> {
-    let target = &spec.target;
-    facts.namespace = surroundings::namespace(run, &target.namespace)?;
-    if depth >= Depth::Full
-        || facts.seen.latest.is_some()
-        || install_needs_render(spec, chart, facts)
-    {
-        facts.render = render::for_deploy(run, spec, &spec.inputs, chart, facts)?;
+    history: &History,
+    purpose: Purpose,
+    with_outlines: bool,
+) -> Result<Observation> {
+    let (target, now) = (&spec.target, run.cluster.now());
+    let mut seen = Observation::new(history, now, State::Locked);
+    seen.warnings.extend(spec.warnings.iter().cloned());
+    if let Some(elsewhere) = &history.elsewhere {
+        seen.state = State::Elsewhere(elsewhere.clone());
+        return Ok(seen);
     }
-    facts.others = revisions::unfinished(run, target, &facts.seen)?;
-    facts.listings = revisions::listings(run, target, facts.revisions(), |_, _| true)?;
-    let Some(rendered) = facts.rendered().cloned() else {
+
+    let has_just_deployed = purpose
+        .journal()
+        .is_some_and(|journal| journal.deploy().is_some());
+    let is_settled = inputs::is_settled(spec, history)
+        && (has_just_deployed || !rerender::is_needed(run, spec, history)?);
+    let chart = (!is_settled)
+        .then(|| load_chart(run, spec, history))
+        .transpose()?;
+    seen.warnings.extend(
+        chart
+            .iter()
+            .flat_map(|chart| chart.warnings.iter().cloned()),
+    );
+    if history.is_busy(target, now) {
+        return Ok(seen);
+    }
+    if let Some(source) = &spec.awaited_source {
+        seen.state = State::AwaitingValues(source.clone());
+        return Ok(seen);
+    }
+
+    let as_outline = with_outlines && is_settled && outlines::may_do(history);
+    let mut inventory = deployed_inventory(run, target, history, purpose.earlier(), as_outline)?;
+    let Some(chart) = chart else {
+        read_after_deploy(run, spec, history, purpose, &mut inventory)?;
+        seen.state = State::InSync(Box::new(InSync {
+            chart: None,
+            crds: crds::as_noted(history),
+            inventory,
+        }));
+        return Ok(seen);
+    };
+    let crds = crds::compare(run, spec, &chart)?;
+    seen.awaited_apis = Some(rerender::awaited_apis(run, &chart)?);
+    let (inputs, doubt) = inputs::compare(
+        run,
+        spec,
+        history,
+        &chart,
+        inventory.deployed_documents(),
+        has_just_deployed,
+    )?;
+    seen.warnings.extend(doubt);
+    if history.is_deployed() && !inputs.any() {
+        read_after_deploy(run, spec, history, purpose, &mut inventory)?;
+        seen.state = State::InSync(Box::new(InSync {
+            chart: Some(chart),
+            crds,
+            inventory,
+        }));
+        return Ok(seen);
+    }
+
+    let mut state = OutOfSync {
+        chart,
+        inputs,
+        crds,
+        namespace: Namespace::Present,
+        render: Render::LeftToGate,
+        unserved: Vec::new(),
+        last_own: None,
+        inventory,
+    };
+    read_before_deploy(run, spec, history, purpose, &mut state)?;
+    seen.state = State::OutOfSync(Box::new(state));
+    Ok(seen)
+}
+
+fn load_chart(run: &Run, spec: &Spec, history: &History) -> Result<Arc<Chart>> {
+    let chart = run.chart(spec)?;
+    let base = history
+        .deployed()
+        .or(history.latest.as_ref().filter(|_| history.is_installed()));
+    Ok(
+        match base.is_some_and(|base| chart::needs_tillers_heritage(&base.record, &chart)) {
+            true => Arc::new(chart.with_tillers_heritage()),
+            false => chart,
+        },
+    )
+}
+
+fn read_before_deploy(
+    run: &Run,
+    spec: &Spec,
+    history: &History,
+    purpose: Purpose,
+    state: &mut OutOfSync,
+) -> Result<()> {
+    let (target, inventory) = (&spec.target, &mut state.inventory);
+    let read_objects = || {
+        inventory.others = revisions::unfinished(run, target, history)?;
+        let revisions = Vec::from_iter(inventory.revisions().cloned());
+        inventory.entries =
+            revisions::entries(run, target, &mut inventory.live, &revisions, |_| true)?;
+        revisions::last_own(run, target, history)
+    };
+    let (namespace, last_own) = parallel::both(
+        || surroundings::namespace(run, &target.namespace),
+        read_objects,
+    );
+    (state.namespace, state.last_own) = (namespace?, last_own?);
+
+    state.render = match purpose.journal().and_then(Journal::stopped_manifest) {
+        Some(manifest) => Render::Exact(manifest.clone()),
+        None if gate_is_enough(run, spec, history, purpose, state) => Render::LeftToGate,
+        None => run
+            .deployer
+            .render(spec, &spec.inputs, &state.chart, history)?,
+    };
+    if matches!(state.render, Render::Fails(_) | Render::MayFail(_)) {
+        state.chart.check_values_files()?;
+    }
+    read_for_manifest(run, spec, history, state)
+}
+
+/// An apply renders the chart itself only if something must be known before Helm runs, or if it
+/// must know the hooks and the gate will not see them.
+fn gate_is_enough(
+    run: &Run,
+    spec: &Spec,
+    history: &History,
+    purpose: Purpose,
+    state: &OutOfSync,
+) -> bool {
+    let Purpose::Apply { approval, .. } = purpose else {
+        return false;
+    };
+    let writes_before_helm = match history.latest {
+        Some(_) => !history.is_deployed() || state.crds.need_work(),
+        None => {
+            state.namespace == Namespace::Terminating
+                || state.namespace == Namespace::Missing && !spec.create_namespace
+        }
+    };
+    let planned = approval.and_then(|approval| approval.basis(&spec.target.id()));
+    let runs_in_deploy = |each: &Document| {
+        ["pre-upgrade", "post-upgrade"]
+            .iter()
+            .any(|event| hook::runs_on(&each.object, event))
+    };
+    let hooks_matter = history.is_protected()
+        || spec.deletion_protection == Some(true)
+        || planned.is_some_and(|basis| basis.work == Work::DeployWithHooks)
+        || state
+            .inventory
+            .revisions()
+            .any(|revision| revision.hooks.iter().any(runs_in_deploy));
+    run.deployer.rules().gate_view() == GateView::WithoutHooks
+        && !writes_before_helm
+        && !spec.options.take_ownership
+        && (spec.target.no_hooks || !hooks_matter)
+}
+
+fn read_for_manifest(
+    run: &Run,
+    spec: &Spec,
+    history: &History,
+    state: &mut OutOfSync,
+) -> Result<()> {
+    let (target, Some(manifest)) = (&spec.target, state.render.manifest()) else {
         return Ok(());
     };
-    let is_run = |each: &&Document| {
-        let events = match facts.seen.deploy_mode() {
-            Mode::Upgrade => ["pre-upgrade", "post-upgrade"],
-            Mode::Install | Mode::Reinstall => ["pre-install", "post-install"],
-        };
+    let events = run.deployer.rules().deploy_mode(history).hook_events();
+    let is_sent = |each: &&Document| {
         !target.no_hooks
             && events
                 .iter()
                 .any(|event| hook::runs_on(&each.object, event))
     };
-    let sent = rendered
+    let sent = manifest
         .documents
         .iter()
-        .chain(rendered.hooks.iter().filter(is_run));
-    facts.unserved = run.cluster.asking_what_is_served(|served| {
+        .chain(manifest.hooks.iter().filter(is_sent));
+    state.unserved = run.cluster.asking_what_is_served(|served| {
         Ok(sent
             .filter_map(|each| removed_apis::check(&each.object, served))
             .collect())
     })?;
-    let wanted = Holdings::of(&rendered.documents, &target.namespace);
-    facts.tenants = surroundings::tenants(run, facts, |live| !wanted.has_live(live))?;
-    if !target.no_hooks {
-        facts.hook_objects = surroundings::hook_objects(run, target, rendered.hooks.iter())?;
-    }
-    let hooks = rendered.hooks.iter().map(|hook| &hook.object);
-    let crd_hooks = hooks.filter(|each| hook::runs_on(each, "crd-install"));
-    facts.crd_hooks = crds::compare(run, spec, crd_hooks.collect())?;
-    Ok(())
-}
 
-/// Whether anything in the render could change what a first install does.
-fn install_needs_render(spec: &Spec, chart: &Chart, facts: &Facts) -> bool {
-    let has_hooks = !spec.target.no_hooks;
-    let matters = |line: &str| {
-        line.contains("generateName")
-            || has_hooks && line.contains(hook::DELETE_POLICY)
-            || facts.namespace != Namespace::Present
-                && line.contains("kind")
-                && line
-                    .split(|c: char| !c.is_alphanumeric())
-                    .any(|word| matches!(word, "Namespace" | "NamespaceList"))
-    };
-    spec.inputs.post_renderer.is_some()
-        || spec.server_side == ServerSide::Auto
-        || has_hooks && facts.habits.leaves_hooks
-        || matters(&serde_json::json!(spec.inputs.values).to_string())
-        || chart.has_line(matters)
+    let hooks = manifest
+        .hooks
+        .iter()
+        .filter(|_| !target.no_hooks || spec.run_tests);
+    read_live(
+        run,
+        target,
+        &mut state.inventory.live,
+        manifest.documents.iter().chain(hooks),
+    )?;
+    surroundings::read(
+        run,
+        target,
+        history,
+        &mut state.inventory,
+        &manifest.documents,
+    )?;
+    surroundings::read_for_replaced_hooks(run, history, &mut state.inventory, &manifest.hooks)?;
+    if spec.options.take_ownership {
+        state.inventory.surroundings.protected_releases =
+            surroundings::protected_owners(run, target, &state.inventory, &manifest.documents)?;
+    }
+    Ok(())
 }
 
 /// What earlier revisions may have left, and what is in the way of the tests.
-fn after_deploy(run: &Run, spec: &Spec, facts: &mut Facts) -> Result<()> {
-    let (target, Some(marker)) = (&spec.target, facts.seen.marker.clone()) else {
+fn read_after_deploy(
+    run: &Run,
+    spec: &Spec,
+    history: &History,
+    purpose: Purpose,
+    inventory: &mut Inventory,
+) -> Result<()> {
+    let (target, Some(marker), Some(deployed)) =
+        (&spec.target, &history.marker, inventory.deployed.clone())
+    else {
         return Ok(());
     };
     if let Some(since) = marker.untidy_since {
-        let wanted = Holdings::of(&facts.documents(), &target.namespace);
-        let may_be_stale = |revision: &Revision, document: &Document| {
-            !wanted.has_document(document, &target.namespace)
-                || revision.stored.record.status == Status::Failed
-                || lists::holds_repeats(&document.object)
-        };
-        facts.others = revisions::earlier(run, target, &facts.seen, since)?;
-        facts.listings = revisions::listings(run, target, facts.others.iter(), may_be_stale)?;
-        facts.tenants = surroundings::tenants(run, facts, |live| !wanted.has_live(live))?;
+        inventory.others = revisions::earlier(run, target, history, since, purpose.earlier())?;
+        let is_gone_or_changed = |each: &Document| !deployed.documents.contains(each);
+        inventory.entries = revisions::entries(
+            run,
+            target,
+            &mut inventory.live,
+            &inventory.others,
+            is_gone_or_changed,
+        )?;
     }
-    if let Some(deployed) = facts
-        .deployed
-        .as_ref()
-        .filter(|_| spec.run_tests && marker.untested)
-    {
-        facts.hook_objects = surroundings::hook_objects(run, target, deployed.hooks.iter())?;
-    }
-    Ok(())
+    let tests = deployed
+        .hooks
+        .iter()
+        .filter(|_| spec.run_tests && marker.untested);
+    read_live(run, target, &mut inventory.live, tests)
 }

@@ -1,27 +1,40 @@
 //! When a plan can do without the `spec` of a release's CRDs. Outlines only ever confirm that all
 //! is as the last apply left it: after any other finding, the release is read again in full.
 
+use crate::kube::live::Live;
+use crate::manifest::merge;
 use crate::manifest::outline::{Generations, is_outline};
-use crate::release::facts::Facts;
-use crate::release::seen::Seen;
+use crate::release::history::History;
+use crate::release::state::Observation;
 
 /// For a release whose noted inputs are those of its deployed revision.
-pub fn may_do(seen: &Seen) -> bool {
-    let left_nothing = seen
+pub fn may_do(history: &History) -> bool {
+    let left_nothing = history
         .marker
         .as_ref()
         .is_some_and(|marker| marker.untidy_since.is_none() && marker.tolerated.is_empty());
-    left_nothing && noted(seen).is_some_and(|noted| !noted.is_empty())
+    left_nothing && noted(history).is_some_and(|noted| !noted.is_empty())
 }
 
-pub fn leave_doubt(facts: &Facts) -> bool {
-    facts
-        .documents()
-        .iter()
-        .any(|each| is_outline(&each.object))
-        && !(facts.drifts.is_empty() && noted(&facts.seen) == Some(&facts.crds_in_sync))
+pub fn leave_doubt(seen: &Observation) -> bool {
+    let Some(inventory) = seen.state.inventory() else {
+        return false;
+    };
+    let objects = || {
+        inventory
+            .deployed_documents()
+            .iter()
+            .map(|each| &each.object)
+    };
+    // A repair would need the whole CRD only if it concerned that CRD, or a missing object of its kind.
+    let is_untouched = |object| match inventory.live.of(object) {
+        Some(Live::Found(_, live)) => !is_outline(object) || merge::drift(object, live).is_empty(),
+        other => other.is_none(),
+    };
+    objects().any(is_outline)
+        && !(objects().all(is_untouched) && noted(&seen.history) == Some(&inventory.crds_in_sync()))
 }
 
-fn noted(seen: &Seen) -> Option<&Generations> {
-    Some(&seen.marker.as_ref()?.applied.as_ref()?.crds_in_sync)
+fn noted(history: &History) -> Option<&Generations> {
+    Some(&history.marker.as_ref()?.applied.as_ref()?.crds_in_sync)
 }

@@ -1,39 +1,38 @@
 //! The revisions that may have objects in the cluster, and those objects.
 
 use crate::helm::records::store::Stored;
-use crate::helm::records::{Format, Status};
-use crate::kube::live;
+use crate::kube::live::{self, Live};
 use crate::manifest::{self, Document, ObjectId, adjust, outline, removed_apis};
-use crate::protocol::binding::Place;
-use crate::release::backend::tiller_traces;
 use crate::release::context::Run;
-use crate::release::facts::{Listing, Revision};
-use crate::release::seen::Seen;
+use crate::release::history::History;
+use crate::release::inventory::{Inventory, LiveObjects, ManifestEntry, Revision};
 use crate::release::spec::Target;
+use crate::release::stores;
 use anyhow::{Context, Result};
 use std::sync::Arc;
 
-/// Each attempt repeats most of the one before, so the newest few tell nearly all.
-const MOST_REVISIONS: usize = 20;
-
-pub fn read(run: &Run, stored: &Arc<Stored>) -> Result<Revision> {
-    read_by(run, stored, manifest::parse)
-}
-
-/// With outlines for the documents that are CRDs.
-pub fn read_outline(run: &Run, stored: &Arc<Stored>) -> Result<Revision> {
-    // An alias may point into what is left out.
-    read_by(run, stored, |text| {
-        manifest::parse(&outline::of_manifest(text)).or_else(|_| manifest::parse(text))
-    })
-}
-
-fn read_by(
+/// `earlier` may have parsed the same manifest. `as_outline` leaves out the schemas of CRDs.
+pub fn read(
     run: &Run,
     stored: &Arc<Stored>,
-    parse: fn(&str) -> Result<Vec<Document>>,
+    earlier: Option<&Inventory>,
+    as_outline: bool,
 ) -> Result<Revision> {
     let record = &stored.record;
+    let known = earlier.and_then(|earlier| earlier.revision(record.revision));
+    if let Some(known) = known
+        .filter(|known| known.stored.record.manifest == record.manifest && known.removed.is_empty())
+    {
+        return Ok(Revision {
+            stored: Arc::clone(stored),
+            ..known.clone()
+        });
+    }
+    let parse = |text: &str| match as_outline {
+        // An alias may point into what is left out.
+        true => manifest::parse(&outline::of_manifest(text)).or_else(|_| manifest::parse(text)),
+        false => manifest::parse(text),
+    };
     let mut removed = Vec::new();
     let mut modernized = |text: String| -> Result<(String, Vec<Document>)> {
         let documents = parse(&text)?;
@@ -62,7 +61,7 @@ fn read_by(
         hooks.collect::<Result<_>>().with_context(unreadable)?;
     Ok(Revision {
         stored: Arc::clone(stored),
-        manifest,
+        manifest: manifest.into(),
         hook_manifests,
         documents: documents.into(),
         hooks: hooks.concat().into(),
@@ -70,78 +69,84 @@ fn read_by(
     })
 }
 
-/// The revisions after the last one that was deployed or uninstalled, oldest first. Where
-/// Tiller has superseded that one with nothing to show for it, it is among them. Of an
+/// The revisions after the last one that was deployed or uninstalled, oldest first. Of an
 /// uninstalled release, the latest.
-pub fn unfinished(run: &Run, target: &Target, seen: &Seen) -> Result<Vec<Revision>> {
-    let Some(store) = seen
-        .store
-        .as_ref()
-        .filter(|_| seen.is_installed() && !seen.is_deployed())
-    else {
-        let latest = seen.latest.iter().filter(|_| !seen.is_deployed());
-        return latest.map(|stored| read(run, stored)).collect();
+pub fn unfinished(run: &Run, target: &Target, history: &History) -> Result<Vec<Revision>> {
+    let records = match history.store {
+        _ if history.is_deployed() => Vec::new(),
+        Some(_) if history.is_installed() => run
+            .deployer
+            .unfinished_revisions(target, history)?
+            .into_iter()
+            .rev()
+            .map(Arc::new)
+            .collect(),
+        _ => Vec::from_iter(history.latest.clone()),
     };
-    let mut revisions = Vec::new();
-    for entry in store
-        .history(run.cluster, &target.name)?
-        .into_iter()
-        .rev()
-        .take(MOST_REVISIONS)
-    {
-        // Tiller calls a failed install superseded once it has been tried again.
-        let unfinished = match entry.status {
-            Status::Deployed | Status::Uninstalled => false,
-            Status::Superseded => revisions.is_empty() || store.format == Format::Helm2,
-            _ => true,
-        };
-        // A rollback that fails calls the revision before it superseded, whose objects are still there.
-        let last_in_place = entry.status == Status::Superseded && seen.deployed().is_none();
-        if !unfinished && last_in_place {
-            revisions.push(store.open(run.cluster, entry)?);
-            break;
-        }
-        if !unfinished {
-            break;
-        }
-        let stored = store.open(run.cluster, entry)?;
-        let record = &stored.record;
-        let is_start = record.format == Format::Helm2
-            && record.status == Status::Superseded
-            && (record.deleted.is_some() || tiller_traces::was_deployed(record));
-        revisions.push(stored);
-        if is_start {
-            break;
-        }
-    }
-    revisions
-        .into_iter()
-        .rev()
-        .map(|stored| read(run, &Arc::new(stored)))
+    records
+        .iter()
+        .map(|stored| read(run, stored, None, false))
         .collect()
 }
 
 /// Those from `since` on that came before the latest, oldest first.
-pub fn earlier(run: &Run, target: &Target, seen: &Seen, since: u32) -> Result<Vec<Revision>> {
-    let Some(store) = &seen.store else {
+pub fn earlier(
+    run: &Run,
+    target: &Target,
+    history: &History,
+    since: u32,
+    known: Option<&Inventory>,
+) -> Result<Vec<Revision>> {
+    let Some(store) = &history.store else {
         return Ok(Vec::new());
     };
-    let mut history = store.history(run.cluster, &target.name)?;
-    history.retain(|entry| (since..seen.revision()).contains(&entry.revision));
-    let newest = history.split_off(history.len().saturating_sub(MOST_REVISIONS));
-    newest
+    let entries = stores::newest_entries(run.cluster, store, &target.name)?
         .into_iter()
-        .map(|entry| read(run, &Arc::new(store.open(run.cluster, entry)?)))
+        .rev();
+    let entries = entries.filter(|entry| (since..history.revision()).contains(&entry.revision));
+    entries
+        .map(|entry| {
+            read(
+                run,
+                &Arc::new(store.open(run.cluster, entry)?),
+                known,
+                false,
+            )
+        })
         .collect()
 }
 
+/// The last revision that tillerman made, if someone has made another since and it is still stored.
+pub fn last_own(run: &Run, target: &Target, history: &History) -> Result<Option<Arc<Stored>>> {
+    let own = history
+        .marker
+        .as_ref()
+        .and_then(|marker| marker.last_own_revision());
+    let own = own.filter(|own| {
+        history
+            .deployed()
+            .is_some_and(|deployed| deployed.record.revision > *own)
+    });
+    let Some((own, store)) = own.zip(history.store.as_ref()) else {
+        return Ok(None);
+    };
+    let entry = store
+        .history(run.cluster, &target.name)?
+        .into_iter()
+        .find(|entry| entry.revision == own);
+    entry
+        .map(|entry| store.open(run.cluster, entry).map(Arc::new))
+        .transpose()
+}
+
 /// Each of the revisions' documents that is `wanted`, with its live object.
-pub fn listings<'a>(
+pub fn entries(
     run: &Run,
     target: &Target,
-    revisions: impl Iterator<Item = &'a Revision>,
-    wanted: impl Fn(&Revision, &Document) -> bool,
-) -> Result<Vec<Listing>> {
+    live: &mut LiveObjects,
+    revisions: &[Revision],
+    wanted: impl Fn(&Document) -> bool,
+) -> Result<Vec<ManifestEntry>> {
     let mut listed = Vec::new();
     for revision in revisions {
         // A rollback may have deployed a manifest that a killed run left adjusted.
@@ -152,24 +157,27 @@ pub fn listings<'a>(
             Vec::new()
         };
         added.retain(|document| !revision.documents.contains(document));
-        for (at, document) in revision.documents.iter().chain(&added).enumerate() {
-            if wanted(revision, document) {
-                listed.push((revision, at, served(run, document.clone())?));
-            }
+        for document in revision
+            .documents
+            .iter()
+            .chain(&added)
+            .filter(|each| wanted(each))
+        {
+            listed.push((revision, served(run, document.clone())?));
         }
     }
-    let objects = listed.iter().map(|(.., document)| &document.object);
-    let live = live::fetch_in(run.cluster, &target.namespace, objects)?;
-    let listing = |((revision, at, document), live): ((&Revision, _, _), _)| Listing {
-        stored: Arc::clone(&revision.stored),
-        place: Place {
-            revision: revision.number(),
-            document: at,
-        },
-        document,
+    read_live(
+        run,
+        target,
         live,
+        listed.iter().map(|(_, document)| document),
+    )?;
+    let entry = |(revision, document): (&Revision, Document)| ManifestEntry {
+        stored: Arc::clone(&revision.stored),
+        live: live.of(&document.object).cloned().unwrap_or(Live::Unserved),
+        document,
     };
-    Ok(listed.into_iter().zip(live).map(listing).collect())
+    Ok(listed.into_iter().map(entry).collect())
 }
 
 /// Moves the document to an API version that is served, since Helm stops at one that is not.
@@ -185,4 +193,21 @@ fn served(run: &Run, mut document: Document) -> Result<Document> {
         fields.insert("apiVersion".into(), resource.api_version.as_ref().into());
     }
     Ok(document)
+}
+
+/// Reads those of the objects that have not been read yet.
+pub fn read_live<'d>(
+    run: &Run,
+    target: &Target,
+    known: &mut LiveObjects,
+    documents: impl Iterator<Item = &'d Document>,
+) -> Result<()> {
+    let objects = documents.map(|each| &each.object);
+    let unread = Vec::from_iter(objects.filter(|object| known.of(object).is_none()));
+    let found = live::fetch_in(run.cluster, &target.namespace, unread.iter().copied())?;
+    unread
+        .into_iter()
+        .zip(found)
+        .for_each(|(object, live)| known.insert(object, live));
+    Ok(())
 }

@@ -1,17 +1,26 @@
-//! What lies around a release: its namespace, the objects in its hooks' way, and other releases
-//! that depend on its Namespaces and CRDs.
+//! What lies around a release: its namespace, autoscalers, claims, and whatever is in the
+//! Namespaces and CRDs that it may delete.
 
-use crate::helm::records::store::{Entry, Histories, Store};
-use crate::helm::records::{Backend, Format, Status};
-use crate::kube::live::{self, Live};
-use crate::kube::{Query, Resource, unless_forbidden, unless_missing};
-use crate::manifest::Object;
-use crate::manifest::{self, Document, ObjectId, hook, object, ownership};
+use crate::base::parallel;
+use crate::helm::records::store::Entry;
+use crate::helm::records::{Format, Status};
+use crate::kube::{AT_ONCE, Fault, Query, Resource, unless_forbidden, unless_missing};
+use crate::manifest::kinds::{self, CRD, NAMESPACE};
+use crate::manifest::{Document, Object, ObjectId, object, ownership};
 use crate::release::context::Run;
-use crate::release::facts::{Facts, HookObject, Namespace, Tenant};
+use crate::release::history::History;
+use crate::release::inventory::{Contents, Inventory, ObjectSet};
 use crate::release::spec::Target;
+use crate::release::state::Namespace;
 use anyhow::Result;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+const AUTOSCALER: Resource = Resource::known(
+    "autoscaling/v1",
+    "HorizontalPodAutoscaler",
+    "horizontalpodautoscalers",
+    true,
+);
 
 pub fn namespace(run: &Run, name: &str) -> Result<Namespace> {
     let is_unclaimed = |live: &Object| {
@@ -28,135 +37,223 @@ pub fn namespace(run: &Run, name: &str) -> Result<Namespace> {
     )
 }
 
-pub fn hook_objects<'a>(
+/// Reads what bears on taking the release's objects to `wanted`. Most plans need nothing here.
+pub fn read(
     run: &Run,
     target: &Target,
-    hooks: impl Iterator<Item = &'a Document>,
-) -> Result<Vec<HookObject>> {
-    let by_default = !run.backend.habits().leaves_hooks;
-    let hooks = hooks.map(|hook| &hook.object);
-    let hooks = Vec::from_iter(hooks.filter(|hook| !hook::is_replaced(hook, by_default)));
-    let found = live::fetch_in(run.cluster, &target.namespace, hooks.iter().copied())?;
-    let existing = |(hook, live): (&Object, _)| match live {
-        Live::Found(resource, live) => Some(HookObject {
-            hook: hook.clone(),
-            resource,
-            live,
-        }),
-        _ => None,
+    history: &History,
+    inventory: &mut Inventory,
+    wanted: &[Document],
+) -> Result<()> {
+    let (mut scaled, mut with_claims, mut containers) =
+        (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
+    let staying = if inventory.entries.is_empty() {
+        ObjectSet::default()
+    } else {
+        ObjectSet::of(wanted, &target.namespace)
     };
-    Ok(hooks.into_iter().zip(found).filter_map(existing).collect())
-}
-
-/// Of the listed Namespaces and CRDs that `may_go`, as far as this user may look.
-pub fn tenants(run: &Run, facts: &Facts, may_go: impl Fn(&Object) -> bool) -> Result<Vec<Tenant>> {
-    let (mut tenants, mut known) = (Vec::new(), BTreeSet::new());
-    for listing in &facts.listings {
-        let Live::Found(resource, live) = &listing.live else {
+    for object in wanted
+        .iter()
+        .chain(inventory.entries.iter().map(|entry| &entry.document))
+        .map(|each| &each.object)
+    {
+        let Some(live) = inventory.live.found(object) else {
             continue;
         };
-        let look = match resource.kind.as_ref() {
-            "Namespace" => releases_in,
-            "CustomResourceDefinition" => releases_of_kind,
-            _ => continue,
+        let replicas = &object["spec"]["replicas"];
+        let is_scaled = !replicas.is_null() && *replicas != live["spec"]["replicas"];
+        scaled.extend(live.namespace().filter(|_| is_scaled));
+        let deletes_claims = [object, live].iter().any(|set| {
+            ["whenScaled", "whenDeleted"]
+                .iter()
+                .any(|when| kinds::deletes_claims(set, when))
+        });
+        with_claims.extend(
+            live.namespace()
+                .filter(|_| deletes_claims && (is_scaled || !inventory.entries.is_empty())),
+        );
+        let leaves = !inventory.entries.is_empty()
+            && !staying.has_object(live, &target.namespace)
+            && !ownership::is_kept(live);
+        containers.extend(
+            live.uid()
+                .filter(|_| leaves && [NAMESPACE, CRD].contains(&live.kind()))
+                .map(|uid| (uid, live)),
+        );
+    }
+
+    let around = &mut inventory.surroundings;
+    for namespace in scaled.into_iter().filter(|namespace| !namespace.is_empty()) {
+        let listed = unless_forbidden(unless_missing(run.cluster.list(
+            &AUTOSCALER,
+            Some(namespace),
+            &Query::default(),
+        )))?;
+        around
+            .autoscalers
+            .insert(namespace.to_owned(), listed.map(Option::unwrap_or_default));
+    }
+    around.claims.clear();
+    for namespace in with_claims {
+        around
+            .claims
+            .extend(list(run, &Resource::CLAIM, Some(namespace))?.unwrap_or_default());
+    }
+    let containers = Vec::from_iter(
+        containers
+            .into_iter()
+            .filter(|(uid, _)| !around.contents.contains_key(*uid)),
+    );
+    let found = parallel::map(&containers, 8, |(uid, live)| {
+        Ok(((*uid).to_owned(), contents(run, history, live)?))
+    });
+    around
+        .contents
+        .extend(found.into_iter().collect::<Result<Vec<_>>>()?);
+    Ok(())
+}
+
+/// A Namespace that is a hook is deleted before each run.
+pub fn read_for_replaced_hooks(
+    run: &Run,
+    history: &History,
+    inventory: &mut Inventory,
+    hooks: &[Document],
+) -> Result<()> {
+    let namespaces = hooks.iter().filter(|each| each.object.kind() == NAMESPACE);
+    for live in namespaces.filter_map(|each| inventory.live.found(&each.object)) {
+        let uid = live.uid().unwrap_or_default().to_owned();
+        inventory
+            .surroundings
+            .contents
+            .insert(uid, contents(run, history, live)?);
+    }
+    Ok(())
+}
+
+/// Of the releases that now have a protected kind of object of `wanted`, those with `deletion_protection`.
+pub fn protected_owners(
+    run: &Run,
+    target: &Target,
+    inventory: &Inventory,
+    wanted: &[Document],
+) -> Result<BTreeSet<String>> {
+    let guarded = wanted
+        .iter()
+        .filter(|each| kinds::is_protected(each.object.kind()));
+    let owners = BTreeSet::from_iter(
+        guarded.filter_map(|each| ownership::owner(inventory.live.found(&each.object)?)),
+    );
+    let mut protected = BTreeSet::new();
+    for owner in owners.into_iter().filter(|owner| *owner != target.id()) {
+        let (namespace, name) = owner.split_once('/').unwrap_or_default();
+        let other = Target {
+            name: name.to_owned(),
+            namespace: namespace.to_owned(),
+            ..target.clone()
         };
-        if may_go(live) && known.insert(live.uid()) {
-            let of = || live.uid().unwrap_or_default().to_owned();
-            tenants.extend(
-                look(run, facts, live)?
-                    .into_iter()
-                    .map(|release| Tenant { of: of(), release }),
-            );
+        if crate::protocol::check_name("name", name, 63).is_ok()
+            && unless_forbidden(run.history(&other))?.is_some_and(|history| history.is_protected())
+        {
+            protected.insert(owner);
         }
     }
-    Ok(tenants)
+    Ok(protected)
 }
 
-fn releases_in(run: &Run, facts: &Facts, namespace: &Object) -> Result<BTreeSet<String>> {
-    let namespace = namespace.name();
-    let mut releases = of_tiller(run, facts, |home, listed| {
-        [home, listed.namespace_or("")].contains(&namespace)
-    })?;
-    for backend in Backend::BOTH {
-        let store = Store {
-            format: Format::Helm3,
-            backend,
-            namespace: namespace.to_owned(),
-        };
-        let names = installed(run, &store)?.into_keys();
-        releases.extend(names.map(|name| format!("{namespace}/{name}")));
-    }
-    Ok(releases)
-}
-
-/// Tiller marks no object, so its releases are known by their manifests. `wanted` gets a
-/// release's namespace and one of its objects.
-fn of_tiller(
-    run: &Run,
-    facts: &Facts,
-    wanted: impl Fn(&str, &Object) -> bool,
-) -> Result<BTreeSet<String>> {
-    let mut releases = BTreeSet::new();
-    let Some(store) = facts
-        .seen
-        .store
-        .as_ref()
-        .filter(|it| it.format == Format::Helm2)
-    else {
-        return Ok(releases);
-    };
-    let home_if_wanted = |history: &[Entry]| {
-        let mut newest_first = history.iter().rev();
-        let latest = newest_first.next();
-        let deployed = newest_first.find(|it| it.status == Status::Deployed);
-        for entry in latest.into_iter().chain(deployed) {
-            let record = store.open(run.cluster, entry.clone())?.record;
-            let documents = manifest::parse(&record.manifest)?;
-            if documents
+fn contents(run: &Run, history: &History, container: &Object) -> Result<Contents> {
+    let mut contents = Contents::default();
+    let (resources, namespace) = if container.kind() == NAMESPACE {
+        let name = container.name();
+        contents.stacks = Vec::from_iter(
+            run.stacks(name)?
                 .iter()
-                .any(|each| wanted(&record.namespace, &each.object))
+                .filter(|stack| stack.namespace == name)
+                .cloned(),
+        );
+        (run.cluster.namespaced_kinds()?, Some(name))
+    } else {
+        let (group, kind) = (
+            object::text(container, "/spec/group"),
+            object::text(container, "/spec/names/kind"),
+        );
+        (
+            Vec::from_iter(run.cluster.discover_in_group(group, kind)?),
+            None,
+        )
+    };
+    let mut ids = BTreeSet::new();
+    let mut latest_records = BTreeMap::new();
+    for (resource, listed) in resources
+        .iter()
+        .zip(parallel::map(&resources, AT_ONCE, |resource| {
+            list(run, resource, namespace)
+        }))
+    {
+        let Some(objects) = listed? else {
+            contents
+                .unlisted
+                .get_or_insert_with(|| resource.kind.to_string());
+            continue;
+        };
+        for live in objects.into_iter().filter(|live| !live.is_terminating()) {
+            contents.releases.extend(
+                ownership::owner(&live)
+                    .filter(|_| object::items(&live, "/metadata/ownerReferences").is_empty()),
+            );
+            contents.kept = contents
+                .kept
+                .or_else(|| ObjectId::of(&live).filter(|_| ownership::is_kept(&live)));
+            ids.extend(ObjectId::of(&live).map(|id| (id.kind, id.name)));
+            if let Some(record) = Format::BOTH
+                .into_iter()
+                .find_map(|format| Entry::of(format, live.clone()))
             {
-                return Ok(Some(record.namespace));
+                let latest = latest_records
+                    .entry(record.release)
+                    .or_insert((0, record.status));
+                if record.revision >= latest.0 {
+                    *latest = (record.revision, record.status);
+                }
             }
         }
-        Ok(None)
-    };
-    for (name, listed) in installed(run, store)? {
-        let home = store.with_history(run.cluster, &name, &listed, home_if_wanted)?;
-        releases.extend(home.map(|home| format!("{home}/{name}")));
     }
-    Ok(releases)
-}
+    let installed = latest_records
+        .into_iter()
+        .filter(|(_, (_, status))| *status != Status::Uninstalled);
+    contents
+        .releases
+        .extend(installed.map(|(name, _)| format!("{}/{name}", container.name())));
 
-fn installed(run: &Run, store: &Store) -> Result<Histories> {
-    let mut histories = unless_forbidden(store.histories(run.cluster, None))?.unwrap_or_default();
-    histories.retain(|_, history| {
-        history
-            .last()
-            .is_some_and(|it| it.status != Status::Uninstalled)
-    });
-    Ok(histories)
-}
-
-fn releases_of_kind(run: &Run, facts: &Facts, crd: &Object) -> Result<BTreeSet<String>> {
-    let (group, kind) = (
-        object::text(crd, "/spec/group"),
-        object::text(crd, "/spec/names/kind"),
-    );
-    let Some(resource) = run.cluster.discover_in_group(group, kind)? else {
-        return Ok(BTreeSet::new());
+    let is_inside = |home: &str, listed: &Object| match namespace {
+        Some(name) => home == name || listed.namespace() == Some(name),
+        None => {
+            kinds::defines(container, listed)
+                && ids.contains(&(listed.kind().to_owned(), listed.name().to_owned()))
+        }
     };
-    let listed = run
+    contents
+        .releases
+        .extend(run.deployer.releases_without_marks(history, &is_inside)?);
+    Ok(contents)
+}
+
+/// The metadata of the objects. `None` if they may not be listed, or cannot be.
+fn list(run: &Run, resource: &Resource, namespace: Option<&str>) -> Result<Option<Vec<Object>>> {
+    match run
         .cluster
-        .list(&resource, None, &Query::default().metadata_only());
-    let objects = unless_missing(unless_forbidden(listed))?
-        .flatten()
-        .unwrap_or_default();
-    let mut releases = of_tiller(run, facts, |_, listed| {
-        let id = ObjectId::of(listed).filter(|id| id.group == group && id.kind == kind);
-        id.is_some_and(|id| objects.iter().any(|live| live.name() == id.name))
-    })?;
-    let owners = objects.iter().filter_map(ownership::owner);
-    releases.extend(owners.map(|(name, namespace)| format!("{namespace}/{name}")));
-    Ok(releases)
+        .list(resource, namespace, &Query::default().metadata_only())
+    {
+        Ok(objects) => Ok(Some(
+            objects
+                .into_iter()
+                .map(|object| resource.typed(object))
+                .collect(),
+        )),
+        Err(error) => match Fault::of(&error) {
+            Some(Fault::NotFound | Fault::NoSuchPath) => Ok(Some(Vec::new())),
+            Some(Fault::Forbidden | Fault::Unconverted) => Ok(None),
+            _ => Err(error),
+        },
+    }
 }

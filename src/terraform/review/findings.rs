@@ -3,7 +3,7 @@
 use super::declared::Declared;
 use super::plan_file::{Module, Plan, Planned};
 use crate::base::text;
-use crate::manifest::diff::{Change, ChangeAction};
+use crate::plan::{Change, ChangeAction};
 use serde_json::Value;
 use std::collections::BTreeMap;
 

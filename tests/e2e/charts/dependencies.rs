@@ -142,9 +142,4 @@ fn a_pasted_values_file_is_named_with_its_line() {
             .says("charts/db/values.yaml")
             .says(words);
     }
-    let warned = with_values("a:\n\u{a0}\u{a0}b: 1\n").ok();
-    warned.mentions(
-        "warnings",
-        "charts/db/values.yaml, line 2 has a no-break space",
-    );
 }

@@ -356,10 +356,5 @@ fn subcharts_bring_their_crds_and_their_lookups() {
         chart.crds(),
         [("crds/a.yaml", &b"a"[..]), ("crds/deep/b.JSON", b"b")]
     );
-    assert!(chart.has_subcharts() && chart.subcharts_are_pure());
-    t.write(
-        folder.join("charts/sub/templates/a.yaml"),
-        "{{ $.Release.Revision }}",
-    );
-    assert!(!load(Helm::V3, &folder).subcharts_are_pure());
+    assert!(chart.has_subcharts());
 }

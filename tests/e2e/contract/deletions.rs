@@ -140,10 +140,7 @@ fn a_keep_mark_holds_wherever_it_is_and_the_history_is_restored() {
     };
     let before = manifest();
 
-    let plan = web
-        .with(json!({"plan_destroy": true}))
-        .plan()
-        .mentions("diff", "stored manifest");
+    let plan = web.with(json!({"plan_destroy": true})).plan();
     assert_eq!(
         plan.changes(),
         [

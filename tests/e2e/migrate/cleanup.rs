@@ -6,7 +6,7 @@ use super::{apply, plan, records, request};
 use crate::support::*;
 use tillerman::helm::records::Backend;
 use tillerman::helm::records::Status::*;
-use tillerman::helm::records::marker::{Applied, Held, Marker};
+use tillerman::ownership::marker::{Applied, Marker, StoredMarker};
 
 #[test]
 fn only_the_records_of_verified_copies_are_deleted() {
@@ -101,7 +101,9 @@ fn the_marker_goes_with_the_release_and_cleanup_removes_the_old_one() {
     assert_eq!(t.list("configmaps", "kind=release").len(), 0);
     for (name, home, _) in places {
         let secret = t.get_in(home, "secret", &format!("tillerman.release.{name}"));
-        let carried = Held::decode(Backend::Secret, secret.into()).unwrap().marker;
+        let carried = StoredMarker::decode(Backend::Secret, secret.into())
+            .unwrap()
+            .marker;
         assert_eq!(carried, marker(name, home));
     }
 }

@@ -93,5 +93,5 @@ fn a_subchart_that_asks_for_a_removed_api_is_adopted_without_an_upgrade() {
     );
     web.by_hand("install", &[]);
     assert_eq!(data(&t, "sub"), "xfalse");
-    web.plans("none").mentions("warnings", "subcharts");
+    web.plans("none").has("warnings", "");
 }

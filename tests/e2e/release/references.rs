@@ -92,7 +92,7 @@ fn exports(helm: Helm) {
     }
     let web = web.with(json!({"exports": {
         "a": export("ConfigMap", "web", "{.data.a}"),
-        "all": export("configmap", "web", "data.values"),
+
         "holder": export("Lease", "late", "spec.holderIdentity"),
     }}));
     web.with(json!({"timeout": 2}))
@@ -104,9 +104,15 @@ fn exports(helm: Helm) {
     let mut waiting = t.command("release", "apply", request).spawn();
     waiting.wait_for_output("waiting for Lease");
     t.create(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "late"}, "spec": {"holderIdentity": "me"}}));
-    let exports = json!({"a": "1", "all": r#"{"a":1,"pin":"(sensitive)"}"#, "holder": "me"});
+    let exports = json!({"a": "1",  "holder": "me"});
     assert_eq!(waiting.wait().ok().json("exports"), exports);
     assert_eq!(web.plans("none").json("exports"), exports);
     assert_eq!(web.reads("status").json("exports"), exports);
+    let all = json!({"exports": {"all": export("configmap", "web", "data.values")}});
+    web.with(all)
+        .run("plan")
+        .fails()
+        .says("may depend on a sensitive value")
+        .hides("pin-canary");
     assert_eq!(web.statuses(), ["deployed"]);
 }

@@ -84,6 +84,11 @@ impl ControlPlane {
         *self.process.lock().unwrap() = Some(process);
     }
 
+    /// A private one may be stopped or replaced under a running program.
+    pub(super) fn is_shared(&self) -> bool {
+        self.private_folder.is_none()
+    }
+
     pub(super) fn shortcut(&self) -> &Shortcut {
         let start = || Shortcut::start(&self.version.kubectl(), &self.file("admin.kubeconfig"));
         self.shortcut.get_or_init(start)

@@ -24,6 +24,7 @@ mod by_hand;
 mod call;
 mod certificates;
 mod charts;
+mod contract;
 mod control_plane;
 mod objects;
 mod outcome;

@@ -11,7 +11,9 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::contract::Plans;
 use super::{Call, ControlPlane, Helm, Kubernetes, Node, Outcome, binary};
+use std::sync::Mutex;
 
 /// Programs started through it have a cleared environment, private folders, and a KUBECONFIG
 /// that makes them an administrator whom no other test shares. Their PATH holds `tillerman`,
@@ -20,6 +22,7 @@ pub struct Sandbox {
     /// Exists from the start. Also the administrator's user name, and the start of every `name`.
     pub namespace: String,
     pub(super) tiller_node: OnceLock<Node>,
+    pub(super) plans: Mutex<Plans>,
     cluster: Option<Arc<ControlPlane>>,
     folder: TempDir,
     counter: AtomicU32,
@@ -50,6 +53,7 @@ impl Sandbox {
         let sandbox = Self {
             namespace: format!("t{:08x}", getrandom::u32().unwrap()),
             tiller_node: OnceLock::new(),
+            plans: Mutex::default(),
             cluster,
             folder: TempDir::with_prefix("tillerman-test-").unwrap(),
             counter: AtomicU32::new(1),
@@ -176,9 +180,22 @@ impl Sandbox {
         self.tillerman([resource, verb]).stdin(request.to_string())
     }
 
-    /// Runs `tillerman RESOURCE VERB`, with the request on stdin.
+    /// Runs `tillerman RESOURCE VERB`, with the request on stdin. What an apply or a destroy does
+    /// to the cluster is checked against its effects.
     pub fn run(&self, resource: &str, verb: &str, request: impl ToString) -> Outcome {
-        self.command(resource, verb, request).run()
+        let request = request.to_string();
+        let run = || self.command(resource, verb, &request).run();
+        if matches!(verb, "apply" | "destroy")
+            && self
+                .cluster
+                .as_ref()
+                .is_some_and(|cluster| cluster.is_shared())
+        {
+            return self.run_checked(&request, run);
+        }
+        let outcome = run();
+        self.remember_plan(&outcome);
+        outcome
     }
 
     /// `fields`, over those that aim a release at this namespace with that Helm.

@@ -87,6 +87,31 @@ impl Shortcut {
         items.map(|item| kind.as_kubectl_prints(item)).collect()
     }
 
+    /// The moment that the cluster is at, for `as_of`.
+    pub fn resource_version(&self) -> String {
+        let list = self
+            .send("GET", "/api/v1/namespaces/default/endpoints?limit=1", "")
+            .unwrap();
+        list["metadata"]["resourceVersion"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    }
+
+    /// The object at an API path, as it was at that moment, or as it is now.
+    pub fn as_of(&self, path: &str, version: Option<&str>) -> Option<Value> {
+        let (collection, name) = path.rsplit_once('/').unwrap();
+        // With a limit, a list is of exactly that version.
+        let moment = version.map(|version| format!("&resourceVersion={version}"));
+        let target = format!("{collection}?limit=9999{}", moment.unwrap_or_default());
+        let list = self.send("GET", &target, "")?;
+        list["items"]
+            .as_array()?
+            .iter()
+            .find(|item| item["metadata"]["name"] == name)
+            .cloned()
+    }
+
     /// `None` for a 404.
     #[track_caller]
     pub fn send(&self, method: &str, target: &str, body: &str) -> Option<Value> {

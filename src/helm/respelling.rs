@@ -1,0 +1,105 @@
+//! Helm 4 parses a manifest and writes it again before a post-renderer gets it, and once more
+//! afterwards. That changes what is deployed: a text that ends its document loses its last line
+//! end, a folded text gains blank lines, and a `List` loses its annotations. The gate must change
+//! nothing, so it puts these back from a render that had no post-renderer.
+
+use crate::manifest::{self, Document, Object, ObjectId, ownership};
+use anyhow::Result;
+use serde_json::{Value, json};
+use std::collections::HashMap;
+
+/// Helm 4 notes in this annotation which template an object is from, and removes it afterwards.
+const TEMPLATE: &str = "postrenderer.helm.sh/postrender-filename";
+
+/// `text` with the line ends and Helm's own annotations that its objects have in `exact`.
+pub fn undo(text: &str, exact: &[Document]) -> Result<String> {
+    let by_id = exact
+        .iter()
+        .filter_map(|each| Some((ObjectId::of(&each.object)?, each)));
+    let by_id = HashMap::<_, _>::from_iter(by_id);
+    manifest::replace_objects(text, |object| {
+        let exact = as_single_document(by_id.get(&ObjectId::of(object)?)?);
+        let mut restored = object.clone();
+        restore_line_ends(&mut restored, &exact);
+        let annotations = exact["metadata"]["annotations"]
+            .as_object()
+            .into_iter()
+            .flatten();
+        for (key, value) in annotations.filter(|(key, _)| key.starts_with("helm.sh/")) {
+            restored.merge_metadata(json!({"annotations": {key: value}}));
+        }
+        Some(restored)
+    })
+}
+
+/// An item of a `List`, with the resource policy of the list. Helm 4 stores the items one by one.
+pub fn as_single_document(document: &Document) -> Object {
+    let mut object = document.object.clone();
+    if document.list.as_ref().is_some_and(ownership::is_kept) {
+        object.merge_metadata(json!({"annotations": {ownership::RESOURCE_POLICY: "keep"}}));
+    }
+    object
+}
+
+/// Moves the template's name from Helm's annotation to the document.
+pub fn take_template_name(document: &mut Document) {
+    let Some(template) = document.object.annotation(TEMPLATE) else {
+        return;
+    };
+    document.source = Some(template.to_owned());
+    if let Some(Value::Object(annotations)) = document.object.pointer_mut("/metadata/annotations") {
+        annotations.remove(TEMPLATE);
+    }
+}
+
+/// Whether two texts differ in nothing but their line ends.
+pub fn differ_only_in_line_ends(one: &str, other: &str) -> bool {
+    one.split('\n')
+        .flat_map(str::chars)
+        .eq(other.split('\n').flat_map(str::chars))
+}
+
+fn restore_line_ends(value: &mut Value, exact: &Value) {
+    match (value, exact) {
+        (Value::Object(map), _) => map
+            .iter_mut()
+            .for_each(|(key, inner)| restore_line_ends(inner, &exact[key])),
+        (Value::Array(items), _) => items
+            .iter_mut()
+            .enumerate()
+            .for_each(|(at, inner)| restore_line_ends(inner, &exact[at])),
+        (Value::String(text), Value::String(exact)) if differ_only_in_line_ends(text, exact) => {
+            text.clone_from(exact)
+        }
+        // A generated text, such as a certificate, is another in each render.
+        (Value::String(text), Value::String(exact))
+            if exact.ends_with('\n') && !text.ends_with('\n') =>
+        {
+            text.push('\n')
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn line_ends_and_the_policy_of_a_list_come_back() {
+        let head = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n";
+        let exact = format!(
+            "{head}data:\n  folded: >\n    a\n      b\n  random: |\n    one\n---\nkind: List\nmetadata: {{annotations: {{helm.sh/resource-policy: keep}}}}\nitems: [{{apiVersion: v1, kind: Secret, metadata: {{name: b}}}}]\n"
+        );
+        let respelt = format!(
+            "{head}data:\n  folded: >\n    a\n\n      b\n  random: |-\n    two\n---\n{{apiVersion: v1, kind: Secret, metadata: {{name: b}}}}\n"
+        );
+        let restored = undo(&respelt, &manifest::parse(&exact).unwrap()).unwrap();
+        let restored = manifest::parse(&restored).unwrap();
+        assert_eq!(
+            restored[0].object["data"],
+            json!({"folded": "a\n  b\n", "random": "two\n"})
+        );
+        assert!(ownership::is_kept(&restored[1].object));
+    }
+}

@@ -1,0 +1,169 @@
+//! What the API server does to the fields of a built-in kind: which it drops, fills in or refuses together.
+
+use crate::manifest::trail::Trail;
+use serde_json::Value;
+
+/// Maps of plain text, in which an empty entry is stored and a spelling is never changed.
+pub const TEXT_MAPS: [&str; 6] = [
+    "annotations",
+    "binaryData",
+    "data",
+    "labels",
+    "matchLabels",
+    "nodeSelector",
+];
+
+/// Fields that the server keeps when they are false, zero or empty, because that says something.
+pub const KEPT_WHEN_EMPTY: [&str; 6] = [
+    "allowPrivilegeEscalation",
+    "automountServiceAccountToken",
+    "emptyDir",
+    "fsGroup",
+    "runAsGroup",
+    "runAsUser",
+];
+
+/// Maps that mean the same when they are empty and when they are left out.
+pub const SAME_WHEN_EMPTY: [&str; 5] = [
+    "affinity",
+    "metadata",
+    "resources",
+    "securityContext",
+    "strategy",
+];
+
+/// Numbers for which zero asks for the default.
+pub const DEFAULTED_WHEN_ZERO: [&str; 9] = [
+    "failureThreshold",
+    "healthCheckNodePort",
+    "hostPort",
+    "nodePort",
+    "periodSeconds",
+    "priority",
+    "successThreshold",
+    "targetPort",
+    "timeoutSeconds",
+];
+
+/// Lists that nothing fills in when they are empty.
+pub const EMPTY_ON_PURPOSE: [&str; 5] = ["args", "command", "egress", "ingress", "rules"];
+
+/// Labels and annotations that Helm, kubectl or the server write over the manifest's.
+pub const OVERWRITTEN: [&str; 6] = [
+    "app.kubernetes.io/managed-by",
+    "deprecated.daemonset.template.generation",
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "kubernetes.io/metadata.name",
+    "meta.helm.sh/release-name",
+    "meta.helm.sh/release-namespace",
+];
+
+/// Whether a manifest that leaves the field out gives it this very value.
+pub fn is_default(kind: &str, at: &Trail, value: &Value) -> bool {
+    let (parent, field) = (at.key(1), at.key(0));
+    let is_probe = parent.ends_with("Probe");
+    match (field, value) {
+        _ if TEXT_MAPS.contains(&parent) => false,
+        // The server allocates these, and keeps them when a manifest leaves them out.
+        ("clusterIP" | "nodePort" | "healthCheckNodePort", _) => true,
+        (_, Value::Bool(flag)) => {
+            let is_off_by_default = matches!(
+                field,
+                "hostIPC"
+                    | "hostNetwork"
+                    | "hostPID"
+                    | "paused"
+                    | "publishNotReadyAddresses"
+                    | "readOnly"
+                    | "stdin"
+                    | "suspend"
+                    | "tty"
+            );
+            is_off_by_default && !flag
+        }
+        (_, Value::Number(number)) => {
+            let default = match field {
+                "hostPort" | "initialDelaySeconds" | "minReadySeconds" => 0,
+                "replicas" => 1,
+                "successThreshold" | "timeoutSeconds" if is_probe => 1,
+                "failureThreshold" if is_probe => 3,
+                "periodSeconds" if is_probe => 10,
+                "backoffLimit" => 6,
+                "revisionHistoryLimit" | "timeoutSeconds" => 10,
+                "terminationGracePeriodSeconds" => 30,
+                "defaultMode" => 0o644,
+                "progressDeadlineSeconds" => 600,
+                _ => return false,
+            };
+            number.as_i64() == Some(default)
+        }
+        (_, Value::String(text)) => {
+            let default = match (field, parent) {
+                ("concurrencyPolicy", _) => "Allow",
+                ("dnsPolicy", _) => "ClusterFirst",
+                ("externalTrafficPolicy" | "internalTrafficPolicy", _) => "Cluster",
+                ("imagePullPolicy", _) => "IfNotPresent",
+                ("podManagementPolicy", _) => "OrderedReady",
+                ("protocol", _) => "TCP",
+                ("reclaimPolicy", "") => "Delete",
+                ("restartPolicy", "spec") => "Always",
+                ("volumeBindingMode", "") => "Immediate",
+                ("schedulerName", _) => "default-scheduler",
+                ("scheme", _) => "HTTP",
+                ("sessionAffinity", _) => "None",
+                ("terminationMessagePath", _) => "/dev/termination-log",
+                ("terminationMessagePolicy", _) => "File",
+                ("volumeMode", _) => "Filesystem",
+                ("apiVersion", "fieldRef") => "v1",
+                ("type", "strategy" | "updateStrategy") => "RollingUpdate",
+                ("type", "spec") if kind == "Service" => "ClusterIP",
+                ("type", "") if kind == "Secret" => "Opaque",
+                _ => return false,
+            };
+            text == default
+        }
+        _ => false,
+    }
+}
+
+/// Whether the server would refuse a mix of the maps `wanted` and `live`, since each has another
+/// of some alternatives, such as `value` and `valueFrom`.
+pub fn exclude_each_other(at: &Trail, wanted: &Value, live: &Value) -> bool {
+    const HANDLERS: &[&str] = &["exec", "grpc", "httpGet", "sleep", "tcpSocket"];
+    let (parent, field) = (at.key(1), at.key(0));
+    let alternatives: &[&str] = match (parent, field) {
+        (_, "strategy" | "updateStrategy") => {
+            let is_rolling = wanted["type"]
+                .as_str()
+                .is_none_or(|kind| kind == "RollingUpdate");
+            return !is_rolling
+                && wanted["rollingUpdate"].is_null()
+                && live["rollingUpdate"].is_object();
+        }
+        ("volumes", "") => {
+            let sources = |volume: &Value| {
+                let fields = volume.as_object().into_iter().flatten();
+                let sources = fields.filter(|(key, value)| *key != "name" && !value.is_null());
+                Vec::from_iter(sources.map(|(key, _)| key.clone()))
+            };
+            return !sources(wanted).is_empty() && sources(wanted) != sources(live);
+        }
+        ("env", "") => &["value", "valueFrom"],
+        (_, "valueFrom") => &[
+            "configMapKeyRef",
+            "fieldRef",
+            "resourceFieldRef",
+            "secretKeyRef",
+        ],
+        ("service", "port") => &["name", "number"],
+        ("lifecycle", _) => HANDLERS,
+        _ if field.ends_with("Probe") => HANDLERS,
+        _ => return false,
+    };
+    let has_alone = |one: &Value, other: &Value| {
+        alternatives
+            .iter()
+            .any(|key| !one[key].is_null() && other[key].is_null())
+    };
+    has_alone(wanted, live) && has_alone(live, wanted)
+}

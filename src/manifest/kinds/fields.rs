@@ -1,0 +1,154 @@
+//! Which fields of the built-in kinds are harmless to print, hold secrets, or are immutable.
+
+use super::{built_in_kind, is_built_in};
+use crate::manifest::Object;
+use crate::manifest::ObjectId;
+use crate::values::Step;
+
+const VERSION_LABELS: [&str; 4] = [
+    "app.kubernetes.io/version",
+    "chart",
+    "helm.sh/chart",
+    "version",
+];
+
+// In these tables a place covers all below it, and `*` is any one key or position.
+const IN_A_POD: &str = "automountServiceAccountToken dnsPolicy hostIPC hostNetwork hostPID \
+    hostUsers priorityClassName restartPolicy securityContext serviceAccountName \
+    terminationGracePeriodSeconds volumes.*.name";
+const IN_A_CONTAINER: &str = "env.*.name image imagePullPolicy name ports resources \
+    securityContext volumeMounts.*.name volumeMounts.*.readOnly";
+const IN_A_PROBE: &str = "failureThreshold httpGet.port httpGet.scheme initialDelaySeconds \
+    periodSeconds successThreshold tcpSocket.port timeoutSeconds";
+
+/// The steps after `place`, if `path` lies there.
+fn below<'a>(path: &'a [Step], place: &str) -> Option<&'a [Step]> {
+    place.split('.').try_fold(path, |path, wanted| {
+        let (step, rest) = path.split_first()?;
+        (wanted == "*" || matches!(step, Step::Key(key) if key == wanted)).then_some(rest)
+    })
+}
+
+fn is_in(path: &[Step], places: &str) -> bool {
+    let mut places = places.split_whitespace();
+    places.any(|place| below(path, place).is_some())
+}
+
+pub fn is_version_label(path: &[Step]) -> bool {
+    matches!(below(path, "metadata.labels"), Some([Step::Key(key)]) if VERSION_LABELS.contains(&key.as_str()))
+}
+
+/// Whether the field is no place for free text, so that its value shows by default.
+pub fn is_harmless(id: &ObjectId, path: &[Step]) -> bool {
+    let places = match built_in_kind(id) {
+        "DaemonSet" | "Deployment" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => {
+            "spec.minReadySeconds spec.podManagementPolicy spec.progressDeadlineSeconds \
+             spec.replicas spec.revisionHistoryLimit spec.serviceName spec.strategy \
+             spec.updateStrategy spec.persistentVolumeClaimRetentionPolicy \
+             spec.volumeClaimTemplates.*.spec.resources"
+        }
+        "Job" => "spec.backoffLimit spec.completions spec.parallelism spec.ttlSecondsAfterFinished",
+        "CronJob" => "spec.concurrencyPolicy spec.schedule spec.suspend",
+        "Service" => "spec.type spec.ports spec.externalTrafficPolicy spec.internalTrafficPolicy",
+        "ServiceAccount" => "automountServiceAccountToken",
+        "ClusterRole" | "Role" => "rules",
+        "ClusterRoleBinding" | "RoleBinding" => "roleRef subjects",
+        "HorizontalPodAutoscaler" => "spec.maxReplicas spec.minReplicas spec.metrics.*.resource",
+        "PodDisruptionBudget" => "spec.maxUnavailable spec.minAvailable",
+        "PersistentVolumeClaim" => "spec.accessModes spec.resources spec.storageClassName",
+        "NetworkPolicy" => "spec.policyTypes spec.egress.*.ports spec.ingress.*.ports",
+        "LimitRange" | "ResourceQuota" => "spec.hard spec.limits",
+        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
+            "webhooks.*.failurePolicy webhooks.*.name webhooks.*.rules webhooks.*.timeoutSeconds"
+        }
+        "CustomResourceDefinition" => {
+            "spec.scope spec.versions.*.name spec.versions.*.served spec.versions.*.storage"
+        }
+        _ => "",
+    };
+    let in_template = match built_in_kind(id) {
+        "Pod" => Some(path),
+        "CronJob" => below(path, "spec.jobTemplate.spec.template"),
+        "DaemonSet"
+        | "Deployment"
+        | "Job"
+        | "ReplicaSet"
+        | "ReplicationController"
+        | "StatefulSet" => below(path, "spec.template"),
+        _ => None,
+    };
+    is_in(path, "apiVersion kind metadata.name metadata.namespace")
+        || is_version_label(path)
+        || is_in(path, places)
+        || in_template.is_some_and(is_harmless_in_pod)
+}
+
+fn is_harmless_in_pod(path: &[Step]) -> bool {
+    let Some(spec) = below(path, "spec") else {
+        return is_version_label(path);
+    };
+    let container = below(spec, "containers.*").or_else(|| below(spec, "initContainers.*"));
+    let Some(container) = container else {
+        return is_in(spec, IN_A_POD);
+    };
+    let probes = ["livenessProbe", "readinessProbe", "startupProbe"];
+    let mut in_probe = probes.iter().filter_map(|probe| below(container, probe));
+    is_in(container, IN_A_CONTAINER) || in_probe.any(|path| is_in(path, IN_A_PROBE))
+}
+
+/// Whether the chart chose the path's last key, and not the kind's schema.
+pub fn is_free_key(id: &ObjectId, path: &[Step]) -> bool {
+    const OPEN_MAPS: &str = "annotations binaryData data labels matchLabels nodeSelector options \
+        parameters selector stringData volumeAttributes";
+    let is_open = |parent: &str| OPEN_MAPS.split_whitespace().any(|map| map == parent);
+    match path {
+        _ if is_version_label(path) => false,
+        [.., Step::Key(parent), _] if is_open(parent) => true,
+        _ => !is_built_in(&id.group) && path.len() > 1 && !is_in(path, "metadata"),
+    }
+}
+
+/// A Secret's data, also where an annotation repeats it.
+pub fn is_secret_data(id: &ObjectId, path: &[Step]) -> bool {
+    let repeats = |step: &Step| matches!(step, Step::Key(key) if key.ends_with("/last-applied-configuration"));
+    id.kind == "Secret" && !is_in(path, "apiVersion kind metadata type immutable")
+        || path.iter().any(repeats)
+}
+
+/// How many steps of the path lead to a CRD's schema, whose many fields a summary does not list.
+pub fn schema_depth(id: &ObjectId, path: &[Step]) -> Option<usize> {
+    let inside =
+        below(path, "spec.versions.*.schema").or_else(|| below(path, "spec.validation"))?;
+    (built_in_kind(id) == "CustomResourceDefinition").then_some(path.len() - inside.len())
+}
+
+/// Whether the server refuses a change of this field of `live`.
+pub fn is_immutable(id: &ObjectId, live: &Object, path: &[Step]) -> bool {
+    let sealed = live["immutable"] == true;
+    let places = match built_in_kind(id) {
+        "DaemonSet" | "Deployment" | "ReplicaSet" => "spec.selector",
+        "StatefulSet" => {
+            "spec.selector spec.volumeClaimTemplates spec.serviceName spec.podManagementPolicy"
+        }
+        // An Indexed Job can be resized, by changing `completions` together with `parallelism`.
+        "Job" if live["spec"]["completionMode"] == "Indexed" => {
+            "spec.selector spec.template spec.completionMode"
+        }
+        "Job" => "spec.selector spec.template spec.completions spec.completionMode",
+        "Service" => "spec.clusterIP spec.loadBalancerClass",
+        "ClusterRoleBinding" | "RoleBinding" => "roleRef",
+        "ConfigMap" if sealed => "data binaryData immutable",
+        "Secret" if sealed => "type data stringData immutable",
+        "Secret" => "type",
+        "PersistentVolumeClaim" => {
+            "spec.accessModes spec.storageClassName spec.volumeMode spec.volumeName spec.selector spec.dataSource"
+        }
+        "StorageClass" => "provisioner parameters reclaimPolicy volumeBindingMode",
+        "PriorityClass" => "value preemptionPolicy",
+        "IngressClass" => "spec.controller",
+        "RuntimeClass" => "handler",
+        "CustomResourceDefinition" => "spec.scope spec.names.kind",
+        _ => "",
+    };
+    is_in(path, places)
+}

@@ -1,0 +1,146 @@
+//! All that tillerman knows of Kubernetes' own kinds.
+
+pub mod defaults;
+pub mod fields;
+pub mod lists;
+
+use super::{Object, ObjectId, object};
+
+pub const CRD: &str = "CustomResourceDefinition";
+pub const CLAIM: &str = "PersistentVolumeClaim";
+pub const NAMESPACE: &str = "Namespace";
+
+const CLUSTER_SCOPED: &str = "APIService CSIDriver ClusterRole ClusterRoleBinding \
+    CustomResourceDefinition FlowSchema GatewayClass IngressClass MutatingWebhookConfiguration \
+    Namespace Node PersistentVolume PodSecurityPolicy PriorityClass PriorityLevelConfiguration \
+    RuntimeClass StorageClass ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding \
+    ValidatingWebhookConfiguration VolumeSnapshotClass";
+
+/// The groups of Kubernetes itself that have a dot. Other groups under `k8s.io` are CRDs.
+const DOTTED_GROUPS: &str = "admissionregistration apiextensions apiregistration certificates \
+    coordination discovery events flowcontrol.apiserver networking node rbac.authorization \
+    resource scheduling storage";
+
+/// Whether the API server itself defines the group's kinds, and so fills in and drops fields.
+pub fn is_built_in(group: &str) -> bool {
+    match group.strip_suffix(".k8s.io") {
+        Some(start) => DOTTED_GROUPS.split_whitespace().any(|known| known == start),
+        None => !group.contains('.'),
+    }
+}
+
+/// The group of an `apiVersion`, which is empty for `v1`.
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').unwrap_or_default().0
+}
+
+/// The kind, or an empty text for a custom kind, which may have the name of a built-in one.
+pub fn built_in_kind(id: &ObjectId) -> &str {
+    if is_built_in(&id.group) { &id.kind } else { "" }
+}
+
+/// Whether the kind is known to have no namespace. Only the server knows that of a custom kind.
+pub fn is_cluster_scoped(id: &ObjectId) -> bool {
+    let is_ours = is_built_in(&id.group) || id.group.ends_with(".k8s.io");
+    is_ours
+        && CLUSTER_SCOPED
+            .split_whitespace()
+            .any(|kind| kind == id.kind)
+}
+
+/// Whether `deletion_protection` keeps an upgrade from deleting such an object.
+pub fn is_protected(kind: &str) -> bool {
+    [CLAIM, "PersistentVolume", NAMESPACE, CRD, "StatefulSet"].contains(&kind)
+}
+
+/// What goes with the object when it is deleted.
+pub fn data_lost_with(id: &ObjectId, object: &Object) -> Option<&'static str> {
+    let spec = &object["spec"];
+    match built_in_kind(id) {
+        CLAIM => Some("its volume may be erased"),
+        "PersistentVolume" if spec["persistentVolumeReclaimPolicy"] == "Delete" => {
+            Some("the volume may be erased")
+        }
+        NAMESPACE => Some("everything in it is deleted"),
+        CRD => Some("every object of its kind is deleted"),
+        "StatefulSet"
+            if spec["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete" =>
+        {
+            Some("its volume claims are deleted")
+        }
+        _ => None,
+    }
+}
+
+/// Whether deleting `container`, a Namespace or a CRD, deletes the object `id` too.
+pub fn takes_along(container: &Object, id: &ObjectId) -> bool {
+    match container.kind() {
+        NAMESPACE => id.namespace.as_deref() == Some(container.name()) && id.kind != NAMESPACE,
+        CRD => {
+            id.group == object::text(container, "/spec/group")
+                && id.kind == object::text(container, "/spec/names/kind")
+        }
+        _ => false,
+    }
+}
+
+/// Whether `crd` is the CRD of `custom`.
+pub fn defines(crd: &Object, custom: &Object) -> bool {
+    crd.kind() == CRD && ObjectId::of(custom).is_some_and(|id| takes_along(crd, &id))
+}
+
+/// Whether making the object again would do its work again.
+pub fn runs_once(object: &Object) -> bool {
+    let restart = object["spec"]["restartPolicy"].as_str();
+    match (group_of(object.api_version()), object.kind()) {
+        ("batch", "Job") => true,
+        ("", "Pod") => matches!(restart, Some("Never" | "OnFailure")),
+        _ => false,
+    }
+}
+
+/// Whether the object keeps pods running, which may be the controller of other objects.
+pub fn is_workload(object: &Object) -> bool {
+    group_of(object.api_version()) == "apps" && object["spec"]["template"].is_object()
+}
+
+/// Whether `autoscaler`, a HorizontalPodAutoscaler or KEDA's ScaledObject, scales the object `id`.
+pub fn scales(autoscaler: &Object, id: &ObjectId, default_namespace: &str) -> bool {
+    let target = &autoscaler["spec"]["scaleTargetRef"];
+    // A ScaledObject may leave out the kind.
+    target["kind"].as_str().unwrap_or("Deployment") == id.kind
+        && target["name"] == id.name
+        && Some(autoscaler.namespace_or(default_namespace)) == id.namespace.as_deref()
+}
+
+/// The ordinal of the StatefulSet's pod that `claim` was made for.
+pub fn claim_ordinal(set: &Object, claim: &Object) -> Option<u64> {
+    let mut templates = object::items(set, "/spec/volumeClaimTemplates").iter();
+    let ordinal = templates.find_map(|template| {
+        let start = format!(
+            "{}-{}-",
+            object::text(template, "/metadata/name"),
+            set.name()
+        );
+        claim.name().strip_prefix(&start)?.parse().ok()
+    });
+    ordinal.filter(|_| set.namespace() == claim.namespace())
+}
+
+/// The ordinals of a StatefulSet's pods.
+pub fn ordinals(set: &Object) -> std::ops::Range<u64> {
+    let start = set["spec"]["ordinals"]["start"].as_u64().unwrap_or(0);
+    start..start.saturating_add(set["spec"]["replicas"].as_u64().unwrap_or(1))
+}
+
+/// Whether a StatefulSet's controller deletes claims `when`, which is `whenScaled` or `whenDeleted`.
+pub fn deletes_claims(set: &Object, when: &str) -> bool {
+    set["spec"]["persistentVolumeClaimRetentionPolicy"][when] == "Delete"
+}
+
+/// Whether the live claim asks for more storage than `wanted` does.
+pub fn has_grown(wanted: &Object, live: &Object) -> bool {
+    let [wanted_size, size] =
+        [wanted, live].map(|claim| &claim["spec"]["resources"]["requests"]["storage"]);
+    wanted.kind() == CLAIM && super::scalars::is_larger(size, wanted_size)
+}

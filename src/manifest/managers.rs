@@ -1,0 +1,288 @@
+//! Who wrote which field of a live object, as its `managedFields` say.
+
+use super::ownership::FIELD_MANAGER as HELM;
+use super::{Object, object};
+use crate::values::{Map, Step, ValuePath};
+use serde_json::Value;
+
+/// How the names of the programs start through which people write: command lines, Terraform, and
+/// dashboards, which may go by their browser's name. Any other manager is a controller.
+const TOOLS: [&str; 19] = [
+    "before-first-apply",
+    "curl",
+    "dashboard",
+    "freelens",
+    "googlecloudconsole",
+    "hashicorp",
+    "headlamp",
+    "helm",
+    "k9s",
+    "kubectl",
+    "lens",
+    "mozilla",
+    "node-fetch",
+    "oc",
+    "openapi-generator",
+    "openlens",
+    "terraform",
+    "tiller",
+    "tillerman",
+];
+
+/// The manager of `tillerman patch`, whose fields a release's repair leaves as it leaves a controller's.
+pub const PATCH_MANAGER: &str = "tillerman-patch";
+
+/// Who last wrote a field.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Writer {
+    /// Also a field that is absent, or that the server or an admission webhook has set.
+    HelmOrNobody,
+    Person,
+    /// With the manager's name.
+    Controller(String),
+}
+
+impl Writer {
+    fn of(entry: &Value) -> Self {
+        let manager = object::text(entry, "/manager");
+        let name = manager.to_lowercase();
+        let is_tool = |tool: &&str| {
+            let rest = name.strip_prefix(tool);
+            rest.is_some_and(|rest| !rest.starts_with(char::is_alphabetic))
+        };
+        let names_itself_one = ["controller", "operator", PATCH_MANAGER]
+            .iter()
+            .any(|word| name.contains(word));
+        match TOOLS.into_iter().find(is_tool) {
+            _ if names_itself_one => Self::Controller(manager.to_owned()),
+            Some(HELM | "before-first-apply" | "tiller" | "tillerman") => Self::HelmOrNobody,
+            Some("terraform") if name.starts_with("terraform-provider-helm") => Self::HelmOrNobody,
+            Some(_) => Self::Person,
+            None => Self::Controller(manager.to_owned()),
+        }
+    }
+
+    pub fn controller(&self) -> Option<&str> {
+        match self {
+            Self::Controller(name) => Some(name),
+            _ => None,
+        }
+    }
+}
+
+fn entries(live: &Object) -> &[Value] {
+    object::items(live, "/metadata/managedFields")
+}
+
+/// Who wrote the field at `path`, or something in it. Of several, a controller counts first.
+pub fn writer(live: &Object, path: &ValuePath) -> Writer {
+    let owners = entries(live)
+        .iter()
+        .filter(|entry| covers(&entry["fieldsV1"], live, path.steps()));
+    owners.map(Writer::of).max().unwrap_or(Writer::HelmOrNobody)
+}
+
+/// Whether nobody but `manager` has ever written the object.
+pub fn is_only_by(live: &Object, manager: &str) -> bool {
+    !entries(live).is_empty()
+        && entries(live)
+            .iter()
+            .all(|entry| entry["manager"] == manager)
+}
+
+/// A field set has `f:NAME` for a field, and `k:KEY`, `v:VALUE` or `i:INDEX` for an item of a list.
+/// A member with nothing below it is owned whole.
+fn covers(set: &Value, value: &Value, steps: &[Step]) -> bool {
+    let Some(members) = set.as_object() else {
+        return false;
+    };
+    match steps {
+        [] => true,
+        _ if members.is_empty() => object::at(value, steps).is_some(),
+        [Step::Key(key), rest @ ..] => covers(&set[format!("f:{key}")], &value[key], rest),
+        [Step::Index(at), rest @ ..] => members.iter().any(|(member, below)| {
+            names_item(member, *at, &value[at]) && covers(below, &value[at], rest)
+        }),
+    }
+}
+
+fn names_item(member: &str, at: usize, item: &Value) -> bool {
+    let parsed = |json| serde_json::from_str::<Value>(json).unwrap_or_default();
+    match member.split_once(':') {
+        Some(("k", key)) => parsed(key)
+            .as_object()
+            .is_some_and(|key| key.iter().all(|(field, value)| item[field] == *value)),
+        Some(("v", value)) => parsed(value) == *item,
+        Some(("i", index)) => index.parse() == Ok(at),
+        _ => false,
+    }
+}
+
+/// For each person who has written the object, the part of it that they wrote.
+pub fn written_by_people(live: &Object) -> impl Iterator<Item = Object> {
+    let people = entries(live)
+        .iter()
+        .filter(|entry| Writer::of(entry) == Writer::Person);
+    people.map(|entry| extract(&entry["fieldsV1"], live).into())
+}
+
+fn extract(set: &Value, value: &Value) -> Value {
+    let members = set
+        .as_object()
+        .filter(|members| members.keys().any(|member| member != "."));
+    match (members, value) {
+        (Some(members), Value::Object(map)) => {
+            let owned = |(key, value): (&String, &Value)| {
+                Some((
+                    key.clone(),
+                    extract(members.get(&format!("f:{key}"))?, value),
+                ))
+            };
+            map.iter().filter_map(owned).collect()
+        }
+        (Some(members), Value::Array(items)) => {
+            // An item counts only if this manager made it, which the member `.` says.
+            let owned = |(at, item): (usize, &Value)| {
+                let (_, below) = members
+                    .iter()
+                    .find(|(member, _)| names_item(member, at, item))?;
+                let is_made = below
+                    .as_object()
+                    .is_some_and(|below| below.is_empty() || below.contains_key("."));
+                let mut part = extract(below, item);
+                if let (false, Some(part)) = (is_made, part.as_object_mut()) {
+                    part.extend(
+                        item.get("name")
+                            .map(|name| ("name".to_owned(), name.clone())),
+                    );
+                }
+                Some(part)
+            };
+            items.iter().enumerate().filter_map(owned).collect()
+        }
+        _ => value.clone(),
+    }
+}
+
+/// The object's `managedFields` with Helm's patches booked to Helm's apply, if there are any.
+///
+/// A server-side apply prunes only fields that the applier alone owns. A repair is a patch, which
+/// the server books to another entry, and that would keep the repaired fields alive for good.
+pub fn booked_as_applied(live: &Object) -> Option<Vec<Value>> {
+    let is_helms = |entry: &Value| {
+        entry["manager"] == HELM
+            && entry["subresource"].is_null()
+            && entry["apiVersion"] == live.api_version()
+    };
+    let (helms, mut others): (Vec<Value>, Vec<Value>) =
+        entries(live).iter().cloned().partition(is_helms);
+    let patches = helms.iter().find(|entry| entry["operation"] == "Update")?;
+    let mut applied = patches.as_object()?.clone();
+    let mut fields = Map::new();
+    for set in helms
+        .iter()
+        .filter_map(|entry| entry["fieldsV1"].as_object())
+    {
+        unite(&mut fields, set);
+    }
+    applied.insert("operation".to_owned(), "Apply".into());
+    applied.insert("fieldsV1".to_owned(), fields.into());
+    others.push(applied.into());
+    Some(others)
+}
+
+/// In a field set, a member is an empty map, or has the key `.` if it also has members below it.
+fn unite(set: &mut Map, more: &Map) {
+    for (key, below) in more {
+        match (set.get_mut(key), below) {
+            (Some(Value::Object(have)), Value::Object(below)) => {
+                if have.is_empty() != below.is_empty() {
+                    have.insert(".".to_owned(), Map::new().into());
+                }
+                unite(have, below);
+            }
+            _ => drop(set.insert(key.clone(), below.clone())),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn entry(manager: &str, operation: &str, fields: Value) -> Value {
+        json!({"manager": manager, "operation": operation, "apiVersion": "v1", "fieldsV1": fields})
+    }
+
+    fn object(entries: &[Value]) -> Object {
+        let hooks = json!([{"name": "a", "policy": "Fail"}, {"name": "b", "policy": "Fail"}]);
+        json!({"apiVersion": "v1", "metadata": {"managedFields": entries}, "hooks": hooks}).into()
+    }
+
+    #[test]
+    fn an_item_of_a_list_is_known_by_its_key() {
+        let policy = |name: &str| json!({"f:hooks": {format!(r#"k:{{"name":"{name}"}}"#): {"f:policy": {}}}});
+        let live = object(&[
+            entry("pilot-discovery", "Update", policy("a")),
+            entry("kubectl-edit", "Update", policy("b")),
+        ]);
+        let writer = |path: &str| writer(&live, &path.parse().unwrap());
+        assert_eq!(
+            writer("hooks[0].policy").controller(),
+            Some("pilot-discovery")
+        );
+        assert_eq!(writer("hooks[1].policy"), Writer::Person);
+        assert_eq!(writer("hooks[1].name"), Writer::HelmOrNobody);
+        let written = Vec::from_iter(written_by_people(&live).map(Object::into_json));
+        assert_eq!(
+            written,
+            [json!({"hooks": [{"name": "b", "policy": "Fail"}]})]
+        );
+    }
+
+    #[test]
+    fn a_manager_is_a_controller_unless_it_is_a_tool_that_people_use() {
+        let of = |manager| Writer::of(&json!({"manager": manager}));
+        for tool in [
+            "kubectl",
+            "kubectl-client-side-apply",
+            "Mozilla",
+            "k9s",
+            "oc",
+            "Terraform",
+        ] {
+            assert_eq!(of(tool), Writer::Person, "{tool}");
+        }
+        for helm in ["helm", "helm-4", "terraform-provider-helm_v3.1.2", "tiller"] {
+            assert_eq!(of(helm), Writer::HelmOrNobody, "{helm}");
+        }
+        for controller in [
+            "manager",
+            "helm-controller",
+            "ocular",
+            "kube-controller-manager",
+            PATCH_MANAGER,
+        ] {
+            assert_eq!(of(controller).controller(), Some(controller));
+        }
+    }
+
+    #[test]
+    fn helms_patches_join_its_apply_and_others_keep_theirs() {
+        let foreign = entry("kubectl", "Update", json!({"f:data": {"f:c": {}}}));
+        let applied = entry(HELM, "Apply", json!({"f:data": {"f:a": {}}, "f:x": {}}));
+        let patched = json!({"f:data": {"f:b": {}}, "f:x": {"f:y": {}}});
+        let all = [
+            applied.clone(),
+            foreign.clone(),
+            entry(HELM, "Update", patched),
+        ];
+        let united = json!({"f:data": {"f:a": {}, "f:b": {}}, "f:x": {".": {}, "f:y": {}}});
+        assert_eq!(
+            booked_as_applied(&object(&all)).unwrap(),
+            [foreign.clone(), entry(HELM, "Apply", united)]
+        );
+        assert_eq!(booked_as_applied(&object(&[applied, foreign])), None);
+    }
+}

@@ -1,0 +1,204 @@
+//! The three-way merge: from the old manifest, the new one and the live object, the fields that
+//! must change. Drift, upgrades and the removal of leftovers are all this one comparison.
+
+mod apply;
+mod change;
+mod field;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+pub use super::object::at;
+pub use apply::{apply, merge_patch, with_live_values};
+pub use change::{FieldChange, Operation};
+
+use super::kinds::{self, lists};
+use super::{Object, managers, object, scalars};
+use crate::values::{Step, ValuePath};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+
+/// What must change for `live` to be as `new` says. A field that only `old` sets is removed,
+/// and one that neither sets stays.
+pub fn three_way(old: &Object, new: &Object, live: &Object) -> Vec<FieldChange> {
+    walk::compare(
+        &as_stored(old),
+        &as_stored(new),
+        live,
+        walk::Live::FromServer,
+    )
+}
+
+/// The fields that `manifest` sets, and that `live` lacks or holds otherwise.
+pub fn drift(manifest: &Object, live: &Object) -> Vec<FieldChange> {
+    three_way(manifest, manifest, live)
+}
+
+/// The difference of two objects that are both whole, or both from manifests.
+pub fn two_way(old: &Object, new: &Object) -> Vec<FieldChange> {
+    let old = as_stored(old);
+    walk::compare(&old, &as_stored(new), &old, walk::Live::FromManifest)
+}
+
+/// The removal of what `earlier` set and `new` does not, where the live value is still that one.
+pub fn leftovers(earlier: &Object, new: &Object, live: &Object) -> Vec<FieldChange> {
+    let mut changes = three_way(earlier, new, live);
+    changes.retain(|change| change.operation == Operation::Remove && change.stored_path.is_some());
+    changes
+}
+
+/// What must change for a live CRD to be the chart's. All of its `spec` is the chart's, so what the
+/// chart lacks is removed, unless the server or a controller has put it there.
+pub fn of_crd(wanted: &Object, live: &Object) -> Vec<FieldChange> {
+    const FILLED_IN: [&str; 8] = [
+        "spec.conversion.webhook.clientConfig.caBundle",
+        "spec.conversion.webhook.clientConfig.service.port",
+        "spec.names.listKind",
+        "spec.names.singular",
+        "spec.preserveUnknownFields",
+        "spec.scope",
+        "spec.version",
+        "spec.versions",
+    ];
+    if wanted.kind() != kinds::CRD {
+        return drift(wanted, live);
+    }
+    let mut changes = three_way(
+        &serde_json::json!({"spec": live["spec"]}).into(),
+        wanted,
+        live,
+    );
+    changes.retain(|change| {
+        let is_default = FILLED_IN.contains(&change.path.to_string().as_str())
+            || change.live == serde_json::json!({"strategy": "None"});
+        let is_conversion = change.path.to_string().starts_with("spec.conversion");
+        let is_removal = change.operation == Operation::Remove || change.empties_placeholder();
+        let is_others = || {
+            is_default
+                || wanted["spec"]["versions"].is_null()
+                || is_conversion
+                    && managers::writer(live, &change.live_path)
+                        .controller()
+                        .is_some()
+        };
+        let is_dropped = change.live.is_null()
+            && scalars::is_empty(&change.wanted)
+            && !change.wanted.is_object();
+        !(is_removal && is_others() || is_dropped)
+    });
+    changes
+}
+
+/// The removal of the mounts that someone has added for a volume that `changes` remove.
+pub fn mounts_of_removed_volumes(live: &Object, changes: &[FieldChange]) -> Vec<FieldChange> {
+    let mut removals = Vec::new();
+    for volume in changes
+        .iter()
+        .filter(|change| change.operation == Operation::Remove)
+    {
+        let [pod @ .., Step::Key(list), Step::Index(_)] = volume.live_path.steps() else {
+            continue;
+        };
+        for containers in ["initContainers", "containers"]
+            .into_iter()
+            .filter(|_| list == "volumes")
+        {
+            for (index, container) in object::items(
+                at(live, pod).unwrap_or(&Value::Null),
+                &format!("/{containers}"),
+            )
+            .iter()
+            .enumerate()
+            {
+                let mounts = object::items(container, "/volumeMounts").iter().enumerate();
+                for (position, mount) in
+                    mounts.filter(|(_, mount)| mount["name"] == volume.live["name"])
+                {
+                    let below = [
+                        Step::Key(containers.into()),
+                        Step::Index(index),
+                        Step::Key("volumeMounts".into()),
+                        Step::Index(position),
+                    ];
+                    let path = ValuePath::from_steps([pod, &below].concat());
+                    removals.push(FieldChange {
+                        live_path: path.clone(),
+                        path,
+                        stored_path: None,
+                        live: mount.clone(),
+                        is_drift: true,
+                        ..volume.clone()
+                    });
+                }
+            }
+        }
+    }
+    removals
+}
+
+/// Adds those of `more` that concern other fields than `changes` do.
+pub fn extend(changes: &mut Vec<FieldChange>, more: Vec<FieldChange>) {
+    for change in more {
+        let overlaps = |known: &FieldChange| {
+            known.operation <= Operation::Remove && change.live_path.starts_with(&known.live_path)
+        };
+        if !changes.iter().any(overlaps) {
+            changes.push(change);
+        }
+    }
+}
+
+/// `live` with the very variables of `manifest` in each `env`, and not only ones that mean the
+/// same. Helm's next patch fails on a list whose repeated names an earlier patch has folded.
+pub fn with_exact_variables(manifest: &Object, live: Object) -> Object {
+    fn drop_variables(wanted: &Value, live: &mut Value) {
+        match (wanted, live) {
+            (Value::Object(wanted), Value::Object(live)) => {
+                for (key, wanted) in wanted {
+                    match (wanted, live.get_mut(key)) {
+                        (Value::Array(wanted), Some(Value::Array(live))) if key == "env" => {
+                            live.retain(|each| {
+                                wanted.iter().all(|one| one["name"] != each["name"])
+                            });
+                        }
+                        (_, Some(live)) => drop_variables(wanted, live),
+                        _ => {}
+                    }
+                }
+            }
+            (Value::Array(wanted), Value::Array(live)) => {
+                for live in live {
+                    if let Some(wanted) = wanted.iter().find(|one| one["name"] == live["name"]) {
+                        drop_variables(wanted, live);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    if !lists::holds_repeats(manifest) {
+        return live;
+    }
+    let mut bare = live;
+    drop_variables(manifest, &mut bare);
+    let mut variables = drift(manifest, &bare);
+    variables.retain(|change| change.operation == Operation::Insert);
+    apply(&bare, &variables)
+}
+
+/// The object with a Secret's `stringData` folded into `data`, as the server does it.
+pub fn as_stored(manifest: &Object) -> Object {
+    let plain = manifest["stringData"].as_object();
+    let Some(plain) = plain.filter(|_| manifest.kind() == "Secret") else {
+        return manifest.clone();
+    };
+    let mut data = manifest["data"].as_object().cloned().unwrap_or_default();
+    for (key, value) in plain {
+        let encoded = scalars::text(value).map(|text| BASE64_STANDARD.encode(text));
+        data.insert(key.clone(), encoded.into());
+    }
+    let mut fields = manifest.as_object().cloned().unwrap_or_default();
+    fields.remove("stringData");
+    fields.insert("data".to_owned(), data.into());
+    Value::Object(fields).into()
+}

@@ -1,0 +1,380 @@
+//! Who declares a release, and so who may remove it. Pure.
+
+use crate::ownership::marker::{Declarer, DeclarerState, Marker, STACK_OWNER};
+use crate::ownership::stack_lists::StoredStack;
+use crate::protocol::{Common, Origin};
+
+/// Enough to recognise those that come back, without growing for ever.
+const MOST_INACTIVE: usize = 16;
+
+/// Who is asking. A plan knows its origin, but seldom its owner.
+#[derive(Clone, Debug, Default)]
+pub struct Requester {
+    pub owner: Option<String>,
+    pub origin: Option<Origin>,
+    /// `NAMESPACE/NAME`, if a stack asks for a member.
+    pub stack: Option<String>,
+    /// The token that an apply stores.
+    pub change: Option<String>,
+}
+
+/// What a requester may do with a release, and what it must be told.
+#[derive(Debug, Default)]
+pub struct Ownership {
+    /// The marker has an entry for this requester, though perhaps an outdated one.
+    pub is_known: bool,
+    /// An apply would store nothing new.
+    pub is_declared: bool,
+    /// The token that its last apply stored.
+    pub token: Option<String>,
+    /// Someone else declares the release too.
+    pub is_shared: bool,
+    /// Why this requester may not uninstall it.
+    pub stays: Option<String>,
+    /// For a plan and an apply.
+    pub warnings: Vec<String>,
+    pub after_apply: Vec<Declarer>,
+    pub after_removal: Vec<Declarer>,
+}
+
+impl Requester {
+    pub fn of(common: &Common) -> Self {
+        Self {
+            owner: common.owner.clone(),
+            origin: common.origin.clone(),
+            stack: None,
+            change: common.change.clone(),
+        }
+    }
+
+    /// A person or a script that names nobody. It may remove any release.
+    pub fn is_anonymous(&self) -> bool {
+        self.owner.is_none() && self.origin.is_none() && self.stack.is_none()
+    }
+
+    /// What the marker's `owner` says after its apply.
+    pub fn owner_word(&self) -> Option<String> {
+        let stack = self
+            .stack
+            .as_ref()
+            .map(|stack| format!("{STACK_OWNER}{stack}"));
+        stack.or_else(|| self.owner.clone())
+    }
+
+    /// Whether it takes the place of another of its kind. A lost state comes back in the same place
+    /// at a later time. Where an origin is missing, the last to apply wins.
+    pub fn succeeds(&self, other: Option<&Origin>) -> bool {
+        let origins = self.origin.as_ref().zip(other);
+        origins.is_none_or(|(ours, theirs)| ours.place == theirs.place && ours.since > theirs.since)
+    }
+
+    fn position_in(&self, declarers: &[Declarer]) -> Option<usize> {
+        let find = |is_it: &dyn Fn(&Declarer) -> bool| {
+            let matching = declarers
+                .iter()
+                .enumerate()
+                .filter(|(_, each)| each.stack == self.stack && is_it(each));
+            matching
+                .min_by_key(|(_, each)| !is_active(each))
+                .map(|(at, _)| at)
+        };
+        match (&self.owner, &self.origin) {
+            // Format 1 did not say which owner a stack had.
+            (Some(_), _) => find(&|each| each.owner == self.owner)
+                .or_else(|| find(&|each| each.owner.is_none() && each.origin.is_none())),
+            (None, Some(_)) => find(&|each| each.origin == self.origin)
+                .or_else(|| find(&|each| each.origin.is_none())),
+            (None, None) => find(&|each| each.stack.is_some() && each.owner.is_none()),
+        }
+    }
+}
+
+pub fn judge(
+    namespace: &str,
+    name: &str,
+    marker: Option<&Marker>,
+    stacks: &[StoredStack],
+    requester: &Requester,
+) -> Ownership {
+    let mut others = marker.map(Marker::all_declarers).unwrap_or_default();
+    let unknown_stacks = listing_stacks(namespace, name, stacks, &others);
+    if requester.is_anonymous() {
+        return Ownership {
+            is_declared: true,
+            token: marker.and_then(|marker| marker.change.clone()),
+            is_shared: others.iter().any(is_active),
+            after_apply: others,
+            ..Ownership::default()
+        };
+    }
+    let own = requester.position_in(&others).map(|at| others.remove(at));
+    let was = own.as_ref().map(|own| own.state);
+    let is_active_now = was == Some(DeclarerState::Active);
+    let active = Vec::from_iter(others.iter().filter(|other| is_active(other)));
+    let stays = match active.first().copied().or(unknown_stacks.first()) {
+        None if is_active_now => None,
+        Some(other) if is_active_now => Some(format!(
+            "another owner still declares it: {}",
+            describe(other)
+        )),
+        _ if active.is_empty() => {
+            Some("it has no owner, so it is not the one that was applied from here".into())
+        }
+        _ => Some("another owner has applied it since".into()),
+    };
+    // The entry stays, or the stack's list would hold the release until the stack's own run ends.
+    let withdrawn = own
+        .clone()
+        .filter(|own| own.stack.is_some())
+        .map(|own| Declarer {
+            state: DeclarerState::Withdrawn,
+            ..own
+        });
+    let after_removal = others.iter().cloned().chain(withdrawn).collect();
+
+    let mut warnings = Vec::new();
+    if was == Some(DeclarerState::Displaced) && requester.origin.is_some() {
+        warnings.push("another owner took it over, and this one declares it again".to_owned());
+    }
+    let is_newcomer = own.is_none() || requester.origin.is_none();
+    for other in others.iter_mut().filter(|other| is_active(other)) {
+        let name = describe(other);
+        if is_newcomer
+            && other.stack == requester.stack
+            && requester.succeeds(other.origin.as_ref())
+        {
+            other.state = DeclarerState::Displaced;
+            warnings.extend(requester.origin.is_some().then(|| format!("it is taken over from {name}; if that still declares it, remove one of the two with `keep_on_destroy`")));
+        } else {
+            warnings.push(format!("it is also declared by {name}; where the two differ, each apply undoes the other's, and it stays installed until both have dropped it"));
+        }
+    }
+    let is_shared = others.iter().any(is_active);
+    let mut inactive = others.iter().filter(|other| !is_active(other)).count();
+    others.retain(|other| {
+        let is_forgotten = other.origin.is_none() && other.state == DeclarerState::Displaced;
+        inactive -= usize::from(!is_active(other));
+        is_active(other) || !is_forgotten && inactive < MOST_INACTIVE
+    });
+    let before = own.unwrap_or_default();
+    let is_declared =
+        is_active_now && (requester.origin.is_none() || requester.origin == before.origin);
+    let declared = Declarer {
+        owner: requester.owner.clone().or(before.owner),
+        origin: requester.origin.clone().or(before.origin),
+        stack: requester.stack.clone(),
+        change: requester.change.clone().or(before.change.clone()),
+        state: DeclarerState::Active,
+    };
+    others.push(declared);
+    // In one order, so that two who take turns write nothing new.
+    others.sort_by_key(|each| is_active(each).then(|| (each.stack.clone(), each.owner.clone())));
+    Ownership {
+        is_known: was.is_some_and(|state| state != DeclarerState::Withdrawn),
+        is_declared,
+        token: before.change.filter(|_| is_declared),
+        is_shared,
+        stays,
+        warnings,
+        after_apply: others,
+        after_removal,
+    }
+}
+
+fn is_active(declarer: &Declarer) -> bool {
+    declarer.state == DeclarerState::Active
+}
+
+/// Stacks that list the release and that the marker does not know, as one of format 1 knows only the last.
+fn listing_stacks(
+    namespace: &str,
+    name: &str,
+    stacks: &[StoredStack],
+    known: &[Declarer],
+) -> Vec<Declarer> {
+    let lists = stacks
+        .iter()
+        .flat_map(|stack| stack.lists.iter().map(move |list| (stack, list)));
+    lists
+        .filter(|(_, list)| list.members.iter().any(|member| member.is(namespace, name)))
+        .map(|(stack, list)| Declarer {
+            owner: list.owner.clone(),
+            origin: list.origin.clone(),
+            stack: Some(stack.id()),
+            ..Declarer::default()
+        })
+        .filter(|listed| {
+            !known.iter().any(|known| {
+                known.stack == listed.stack
+                    && (known.owner.is_none() || known.owner == listed.owner)
+            })
+        })
+        .collect()
+}
+
+fn describe(declarer: &Declarer) -> String {
+    let who = match (&declarer.stack, &declarer.owner) {
+        (Some(stack), _) => format!("the stack {stack}"),
+        (None, Some(owner)) => format!("the owner {owner}"),
+        (None, None) => "a module".to_owned(),
+    };
+    match &declarer.origin {
+        Some(origin) => format!("{who} in {}", origin.place),
+        None => who,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ownership::stack_lists::MemberList;
+    use serde_json::json;
+
+    /// `a` is a raw owner. `a@here1` has an origin: a place and one digit of time. `s/a@here1` is a stack's.
+    fn requester(text: &str) -> Requester {
+        let (stack, text) = text.split_once('/').map_or((None, text), |(stack, rest)| {
+            (Some(format!("n/{stack}")), rest)
+        });
+        let (owner, origin) = text
+            .split_once('@')
+            .map_or((text, None), |(owner, origin)| (owner, Some(origin)));
+        let origin = origin.map(|text| text.split_at(text.len() - 1));
+        Requester {
+            owner: Some(owner.to_owned()).filter(|owner| !owner.is_empty()),
+            origin: origin.map(|(place, since)| Origin {
+                place: place.into(),
+                since: since.into(),
+            }),
+            stack,
+            change: Some(format!("token of {owner}")),
+        }
+    }
+
+    fn judged(marker: &Marker, stacks: &[StoredStack], who: &str) -> Ownership {
+        judge("default", "web", Some(marker), stacks, &requester(who))
+    }
+
+    /// Each word applies, or with `-` drops the release.
+    fn after(history: &str) -> Marker {
+        let mut marker = Marker::default();
+        for word in history.split_whitespace() {
+            marker.declarers = match word.strip_prefix('-') {
+                Some(who) => judged(&marker, &[], who).after_removal,
+                None => judged(&marker, &[], word).after_apply,
+            };
+        }
+        marker
+    }
+
+    #[test]
+    fn who_may_uninstall_and_who_is_told_what() {
+        for (history, who, may_uninstall, told) in [
+            ("", "a", false, ""),
+            ("a", "", true, ""),
+            ("a", "a", true, ""),
+            ("a b", "a", false, ""),
+            ("a b", "b", true, ""),
+            ("a b a", "a", true, ""),
+            // A lost state, and a block that is copied later.
+            ("a@x1", "b@x2", false, "taken over from the owner a in x"),
+            ("a@x1 b@x2", "b@x2", true, ""),
+            ("a@x1 b@x2", "a@x1", false, "took it over"),
+            (
+                "a@x1 b@x2 a@x1",
+                "b@x2",
+                false,
+                "also declared by the owner a",
+            ),
+            ("a@x1 b@x2 a@x1 -b@x2", "a@x1", true, ""),
+            // Another workspace, and a checkout that has moved.
+            (
+                "a@x1 b@y2",
+                "b@y2",
+                false,
+                "also declared by the owner a in x",
+            ),
+            ("a@x1 a@y1", "a@y1", true, ""),
+            // A plan, which knows only its origin.
+            ("a@x1", "@x1", true, ""),
+            ("a@x1", "@y1", false, "also declared"),
+            ("a", "@x1", true, ""),
+            // From a stack to a module, and between stacks, in either order.
+            (
+                "s/a@x1 b@x2 s/a@x1",
+                "s/a@x1",
+                false,
+                "also declared by the owner b",
+            ),
+            (
+                "s/a@x1 b@x2",
+                "b@x2",
+                false,
+                "also declared by the stack n/s",
+            ),
+            ("s/a@x1 b@x2 -s/a@x1", "b@x2", true, ""),
+            ("s/a@x1 b@x2 -b@x2", "s/a@x1", true, ""),
+            ("s/a b", "b", false, "also declared by the stack"),
+            (
+                "s/a@x1 t/b@x2",
+                "t/b@x2",
+                false,
+                "also declared by the stack n/s",
+            ),
+            (
+                "s/a@x1 s/b@y1",
+                "s/b@y1",
+                false,
+                "also declared by the stack n/s in x",
+            ),
+            ("s/a@x1 s/b@x2", "s/b@x2", true, ""),
+        ] {
+            let ownership = judged(&after(history), &[], who);
+            let warnings = ownership.warnings.join("\n");
+            assert_eq!(
+                ownership.stays.is_none(),
+                may_uninstall,
+                "{who} after {history}"
+            );
+            assert!(
+                warnings.contains(told) && warnings.is_empty() == told.is_empty(),
+                "{who} after {history}: {warnings}"
+            );
+        }
+    }
+
+    #[test]
+    fn two_who_share_a_release_keep_their_own_tokens_and_write_nothing_new() {
+        let marker = after("a@x1 b@y1");
+        assert_eq!(judged(&marker, &[], "@x1").token.unwrap(), "token of a");
+        assert_eq!(judged(&marker, &[], "@y1").token.unwrap(), "token of b");
+        assert_eq!(after("a@x1 b@y1 a@x1"), marker);
+    }
+
+    #[test]
+    fn a_stacks_list_holds_a_release_whose_marker_of_format_1_names_a_module() {
+        let member = json!({
+            "name": "web", "namespace": "default", "needs": [], "driver": "secret", "tiller_namespace": "",
+            "timeout": 1, "wait": true, "no_hooks": false, "keep_history": false, "keep_on_destroy": false,
+        });
+        let mut stack = StoredStack::default();
+        (stack.namespace, stack.name) = ("n".into(), "s".into());
+        stack.lists.push(MemberList {
+            owner: Some("a".into()),
+            members: vec![serde_json::from_value(member).unwrap()],
+            ..MemberList::default()
+        });
+        let stacks = [stack];
+        let of = |owner: &str| Marker {
+            owner: Some(owner.into()),
+            ..Marker::default()
+        };
+        assert!(
+            judged(&of("b"), &stacks, "b")
+                .stays
+                .unwrap()
+                .contains("the stack n/s")
+        );
+        assert_eq!(judged(&of("stack:n/s"), &stacks, "s/a").stays, None);
+        assert_eq!(judged(&after("s/a b -s/a"), &stacks, "b").stays, None);
+    }
+}

@@ -1,0 +1,193 @@
+//! A stack's lists of members, in a ConfigMap. They are how a dropped member is known, and hold no secret.
+
+use super::{marker, versioned};
+use crate::base::error::failure;
+use crate::kube::Backend;
+use crate::kube::{Cluster, Query, Resource, unless_conflict, unless_forbidden};
+use crate::kube::{Fault, unless_missing};
+use crate::manifest::Object;
+use crate::manifest::object;
+use crate::protocol::Origin;
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+const FORMAT: u64 = 2;
+
+/// What one owner declared. Two workspaces may each have a stack of one name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MemberList {
+    pub owner: Option<String>,
+    pub origin: Option<Origin>,
+    pub change: Option<String>,
+    pub members: Vec<Member>,
+}
+
+/// All that is needed to uninstall a member once the request no longer has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    pub namespace: String,
+    pub needs: Vec<String>,
+    pub driver: Backend,
+    pub tiller_namespace: String,
+    pub tiller_host: Option<String>,
+    pub timeout: u64,
+    pub wait: bool,
+    pub no_hooks: bool,
+    pub keep_history: bool,
+    pub keep_on_destroy: bool,
+}
+
+impl Member {
+    pub fn is(&self, namespace: &str, name: &str) -> bool {
+        self.name == name && self.namespace == namespace
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Content {
+    Format2 { lists: Vec<MemberList> },
+    Format1(Format1),
+}
+
+/// `members` is required, or a damaged list of format 2 would pass for an empty one.
+#[derive(Serialize, Deserialize)]
+struct Format1 {
+    owner: Option<String>,
+    change: Option<String>,
+    members: Vec<Member>,
+}
+
+/// A stack's ConfigMap, as it was read or last written.
+#[derive(Clone, Debug, Default)]
+pub struct StoredStack {
+    pub namespace: String,
+    pub name: String,
+    /// The last to apply comes last.
+    pub lists: Vec<MemberList>,
+    object: Option<Object>,
+}
+
+fn object_name(stack: &str) -> String {
+    format!("tillerman.stack.{stack}")
+}
+
+impl StoredStack {
+    pub fn read(cluster: &Cluster, namespace: &str, name: &str) -> Result<Self> {
+        let object = cluster
+            .get(&Resource::CONFIG_MAP, namespace, &object_name(name))
+            .context("cannot read the stack's list of members")?;
+        Self::decode(namespace, name, object)
+    }
+
+    /// Those of the whole cluster, or else of `namespace`, as far as this user may list them.
+    pub fn all(cluster: &Cluster, namespace: &str) -> Result<Vec<Self>> {
+        let query = Query::labelled(marker::STACK_SELECTOR);
+        let list =
+            |namespace| unless_forbidden(cluster.list(&Resource::CONFIG_MAP, namespace, &query));
+        let found = match list(None)? {
+            None => list(Some(namespace))?,
+            everywhere => everywhere,
+        };
+        // Someone else's damaged list must not stop this release.
+        let decode = |object: &Object| {
+            let name = object.label("name")?;
+            Self::decode(object.namespace()?, name, Some(object.clone())).ok()
+        };
+        Ok(found.iter().flatten().filter_map(decode).collect())
+    }
+
+    pub fn decode(namespace: &str, name: &str, object: Option<Object>) -> Result<Self> {
+        let decode = |object: &Object| {
+            let what = format!("the ConfigMap {}", object_name(name));
+            versioned::decode(
+                object::text(object, "/data/roster").as_bytes(),
+                FORMAT,
+                &what,
+            )
+        };
+        let lists = match object.as_ref().map(decode).transpose()? {
+            None => Vec::new(),
+            Some(Content::Format1(Format1 {
+                owner,
+                change,
+                members,
+            })) => vec![MemberList {
+                owner,
+                origin: None,
+                change,
+                members,
+            }],
+            Some(Content::Format2 { lists }) => lists,
+        };
+        Ok(Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            lists,
+            object,
+        })
+    }
+
+    /// `NAMESPACE/NAME`
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    /// Stores what `change` makes of the lists. If another run has written them meanwhile, it is
+    /// applied to those. The ConfigMap is deleted with its last list.
+    pub fn update(
+        &mut self,
+        cluster: &Cluster,
+        change: impl Fn(&[MemberList]) -> Vec<MemberList>,
+    ) -> Result<()> {
+        const TRIES: usize = 5;
+        for _ in 0..TRIES {
+            let lists = change(&self.lists);
+            if self.lists == lists {
+                return Ok(());
+            }
+            match unless_conflict(self.write(cluster, lists))
+                .context("cannot store the stack's list of members")?
+            {
+                Some(object) => {
+                    return Self::decode(&self.namespace, &self.name, object)
+                        .map(|written| *self = written);
+                }
+                None => *self = Self::read(cluster, &self.namespace, &self.name)?,
+            }
+        }
+        Err(failure(
+            "other runs keep changing the stack's list of members",
+            "plan and apply again",
+        ))
+    }
+
+    fn write(&self, cluster: &Cluster, lists: Vec<MemberList>) -> Result<Option<Object>> {
+        let resource = &Resource::CONFIG_MAP;
+        if let Some(object) = self.object.as_ref().filter(|_| lists.is_empty()) {
+            return cluster.delete(resource, object).map(|_| None);
+        }
+        let object = Object::from(json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {
+                "name": object_name(&self.name),
+                "labels": marker::labels("stack", &self.name),
+                "resourceVersion": self.object.as_ref().and_then(Object::resource_version),
+            },
+            "data": {"roster": versioned::encode(&Content::Format2 { lists }, FORMAT)?},
+        }));
+        if self.object.is_some() {
+            // Another run may have deleted the ConfigMap with its own last list.
+            let replaced = unless_missing(cluster.replace(resource, &self.namespace, &object))?;
+            return replaced
+                .map(Some)
+                .ok_or_else(|| Fault::Conflict.error("", "it is gone"));
+        }
+        cluster.ensure_namespace(&self.namespace)?;
+        cluster.create(resource, &self.namespace, &object).map(Some)
+    }
+}

@@ -1,0 +1,454 @@
+//! Which names, keys and values of the effects may be printed. The printers see only what passed here.
+//!
+//! A chart can reshape a secret in any way, so looking for its spellings is not enough. A field is
+//! known to be free of secrets if it comes out the same when the chart is rendered with decoys.
+
+use super::effect::{ChangeAction, Effect, EffectKind, Update};
+use crate::base::secret::{self, HIDDEN};
+use crate::manifest::kinds::{self, fields};
+use crate::manifest::merge::{self, FieldChange, at};
+use crate::manifest::{self, Document, Object, ObjectId};
+use crate::values::{self, Step, ValuePath};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Stands for free text while `show_values` is off.
+pub const NOT_SHOWN: &str = "(not shown)";
+/// A Secret's shorter entries, such as a user's name, occur elsewhere by chance.
+const SHORTEST_SECRET_DATA: usize = 8;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Redaction<'a> {
+    pub show_values: bool,
+    /// For the stored manifest.
+    pub old: Decoys<'a>,
+    /// For the manifest that is to be, and its hooks.
+    pub new: Decoys<'a>,
+    /// The old render may be inexact, and no secret has left the request. A harmless field that
+    /// is free of secrets now is then taken to have been so before.
+    pub new_vouches_for_old: bool,
+    /// Nobody knows which of the stored values were secret.
+    pub hides_old_text: bool,
+    /// A sensitive value is a flag. It gets no decoy, so that the same objects are rendered.
+    pub hides_flags: bool,
+    /// Both manifests, since their Secrets' data may be repeated in other objects.
+    pub manifests: [&'a [Document]; 2],
+}
+
+/// A manifest, rendered with decoys in the place of its sensitive values.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Decoys<'a> {
+    /// No sensitive value went into the manifest.
+    #[default]
+    NotNeeded,
+    Rendered(&'a [Document]),
+    /// There is no such render, so nothing is known to be free of secrets.
+    Missing,
+}
+
+/// An effect, fit to print.
+pub struct Shown<'a> {
+    pub id: ObjectId,
+    /// Like `ConfigMap web`.
+    pub label: String,
+    pub kind: &'a EffectKind,
+    pub data_lost: Option<&'static str>,
+    /// For hunks, the whole object unless only fields of it change. Otherwise null.
+    pub object: Value,
+    pub fields: Vec<ShownField>,
+}
+
+/// A side that is absent is null.
+pub struct ShownField {
+    pub path: ValuePath,
+    /// The name of the innermost list item on the path, such as a variable of `env`.
+    pub item: Option<String>,
+    pub old: Value,
+    pub new: Value,
+    pub immutable: bool,
+    /// The controller that wrote the old value.
+    pub controller: Option<String>,
+    schema_depth: Option<usize>,
+}
+
+impl ShownField {
+    pub fn is_in_schema(&self) -> bool {
+        self.schema_depth.is_some()
+    }
+
+    /// The path, but no deeper than a CRD's schema.
+    pub fn summary_path(&self) -> String {
+        let steps = self.path.steps().iter().cloned();
+        let steps = steps.take(self.schema_depth.unwrap_or(usize::MAX));
+        ValuePath::from_steps(steps.collect()).to_string()
+    }
+}
+
+/// Whether a known secret is in the value, or the value holds a Secret.
+pub fn holds_secret(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::String(text) => secret::shows_in(text),
+        Value::Array(items) => items.iter().any(holds_secret),
+        Value::Object(map) => embeds_secret(value) || map.values().any(holds_secret),
+        other => secret::shows_in(&other.to_string()),
+    }
+}
+
+/// A subject or a reference may say `kind: Secret` too, but has no data.
+fn embeds_secret(value: &Value) -> bool {
+    value["kind"] == "Secret" && !(value["data"].is_null() && value["stringData"].is_null())
+}
+
+/// Objects by their ids. Of two documents for one object, the later wins.
+struct Index(BTreeMap<ObjectId, Object>);
+
+impl Index {
+    fn of(documents: &[Document], namespace: &str) -> Self {
+        let entry = |each: &Document| {
+            (
+                ObjectId::for_display(&each.object, namespace),
+                each.object.clone(),
+            )
+        };
+        Self(documents.iter().map(entry).collect())
+    }
+
+    /// A manifest does not say that a custom kind has no namespace.
+    fn get(&self, id: &ObjectId, namespace: &str) -> Option<&Object> {
+        let located = || ObjectId {
+            namespace: Some(namespace.to_owned()),
+            ..id.clone()
+        };
+        self.0
+            .get(id)
+            .or_else(|| self.0.get(&located()).filter(|_| id.namespace.is_none()))
+    }
+}
+
+impl Redaction<'_> {
+    /// In the order of printing.
+    pub(super) fn apply<'e>(
+        &self,
+        effects: &'e [Effect],
+        namespace: &str,
+        with_objects: bool,
+    ) -> Vec<Shown<'e>> {
+        let index = |decoys| match decoys {
+            Decoys::Rendered(documents) => Index::of(documents, namespace),
+            _ => Index(BTreeMap::new()),
+        };
+        let (old_decoys, new_decoys) = (index(self.old), index(self.new));
+        let manifests = self
+            .manifests
+            .map(|documents| Index::of(documents, namespace));
+        let listed = manifests.iter().flat_map(|manifest| manifest.0.keys());
+        let real = BTreeSet::from_iter(listed.chain(effects.iter().map(|effect| &effect.id)));
+        let secret_data = self.secret_data(effects);
+        let show = |effect: &'e Effect| {
+            let proof = |decoys, index: &Index| match (decoys, index.get(&effect.id, namespace)) {
+                (Decoys::NotNeeded, _) => Proof::NotNeeded,
+                (_, Some(decoy)) => Proof::Decoy(decoy.clone(), merge::as_stored(decoy)),
+                _ if is_renamed(&effect.id, index.0.keys().filter(|id| !real.contains(id))) => {
+                    Proof::Renamed
+                }
+                _ => Proof::Missing,
+            };
+            let (old_proof, new_proof) =
+                (proof(self.old, &old_decoys), proof(self.new, &new_decoys));
+            let new = Side {
+                id: &effect.id,
+                rules: self,
+                secret_data: &secret_data,
+                hides_text: false,
+                proof: &new_proof,
+            };
+            let old = Side {
+                hides_text: self.hides_old_text,
+                proof: &old_proof,
+                ..new
+            };
+            show(effect, old, new, namespace, with_objects)
+        };
+        let mut shown = Vec::from_iter(effects.iter().map(show));
+        // Hooks stay in the order in which they run.
+        shown.sort_by_cached_key(|entry| {
+            let action = entry.kind.action();
+            let order = match action {
+                ChangeAction::Delete | ChangeAction::Keep => (Some(entry.label.clone()), None),
+                ChangeAction::Create | ChangeAction::Update => (None, Some(entry.id.clone())),
+                ChangeAction::Hook => (None, None),
+            };
+            (action, entry.data_lost.is_none(), order)
+        });
+        shown
+    }
+
+    fn secret_data(&self, effects: &[Effect]) -> BTreeSet<String> {
+        let documents = self
+            .manifests
+            .into_iter()
+            .flatten()
+            .map(|document| &document.object);
+        let touched = effects
+            .iter()
+            .flat_map(|effect| effect.live.iter().chain([&effect.object]));
+        let secrets = documents
+            .chain(touched)
+            .filter(|object| self.show_values && object.kind() == "Secret");
+        let maps = secrets
+            .flat_map(|secret| ["data", "stringData"].map(|field| secret[field].as_object()));
+        let mut texts = BTreeSet::new();
+        for text in maps
+            .flatten()
+            .flat_map(|map| map.values())
+            .filter_map(Value::as_str)
+        {
+            let decoded = BASE64_STANDARD.decode(text).ok();
+            texts.extend(decoded.and_then(|bytes| String::from_utf8(bytes).ok()));
+            texts.extend([text.to_owned(), BASE64_STANDARD.encode(text)]);
+        }
+        texts.retain(|text| text.len() >= SHORTEST_SECRET_DATA);
+        texts
+    }
+}
+
+/// Whether an object that the render with decoys lacks may be there under another name.
+/// `only_with_decoys` are the objects that no real manifest has.
+fn is_renamed<'a>(id: &ObjectId, only_with_decoys: impl Iterator<Item = &'a ObjectId>) -> bool {
+    // A render without the cluster puts 1 for the revision in a name.
+    let is_first_revision = |other: &ObjectId| {
+        other.namespace == id.namespace
+            && other.name.match_indices('1').any(|(at, _)| {
+                let (start, end) = (other.name.get(..at), other.name.get(at + 1..));
+                let number = id.name.strip_prefix(start.unwrap_or_default());
+                let number = number.and_then(|rest| rest.strip_suffix(end.unwrap_or_default()));
+                number.is_some_and(|number| number.parse::<u8>().is_ok())
+            })
+    };
+    let of_its_kind = Vec::from_iter(only_with_decoys.filter(|other| other.kind == id.kind));
+    !of_its_kind.is_empty() && !of_its_kind.into_iter().any(is_first_revision)
+}
+
+fn show<'e>(effect: &'e Effect, old: Side, new: Side, home: &str, with_object: bool) -> Shown<'e> {
+    let Effect {
+        id,
+        object,
+        live,
+        kind,
+    } = effect;
+    let own = match kind {
+        EffectKind::Delete(_) | EffectKind::Keep(_) => old,
+        _ => new,
+    };
+    let name = |text: &str| match own.proof {
+        Proof::NotNeeded | Proof::Decoy(..) => text.to_owned(),
+        Proof::Missing => secret::hide_fragments(text),
+        Proof::Renamed => HIDDEN.to_owned(),
+    };
+    let shown_id = ObjectId {
+        name: name(&id.name),
+        namespace: id.namespace.as_deref().map(|its| {
+            if its == home {
+                its.to_owned()
+            } else {
+                name(its)
+            }
+        }),
+        ..id.clone()
+    };
+    let is_declared = matches!(
+        kind,
+        EffectKind::Update(Update::Declared | Update::Adoption(_), _)
+    );
+    let show_field = |change: &FieldChange| ShownField {
+        immutable: is_declared
+            && fields::is_immutable(id, live.as_ref().unwrap_or(object), change.path.steps()),
+        controller: effect.controller_of(change),
+        ..field(change, effect, old, new)
+    };
+    let fields = Vec::from_iter(effect.fields().iter().map(show_field));
+    let is_whole = with_object && !matches!(kind, EffectKind::Keep(_) | EffectKind::Update(..));
+    Shown {
+        label: manifest::label(&shown_id, home),
+        id: shown_id,
+        kind,
+        data_lost: kinds::data_lost_with(id, live.as_ref().unwrap_or(object))
+            .filter(|_| effect.deletion().is_some()),
+        object: if is_whole {
+            own.mask(&mut Vec::new(), object)
+        } else {
+            Value::Null
+        },
+        fields,
+    }
+}
+
+fn field(change: &FieldChange, effect: &Effect, mut old: Side, new: Side) -> ShownField {
+    let (after, before) = (
+        &effect.object,
+        effect.live.as_ref().unwrap_or(&effect.object),
+    );
+    let (path, live_path) = (change.path.steps(), change.live_path.steps());
+    let is_replaced = !change.live.is_null() && !change.wanted.is_null();
+    let mut shown = match change.wanted {
+        Value::Null => old.place(path, old.item_name(path, live_path, before)),
+        _ => new.place(path, new.item_name(path, path, after)),
+    };
+    shown.new = new.mask_field(path, &change.wanted, is_in_secret(after, path));
+
+    // What someone else wrote is in no render. It shows where the value that replaces it does.
+    let is_vouched_for = change.stored_path.is_none()
+        || old.rules.new_vouches_for_old && fields::is_harmless(old.id, path);
+    if is_replaced && is_vouched_for {
+        old.proof = &Proof::NotNeeded;
+    }
+    let stored_path = change.stored_path.as_ref().map_or(path, ValuePath::steps);
+    shown.old = match is_replaced && values::any_leaf(&shown.new, &|leaf| leaf == HIDDEN) {
+        true => HIDDEN.into(),
+        false => old.mask_field(stored_path, &change.live, is_in_secret(before, live_path)),
+    };
+    shown
+}
+
+/// Whether the path leads into a Secret that another object holds.
+fn is_in_secret(object: &Value, path: &[Step]) -> bool {
+    starts(path)
+        .filter_map(|start| at(object, start))
+        .any(embeds_secret)
+}
+
+/// One version of one object.
+#[derive(Clone, Copy)]
+struct Side<'a> {
+    id: &'a ObjectId,
+    rules: &'a Redaction<'a>,
+    hides_text: bool,
+    secret_data: &'a BTreeSet<String>,
+    proof: &'a Proof,
+}
+
+/// What shows that a part of an object is free of secrets.
+enum Proof {
+    NotNeeded,
+    /// The object as it is rendered with decoys, and as the server would store that.
+    Decoy(Object, Object),
+    /// Its very name may depend on a secret.
+    Renamed,
+    Missing,
+}
+
+impl Proof {
+    fn holds(&self, path: &[Step], test: impl Fn(&Value) -> bool) -> bool {
+        match self {
+            Self::NotNeeded => true,
+            Self::Decoy(rendered, stored) => [rendered, stored]
+                .into_iter()
+                .any(|decoy| at(decoy, path).is_some_and(&test)),
+            Self::Renamed | Self::Missing => false,
+        }
+    }
+}
+
+/// Each start of the path, from one step to all.
+fn starts(path: &[Step]) -> impl DoubleEndedIterator<Item = &[Step]> {
+    (1..=path.len()).filter_map(|length| path.get(..length))
+}
+
+impl Side<'_> {
+    /// The name of the innermost list item on `path`, which `object` has at `in_object`.
+    fn item_name(&self, path: &[Step], in_object: &[Step], object: &Value) -> Option<String> {
+        let length = path
+            .iter()
+            .rposition(|step| matches!(step, Step::Index(_)))?
+            + 1;
+        let name = at(object, in_object.get(..length)?)?.get("name")?;
+        let path = [path.get(..length)?, &[Step::Key("name".to_owned())]].concat();
+        let name = self.mask_field(&path, name, is_in_secret(object, in_object));
+        let name = name
+            .as_str()
+            .filter(|name| ![HIDDEN, NOT_SHOWN].contains(name));
+        name.map(String::from)
+    }
+
+    /// A field that has its path and no values yet.
+    fn place(&self, path: &[Step], item: Option<String>) -> ShownField {
+        let step = |start: &[Step]| match start.last()? {
+            Step::Key(key) => Some(Step::Key(self.key(start, key))),
+            index => Some(index.clone()),
+        };
+        ShownField {
+            path: ValuePath::from_steps(starts(path).filter_map(step).collect()),
+            item,
+            old: Value::Null,
+            new: Value::Null,
+            immutable: false,
+            controller: None,
+            schema_depth: fields::schema_depth(self.id, path),
+        }
+    }
+
+    /// `path` ends in `key`.
+    fn key(&self, path: &[Step], key: &str) -> String {
+        match self.proof.holds(path, |_| true) || !fields::is_free_key(self.id, path) {
+            true => secret::hide(key),
+            false => HIDDEN.to_owned(),
+        }
+    }
+
+    fn mask_field(&self, path: &[Step], value: &Value, is_in_secret: bool) -> Value {
+        match is_in_secret && !value.is_null() {
+            true => HIDDEN.into(),
+            false => self.mask(&mut path.to_vec(), value),
+        }
+    }
+
+    fn mask(&self, path: &mut Vec<Step>, value: &Value) -> Value {
+        match value {
+            Value::Null => Value::Null,
+            _ if !path.is_empty() && embeds_secret(value) => HIDDEN.into(),
+            Value::Object(map) => Value::from_iter(map.iter().map(|(key, value)| {
+                path.push(Step::Key(key.clone()));
+                let entry = (self.key(path, key), self.mask(path, value));
+                path.pop();
+                entry
+            })),
+            Value::Array(items) => Value::from_iter(items.iter().enumerate().map(|(at, item)| {
+                path.push(Step::Index(at));
+                let item = self.mask(path, item);
+                path.pop();
+                item
+            })),
+            leaf => self
+                .stand_in(path, leaf)
+                .map_or_else(|| leaf.clone(), Value::from),
+        }
+    }
+
+    fn stand_in(&self, path: &[Step], leaf: &Value) -> Option<&'static str> {
+        let harmless = fields::is_harmless(self.id, path);
+        let has_flag = || {
+            leaf.is_boolean()
+                || leaf
+                    .as_str()
+                    .is_some_and(|text| text.contains("true") || text.contains("false"))
+        };
+        let repeats_secret = |text: &str| self.secret_data.iter().any(|data| text.contains(data));
+        if matches!(path, [Step::Key(key)] if key == "kind") {
+            None
+        } else if !harmless && !self.rules.show_values {
+            Some(NOT_SHOWN)
+        } else if !self.proof.holds(path, |decoy| decoy == leaf)
+            || fields::is_secret_data(self.id, path)
+            || holds_secret(leaf)
+            || self.rules.hides_flags && has_flag()
+            || self.hides_text && !harmless
+            || !harmless && leaf.as_str().is_some_and(repeats_secret)
+        {
+            Some(HIDDEN)
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Whose field it is. What a person wrote is repaired, and what a controller wrote is left.
+
+use super::Planner;
+use crate::base::digest::Digest;
+use crate::manifest::managers::{self, Writer};
+use crate::manifest::merge::{FieldChange, Operation};
+use crate::manifest::{self, Document, Object, ObjectId, hook, kinds};
+use crate::release::fields::DriftPolicy;
+use crate::release::inventory::Inventory;
+use crate::release::journal::Journal;
+use crate::release::spec::Spec;
+use crate::release::state::Observation;
+use crate::values::Step;
+
+/// What is to be done about a live field that is not as the manifest has it.
+#[derive(PartialEq)]
+pub enum Verdict {
+    Repair,
+    /// `drift_ignore` covers it.
+    Ignored,
+    /// The chart plainly leaves it to others: it is an empty placeholder, or an autoscaler's count.
+    LeftOpen,
+    /// This controller wrote it.
+    Controlled(String),
+    /// A write of the manifest's value did not take, or one of the chart's hooks wrote this one.
+    Tolerated,
+    /// It is a replica count, and the autoscalers may not be listed.
+    MayBeScaled,
+}
+
+/// One object of a manifest, beside the live one.
+#[derive(Clone, Copy)]
+pub struct Compared<'a> {
+    pub id: &'a ObjectId,
+    pub live: &'a Object,
+    /// The whole manifest that the object is in.
+    pub manifest: &'a [Document],
+}
+
+impl Planner<'_> {
+    pub(super) fn verdict(
+        &self,
+        spec: &Spec,
+        inventory: &Inventory,
+        object: Compared,
+        field: &FieldChange,
+    ) -> Verdict {
+        let writer = managers::writer(object.live, &field.live_path);
+        let is_scaled = field
+            .is_replica_count()
+            .then(|| self.is_autoscaled(inventory, object));
+        let is_placeholder = field.empties_placeholder()
+            && (writer.controller().is_some() || holds_credential(object.id, field));
+        let mut rules = spec
+            .drift_ignore
+            .iter()
+            .filter(|rule| rule.applies_to(object.id));
+        let mut tolerated = self
+            .history
+            .marker
+            .iter()
+            .flat_map(|marker| &marker.tolerated);
+        match writer {
+            _ if is_placeholder || is_scaled == Some(Some(true)) => Verdict::LeftOpen,
+            _ if rules.any(|rule| rule.covers_everything() || rule.covers(&field.path)) => {
+                Verdict::Ignored
+            }
+            Writer::Controller(name) if !field.live.is_null() => Verdict::Controlled(name),
+            _ if is_scaled == Some(None) => Verdict::MayBeScaled,
+            _ if tolerated.any(|known| *known == fingerprint(object.id, field)) => {
+                Verdict::Tolerated
+            }
+            _ => Verdict::Repair,
+        }
+    }
+
+    /// Whether an autoscaler that is to stay scales the object. `None` if that is not known.
+    ///
+    /// `managedFields` is not enough for this: a server before 1.22 does not note who scaled.
+    fn is_autoscaled(&self, inventory: &Inventory, object: Compared) -> Option<bool> {
+        let home = &self.target.namespace;
+        let scales = |autoscaler: &Object| kinds::scales(autoscaler, object.id, home);
+        if object.manifest.iter().any(|each| scales(&each.object)) {
+            return Some(true);
+        }
+        if inventory
+            .deployed_documents()
+            .iter()
+            .any(|each| scales(&each.object))
+        {
+            return Some(false);
+        }
+        let listed = inventory
+            .surroundings
+            .autoscalers
+            .get(object.id.namespace.as_deref()?)?;
+        Some(listed.as_ref()?.iter().any(scales))
+    }
+}
+
+/// Charts leave an entry of a Secret, or a CA bundle, empty for a hook or a person to fill.
+fn holds_credential(id: &ObjectId, field: &FieldChange) -> bool {
+    match field.path.steps() {
+        [Step::Key(map), Step::Key(_)] if map == "data" && id.kind == "Secret" => field.is_drift,
+        [.., Step::Key(key)] => key == "caBundle" && field.is_drift,
+        _ => false,
+    }
+}
+
+/// Markers hold these, so the method may not change.
+fn fingerprint(id: &ObjectId, field: &FieldChange) -> String {
+    fingerprint_of_all(id, std::slice::from_ref(field))
+}
+
+/// A marker of format 1 has one fingerprint for all the fields of an object.
+pub fn fingerprint_of_all(id: &ObjectId, fields: &[FieldChange]) -> String {
+    let mut digest = Digest::default();
+    digest.add(&id.group).add(id.to_string());
+    for field in fields {
+        digest.add(field.path.to_string());
+        digest
+            .add(field.wanted.to_string())
+            .add(field.live.to_string());
+    }
+    digest.finish()
+}
+
+/// The fingerprints of the fields that later plans are to leave: those that the server has kept
+/// although this run wrote them, and those that the hooks of its deploy wrote with a person's tool.
+pub fn not_taken(spec: &Spec, seen: &Observation, journal: &Journal) -> Option<Vec<String>> {
+    let inventory = seen
+        .state
+        .inventory()
+        .filter(|_| seen.history.is_deployed() && spec.drift != DriftPolicy::Ignore)?;
+    let (deployed, home) = (inventory.deployed.as_ref()?, &spec.target.namespace);
+    let known = seen
+        .history
+        .marker
+        .as_ref()
+        .map_or(&[][..], |marker| &marker.tolerated);
+    let deploy = journal.deploy();
+    let has_run_programs = deploy.is_some()
+        && !spec.target.no_hooks
+        && deployed.hooks.iter().any(|each| {
+            hook::runs_a_program(each.object.kind()) && !hook::runs_on(&each.object, "test")
+        });
+    let mut fingerprints = Vec::new();
+    for Document { object, .. } in deployed.documents.iter() {
+        let (Some(id), Some(live)) = (manifest::locate(object, home), inventory.live.found(object))
+        else {
+            continue;
+        };
+        let is_also_a_hook = deploy.is_some()
+            && deployed
+                .hooks
+                .iter()
+                .any(|each| manifest::locate(&each.object, home).as_ref() == Some(&id));
+        let is_of_it = |effect: &&crate::plan::Effect| {
+            effect
+                .live
+                .as_ref()
+                .is_some_and(|before| before.uid() == live.uid())
+        };
+        let fields = manifest::merge::drift(object, live);
+        let is_known_whole = known.contains(&fingerprint_of_all(&id, &fields));
+        for field in fields
+            .iter()
+            .filter(|field| field.operation != Operation::Reorder)
+        {
+            let writer = managers::writer(live, &field.live_path);
+            let mut repaired = journal
+                .repairs()
+                .filter(is_of_it)
+                .flat_map(|effect| effect.fields());
+            // Someone who edits the field again after the repair leaves their name on it.
+            let was_refused = repaired.any(|tried| {
+                tried.path == field.path
+                    && (writer == Writer::HelmOrNobody || tried.live == field.live)
+            });
+            let mut planned = deploy
+                .iter()
+                .flat_map(|deploy| &deploy.effects)
+                .filter(is_of_it)
+                .flat_map(|effect| effect.fields());
+            let is_old_edit = planned.any(|old| old.path == field.path && old.live == field.live);
+            let is_hooks_work =
+                !is_old_edit && (is_also_a_hook || has_run_programs && writer == Writer::Person);
+            let fingerprint = fingerprint(&id, field);
+            if was_refused || is_hooks_work || is_known_whole || known.contains(&fingerprint) {
+                fingerprints.push(fingerprint);
+            }
+        }
+    }
+    Some(fingerprints)
+}

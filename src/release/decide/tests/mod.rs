@@ -1,6 +1,0 @@
-mod apply;
-mod approval;
-mod drift;
-mod remedy;
-mod removal;
-mod world;

@@ -1,0 +1,270 @@
+//! What a new manifest does to the objects that it holds: the live object now, against what it will be.
+
+use super::Planner;
+use super::fields::{Compared, Verdict};
+use super::objects::{ListedObject, ListedObjects};
+use crate::helm::release::{Attempt, Mode};
+use crate::kube::live::Live;
+use crate::manifest::managers::{self, Writer};
+use crate::manifest::merge::{self, FieldChange, Operation};
+use crate::manifest::{self, Document, Object, ObjectId, kinds, ownership};
+use crate::plan::{Deletion, Effect, EffectKind, Update};
+use crate::release::fields::DriftPolicy;
+use crate::release::inventory::Inventory;
+use crate::release::plan::KeptFields;
+use crate::release::rules::UpdateMethod;
+use crate::release::spec::Spec;
+use crate::release::state::{Manifest, Namespace, OutOfSync};
+use std::collections::BTreeMap;
+
+#[derive(Default)]
+pub struct Writes {
+    pub effects: Vec<Effect>,
+    pub unread: Vec<ObjectId>,
+    pub kept: Vec<KeptFields>,
+    /// The deletion of empty objects that a controller has made under the manifest's names.
+    pub in_the_way: Vec<Effect>,
+}
+
+impl Planner<'_> {
+    /// They are Helm's own writes, and those of the repair that follows it.
+    pub(super) fn writes_of_deploy(
+        &self,
+        spec: &Spec,
+        state: &OutOfSync,
+        manifest: &Manifest,
+        listed: &ListedObjects,
+        attempt: Attempt,
+    ) -> Writes {
+        let (home, inventory) = (&self.target.namespace, &state.inventory);
+        let own = listed.by_id(home);
+        let mut writes = Writes::default();
+        for (id, object) in by_id(&manifest.documents, home) {
+            let listed = own.get(&id).copied();
+            let old = listed.map(|each| &each.document().object);
+            match inventory.live.of(object) {
+                // The step that makes the namespace has this effect.
+                _ if self.is_own_namespace(object) && state.namespace != Namespace::Present => {}
+                Some(Live::Found(_, live)) if is_empty_aggregate(live) => {
+                    writes.in_the_way.push(self.deletion_of_aggregate(live));
+                    writes
+                        .effects
+                        .push(self.effect(EffectKind::Create, object, None));
+                }
+                Some(Live::Found(_, live))
+                    if live.is_terminating() && attempt.mode != Mode::Upgrade =>
+                {
+                    writes
+                        .effects
+                        .push(self.effect(EffectKind::Create, object, None));
+                }
+                Some(Live::Found(_, live))
+                    if listed.is_some() || self.is_marked_as_ours(live) == Some(true) =>
+                {
+                    let compared = Compared {
+                        id: &id,
+                        live,
+                        manifest: &manifest.documents,
+                    };
+                    let method = self.rules.update_method(object, attempt.client_side);
+                    let (written, kept) = self.sort_fields(
+                        spec,
+                        inventory,
+                        compared,
+                        method,
+                        changes(listed, object, live, spec.options.force_update),
+                    );
+                    writes
+                        .effects
+                        .extend(Effect::updates(&written, object, Some(live), home));
+                    writes.kept.extend((!kept.is_empty()).then(|| KeptFields {
+                        declared: object.clone(),
+                        live: live.clone(),
+                        fields: kept,
+                    }));
+                }
+                Some(Live::Found(_, live)) => {
+                    let owner = ownership::owner(live);
+                    let why = if spec.options.take_ownership {
+                        Update::Adoption(owner)
+                    } else {
+                        Update::Obstacle(owner)
+                    };
+                    let fields = if spec.options.take_ownership {
+                        merge::three_way(&Object::default(), object, live)
+                    } else {
+                        Vec::new()
+                    };
+                    writes.effects.push(self.effect(
+                        EffectKind::Update(why, fields),
+                        object,
+                        Some(live),
+                    ));
+                }
+                Some(Live::Unreadable(_)) => {
+                    writes.unread.push(id);
+                    writes.effects.extend(match old {
+                        Some(old) => {
+                            Effect::updates(&merge::two_way(old, object), object, None, home)
+                        }
+                        None => vec![self.effect(EffectKind::Create, object, None)],
+                    });
+                }
+                _ => {
+                    let was_deleted =
+                        listed.is_some() && self.history.is_deployed() && !kinds::runs_once(object);
+                    let kind = if was_deleted {
+                        EffectKind::Restore
+                    } else {
+                        EffectKind::Create
+                    };
+                    writes.effects.push(self.effect(kind, object, None));
+                }
+            }
+        }
+        writes
+    }
+
+    /// The fields that will be written, and those for which the gate is to give Helm the live value.
+    fn sort_fields(
+        &self,
+        spec: &Spec,
+        inventory: &Inventory,
+        object: Compared,
+        method: UpdateMethod,
+        all: Vec<FieldChange>,
+    ) -> (Vec<FieldChange>, Vec<FieldChange>) {
+        let (mut written, mut kept) = (Vec::new(), Vec::new());
+        let helm_undoes_drift = method != UpdateMethod::TwoWay || spec.options.force_update;
+        let tillerman_does = spec.drift == DriftPolicy::Repair && !kinds::runs_once(object.live);
+        for mut field in all {
+            let verdict = self.verdict(spec, inventory, object, &field);
+            let writer = managers::writer(object.live, &field.live_path);
+            let is_removal = field.operation == Operation::Remove;
+            let is_kept = match verdict {
+                Verdict::LeftOpen => !is_removal || writer.controller().is_some(),
+                Verdict::Controlled(_) => {
+                    field.is_replica_count()
+                        && field.is_drift
+                        && !self.loses_autoscaler(inventory, object)
+                }
+                _ => false,
+            };
+            if is_kept && helm_undoes_drift {
+                kept.push(field);
+                continue;
+            }
+            let is_written = match verdict {
+                _ if is_removal && method == UpdateMethod::ServerSide => {
+                    writer == Writer::HelmOrNobody || field.stored_path.is_some()
+                }
+                _ if !field.is_drift => true,
+                Verdict::Repair => helm_undoes_drift || tillerman_does,
+                // A webhook would rewrite the field again, but a hook's edit is undone until it runs.
+                Verdict::Tolerated => helm_undoes_drift && writer != Writer::HelmOrNobody,
+                _ => helm_undoes_drift,
+            };
+            // Only the undoing of a person's edit is bound field by field. A controller may write at any time.
+            field.is_drift &= writer.controller().is_none();
+            written.extend(is_written.then_some(field));
+        }
+        (written, kept)
+    }
+
+    fn loses_autoscaler(&self, inventory: &Inventory, object: Compared) -> bool {
+        let scales =
+            |each: &Document| kinds::scales(&each.object, object.id, &self.target.namespace);
+        inventory.deployed_documents().iter().any(scales) && !object.manifest.iter().any(scales)
+    }
+
+    /// What it takes to give the release's own objects the fields of `documents`. Controllers keep theirs.
+    pub(super) fn changes_toward(
+        &self,
+        documents: &[Document],
+        listed: &ListedObjects,
+        inventory: &Inventory,
+    ) -> Vec<Effect> {
+        let home = &self.target.namespace;
+        let own = listed.by_id(home);
+        let mut effects = Vec::new();
+        for (id, object) in by_id(documents, home) {
+            if let Some((listed, live)) = own.get(&id).zip(inventory.live.found(object)) {
+                let mut fields = changes(Some(listed), object, live, false);
+                fields.retain(|field| {
+                    !field.is_drift
+                        || managers::writer(live, &field.live_path)
+                            .controller()
+                            .is_none()
+                });
+                fields.iter_mut().for_each(|field| field.is_drift = false);
+                effects.extend(Effect::updates(&fields, object, Some(live), home));
+            }
+        }
+        effects
+    }
+
+    pub(super) fn deletion_of_aggregate(&self, live: &Object) -> Effect {
+        let deletion = Deletion {
+            why: Some("Kubernetes made it again, empty, after it had been deleted".to_owned()),
+            made_by_revision: u32::MAX,
+            ..Deletion::default()
+        };
+        self.effect(EffectKind::Delete(deletion), live, Some(live))
+    }
+}
+
+/// The controller of aggregated ClusterRoles may write one that has just been deleted, and so make it again.
+pub fn is_empty_aggregate(live: &Object) -> bool {
+    live.kind() == "ClusterRole" && managers::is_only_by(live, "clusterrole-aggregation-controller")
+}
+
+/// Of two documents for one object, the later counts.
+fn by_id<'d>(documents: &'d [Document], namespace: &str) -> BTreeMap<ObjectId, &'d Object> {
+    let located =
+        |each: &'d Document| Some((manifest::locate(&each.object, namespace)?, &each.object));
+    documents.iter().filter_map(located).collect()
+}
+
+/// With the removal of what any revision has set, and with `replaces` of what people have added.
+fn changes(
+    listed: Option<&ListedObject>,
+    new: &Object,
+    live: &Object,
+    replaces: bool,
+) -> Vec<FieldChange> {
+    let Some(listed) = listed else {
+        return merge::three_way(&Object::default(), new, live);
+    };
+    let mut fields = merge::three_way(&listed.document().object, new, live);
+    for other in listed
+        .entries
+        .iter()
+        .filter(|other| other.revision() != listed.entry.revision())
+    {
+        merge::extend(
+            &mut fields,
+            merge::leftovers(&other.document.object, new, live),
+        );
+    }
+    if replaces {
+        merge::extend(&mut fields, additions(new, live));
+    }
+    let orphans = merge::mounts_of_removed_volumes(live, &fields);
+    merge::extend(&mut fields, orphans);
+    fields
+}
+
+/// The removal of the fields that people have added to `live`, outside its metadata.
+pub fn additions(manifest: &Object, live: &Object) -> Vec<FieldChange> {
+    let mut fields = Vec::new();
+    for mut written in managers::written_by_people(live) {
+        written
+            .as_object_mut()
+            .map(|parts| parts.remove("metadata"));
+        merge::extend(&mut fields, merge::leftovers(&written, manifest, live));
+    }
+    for field in &mut fields {
+        (field.is_drift, field.stored_path) = (true, None);
+    }
+    fields
+}

@@ -1,0 +1,201 @@
+//! The objects that a release's revisions list, and what the cluster has of them and around them.
+
+use crate::helm::records::store::Stored;
+use crate::kube::live::Live;
+use crate::manifest::merge;
+use crate::manifest::outline::{self, Generations};
+use crate::manifest::removed_apis::Removed;
+use crate::manifest::{self, Document, Object, ObjectId};
+use crate::ownership::stack_lists::StoredStack;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+#[derive(Clone, Default)]
+pub struct Inventory {
+    pub deployed: Option<Revision>,
+    /// The other revisions that may have objects in the cluster, oldest first.
+    pub others: Vec<Revision>,
+    /// The objects that a deploy or an uninstall may change or delete.
+    pub entries: Vec<ManifestEntry>,
+    pub live: LiveObjects,
+    pub surroundings: Surroundings,
+}
+
+/// What is not the release's, and bears on what happens to its objects.
+#[derive(Clone, Default)]
+pub struct Surroundings {
+    /// By namespace, for those in which a replica count differs. `None` where they may not be listed.
+    pub autoscalers: BTreeMap<String, Option<Vec<Object>>>,
+    /// The claims beside each StatefulSet whose controller deletes some.
+    pub claims: Vec<Object>,
+    /// By UID, for each Namespace and CRD that may be deleted.
+    pub contents: BTreeMap<String, Contents>,
+    /// The protected releases from which the new manifest would take an object.
+    pub protected_releases: BTreeSet<String>,
+    /// The stacks that may list the release.
+    pub stacks: Arc<[StoredStack]>,
+    /// The CRDs that came from the chart's `crds/`, and that an uninstall leaves.
+    pub crds: Vec<Object>,
+}
+
+/// What would go with a Namespace or a CRD.
+#[derive(Clone, Default)]
+pub struct Contents {
+    /// Each release with an object or a record there, as `NAMESPACE/NAME`.
+    pub releases: BTreeSet<String>,
+    pub stacks: Vec<StoredStack>,
+    /// An object there with `helm.sh/resource-policy: keep`.
+    pub kept: Option<ObjectId>,
+    /// A kind that may not be listed there.
+    pub unlisted: Option<String>,
+}
+
+impl Inventory {
+    pub fn revisions(&self) -> impl Iterator<Item = &Revision> {
+        self.deployed.iter().chain(&self.others)
+    }
+
+    pub fn revision(&self, number: u32) -> Option<&Revision> {
+        self.revisions()
+            .find(|revision| revision.number() == number)
+    }
+
+    pub fn latest(&self) -> Option<&Revision> {
+        self.revisions().max_by_key(|revision| revision.number())
+    }
+
+    /// The generations of the deployed CRDs. It is empty unless none of them differs from its manifest.
+    pub fn crds_in_sync(&self) -> Generations {
+        let crds = self
+            .deployed_documents()
+            .iter()
+            .map(|each| &each.object)
+            .filter(|object| outline::is_crd(object));
+        let generation = |crd| {
+            let live = self
+                .live
+                .found(crd)
+                .filter(|live| merge::drift(crd, live).is_empty())?;
+            Some((live.uid()?.to_owned(), live.generation()?))
+        };
+        crds.map(generation)
+            .collect::<Option<_>>()
+            .unwrap_or_default()
+    }
+
+    pub fn deployed_documents(&self) -> &[Document] {
+        self.deployed
+            .as_ref()
+            .map_or(&[], |deployed| &deployed.documents)
+    }
+}
+
+/// A record, read as it is once an adjustment is undone and removed APIs are replaced.
+#[derive(Clone)]
+pub struct Revision {
+    pub stored: Arc<Stored>,
+    pub manifest: Arc<str>,
+    pub hook_manifests: Vec<String>,
+    pub documents: Arc<[Document]>,
+    pub hooks: Arc<[Document]>,
+    pub removed: Vec<Removed>,
+}
+
+impl Revision {
+    pub fn number(&self) -> u32 {
+        self.stored.record.revision
+    }
+}
+
+/// One object as one revision's manifest has it.
+#[derive(Clone)]
+pub struct ManifestEntry {
+    pub stored: Arc<Stored>,
+    /// In an API version that is served, if there is one.
+    pub document: Document,
+    pub live: Live,
+}
+
+impl ManifestEntry {
+    pub fn revision(&self) -> u32 {
+        self.stored.record.revision
+    }
+}
+
+/// The live objects that have been read, each in the API version that a manifest names.
+#[derive(Clone, Default)]
+pub struct LiveObjects {
+    /// Where an object is that names no namespace.
+    namespace: String,
+    read: HashMap<(String, ObjectId), Live>,
+}
+
+impl LiveObjects {
+    pub fn new(namespace: &str) -> Self {
+        Self {
+            namespace: namespace.to_owned(),
+            read: HashMap::new(),
+        }
+    }
+
+    fn key(&self, object: &Object) -> Option<(String, ObjectId)> {
+        Some((
+            object.api_version().to_owned(),
+            manifest::locate(object, &self.namespace)?,
+        ))
+    }
+
+    pub fn insert(&mut self, object: &Object, live: Live) {
+        self.read.extend(self.key(object).map(|key| (key, live)));
+    }
+
+    /// `None` if it has not been read, or has no name.
+    pub fn of(&self, object: &Object) -> Option<&Live> {
+        self.read.get(&self.key(object)?)
+    }
+
+    pub fn found(&self, object: &Object) -> Option<&Object> {
+        self.of(object)?.found()
+    }
+}
+
+/// The objects that a manifest holds.
+#[derive(Clone, Default)]
+pub struct ObjectSet(BTreeSet<ObjectId>);
+
+impl ObjectSet {
+    /// A manifest does not say which kinds have no namespace, so each object is held both ways.
+    pub fn of(documents: &[Document], namespace: &str) -> Self {
+        let ids = documents
+            .iter()
+            .filter_map(|each| manifest::locate(&each.object, namespace));
+        Self(
+            ids.flat_map(|id| {
+                [
+                    ObjectId {
+                        namespace: None,
+                        ..id.clone()
+                    },
+                    id,
+                ]
+            })
+            .collect(),
+        )
+    }
+
+    pub fn has(&self, id: &ObjectId) -> bool {
+        self.0.contains(id)
+    }
+
+    pub fn has_object(&self, object: &Object, namespace: &str) -> bool {
+        let id = match object.uid() {
+            Some(_) => ObjectId::of(object),
+            None => manifest::locate(object, namespace),
+        };
+        id.is_some_and(|id| self.has(&id))
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &ObjectId> {
+        self.0.iter()
+    }
+}

@@ -1,0 +1,1 @@
+//! Seeded histories against a fake cluster.
