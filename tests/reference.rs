@@ -1,5 +1,5 @@
-//! Keeps what is generated from `tillerman schema` in step with it: the modules' variables, the tables in
-//! their READMEs, and docs/reference.md. To rewrite them:
+//! Keeps the generated files in step with `tillerman schema` and with templates/: the modules' variables and
+//! shared files, the tables in their READMEs, and docs/reference.md. To rewrite them:
 //!
 //! ```text
 //! TILLERMAN_REWRITE=1 cargo test --test reference
@@ -14,10 +14,13 @@ use std::process::Command;
 
 use serde_json::Value;
 use tillerman::terraform::legacy::{NEVER_EMPTY, NOT_SET};
+use tillerman::terraform::teardown;
 
+/// The modules that manage something. Each has its own main.tf, outputs.tf and the start of a README.
 const MODULES: [&str; 4] = ["tiller", "release", "stack", "migrate"];
 /// The modules send these themselves, but for `version`, which Terraform reserves.
-const NOT_VARIABLES: [&str; 7] = [
+const NOT_VARIABLES: [&str; 8] = [
+    "cluster_id",
     "origin",
     "plan_destroy",
     "change",
@@ -103,13 +106,34 @@ fn the_reference_lists_every_field() {
 }
 
 #[test]
-fn the_modules_ask_for_no_newer_binary_than_this() {
-    let main = read("modules/internal/main.tf");
-    let line = main
-        .lines()
-        .find(|line| line.contains("module_version = \""));
-    let needed = semver::Version::parse(line.unwrap().split('"').nth(1).unwrap()).unwrap();
-    assert!(needed <= semver::Version::parse(env!("CARGO_PKG_VERSION")).unwrap());
+fn the_modules_shared_files_follow_the_templates() {
+    let mut templates = minijinja::Environment::new();
+    templates.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
+    for module in MODULES.into_iter().chain(["template"]) {
+        let has_field = |name: &str| !schema(module)["properties"][name].is_null();
+        let facts = minijinja::context! {
+            module,
+            version => env!("CARGO_PKG_VERSION"),
+            removable => module != "migrate",
+            // Then its main.tf says when, in `local.has_owner`.
+            owner_may_stay => module == "stack" || has_field("keep_on_destroy"),
+        };
+        let main = match module {
+            "template" => ("render.tf", "main.tf"),
+            _ => ("lifecycle.tf", "lifecycle.tf"),
+        };
+        let shared = ["run.sh", "sensitive.tf", "versions.tf"].map(|file| (file, file));
+        for (template, file) in shared.into_iter().chain([main]) {
+            let source = read(&format!("templates/{template}.j2"));
+            let text = templates.render_str(&source, &facts).unwrap();
+            let note =
+                format!("# Generated from templates/{template}.j2 in tillerman's repository.\n");
+            keep_in_step(
+                &format!("modules/{module}/{file}"),
+                &format!("{note}\n{text}\n"),
+            );
+        }
+    }
 }
 
 #[derive(PartialEq)]
@@ -388,14 +412,40 @@ fn variables_tf(module: &str) -> String {
         .into_iter()
         .map(|variable| variable.name)
         .collect();
+    text += &format!("\nlocals {{\n  request = {{\n{}  }}\n", attributes(&names));
+    if !["migrate", "template"].contains(&module) {
+        text += &destroy_fields(module, names);
+    }
+    text + "}\n"
+}
+
+fn attributes(names: &[String]) -> String {
     let width = names.iter().map(String::len).max().unwrap();
-    let lines = names
-        .iter()
-        .map(|name| format!("    {name:width$} = var.{name}\n"));
-    format!(
-        "{text}\nlocals {{\n  request = {{\n{}  }}\n}}\n",
-        String::from_iter(lines)
+    String::from_iter(
+        names
+            .iter()
+            .map(|name| format!("    {name:width$} = var.{name}\n")),
     )
+}
+
+/// The local that the owner hides in its `triggers_replace`.
+fn destroy_fields(module: &str, mut names: Vec<String>) -> String {
+    names.retain(|name| teardown::FIELDS.contains(&name.as_str()));
+    let mut lines = attributes(&names);
+    if module == "stack" {
+        let defaults = fields(&schema(module)["properties"]["defaults"]);
+        let needed = defaults
+            .iter()
+            .filter(|it| teardown::FIELDS.contains(&it.name.as_str()));
+        let needed = Vec::from_iter(needed.map(|it| &it.name));
+        let width = needed.iter().map(|name| name.len()).max().unwrap();
+        lines += "\n    defaults = {\n";
+        for name in needed {
+            lines += &format!("      {name:width$} = try(var.defaults.{name}, null)\n");
+        }
+        lines += "    }\n";
+    }
+    format!("\n  destroy_fields = {{\n{lines}  }}\n")
 }
 
 /// Terraform 0.11 has no null, and takes a variable's type from its default.
@@ -446,10 +496,7 @@ fn legacy_variables_tf(module: &str) -> String {
     let fields = field_variables(module).into_iter().filter(is_legacy);
     let mut names = Vec::from_iter(fields.map(|it| it.name));
     let request = object(&names);
-    let teardown = read("modules/internal/teardown.tf");
-    let (_, listed) = teardown.split_once("for fields in [[").unwrap();
-    let (listed, _) = listed.split_once(']').unwrap();
-    names.retain(|name| listed.contains(&format!("\"{name}\"")));
+    names.retain(|name| teardown::FIELDS.contains(&name.as_str()));
     names.retain(|name| !["name", "namespace", "tiller_namespace"].contains(&name.as_str()));
     format!(
         "{text}\nlocals {{\n  request = {request}\n  teardown = {}}}\n",
@@ -459,7 +506,8 @@ fn legacy_variables_tf(module: &str) -> String {
 
 fn output_rows(module: &str) -> String {
     let body = hcl::parse(&read(&format!("modules/{module}/outputs.tf"))).unwrap();
-    String::from_iter(body.blocks().map(|output| {
+    let outputs = body.blocks().filter(|block| block.identifier() == "output");
+    String::from_iter(outputs.map(|output| {
         let description = output
             .body
             .attributes()

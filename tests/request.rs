@@ -112,7 +112,6 @@ fn a_wrong_value_is_refused_by_its_field_and_not_quoted() {
         ("set_sensitive", json!("{\"a\": canary"), "not valid JSON"),
         ("set_sensitive", json!({"a": ["canary"]}), "must be text"),
         ("sensitive_values", json!([["canary"]]), "must be"),
-        ("kubernetes", json!({"token": "canary"}), "host"),
     ] {
         let said = refusal(decode::<release::Request>(
             json!({"name": "web", field: value}),

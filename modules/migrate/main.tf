@@ -1,14 +1,6 @@
+# What is particular to a migration. lifecycle.tf has the mechanism that all modules share.
+
 locals {
   tiller_namespace = var.tiller_namespace == null ? "kube-system" : var.tiller_namespace
-}
-
-module "migrate" {
-  source = "../internal"
-
-  resource = "migrate"
-  identity = local.tiller_namespace
-  request  = local.request
-  binary   = var.binary
-  enabled  = var.enabled
-  after    = var.after
+  identity         = nonsensitive(sensitive(local.tiller_namespace))
 }

@@ -1,15 +1,24 @@
+# What is particular to a release. lifecycle.tf has the mechanism that all modules share.
+
 locals {
   namespace = var.namespace == null ? "default" : var.namespace
-}
 
-module "release" {
-  source = "../internal"
+  # A new identity uninstalls the old release.
+  identity = nonsensitive(sensitive("${local.namespace}/${var.name}"))
 
-  resource = "release"
-  identity = "${local.namespace}/${var.name}"
-  request  = local.request
-  sections = { "the release" = local.request }
-  binary   = var.binary
-  enabled  = var.enabled
-  after    = var.after
+  # Terraform shows how these change even when it cannot ask tillerman. Only the last part of `chart` is
+  # taken, since a path differs between checkouts and a URL may hold credentials.
+  shown = {
+    chart         = try(basename(split("?", var.chart)[0]), null)
+    chart_version = var.chart_version
+  }
+
+  # A destroy step never sees the settings of the apply that destroys it. So if keep_on_destroy or no_hooks may have
+  # been set along with enabled = false, the owner stays and `sync` does its work. If no_hooks was there from the
+  # start, the owner knows of it.
+  no_hooks = nonsensitive(sensitive(var.no_hooks == true || var.disable_webhooks == true))
+  has_owner = local.enabled ? true : anytrue([
+    nonsensitive(sensitive(var.keep_on_destroy == true)),
+    local.no_hooks ? !try(terraform_data.origin.input.no_hooks, false) : false,
+  ])
 }

@@ -223,7 +223,7 @@ variable "kubectl" {
 }
 
 variable "kubernetes" {
-  description = "Address and credentials of the cluster, instead of a kubeconfig. Attributes: `host`, `client_certificate`, `client_key`, `cluster_ca_certificate`, `exec`, `insecure`, `password`, `proxy_url`, `tls_server_name`, `token`, `token_env`, `username`."
+  description = "hashicorp/helm's block: the address and credentials of the cluster, or a kubeconfig. Attributes: `client_certificate`, `client_key`, `cluster_ca_certificate`, `config_context`, `config_path`, `exec`, `host`, `insecure`, `password`, `proxy_url`, `tls_server_name`, `token`, `token_env`, `username`."
   type        = any
   default     = null
 }
@@ -642,5 +642,32 @@ locals {
     wait                       = var.wait
     wait_for_jobs              = var.wait_for_jobs
     with_outputs               = var.with_outputs
+  }
+
+  destroy_fields = {
+    name                      = var.name
+    debug                     = var.debug
+    disable_webhooks          = var.disable_webhooks
+    driver                    = var.driver
+    helm                      = var.helm
+    helm_home                 = var.helm_home
+    home                      = var.home
+    host                      = var.host
+    if_unreachable            = var.if_unreachable
+    keep_history              = var.keep_history
+    keep_on_destroy           = var.keep_on_destroy
+    kube_context              = var.kube_context
+    kubeconfig                = var.kubeconfig
+    kubectl                   = var.kubectl
+    kubernetes                = var.kubernetes
+    namespace                 = var.namespace
+    no_hooks                  = var.no_hooks
+    stale_after               = var.stale_after
+    tiller_connection_timeout = var.tiller_connection_timeout
+    tiller_host               = var.tiller_host
+    tiller_namespace          = var.tiller_namespace
+    tiller_tls                = var.tiller_tls
+    timeout                   = var.timeout
+    wait                      = var.wait
   }
 }

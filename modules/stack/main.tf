@@ -1,26 +1,45 @@
+# What is particular to a stack. lifecycle.tf has the mechanism that all modules share.
+
 locals {
+  name      = nonsensitive(sensitive(var.name))
   namespace = var.namespace == null ? "default" : var.namespace
+  home      = try(terraform_data.home[local.name].input, local.namespace)
 
-  name = nonsensitive(sensitive(var.name))
-  home = concat([for home in terraform_data.home : home.input], [local.namespace])[0]
-  defaults = [
-    var.defaults,
-    try(merge(var.defaults, { namespace = coalesce(try(var.defaults.namespace, null), local.namespace) }), var.defaults),
-  ][local.home == nonsensitive(sensitive(local.namespace)) ? 0 : 1]
+  # A new identity uninstalls all members.
+  identity = nonsensitive(sensitive("${local.home}/${local.name}"))
 
-  # What is not a map counts as empty, and the program refuses it. ../internal/declared.tf explains the idioms.
-  members = [for type in [true ? null : var.releases] : [{}, nonsensitive(sensitive(var.releases))][nonsensitive(sensitive(can(merge(type, {})) ? 1 : 0))]][0]
-  sections = {
-    for name, fields in merge({ "the defaults" = local.defaults }, local.members) :
-    name => [for type in [true ? null : fields] : merge([{}, fields][can(merge(type, {})) ? 1 : 0], {})][0]
+  # The names of the members are shown even if the whole map is sensitive.
+  releases = nonsensitive(sensitive(var.releases))
+  members  = { for name, member in local.releases : name => merge({ namespace = local.namespace }, var.defaults, member) }
+
+  # Terraform shows how these change even when it cannot ask tillerman. Only the last part of `chart` is
+  # taken, since a path differs between checkouts and a URL may hold credentials.
+  shown = {
+    members = {
+      for name, member in local.members : name => {
+        chart         = try(basename(split("?", member.chart)[0]), null)
+        chart_version = try(member.chart_version, member.version, null)
+        namespace     = member.namespace
+      }
+    }
   }
 
-  results = jsondecode(lookup(module.stack.result, "releases", "{}"))
-  outputs = { for name, result in local.results : name => jsondecode(base64decode(lookup(result, "outputs", base64encode("{}")))) }
+  # A destroy step never sees the settings of the apply that destroys it. So if keep_on_destroy or no_hooks may have
+  # been set along with enabled = false, the owner stays and `sync` does its work. If no_hooks was there from the
+  # start, the owner knows of it.
+  sections = merge(local.releases, { "(defaults)" = var.defaults })
+  no_hooks = nonsensitive(sensitive([
+    for name, fields in local.sections : name
+    if anytrue([try(tobool(fields.no_hooks), false), try(tobool(fields.disable_webhooks), false)])
+  ]))
+  has_owner = local.enabled ? true : nonsensitive(sensitive(anytrue(concat(
+    [for fields in local.sections : try(tobool(fields.keep_on_destroy), false)],
+    [for name in local.no_hooks : !contains(try(terraform_data.origin.input.no_hooks, []), name)],
+  ))))
 }
 
-# The stack's first namespace, where its list of members stays. If the list moved, the stack would be another one,
-# and even the members that name their own namespace would be uninstalled.
+# Remembers the stack's first namespace, where its list of members stays. If the list moved, this would be another
+# stack, and even the members that name their own namespace would be uninstalled.
 resource "terraform_data" "home" {
   for_each = toset([local.name]) # name must be known at plan time
 
@@ -29,16 +48,4 @@ resource "terraform_data" "home" {
   lifecycle {
     ignore_changes = [input]
   }
-}
-
-module "stack" {
-  source = "../internal"
-
-  resource = "stack"
-  identity = "${local.home}/${var.name}"
-  request  = merge(local.request, { namespace = local.home, defaults = local.defaults })
-  sections = local.sections
-  binary   = var.binary
-  enabled  = var.enabled
-  after    = var.after
 }

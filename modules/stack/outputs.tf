@@ -1,13 +1,17 @@
+locals {
+  results = jsondecode(lookup(local.result, "releases", "{}"))
+}
+
 output "name" {
   description = "The stack's name. Known at plan time; what uses it waits for all members."
   value       = var.name
-  depends_on  = [module.stack.result]
+  depends_on  = [data.external.outcome]
 }
 
 output "namespace" {
   description = "The stack's namespace. Known at plan time; what uses it waits for all members."
   value       = local.namespace
-  depends_on  = [module.stack.result]
+  depends_on  = [data.external.outcome]
 }
 
 output "releases" {
@@ -29,13 +33,20 @@ output "exports" {
   value       = { for name, release in local.results : name => tomap(jsondecode(lookup(release, "exports", "{}"))) }
 }
 
-# These two are marked only on request, since a mark makes Terraform refuse a plain output of the whole module.
+# A sensitive mark makes Terraform refuse a plain output of the whole module, so these two have one only on request.
+# They choose from a map, because the result of `? :` has the marks of both sides.
 output "notes" {
   description = "Null without `with_outputs`. By member, the chart's notes, with sensitive values replaced. Sensitive."
-  value       = [null, sensitive({ for name, outputs in local.outputs : name => lookup(outputs, "notes", null) })][var.with_outputs == true ? 1 : 0]
+  value = {
+    true  = sensitive({ for name, release in local.results : name => try(jsondecode(base64decode(release.outputs)).notes, null) })
+    false = null
+  }[var.with_outputs == true]
 }
 
 output "values" {
   description = "Null without `with_outputs`. By member, its values as JSON text, with the sensitive ones replaced. Sensitive."
-  value       = [null, sensitive({ for name, outputs in local.outputs : name => lookup(outputs, "values", null) })][var.with_outputs == true ? 1 : 0]
+  value = {
+    true  = sensitive({ for name, release in local.results : name => try(jsondecode(base64decode(release.outputs)).values, null) })
+    false = null
+  }[var.with_outputs == true]
 }

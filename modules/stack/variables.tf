@@ -61,7 +61,7 @@ variable "kubectl" {
 }
 
 variable "kubernetes" {
-  description = "Address and credentials of the cluster, instead of a kubeconfig. Attributes: `host`, `client_certificate`, `client_key`, `cluster_ca_certificate`, `exec`, `insecure`, `password`, `proxy_url`, `tls_server_name`, `token`, `token_env`, `username`."
+  description = "hashicorp/helm's block: the address and credentials of the cluster, or a kubeconfig. Attributes: `client_certificate`, `client_key`, `cluster_ca_certificate`, `config_context`, `config_path`, `exec`, `host`, `insecure`, `password`, `proxy_url`, `tls_server_name`, `token`, `token_env`, `username`."
   type        = any
   default     = null
 }
@@ -134,5 +134,37 @@ locals {
     show_values    = var.show_values
     timeout        = var.timeout
     with_outputs   = var.with_outputs
+  }
+
+  destroy_fields = {
+    name           = var.name
+    debug          = var.debug
+    helm           = var.helm
+    if_unreachable = var.if_unreachable
+    kube_context   = var.kube_context
+    kubeconfig     = var.kubeconfig
+    kubectl        = var.kubectl
+    kubernetes     = var.kubernetes
+    namespace      = var.namespace
+    timeout        = var.timeout
+
+    defaults = {
+      disable_webhooks          = try(var.defaults.disable_webhooks, null)
+      driver                    = try(var.defaults.driver, null)
+      helm_home                 = try(var.defaults.helm_home, null)
+      home                      = try(var.defaults.home, null)
+      host                      = try(var.defaults.host, null)
+      keep_history              = try(var.defaults.keep_history, null)
+      keep_on_destroy           = try(var.defaults.keep_on_destroy, null)
+      namespace                 = try(var.defaults.namespace, null)
+      no_hooks                  = try(var.defaults.no_hooks, null)
+      stale_after               = try(var.defaults.stale_after, null)
+      tiller_connection_timeout = try(var.defaults.tiller_connection_timeout, null)
+      tiller_host               = try(var.defaults.tiller_host, null)
+      tiller_namespace          = try(var.defaults.tiller_namespace, null)
+      tiller_tls                = try(var.defaults.tiller_tls, null)
+      timeout                   = try(var.defaults.timeout, null)
+      wait                      = try(var.defaults.wait, null)
+    }
   }
 }

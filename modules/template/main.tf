@@ -1,24 +1,19 @@
-# nonsensitive(sensitive(x)) is x without its mark. internal/sensitive.tf explains how marks are found.
+# Generated from templates/render.tf.j2 in tillerman's repository.
 
-locals {
-  sees_marks = can(issensitive("")) || !can(nonsensitive(""))
-  values     = { values = var.values, set = var.set, set_list = var.set_list, set_string = var.set_string }
-
-  # So that the program hides them in its errors.
-  sensitive_fields = flatten([
-    for field, given in local.values : (
-      !local.sees_marks || try(issensitive(given), can(nonsensitive(given))) ? ["/${field}"] : try([
-        for key, entry in given : "/${field}/${replace(replace(key, "~", "~0"), "/", "~1")}"
-        if try(issensitive(jsonencode(entry)), can(nonsensitive(jsonencode(entry))))
-      ], [])
-    )
-  ])
-}
+# nonsensitive(sensitive(x)) is x without its sensitive mark, whether it had one or not.
 
 data "external" "template" {
-  program = ["sh", "${path.module}/../internal/run.sh", var.binary, "release", "template"]
+  program = ["sh", "${path.module}/run.sh", nonsensitive(sensitive(var.binary)), "release", "template"]
 
+  # tillerman's src/terraform/envelope.rs reads this.
   query = {
-    module_request = sensitive(jsonencode(merge(local.request, { show_secrets = true, sensitive_fields = local.sensitive_fields })))
+    module_version = "0.4.0"
+    tillerman = sensitive(jsonencode({
+      request = merge(local.request, { show_secrets = true })
+      marked  = keys(merge(local.marked_1, local.marked_2, local.marked_3, local.marked_4))
+
+      # Terraform 1.7 and OpenTofu 1.6 cannot tell a module what is marked.
+      sees_marks = can(issensitive("")) || !can(nonsensitive(""))
+    }))
   }
 }

@@ -1,3 +1,5 @@
+# Generated from templates/versions.tf.j2 in tillerman's repository.
+
 terraform {
   required_version = ">= 1.5"
 

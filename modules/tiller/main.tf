@@ -1,14 +1,11 @@
+# What is particular to Tiller. lifecycle.tf has the mechanism that all modules share.
+
 locals {
   namespace = var.namespace == null ? "kube-system" : var.namespace
-}
 
-module "tiller" {
-  source = "../internal"
+  # A new identity removes the old Tiller.
+  identity = nonsensitive(sensitive(local.namespace))
 
-  resource = "tiller"
-  identity = local.namespace
-  request  = local.request
-  binary   = var.binary
-  enabled  = var.enabled
-  after    = var.after
+  # Terraform would show how these change even when it cannot ask tillerman.
+  shown = {}
 }

@@ -73,7 +73,7 @@ variable "kubectl" {
 }
 
 variable "kubernetes" {
-  description = "Address and credentials of the cluster, instead of a kubeconfig. Attributes: `host`, `client_certificate`, `client_key`, `cluster_ca_certificate`, `exec`, `insecure`, `password`, `proxy_url`, `tls_server_name`, `token`, `token_env`, `username`."
+  description = "hashicorp/helm's block: the address and credentials of the cluster, or a kubeconfig. Attributes: `client_certificate`, `client_key`, `cluster_ca_certificate`, `config_context`, `config_path`, `exec`, `host`, `insecure`, `password`, `proxy_url`, `tls_server_name`, `token`, `token_env`, `username`."
   type        = any
   default     = null
 }
@@ -239,5 +239,19 @@ locals {
     tolerations        = var.tolerations
     users              = var.users
     wait               = var.wait
+  }
+
+  destroy_fields = {
+    debug          = var.debug
+    force_destroy  = var.force_destroy
+    helm           = var.helm
+    if_unreachable = var.if_unreachable
+    kube_context   = var.kube_context
+    kubeconfig     = var.kubeconfig
+    kubectl        = var.kubectl
+    kubernetes     = var.kubernetes
+    namespace      = var.namespace
+    timeout        = var.timeout
+    wait           = var.wait
   }
 }

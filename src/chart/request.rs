@@ -1,4 +1,5 @@
-//! From a request's fields to a source. A field that would do nothing is refused.
+//! From a request's fields to a source. A field that would do nothing is refused, unless hashicorp/helm takes it:
+//! a wrapper module passes the same `devel`, `repository` and login to all of its releases.
 
 use super::address::{Address, is_url, split};
 use super::fields::{ChartFields, SourceType, given, given_path};
@@ -27,7 +28,7 @@ impl Source {
         }
         let source = Self {
             version: version(fields, &mut place)?,
-            access: access(fields)?,
+            access: access(fields, &place)?,
             verify: verify(fields)?,
             place,
             helm_home,
@@ -69,12 +70,22 @@ fn place(fields: &ChartFields, home: Option<&Path>) -> Result<Place> {
         )?;
         return standalone(chart, home);
     };
+    if given(&fields.repository).is_some() && is_local(chart, repository) {
+        return standalone(chart, home);
+    }
     require(
         !is_url(chart) && !is_written_as_path(chart),
         "with a repository, `chart` must be a name in it, not a path or a URL",
         "remove `repository`, or give only the chart's name",
     )?;
     in_repository(chart, repository, fields.chart_source_type, home)
+}
+
+/// For a `chart` beside a `repository`. A plain name always means a chart in the repository, and only a
+/// registry's names may have slashes.
+fn is_local(chart: &str, repository: &str) -> bool {
+    let has_plain_names = is_url(repository) && !repository.starts_with("oci://");
+    is_written_as_path(chart) || has_plain_names && !is_name(chart) && Path::new(chart).exists()
 }
 
 fn standalone(chart: &str, home: Option<&Path>) -> Result<Place> {
@@ -201,30 +212,28 @@ fn version(fields: &ChartFields, place: &mut Place) -> Result<Version> {
         "`chart_version` is a range, but there is only one chart to choose from",
         "remove it, or give the chart's exact version to have it checked",
     )?;
-    if fields.devel != Some(true) {
-        return Ok(version);
+    // As in Helm, `devel` counts only where the newest version is to be chosen.
+    match fields.devel == Some(true) && chooses && version == Version::Newest {
+        true => Ok(Version::with_prereleases()),
+        false => Ok(version),
     }
-    require(
-        chooses && version == Version::Newest,
-        "`devel` does nothing except in a repository or registry, with no `chart_version`",
-        "remove `devel`; a range takes pre-releases if it ends in -0, as in ^1.2.0-0",
-    )?;
-    Ok(Version::with_prereleases())
 }
 
-fn access(fields: &ChartFields) -> Result<Access> {
+fn access(fields: &ChartFields, place: &Place) -> Result<Access> {
+    let is_local = matches!(place, Place::Local { .. });
     let file = |field| given_path(field).map(expanded);
     let (certificate, key) = (
         file(&fields.repository_cert_file),
         file(&fields.repository_key_file),
     );
     require(
-        certificate.is_some() == key.is_some(),
+        certificate.is_some() == key.is_some() || is_local,
         "`repository_cert_file` and `repository_key_file` only work together",
         "give both, or neither",
     )?;
     Ok(Access {
-        login: login(fields)?,
+        // A local chart may depend on charts from several hosts, and the login would go to them all.
+        login: if is_local { None } else { login(fields)? },
         ca_file: file(&fields.repository_ca_file),
         client_certificate: certificate.zip(key),
         plain_http: fields.plain_http == Some(true),
@@ -244,12 +253,13 @@ fn login(fields: &ChartFields) -> Result<Option<Login>> {
     )?;
     let username = given(&fields.repository_username).map(str::to_owned);
     require(
-        username.is_some() == (inline.is_some() || variable.is_some()),
-        "`repository_username` and a password only work together",
-        "give `repository_username` with `repository_password` or `repository_password_env`",
+        username.is_some() || variable.is_none(),
+        "`repository_password_env` does nothing without `repository_username`",
+        "give both",
     )?;
     let named = variable.map(|name| secret::from_environment("repository_password_env", name));
     let password = inline.or(named.transpose()?);
+    // As in Helm, half a login is none.
     Ok(username
         .zip(password)
         .map(|(username, password)| Login { username, password }))
@@ -281,16 +291,10 @@ fn check_fit(
     )?;
     let address = match place {
         Place::Local { path, .. } => {
-            require(
+            return require(
                 verify.is_none() || !path.is_dir(),
                 "a folder has no signature to `verify`",
                 "use the archive from `helm package --sign`, with its .prov file beside it",
-            )?;
-            // A chart may depend on several hosts, and the login would go to them all.
-            return require(
-                access.login.is_none(),
-                "`repository_username` does nothing for a local chart",
-                "for its dependencies, log in with `helm repo add` or `helm registry login`",
             );
         }
         Place::Remote(Remote::Alias { .. }) => None,

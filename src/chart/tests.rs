@@ -305,13 +305,40 @@ fn helmcmds_filesystem_is_a_folder_of_charts() {
 }
 
 #[test]
+fn what_a_wrapper_module_passes_to_every_release_is_taken() {
+    let shared = json!({
+        "devel": true, "repository": "https://example.com",
+        "repository_username": "ci", "repository_password": "canary",
+    });
+    for local in ["./web", "src/chart"] {
+        let mut fields = shared.clone();
+        fields["chart"] = local.into();
+        let alone = json!({"chart": format!("file://{local}")});
+        assert_eq!(source(fields).unwrap(), source(alone).unwrap());
+    }
+    let pinned = json!({"chart": "team/web", "chart_version": "1.0.0"});
+    for (field, value) in [
+        ("devel", json!(true)),
+        ("repository_username", json!("ci")),
+        ("repository_password", json!("canary")),
+    ] {
+        let mut fields = pinned.clone();
+        fields[field] = value;
+        assert_eq!(source(fields).unwrap(), source(pinned.clone()).unwrap());
+    }
+}
+
+#[test]
 fn fields_that_conflict_or_do_nothing_are_refused() {
     let url = "https://example.com";
     let cases = [
         (json!({"chart": ""}), "`chart` is missing"),
         (json!({"chart_name": "other"}), "two names"),
         (json!({"home": "a", "helm_home": "b"}), "two names"),
-        (json!({"chart": "./web", "repository": url}), "not a path"),
+        (
+            json!({"chart": "https://example.com/web.tgz", "repository": url}),
+            "not a path",
+        ),
         (json!({"repository": url}), "plain name"),
         (
             json!({"chart_source_type": "repository"}),
@@ -330,12 +357,14 @@ fn fields_that_conflict_or_do_nothing_are_refused() {
             "differ",
         ),
         (json!({"chart": "oci://example.com"}), "name of a chart"),
-        (json!({"chart_version": "1.0.0", "devel": true}), "`devel`"),
         (json!({"keyring": "keys"}), "without `verify`"),
         (json!({"chart": "./src", "verify": true}), "no signature"),
         (json!({"plain_http": true}), "only for OCI"),
         (json!({"repository_key_file": "key"}), "together"),
-        (json!({"repository_username": "ci"}), "together"),
+        (
+            json!({"repository_password_env": "A"}),
+            "without `repository_username`",
+        ),
         (
             json!({"repository_password": "canary", "repository_password_env": "A"}),
             "both",
@@ -343,10 +372,6 @@ fn fields_that_conflict_or_do_nothing_are_refused() {
         (
             json!({"repository_username": "ci", "repository_password_env": "NEVER_SET"}),
             "not set",
-        ),
-        (
-            json!({"chart": "./web", "repository_username": "ci", "repository_password": "canary"}),
-            "local chart",
         ),
         (
             json!({"chart": "https://ci:canary/x@example.com/web.tgz"}),

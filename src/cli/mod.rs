@@ -10,7 +10,7 @@ mod words;
 
 use crate::base::{deadline, error, progress};
 use crate::protocol::{Answer, Verb, request};
-use crate::terraform::{handoff, modules};
+use crate::terraform::{envelope, modules};
 use anyhow::Result;
 use args::{Arguments, Call, Command, Format, OneRelease, Releases, RequestKind};
 use clap::{CommandFactory, FromArgMatches};
@@ -91,7 +91,12 @@ fn serve<R: DeserializeOwned + JsonSchema>(
     (verb, call): (Verb, &Call),
     run: fn(Verb, R) -> Result<Answer>,
 ) -> Result<ExitCode> {
-    let answer = ask(verb, &call.input, run)?;
+    let input = call.input.read()?;
+    let is_for_a_log = call.format.is_none() && envelope::is_from_provisioner(verb, &input);
+    let answer = ask(verb, input, run)?;
+    if is_for_a_log {
+        return print_in_colour(&words::in_brief(verb, &answer));
+    }
     if call.format == Some(Format::Text) {
         return print_in_colour(&words::of(verb, &answer));
     }
@@ -105,7 +110,11 @@ fn serve<R: DeserializeOwned + JsonSchema>(
 
 /// As text, the result is the manifest alone.
 fn template(call: &Call) -> Result<ExitCode> {
-    let answer = ask(Verb::Status, &call.input, crate::release::template::run)?;
+    let answer = ask(
+        Verb::Status,
+        call.input.read()?,
+        crate::release::template::run,
+    )?;
     if call.format != Some(Format::Text) {
         return print(format!("{}\n", answer.to_json()));
     }
@@ -119,18 +128,17 @@ fn diff<R: DeserializeOwned + JsonSchema>(
     input: &Input,
     run: fn(Verb, R) -> Result<Answer>,
 ) -> Result<ExitCode> {
-    print_in_colour(&words::with_hunks(&ask(Verb::Plan, input, run)?))
+    print_in_colour(&words::with_hunks(&ask(Verb::Plan, input.read()?, run)?))
 }
 
 fn ask<R: DeserializeOwned + JsonSchema>(
     verb: Verb,
-    input: &Input,
+    raw: serde_json::Value,
     run: fn(Verb, R) -> Result<Answer>,
 ) -> Result<Answer> {
-    let raw = input.read()?;
     deadline::catch_interrupts()?;
     crate::process::stop_when_abandoned();
-    handoff::exchange(verb, raw, |raw| run(verb, request::decode(raw)?))
+    envelope::exchange(verb, raw, |raw| run(verb, request::decode(raw)?))
 }
 
 fn write_modules(folder: &Path) -> Result<ExitCode> {
@@ -138,13 +146,14 @@ fn write_modules(folder: &Path) -> Result<ExitCode> {
         0 => "were already",
         _ => "are now",
     };
-    // Terraform copies an absolute source, and `//` tells it to copy the neighbouring modules too.
     let path = folder.components().as_path().display();
-    let source = match folder {
-        _ if folder.is_absolute() => format!("{path}//release"),
-        _ if folder.starts_with(".") || folder.starts_with("..") => format!("{path}/release"),
-        _ => format!("./{path}/release"),
-    };
+    // Terraform takes any other source for an address in a registry.
+    let is_plainly_a_path =
+        folder.is_absolute() || folder.starts_with(".") || folder.starts_with("..");
+    let source = format!(
+        "{}{path}/release",
+        if is_plainly_a_path { "" } else { "./" }
+    );
     let version = env!("CARGO_PKG_VERSION");
     print(format!(
         "The modules of tillerman {version} {state} in {path}. Use them like this:\n  source = {source:?}\n"

@@ -1,19 +1,19 @@
 //! `tillerman review`, which reads a Terraform plan and needs no cluster.
 
 use super::output::print;
-use crate::base::error::{Advice, refusal};
-use crate::base::{limits, progress, text};
+use crate::base::error::refusal;
+use crate::base::{progress, text};
 use crate::terraform::review::{self, Concern};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::ValueEnum;
 use std::io::IsTerminal;
+use std::path::Path;
 use std::process::ExitCode;
-
-const HOW: &str = "terraform show -json PLAN | tillerman review";
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Exit codes: 0 done, 1 the plan has something that --fail-on names, 2 the input is no plan, or a failed one.
+Run it in the root module's folder, where it looks for `removed` blocks.
 
 Example:
   terraform plan -out=tfplan
@@ -35,7 +35,14 @@ enum Format {
 
 impl Review {
     pub fn run(self) -> Result<ExitCode> {
-        let review = review::read(&read_plan().bad_request()?)?;
+        let stdin = std::io::stdin().lock();
+        if stdin.is_terminal() {
+            return Err(refusal(
+                "stdin is a terminal, and no plan was given",
+                review::HOW,
+            ));
+        }
+        let review = review::Review::read(stdin, Path::new("."))?;
         print(match self.format {
             Format::Text => review::text(&review),
             Format::Markdown => review::markdown(&review),
@@ -53,21 +60,4 @@ impl Review {
         }
         Ok(ExitCode::from(u8::from(failed)))
     }
-}
-
-fn read_plan() -> Result<String> {
-    let stdin = std::io::stdin().lock();
-    if stdin.is_terminal() {
-        return Err(refusal("stdin is a terminal, and no plan was given", HOW));
-    }
-    let bytes = limits::read_at_most(stdin, limits::UNPACKED_BYTES, "the plan")?;
-    if bytes.starts_with(b"PK") {
-        return Err(refusal(
-            "this is the plan file itself, and not its JSON",
-            HOW,
-        ));
-    }
-    text::decode(&bytes)
-        .context("cannot read the plan")
-        .hint(HOW)
 }

@@ -17,6 +17,11 @@ pub fn of(verb: Verb, answer: &Answer) -> String {
     finish(lines, &result)
 }
 
+/// Without the diff, which Terraform has shown in its plan.
+pub fn in_brief(verb: Verb, answer: &Answer) -> String {
+    finish(heading(verb, answer), &answer.to_json())
+}
+
 /// What `diff` prints.
 pub fn with_hunks(answer: &Answer) -> String {
     let mut lines = heading(Verb::Plan, answer);

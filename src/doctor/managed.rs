@@ -28,9 +28,8 @@ impl Owners {
     pub fn read(files: &[PathBuf]) -> Result<Option<Self>> {
         let resources = terraform::every_resource(files)?;
         let owners = resources.iter().filter_map(|resource| {
-            let (module, _) = resource.address.rsplit_once(".module.")?;
-            let id = resource.text("id").filter(|_| resource.name == "owner")?;
-            Some((id.to_owned(), module.to_owned()))
+            let block = resource.block_of_owner()?;
+            Some((resource.text("id")?.to_owned(), block.to_owned()))
         });
         Ok((!files.is_empty()).then(|| Self(owners.collect())))
     }

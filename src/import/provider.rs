@@ -3,7 +3,7 @@
 use super::hcl::{Syntax, shell_word};
 use crate::helm::records::Record;
 use crate::protocol::defaults;
-use crate::protocol::state::StateResource;
+use crate::protocol::state::{StateResource, without_keys};
 use std::collections::BTreeSet;
 
 const TYPE: &str = "helm_release";
@@ -100,24 +100,6 @@ pub fn forget_by_guess<'a>(labels: impl Iterator<Item = &'a str>, syntax: Syntax
     };
     let blocks = Vec::from_iter(labels.map(|label| how.text(&format!("{TYPE}.{label}"))));
     format!("{advice}{}", blocks.join("\n"))
-}
-
-/// `module.a["x"].helm_release.b[0]` without its keys, which a `removed` block may not have.
-fn without_keys(address: &str) -> String {
-    let (mut plain, mut in_key, mut in_text) = (String::new(), false, false);
-    let mut characters = address.chars();
-    while let Some(character) = characters.next() {
-        match character {
-            '\\' => drop(characters.next()),
-            '"' => in_text = !in_text,
-            '[' | ']' if !in_text => in_key = character == '[',
-            _ if !in_key && (character.is_alphanumeric() || "._-".contains(character)) => {
-                plain.push(character)
-            }
-            _ => {}
-        }
-    }
-    plain
 }
 
 #[cfg(test)]

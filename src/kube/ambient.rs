@@ -19,27 +19,34 @@ struct Convention {
     server: &'static [Variable],
 }
 
-const CONVENTIONS: [Convention; 2] = [
-    Convention {
-        paths: &[
-            ("KUBE_CONFIG_PATHS", "kubeconfig"),
-            ("KUBE_CONFIG_PATH", "kubeconfig"),
-        ],
-        context: &[("KUBE_CTX", "kube_context")],
-        cluster: &[("KUBE_CTX_CLUSTER", "kube_context")],
-        server: &[("KUBE_HOST", "kubernetes.host")],
-    },
-    Convention {
-        paths: &[],
-        context: &[("HELM_KUBECONTEXT", "kube_context")],
-        cluster: &[],
-        server: &[("HELM_KUBEAPISERVER", "kubernetes.host")],
-    },
-];
+const PROVIDER: Convention = Convention {
+    paths: &[
+        ("KUBE_CONFIG_PATHS", "kubeconfig"),
+        ("KUBE_CONFIG_PATH", "kubeconfig"),
+    ],
+    context: &[("KUBE_CTX", "kube_context")],
+    cluster: &[("KUBE_CTX_CLUSTER", "kube_context")],
+    server: &[("KUBE_HOST", "kubernetes.host")],
+};
+
+const HELM: Convention = Convention {
+    paths: &[],
+    context: &[("HELM_KUBECONTEXT", "kube_context")],
+    cluster: &[],
+    server: &[("HELM_KUBEAPISERVER", "kubernetes.host")],
+};
+
+pub fn providers_paths() -> Option<Vec<PathBuf>> {
+    PROVIDER.paths()
+}
+
+pub fn providers_context() -> Option<String> {
+    first(PROVIDER.context)
+}
 
 /// For a request that names no cluster. `default` is the server that kubectl would use, if any.
 pub fn check(default: Option<&Url>) -> Result<()> {
-    for convention in &CONVENTIONS {
+    for convention in [&PROVIDER, &HELM] {
         let Convention {
             paths,
             context,
@@ -79,15 +86,15 @@ pub fn check(default: Option<&Url>) -> Result<()> {
 }
 
 impl Convention {
+    fn paths(&self) -> Option<Vec<PathBuf>> {
+        Some(first(self.paths)?.split(':').map(folders::expand).collect())
+    }
+
     fn server(&self) -> Option<Url> {
-        let first = |variables: &[Variable]| variables.iter().find_map(|(name, _)| value(name));
         if let Some(server) = first(self.server) {
             return kubeconfig::server_url(&server);
         }
-        let mut paths: Vec<PathBuf> = match first(self.paths) {
-            Some(list) => list.split(':').map(folders::expand).collect(),
-            None => kubeconfig::default_paths(),
-        };
+        let mut paths = self.paths().unwrap_or_else(kubeconfig::default_paths);
         paths.retain(|path| path.exists());
         let files = Files::read(&paths).ok()?;
         match first(self.cluster) {
@@ -95,6 +102,10 @@ impl Convention {
             None => Some(files.choose(first(self.context).as_deref()).ok()?.server),
         }
     }
+}
+
+fn first(variables: &[Variable]) -> Option<String> {
+    variables.iter().find_map(|(name, _)| value(name))
 }
 
 fn value(name: &str) -> Option<String> {

@@ -47,12 +47,16 @@ impl Connection {
                     "give the cluster in one way only",
                 ))
             }
-            Some(inline) => Self::inline(inline),
+            Some(given) => match &given.host {
+                Some(host) => Self::inline(host, given),
+                None => Self::from_providers_files(given),
+            },
             None if common.kubeconfig.is_some() || common.kube_context.is_some() => {
-                Self::from_files(common)
+                let path = common.kubeconfig.as_deref().map(folders::expand);
+                Self::from_files(path.map(|path| vec![path]), common.kube_context.as_deref())
             }
             None => {
-                let default = Self::from_files(common);
+                let default = Self::from_files(None, None);
                 ambient::check(default.as_ref().ok().map(|found| &found.server))?;
                 default
             }
@@ -79,12 +83,18 @@ impl Connection {
         )
     }
 
-    fn inline(given: &Kubernetes) -> Result<Self> {
+    fn inline(host: &str, given: &Kubernetes) -> Result<Self> {
+        if filled(&given.config_path)
+            .or(filled(&given.config_context))
+            .is_some()
+        {
+            return Err(two_ways());
+        }
         let is_plain = |url: &Url| {
             url[Position::BeforeUsername..Position::BeforeHost].is_empty()
                 && url[Position::AfterPath..].is_empty()
         };
-        let server = kubeconfig::server_url(&given.host).filter(is_plain);
+        let server = kubeconfig::server_url(host).filter(is_plain);
         let server = server.ok_or_else(|| {
             refusal(
                 "`kubernetes.host` is not an address",
@@ -122,11 +132,32 @@ impl Connection {
         })
     }
 
-    fn from_files(common: &Common) -> Result<Self> {
-        let named = match &common.kubeconfig {
-            Some(path) => vec![folders::expand(path)],
-            None => kubeconfig::default_paths(),
-        };
+    /// As in hashicorp/helm, its variables stand in for what the block leaves out.
+    fn from_providers_files(given: &Kubernetes) -> Result<Self> {
+        let (path, context) = (
+            given.config_path.as_deref(),
+            given.config_context.as_deref(),
+        );
+        if path.or(context).is_none() || path == Some("") || context == Some("") {
+            return Err(refusal(
+                "`kubernetes` names no cluster, or its `config_path` or `config_context` is empty",
+                "give `kubernetes.host` or `kubernetes.config_path`, and null for what is not used",
+            ));
+        }
+        if has_inline_settings(given) {
+            return Err(two_ways());
+        }
+        let paths = path.map(|path| vec![folders::expand(path)]);
+        let context = context
+            .map(str::to_owned)
+            .or_else(ambient::providers_context);
+        Self::from_files(paths.or_else(ambient::providers_paths), context.as_deref())
+    }
+
+    fn from_files(named: Option<Vec<PathBuf>>, context: Option<&str>) -> Result<Self> {
+        let nothing_named =
+            named.is_none() && context.is_none() && folders::from_variable("KUBECONFIG").is_none();
+        let named = named.unwrap_or_else(kubeconfig::default_paths);
         let paths: Vec<PathBuf> = named
             .iter()
             .filter(|path| path.try_exists().unwrap_or(true))
@@ -134,9 +165,6 @@ impl Connection {
             .collect::<Result<_, _>>()?;
         let listed = text::some_of(named.iter().map(|path| path.display()), 5);
         if paths.is_empty() {
-            let nothing_named = common.kubeconfig.is_none()
-                && common.kube_context.is_none()
-                && folders::from_variable("KUBECONFIG").is_none();
             return match Self::in_cluster().filter(|_| nothing_named) {
                 Some(connection) => Ok(connection),
                 None => Err(NoKubeconfig(listed))
@@ -144,7 +172,7 @@ impl Connection {
             };
         }
         let chosen = Files::read(&paths)?
-            .choose(common.kube_context.as_deref())
+            .choose(context)
             .with_context(|| format!("cannot use the kubeconfig {listed}"))?;
         Ok(Self {
             kubeconfig: Kubeconfig::Files {
@@ -176,6 +204,33 @@ impl Connection {
             has_plugin: false,
         })
     }
+}
+
+fn two_ways() -> anyhow::Error {
+    refusal(
+        "`kubernetes` has both a kubeconfig and an address or credentials of its own",
+        "give either `config_path` and `config_context`, or `host` and what goes with it",
+    )
+}
+
+fn has_inline_settings(given: &Kubernetes) -> bool {
+    let texts = [
+        &given.token_env,
+        &given.username,
+        &given.client_certificate,
+        &given.cluster_ca_certificate,
+        &given.tls_server_name,
+    ];
+    let secrets = [
+        &given.token,
+        &given.password,
+        &given.client_key,
+        &given.proxy_url,
+    ];
+    texts.into_iter().any(|text| filled(text).is_some())
+        || secrets.into_iter().any(|secret| exposed(secret).is_some())
+        || given.insecure
+        || given.exec.is_some()
 }
 
 fn exposed(secret: &Option<Secret>) -> Option<&str> {

@@ -28,6 +28,10 @@ impl ClusterId {
         })
     }
 
+    pub fn has_uid(&self) -> bool {
+        self.uid.is_some()
+    }
+
     /// The address decides only if one of the two users could not read the UID.
     pub fn is_same_cluster(&self, other: &Self) -> bool {
         match (&self.uid, &other.uid) {

@@ -1,15 +1,29 @@
-//! What every command does about a cluster that is not there, or not there yet.
+//! What every command does about a cluster that is not there, not there yet, or not the right one.
 
 use super::Cluster;
 use super::connection::NoKubeconfig;
 use super::fault::Fault;
+use super::identity::ClusterId;
 use super::transport::Call;
 use crate::base::deadline::{Deadline, Poll};
-use crate::base::error;
+use crate::base::error::{self, Advice};
 use crate::plan::token;
 use crate::protocol::{Action, Answer, Common, Verb};
 use anyhow::{Context, Result};
 use serde_json::Value;
+use std::fmt;
+
+/// Holds the description of the cluster that was reached.
+#[derive(Debug)]
+struct OtherCluster(String);
+
+impl fmt::Display for OtherCluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is not the cluster of the last apply", self.0)
+    }
+}
+
+impl std::error::Error for OtherCluster {}
 
 /// Connects and does `work`. An answer given without the cluster lacks the resource's own keys:
 /// add them with `Answer::or`.
@@ -27,13 +41,22 @@ pub fn run(
         if verb == Verb::Apply {
             wait_until_started(&cluster)?;
         }
-        let mut answer = work(&cluster)?;
+        let mut answer = match (verb, &common.cluster_id) {
+            (Verb::Destroy, Some(expected)) => destroy_on(expected, &cluster, work)?,
+            _ => work(&cluster)?,
+        };
+        if verb == Verb::Plan && !common.plan_destroy {
+            answer = answer.with("cluster_id", cluster.identity()?);
+        }
         answer.cluster = cluster.connection().description();
         Ok(answer)
     });
     let Err(error) = outcome else { return outcome };
     let unwritten = error::find::<NoKubeconfig>(&error).is_some();
-    let skipped = skips && (unwritten || Fault::of(&error).is_some_and(Fault::is_network));
+    let is_out_of_reach = unwritten
+        || error::find::<OtherCluster>(&error).is_some()
+        || Fault::of(&error).is_some_and(Fault::is_network);
+    let skipped = skips && is_out_of_reach;
     let cause = error::cause(&error);
     match verb {
         Verb::Plan if unwritten || skipped => {
@@ -56,6 +79,34 @@ pub fn run(
         }
         _ => Err(error),
     }
+}
+
+/// On another cluster a destroy would find nothing and succeed, and Terraform would forget what is still installed.
+fn destroy_on(
+    expected: &str,
+    cluster: &Cluster,
+    destroy: impl FnOnce(&Cluster) -> Result<Answer>,
+) -> Result<Answer> {
+    let expected = ClusterId::parse(expected);
+    let expected = expected
+        .context("`cluster_id` is not valid")
+        .bad_request()?;
+    let found = cluster.identity()?;
+    if expected.is_same_cluster(&found) {
+        return destroy(cluster);
+    }
+    // If only the addresses could be compared, this may be the same cluster behind a tunnel.
+    // A destroy removes only what its owner has applied, so whatever it removes settles the doubt.
+    if !expected.has_uid() || !found.has_uid() {
+        let answer = destroy(cluster)?;
+        if answer.changed() {
+            return Ok(answer);
+        }
+    }
+    Err(OtherCluster(cluster.connection().description())).hint(
+        "switch to the cluster of the last apply. If that one is gone or was replaced, \
+         set TILLERMAN_IF_UNREACHABLE=skip, and Terraform forgets what was on it",
+    )
 }
 
 fn wait_until_started(cluster: &Cluster) -> Result<()> {

@@ -244,6 +244,7 @@ mod tests {
             origin: origin.map(|(place, since)| Origin {
                 place: place.into(),
                 since: since.into(),
+                workspace: None,
             }),
             stack,
             change: Some(format!("token of {owner}")),

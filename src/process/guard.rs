@@ -64,6 +64,14 @@ pub fn parent_folder() -> PathBuf {
         .unwrap_or_else(|| PathBuf::from("/tmp"))
 }
 
+/// For a shell script of ours: the system's own programs come first.
+pub fn system_path() -> String {
+    format!(
+        "/usr/bin:/bin:{}",
+        std::env::var("PATH").unwrap_or_default()
+    )
+}
+
 fn start() -> Result<Guard> {
     let parent = parent_folder();
     let folder = parent.join(format!(
@@ -72,13 +80,7 @@ fn start() -> Result<Guard> {
     ));
     let (reader, pipe) = std::io::pipe()?;
     duct::cmd!("/bin/sh", "-c", SCRIPT, "tillerman-guard", &folder)
-        .full_env([(
-            "PATH",
-            format!(
-                "/usr/bin:/bin:{}",
-                std::env::var("PATH").unwrap_or_default()
-            ),
-        )])
+        .full_env([("PATH", system_path())])
         .stdin_file(reader)
         .stdout_null()
         .stderr_null()

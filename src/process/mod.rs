@@ -2,6 +2,7 @@
 
 mod caller;
 mod command;
+pub mod expiry;
 mod guard;
 pub mod scratch;
 

@@ -18,7 +18,7 @@ pub struct Common {
     /// Context in the kubeconfig. Left out: its current one.
     #[schemars(length(min = 1))]
     pub kube_context: Option<String>,
-    /// Address and credentials of the cluster, instead of a kubeconfig.
+    /// hashicorp/helm's block: the address and credentials of the cluster, or a kubeconfig.
     pub kubernetes: Option<Kubernetes>,
     /// The kubectl program. Default: `kubectl` on PATH.
     #[schemars(length(min = 1))]
@@ -45,6 +45,9 @@ pub struct Common {
     pub owner: Option<String>,
     /// Which Terraform state declares it. Unlike `owner`, it is known at plan time. Sent by the modules.
     pub origin: Option<Origin>,
+    /// The result `cluster_id` of an earlier plan. A destroy is refused on any other cluster. Sent by the modules.
+    #[schemars(length(max = 64))]
+    pub cluster_id: Option<String>,
     /// Make `plan` say what `destroy` would do.
     pub plan_destroy: bool,
     /// Fill a module's sensitive outputs `notes` and `values`, by adding the result `outputs` to a release's plan and status.
@@ -55,7 +58,7 @@ pub struct Common {
     pub module_version: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Eq, Deserialize, Serialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub struct Origin {
     /// The workspace and the root module's folder, in words.
@@ -64,6 +67,18 @@ pub struct Origin {
     /// When that state first planned the module. A state that is lost and made again has another.
     #[schemars(length(max = 64))]
     pub since: String,
+    /// If it is given, this and `since` tell one origin from another, and `place` may change with the checkout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 4096))]
+    pub workspace: Option<String>,
+}
+
+impl PartialEq for Origin {
+    fn eq(&self, other: &Self) -> bool {
+        self.since == other.since
+            && self.workspace == other.workspace
+            && (self.workspace.is_some() || self.place == other.place)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -78,7 +93,11 @@ pub enum IfUnreachable {
 pub struct Kubernetes {
     /// Address of the API server. Without a scheme, https is meant.
     #[schemars(length(min = 1))]
-    pub host: String,
+    pub host: Option<String>,
+    /// Path of a kubeconfig file, in place of `host` and the credentials. Default: `KUBE_CONFIG_PATH`, or as kubectl finds it.
+    pub config_path: Option<String>,
+    /// Context in that kubeconfig. Default: `KUBE_CTX`, or its current one.
+    pub config_context: Option<String>,
     /// Bearer token.
     pub token: Option<Secret>,
     /// Environment variable that holds the bearer token, which then stays out of Terraform's state.

@@ -45,6 +45,7 @@ pub use history::History;
 pub use journal::Journal;
 pub use observe::Purpose;
 pub use planning::{PlannedRelease, PlannedReleases, plan_all, token_for};
+pub use provider::check_environment;
 
 use crate::base::parallel;
 use crate::helm::Helm;
@@ -64,6 +65,12 @@ pub fn run(verb: Verb, request: Request) -> Result<Answer> {
         common,
     } = &request;
     let target = &Target::new(name, fields, common.timeout())?;
+    check_environment(
+        verb,
+        common,
+        fields.namespace.is_some(),
+        fields.driver.is_some(),
+    )?;
     let helm = Helm::find(common.helm.as_deref())?;
     let requester = &Requester::of(common);
     let token = common.change.as_deref().filter(|_| verb == Verb::Apply);

@@ -1,6 +1,7 @@
-//! The arguments of hashicorp/helm's `helm_release` that have another name here, or no meaning.
+//! The arguments and variables of hashicorp/helm's `helm_release` that have another name here, or no meaning.
 
 use crate::base::error::refusal;
+use crate::protocol::{Common, Verb, defaults};
 use crate::values::Map;
 use anyhow::Result;
 use schemars::JsonSchema;
@@ -90,4 +91,44 @@ impl ProviderFields {
             None => Ok(()),
         }
     }
+}
+
+/// The provider and Helm take a release's namespace and driver from the environment, and tillerman does not.
+/// With such a variable set, it would look in the wrong place and install a second copy.
+pub fn check_environment(
+    verb: Verb,
+    common: &Common,
+    has_namespace: bool,
+    has_driver: bool,
+) -> Result<()> {
+    if verb == Verb::Destroy || common.plan_destroy {
+        return Ok(());
+    }
+    // The driver `memory` keeps nothing, so it has no first copy.
+    let settings: [(_, _, _, &[&str]); 2] = [
+        (
+            "HELM_NAMESPACE",
+            "namespace",
+            has_namespace,
+            &["", defaults::NAMESPACE],
+        ),
+        (
+            "HELM_DRIVER",
+            "driver",
+            has_driver,
+            &["", "secret", "secrets", "memory"],
+        ),
+    ];
+    for (variable, field, is_given, harmless) in settings {
+        let value = std::env::var(variable).unwrap_or_default();
+        if !is_given && !harmless.contains(&value.as_str()) {
+            return Err(refusal(
+                format!(
+                    "the environment's {variable} is {value:?}, but tillerman goes by the request, which has no `{field}`"
+                ),
+                format!("set `{field}`, or unset {variable}"),
+            ));
+        }
+    }
+    Ok(())
 }

@@ -15,13 +15,20 @@ use crate::kube::session;
 use crate::ownership::Requester;
 use crate::plan::token::Token;
 use crate::protocol::{Answer, Verb};
-use crate::release::{Run, needs_spec};
+use crate::release::{Run, check_environment, needs_spec};
 use anyhow::Result;
 use request::Stack;
 
 pub fn run(verb: Verb, request: Request) -> Result<Answer> {
     let stack = Stack::new(&request)?;
     let common = &request.common;
+    let has_namespaces = request.namespace.is_some() || request.gives_every_member("namespace");
+    check_environment(
+        verb,
+        common,
+        has_namespaces,
+        request.gives_every_member("driver"),
+    )?;
     let helm = Helm::find(common.helm.as_deref())?;
     let requester = Requester::of(common);
     let token = common.change.as_deref().filter(|_| verb == Verb::Apply);

@@ -42,6 +42,13 @@ pub struct Request {
     pub common: Common,
 }
 
+impl Request {
+    pub fn gives_every_member(&self, field: &str) -> bool {
+        let has_it = |fields: &Map| fields.contains_key(field);
+        self.defaults.as_ref().is_some_and(has_it) || self.releases.values().all(has_it)
+    }
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 struct Defaults {

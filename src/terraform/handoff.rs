@@ -1,228 +1,176 @@
-//! What the Terraform modules send, turned into ordinary requests.
+//! Carries a module's present credentials from its plan to its destroy step, which Terraform gives only old ones.
 //!
-//! | Key | Holds |
-//! |---|---|
-//! | `module_request` | The request as JSON text, so that Terraform can hide it as one value |
-//! | `module_handoff` | With a plan: the credentials of today, for a destroy that may follow |
-//! | `module_errors` | With a plan: the module raises a failure itself, from the result's `error` |
-//! | `module_stored` | What the module keeps in Terraform's state: for a destroy, or for the plan of one |
-//! | `plan`, `changes` | There only for Terraform to show |
+//! Each note is a JSON file in a private folder of the user's. CI systems cache the configuration's
+//! folder and `~/.cache`, so it is in neither.
 
-mod notes;
-mod stored;
+use super::teardown::Fields;
+use crate::base::digest::Digest;
+use crate::base::folders;
+use crate::process::{expiry, scratch};
+use crate::protocol::Origin;
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
-use super::legacy;
-use crate::base::error::{self, Advice, refusal};
-use crate::base::{limits, progress, secret};
-use crate::kube::Fault;
-use crate::plan::token;
-use crate::protocol::{Action, Answer, Verb, request};
-use anyhow::{Context, Result};
-use flate2::{Compression, read::GzEncoder};
-use notes::Notes;
-use serde_json::Value;
-use std::io;
-use stored::{Credentials, Stored};
+/// The start of each file's name. A new format gets a new one.
+const FORMAT: &str = "2";
+const LIFETIME: Duration = Duration::from_secs(3600);
 
-/// A provisioner gets the request through the environment, of which Linux allows about 2 MiB.
-const PACKED_REQUEST_BYTES: usize = limits::MIB;
-
-/// Gives `run` the request that `input` stands for. Input that is not a module's passes as it is.
-pub fn exchange(
-    verb: Verb,
-    mut input: Value,
-    run: impl Fn(Value) -> Result<Answer>,
-) -> Result<Answer> {
-    request::check_module_version(&input)?;
-    let errors = input
-        .as_object_mut()
-        .and_then(|keys| keys.remove("module_errors"));
-    match open(verb, input, run) {
-        Err(failure) if verb == Verb::Plan && errors.is_some() => as_result(&failure),
-        outcome => outcome,
-    }
+#[derive(Deserialize, Serialize)]
+pub struct Note {
+    /// Such as `release default/web`.
+    pub subject: String,
+    pub origin: Option<Origin>,
+    pub fields: Fields,
 }
 
-fn as_result(failure: &anyhow::Error) -> Result<Answer> {
-    let mut answer = Answer::new(Action::Unknown, "the plan failed");
-    answer.change = token::fresh_id()?;
-    // Terraform shows stderr only if the program fails.
-    let words = progress::recent() + &error::render(failure);
-    Ok(answer.with("error", secret::hide(&words)))
+/// The notes of one Terraform configuration.
+pub struct Handoff {
+    folder: PathBuf,
+    prefix: String,
 }
 
-fn open(verb: Verb, mut input: Value, run: impl Fn(Value) -> Result<Answer>) -> Result<Answer> {
-    let Some(envelope) = input.as_object_mut() else {
-        return run(input);
-    };
-    if envelope.contains_key(legacy::KEY) {
-        return legacy::exchange(verb, std::mem::take(envelope), run);
-    }
-    // hashicorp/external 2.3.1 sends a null as "", where other versions leave the key out.
-    envelope.retain(|key, value| !key.starts_with("module_") || value != "");
-    if verb == Verb::Destroy
-        && let Some(stored) = envelope.remove("module_stored")
-    {
-        return destroy(&Stored::read(stored)?, run);
-    }
-    if verb == Verb::Plan
-        && let Some(Value::String(text)) = envelope.remove("module_handoff")
-    {
-        hand_over(&text)?;
-        if let Some(Value::String(text)) = envelope.remove("module_stored") {
-            return run(Stored::read(request::parse_json(&text)?)?.plan_request());
+impl Handoff {
+    /// For the configuration in the working folder, where Terraform starts its programs. `None` if it is turned off.
+    pub fn here() -> Option<Self> {
+        if std::env::var_os("TILLERMAN_HANDOFF").is_some_and(|value| value == "off") {
+            return None;
         }
-        // A disabled module of 0.2 asks for nothing but the handoff.
-        if !envelope.contains_key("module_request") {
-            return Ok(Answer::new(Action::None, "not enabled"));
+        let parent =
+            folders::from_variable("XDG_RUNTIME_DIR").filter(|path| scratch::is_own_folder(path));
+        let name = format!("tillerman.handoff.{}", rustix::process::geteuid().as_raw());
+        let folder = parent.unwrap_or_else(std::env::temp_dir).join(name);
+        Some(Self::new(folder, &std::env::current_dir().ok()?))
+    }
+
+    fn new(folder: PathBuf, configuration: &Path) -> Self {
+        let configuration = short_digest(configuration.as_os_str().as_encoded_bytes());
+        Self {
+            folder,
+            prefix: format!("{FORMAT}-{configuration}-"),
         }
     }
-    let Some(Value::String(text)) = envelope.remove("module_request") else {
-        return run(input);
-    };
-    if verb == Verb::Plan {
-        check_size(&text)?;
-    }
-    envelope.retain(|key, _| key != "plan" && key != "changes");
-    let mut request = request::parse_json(&text)?;
-    if let Some(fields) = request.as_object_mut() {
-        fields.append(envelope);
-    }
-    run(request)
-}
 
-fn hand_over(text: &str) -> Result<()> {
-    let credentials: Credentials = serde_json::from_str(text)
-        .ok()
-        .context("`module_handoff` is not valid")
-        .bad_request()?;
-    if let Some(notes) = Notes::of(&credentials.connection)
-        && let Err(error) = notes.leave(&credentials)
-    {
-        // A read-only folder must not stop a plan: the stored credentials may well be good.
-        progress::say(format!(
-            "warning: cannot leave credentials for a destroy: {error}"
-        ));
+    pub fn leave(&self, note: &Note) -> Result<()> {
+        self.write(note)?;
+        expiry::remove_files_after(LIFETIME, &self.folder)
     }
-    Ok(())
-}
 
-fn check_size(text: &str) -> Result<()> {
-    if text.len() <= PACKED_REQUEST_BYTES {
-        return Ok(());
+    fn write(&self, note: &Note) -> Result<()> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.folder)?;
+        ensure!(
+            scratch::is_own_folder(&self.folder),
+            "{} is not a private folder of this user's",
+            self.folder.display()
+        );
+        let file = tempfile::NamedTempFile::new_in(&self.folder)?;
+        serde_json::to_writer(std::io::BufWriter::new(&file), note)?;
+        file.persist(self.path(&note.subject))?;
+        Ok(())
     }
-    let packed = io::copy(
-        &mut GzEncoder::new(text.as_bytes(), Compression::default()),
-        &mut io::sink(),
-    )?;
-    if packed > PACKED_REQUEST_BYTES as u64 {
-        return Err(refusal(
-            "the request is larger than a module's limit of 1 MiB, compressed",
-            "move large files from the values into the chart, or split the stack",
-        ));
-    }
-    Ok(())
-}
 
-/// Tries each set of credentials for the release's cluster, until one is accepted.
-fn destroy(stored: &Stored, run: impl Fn(Value) -> Result<Answer>) -> Result<Answer> {
-    let notes = Notes::of(&stored.connection);
-    let candidates = stored.candidates(notes.as_ref().map(Notes::read).unwrap_or_default());
-    let mut first_rejection = None;
-    for candidate in &candidates {
-        if first_rejection.is_some() {
-            progress::say(
-                "those credentials were not accepted; trying others for the same cluster",
-            );
+    /// The newest comes first. A damaged file is passed over.
+    pub fn read(&self) -> Vec<Note> {
+        let mut files = self.remove_expired();
+        files.retain(|(_, name)| name.starts_with(&self.prefix));
+        files.sort_by_key(|(written, _)| Reverse(*written));
+        let open = |name| serde_json::from_slice(&fs::read(self.folder.join(name)).ok()?).ok();
+        files.iter().filter_map(|(_, name)| open(name)).collect()
+    }
+
+    pub fn discard(&self, subject: &str) {
+        // A note that cannot be removed now still expires.
+        let _ = fs::remove_file(self.path(subject));
+    }
+
+    /// Covers every configuration, in case the process that should have removed them was killed.
+    /// Returns the files that are left.
+    pub fn remove_expired(&self) -> Vec<(SystemTime, String)> {
+        if !scratch::is_own_folder(&self.folder) {
+            return Vec::new();
         }
-        match run(stored.request(candidate)) {
-            Err(error) if is_rejection(&error, stored.is_own(candidate)) => {
-                first_rejection.get_or_insert(error);
-            }
-            Err(error) => {
-                return Err(error.hint("a destroy has the module's settings of the last apply; to change one, apply it first"));
-            }
-            Ok(answer) => {
-                if let Some(notes) = notes {
-                    notes.discard(stored.holder());
-                }
-                return Ok(answer);
+        let mut left = Vec::new();
+        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            let Ok(written) = entry.metadata().and_then(|metadata| metadata.modified()) else {
+                continue;
+            };
+            if written.elapsed().is_ok_and(|age| age > LIFETIME) {
+                let _ = fs::remove_file(entry.path());
+            } else {
+                left.push((written, entry.file_name().to_string_lossy().into_owned()));
             }
         }
+        left
     }
-    Err(first_rejection
-        .unwrap_or_else(|| anyhow::anyhow!("the credentials in Terraform's state are for another connection than the last apply used"))
-        .hint(
-            "a destroy gets fresh credentials from a plan made in the same folder within the hour, without -refresh=false. \
-             If the module's key or block is gone, put it back with enabled = false",
-        ))
+
+    fn path(&self, subject: &str) -> PathBuf {
+        let name = format!("{}{}", self.prefix, short_digest(subject.as_bytes()));
+        self.folder.join(name)
+    }
 }
 
-/// A module whose own credentials lack a right does not borrow it from another module.
-fn is_rejection(error: &anyhow::Error, own: bool) -> bool {
-    match Fault::of(error) {
-        Some(Fault::Unauthorized | Fault::CredentialPlugin | Fault::BadCertificate) => true,
-        Some(Fault::Forbidden) => !own,
-        _ => false,
-    }
+fn short_digest(bytes: &[u8]) -> String {
+    Digest::default().add(bytes).finish_short()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::digest;
-    use serde_json::json;
+    use std::os::unix::fs::PermissionsExt;
 
-    fn unwrapped(verb: Verb, input: Value) -> Result<Value> {
-        let answer = exchange(verb, input, |request| {
-            Ok(Answer::new(Action::None, request.to_string()))
+    fn handoff(parent: &Path, configuration: &str) -> Handoff {
+        Handoff::new(parent.join("notes"), Path::new(configuration))
+    }
+
+    fn write(handoff: &Handoff, subject: &str) -> Result<PathBuf> {
+        handoff.write(&Note {
+            subject: subject.into(),
+            origin: None,
+            fields: Fields::new(),
         })?;
-        Ok(serde_json::from_str(&answer.reason)?)
+        Ok(handoff.path(subject))
+    }
+
+    fn subjects(handoff: &Handoff) -> Vec<String> {
+        handoff
+            .read()
+            .into_iter()
+            .map(|note| note.subject)
+            .collect()
     }
 
     #[test]
-    fn the_envelope_is_opened_and_other_input_passes() {
-        let input = json!({"module_request": r#"{"name": "web"}"#, "plan": "words", "owner": "me"});
-        assert_eq!(
-            unwrapped(Verb::Apply, input).unwrap(),
-            json!({"name": "web", "owner": "me"})
-        );
-        let plain = json!({"name": "web", "plan": "a misspelt field"});
-        assert_eq!(unwrapped(Verb::Plan, plain.clone()).unwrap(), plain);
+    fn a_note_is_private_and_only_for_its_configuration() {
+        let parent = tempfile::tempdir().unwrap();
+        let own = handoff(parent.path(), "/one");
+        let path = write(&own, "web").unwrap();
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+        assert_eq!(subjects(&own), ["web"]);
+        assert!(subjects(&handoff(parent.path(), "/two")).is_empty());
+
+        fs::set_permissions(&own.folder, fs::Permissions::from_mode(0o777)).unwrap();
+        assert!(write(&own, "db").is_err() && subjects(&own).is_empty());
     }
 
     #[test]
-    fn an_empty_request_beside_a_handoff_is_a_module_that_is_not_enabled() {
-        let handoff = serde_json::to_string(&Credentials::default()).unwrap();
-        let input = json!({"module_request": "", "module_handoff": handoff});
-        let answer = exchange(Verb::Plan, input, |_| panic!("there is nothing to plan"));
-        assert_eq!(answer.unwrap().reason, "not enabled");
-    }
-
-    #[test]
-    fn only_a_module_that_asks_gets_a_failed_plan_as_a_result() {
-        secret::register("handoff-canary");
-        let failing = |_| Err(refusal("handoff-canary is bad", "fix it"));
-        let asking = json!({"module_request": "{}", "module_errors": "in_result"});
-        let result = exchange(Verb::Plan, asking.clone(), failing)
-            .unwrap()
-            .to_json();
-        let words = result["error"].as_str().unwrap();
-        assert!(words.ends_with("(sensitive) is bad\nhint: fix it"));
-        assert_eq!(result["changed"], "true");
-        assert!(exchange(Verb::Apply, asking, failing).is_err());
-        assert!(exchange(Verb::Plan, json!({"module_request": "{}"}), failing).is_err());
-    }
-
-    #[test]
-    fn a_request_that_apply_could_not_be_given_is_refused_by_the_plan() {
-        let envelope =
-            |values: String| json!({"module_request": json!({"values": values}).to_string()});
-        assert!(unwrapped(Verb::Plan, envelope("a".repeat(2 * limits::MIB))).is_ok());
-        let noise = (0..36_000_u32)
-            .map(|n| digest::sha256(n.to_be_bytes()))
-            .collect();
-        let refused = unwrapped(Verb::Plan, envelope(noise)).unwrap_err();
-        assert!(error::cause(&refused).contains("limit of 1 MiB"));
+    fn the_newest_comes_first_and_expired_or_damaged_ones_are_passed_over() {
+        let parent = tempfile::tempdir().unwrap();
+        let own = handoff(parent.path(), "/one");
+        let [_, older, damaged, expired] =
+            ["new", "older", "damaged", "expired"].map(|subject| write(&own, subject).unwrap());
+        for (path, age) in [(&older, LIFETIME / 2), (&expired, LIFETIME * 2)] {
+            let file = fs::File::open(path).unwrap();
+            file.set_modified(SystemTime::now() - age).unwrap();
+        }
+        fs::write(damaged, "{").unwrap();
+        assert_eq!(subjects(&own), ["new", "older"]);
+        assert!(!expired.exists());
     }
 }

@@ -76,6 +76,8 @@ fn write_files(folder: &Path, files: &Files) -> Result<usize> {
             fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
             touched += 1;
         }
+        // This fails, as it should, while the folder holds other files.
+        let _ = path.parent().map(fs::remove_dir);
     }
     let digests = files
         .iter()
@@ -225,8 +227,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         assert!(write(folder.path()).unwrap() > 20);
         assert_eq!(write(folder.path()).unwrap(), 0);
-        let written = fs::read(folder.path().join("internal/run.sh")).unwrap();
-        assert_eq!(written, include_bytes!("../../modules/internal/run.sh"));
+        let written = fs::read(folder.path().join("release/run.sh")).unwrap();
+        assert_eq!(written, include_bytes!("../../modules/release/run.sh"));
     }
 
     #[test]

@@ -150,6 +150,7 @@ mod tests {
             origin: origin.split_at_checked(1).map(|(place, since)| Origin {
                 place: place.into(),
                 since: since.into(),
+                workspace: None,
             }),
             ..Common::default()
         }

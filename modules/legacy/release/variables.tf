@@ -185,7 +185,7 @@ variable "kubectl" {
 }
 
 variable "kubernetes" {
-  description = "Address and credentials of the cluster, instead of a kubeconfig. Attributes: `host`, `client_certificate`, `client_key`, `cluster_ca_certificate`, `exec`, `insecure`, `password`, `proxy_url`, `tls_server_name`, `token`, `token_env`, `username`."
+  description = "hashicorp/helm's block: the address and credentials of the cluster, or a kubeconfig. Attributes: `client_certificate`, `client_key`, `cluster_ca_certificate`, `config_context`, `config_path`, `exec`, `host`, `insecure`, `password`, `proxy_url`, `tls_server_name`, `token`, `token_env`, `username`."
 
   default = {
     "(not set)" = ""

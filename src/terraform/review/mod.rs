@@ -1,39 +1,98 @@
 //! `tillerman review`: one report of what a saved Terraform plan does to releases.
 //!
 //! A plan's JSON holds secrets in the clear. The report takes from it only addresses, the results
-//! that tillerman itself printed, and names that Terraform does not mark sensitive.
+//! that tillerman itself printed, names and namespaces, and what Terraform does not mark sensitive.
 
-mod declared;
-mod findings;
-mod plan_file;
+mod fates;
+mod finding;
+mod instances;
+mod moves;
 mod print;
+mod removed_blocks;
+#[cfg(test)]
+mod tests;
+mod triggers;
 
-pub use findings::{Concern, Review};
+pub use finding::Concern;
 pub use print::{markdown, text};
 
-pub fn read(json: &str) -> anyhow::Result<Review> {
-    Ok(findings::review(&plan_file::plan(json)?))
+use crate::base::error::refusal;
+use crate::protocol::state::{ResourceChange, Shown};
+use anyhow::Result;
+use finding::{Fate, Finding};
+use instances::Instance;
+use moves::Part;
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::Path;
+
+pub const HOW: &str =
+    "run `terraform plan -out=FILE`, and then `terraform show -json FILE | tillerman review`";
+
+pub struct Review {
+    findings: Vec<Finding>,
+    modules: usize,
+    /// How many of Terraform's "to destroy" are a `sync` that is replaced.
+    replaced: usize,
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use serde_json::json;
-
-    #[test]
-    fn a_release_that_the_provider_destroys_is_an_uninstall_and_a_forgotten_one_is_not() {
-        let resource = |name: &str, action: &str| {
-            let address = format!("helm_release.{name}");
-            json!({"address": address, "type": "helm_release", "name": name, "change": {"actions": [action]}})
+impl Review {
+    /// `folder` holds the root module.
+    pub fn read(json: impl Read, folder: &Path) -> Result<Self> {
+        let mut plan = Shown::read(json, "the plan", HOW)?;
+        check(&plan)?;
+        let instances = instances::take_from(&mut plan)?;
+        let destroy_steps = match instances.iter().all(|instance| instance.is_configured) {
+            true => BTreeSet::new(),
+            false => removed_blocks::find(folder),
         };
-        let changes = [resource("web", "delete"), resource("db", "forget")];
-        let plan =
-            json!({"format_version": "1.2", "planned_values": {}, "resource_changes": changes});
-        let review = read(&plan.to_string()).unwrap();
-        assert_eq!(
-            review.subjects_with(Concern::Uninstall),
-            ["helm_release.web"]
+        let part = |instance| Part {
+            instance,
+            findings: fates::of(instance, &destroy_steps),
+        };
+        let mut findings = moves::reconcile(instances.iter().map(part).collect());
+        findings.extend(
+            plan.resource_changes
+                .iter()
+                .flatten()
+                .filter_map(by_provider),
         );
-        assert!(text(&review).starts_with("Releases: 1 to uninstall."));
+        findings.retain(|finding| finding.fate != Fate::Unchanged || !finding.lines.is_empty());
+        findings.sort_by_key(|finding| (finding.fate, !finding.deletes));
+        let is_replaced = |it: &&Instance| it.sync.does("delete") && it.sync.does("create");
+        Ok(Self {
+            findings,
+            modules: instances.len(),
+            replaced: instances.iter().filter(is_replaced).count(),
+        })
     }
+
+    pub fn subjects_with(&self, concern: Concern) -> Vec<&str> {
+        let raising = self
+            .findings
+            .iter()
+            .filter(|finding| finding.raises(concern));
+        raising.map(|finding| finding.subject.as_str()).collect()
+    }
+}
+
+fn check(plan: &Shown) -> Result<()> {
+    if !plan.is_plan() {
+        return Err(refusal("this is a Terraform state, and not a plan", HOW));
+    }
+    // Terraform saves what it had planned until the error.
+    if plan.errored {
+        return Err(refusal(
+            "this plan failed, so it does not say what would change",
+            "fix the error that `terraform plan` printed, and plan again",
+        ));
+    }
+    Ok(())
+}
+
+/// Whoever moves a release to a module and forgets the `removed` block must not read "no changes".
+fn by_provider(resource: &ResourceChange) -> Option<Finding> {
+    let reason = "the provider removes it with all its objects. To move it to a module, add a `removed` block with destroy = false";
+    (resource.r#type == "helm_release" && resource.change.does("delete"))
+        .then(|| Finding::new(Fate::Uninstall, &resource.address, "hashicorp/helm", reason))
 }

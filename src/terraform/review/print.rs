@@ -1,7 +1,9 @@
 //! A review as plain text, or as Markdown for a pull request.
 
-use super::findings::{Fate, Finding, Review};
+use super::finding::{Fate, Finding};
+use super::{Review, removed_blocks};
 use crate::base::text::{count, one_line};
+use std::collections::BTreeSet;
 
 /// GitHub takes a comment of 65,536 characters.
 const LONGEST_COMMENT: usize = 60_000;
@@ -20,6 +22,7 @@ pub fn text(review: &Review) -> String {
             .map(|line| format!("\n    {line}"));
         parts.push(heading + &String::from_iter(body));
     }
+    parts.extend(to_paste(review, |hcl| hcl));
     parts.extend(footnote(review));
     parts.join("\n\n") + "\n"
 }
@@ -53,6 +56,7 @@ fn markdown_with(review: &Review, wanted: fn(&str) -> bool) -> String {
         let fence = ticks_around(&body, 3);
         parts.push(format!("{fence}diff\n{body}\n{fence}"));
     }
+    parts.extend(to_paste(review, |hcl| format!("```hcl\n{hcl}\n```")));
     parts.extend(footnote(review));
     parts.join("\n\n") + "\n"
 }
@@ -84,6 +88,26 @@ fn summary(review: &Review) -> String {
         (_, true) => "No release changes.".to_owned(),
         (_, false) => format!("Releases: {}.", counts.join(", ")),
     }
+}
+
+/// How to uninstall what deleted blocks abandon.
+fn to_paste(review: &Review, as_code: fn(String) -> String) -> Option<String> {
+    let owners = review
+        .findings
+        .iter()
+        .filter_map(|finding| finding.removable_as.as_deref());
+    let blocks = Vec::from_iter(
+        BTreeSet::from_iter(owners)
+            .into_iter()
+            .map(removed_blocks::with_destroy_step),
+    );
+    (!blocks.is_empty()).then(|| {
+        format!(
+            "To uninstall what is abandoned, paste this into the root module, and delete it after the apply. It needs \
+             Terraform 1.9 or OpenTofu 1.10. With an older one, put the module block back with `enabled = false`.\n\n{}",
+            as_code(blocks.join("\n\n"))
+        )
+    })
 }
 
 fn footnote(review: &Review) -> Option<String> {

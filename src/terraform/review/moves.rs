@@ -1,0 +1,144 @@
+//! A release that one module drops while another declares it. Each module's own plan knows only its half. Pure.
+
+use super::fates::namespace_in;
+use super::finding::{Fate, Finding};
+use super::instances::{Instance, PlannedOwner, text_at};
+use std::collections::BTreeMap;
+
+const GAP: &str = "It is installed when the apply ends. But depending on the order in which Terraform runs the steps, \
+    it may be uninstalled and installed again, which deletes its objects and their data";
+const TWO_APPLIES: &str = "To avoid that, add the new declaration in one apply, and drop the old one in the next. \
+    For a renamed `for_each` key, a `moved` block does it too.";
+
+/// One module's findings.
+pub struct Part<'a> {
+    pub instance: &'a Instance,
+    pub findings: Vec<Finding>,
+}
+
+/// A module that declares something once the apply has ended.
+struct Declarer<'a> {
+    instance: &'a Instance,
+    owner: &'a PlannedOwner,
+    /// The cluster has it as a declarer already, so no other module's destroy uninstalls the release.
+    is_established: bool,
+}
+
+/// Returns all findings, with one for each release that changes hands.
+pub fn reconcile(parts: Vec<Part>) -> Vec<Finding> {
+    let mut declarers: BTreeMap<String, Vec<Declarer>> = BTreeMap::new();
+    for (subject, declarer) in parts.iter().flat_map(|part| declared_by(part.instance)) {
+        declarers.entry(subject).or_default().push(declarer);
+    }
+    let (mut leaving, mut others) = (Vec::new(), Vec::new());
+    for Part { instance, findings } in parts {
+        for finding in findings {
+            match finding.fate {
+                Fate::Uninstall | Fate::Abandon => leaving.push((instance, finding)),
+                _ => others.push(finding),
+            }
+        }
+    }
+    let mut found = Vec::new();
+    for (instance, mut finding) in leaving {
+        let old = instance
+            .owners
+            .iter()
+            .find(|owner| !owner.change.before.is_null());
+        let candidates = declarers.get(&finding.subject).into_iter().flatten();
+        let successors =
+            candidates.filter(|new| old.is_some_and(|old| succeeds(new, old, &finding)));
+        if let Some((old, new)) = old.zip(successors.max_by_key(|new| new.is_established)) {
+            let is_its_plan = |other: &Finding| {
+                other.subject == finding.subject && other.module == new.instance.address
+            };
+            let plan = others
+                .iter()
+                .position(is_its_plan)
+                .map(|at| others.remove(at));
+            others.extend(hand_over(&mut finding, old, new, plan));
+        }
+        found.push(finding);
+    }
+    found.extend(others);
+    found
+}
+
+fn declared_by(instance: &Instance) -> Vec<(String, Declarer<'_>)> {
+    let Some(owner) = instance.owner().filter(|_| !instance.is_disabled()) else {
+        return Vec::new();
+    };
+    let (triggers, home) = (instance.triggers(), namespace_in(&owner.identity));
+    let is_new = owner.change.does("create") || owner.subject() != instance.subject();
+    let declarer = |is_established| Declarer {
+        instance,
+        owner,
+        is_established,
+    };
+    let earlier = triggers.members_before(home);
+    let members = triggers.members_after(home).into_iter().map(|member| {
+        let is_established = !is_new && earlier.contains(&member);
+        (member, declarer(is_established))
+    });
+    // An apply with nothing else to do stores a declarer that the cluster lacks.
+    let declares_again = instance.sync.does("create") && instance.result()["action"] == "none";
+    let whole = (
+        instance.subject().to_owned(),
+        declarer(!is_new && !declares_again),
+    );
+    members.chain([whole]).collect()
+}
+
+fn succeeds(new: &Declarer, old: &PlannedOwner, finding: &Finding) -> bool {
+    // An owner that is replaced uninstalls for certain, and its finding says so.
+    let is_itself = std::ptr::eq(old, new.owner) && finding.fate == Fate::Uninstall;
+    !is_itself && !old.leaves_another_cluster_than(new.owner)
+}
+
+/// Rewrites the old module's finding. Returns the new module's `plan`, unless that has become part of it.
+fn hand_over(
+    finding: &mut Finding,
+    old: &PlannedOwner,
+    new: &Declarer,
+    mut plan: Option<Finding>,
+) -> Option<Finding> {
+    // The new module's plan warns of the old declarer, which this apply drops.
+    let names = [
+        text_at(&old.change.before, "id").to_owned(),
+        format!("the {}", old.subject()),
+    ];
+    let is_about_old = |line: &String| {
+        line.starts_with("warning: ") && names.iter().any(|name| line.contains(name))
+    };
+    if let Some(plan) = &mut plan {
+        plan.lines.retain(|line| !is_about_old(line));
+    }
+    let (from, to) = (finding.module.clone(), &new.instance.address);
+    finding.removable_as = None;
+    // If tillerman was asked, the cluster has the last word on who declares the release.
+    let was_asked = !finding.cluster.is_empty();
+    if finding.fate == Fate::Abandon || new.is_established && !was_asked {
+        finding.fate = Fate::Keep;
+        finding.reason = format!("it is not uninstalled, and {to} manages it from now on");
+        return plan;
+    }
+    finding.fate = Fate::Move;
+    finding.module = format!("{from} to {to}");
+    finding.reason = format!("it is dropped and declared anew in the same apply. {GAP}");
+    finding.lines.insert(0, TWO_APPLIES.to_owned());
+    if let Some(plan) = plan {
+        finding.overwrites = plan.overwrites;
+        if plan.fate == Fate::Unknown {
+            return Some(plan);
+        }
+        if plan.fate != Fate::Unchanged {
+            finding.lines.push(format!(
+                "If it is not uninstalled, {to} will {} it: {}",
+                plan.fate.word(),
+                plan.reason
+            ));
+        }
+        finding.lines.extend(plan.lines);
+    }
+    None
+}

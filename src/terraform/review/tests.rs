@@ -1,0 +1,263 @@
+//! Plans in the shape that Terraform gives them, with only the keys that are read.
+
+use super::*;
+use serde_json::{Value, json};
+
+#[derive(Default)]
+struct Plan {
+    state: Vec<Value>,
+    changes: Vec<Value>,
+    calls: serde_json::Map<String, Value>,
+}
+
+impl Plan {
+    /// A block in the configuration, and what tillerman answered. A null `result` waits for the apply.
+    fn block(mut self, module: &str, subject: &str, result: Value) -> Self {
+        let enabled = result["removal"].is_null().to_string();
+        let query = json!({"module_version": "0.4.0", "subject": subject, "enabled": enabled});
+        let plan = json!({"type": "external", "name": "plan", "values": {"query": query, "result": result}});
+        self.state
+            .push(json!({"address": format!("module.{module}"), "resources": [plan]}));
+        let resources =
+            ["terraform_data.sync", "data.external.plan"].map(|it| json!({"address": it}));
+        let name = module.split('[').next().unwrap();
+        self.calls
+            .insert(name.into(), json!({"module": {"resources": resources}}));
+        self
+    }
+
+    fn change(
+        mut self,
+        module: &str,
+        name: &str,
+        index: Value,
+        actions: &str,
+        sides: [Value; 2],
+    ) -> Self {
+        let [before, after] = sides;
+        let before = Some(before).filter(|_| actions != "create");
+        let after = Some(after).filter(|_| actions != "delete" && actions != "forget");
+        self.changes.push(json!({
+            "address": format!("module.{module}.terraform_data.{name}[{index}]"),
+            "module_address": format!("module.{module}"),
+            "type": "terraform_data", "name": name, "index": index,
+            "change": {"actions": Vec::from_iter(actions.split(' ')), "before": before, "after": after},
+        }));
+        self
+    }
+
+    fn owner_on(self, cluster: &str, module: &str, subject: &str, actions: &str) -> Self {
+        let (resource, identity) = subject.split_once(' ').unwrap();
+        let teardown = json!({"settings": {}, "cluster_id": format!("{cluster}.address")});
+        let owner = json!({"id": format!("id of {module}"), "input": {"format": 2, "resource": resource, "teardown": teardown}});
+        self.change(
+            module,
+            "owner",
+            json!(identity),
+            actions,
+            [owner.clone(), owner],
+        )
+    }
+
+    fn owner(self, module: &str, subject: &str, actions: &str) -> Self {
+        self.owner_on("one", module, subject, actions)
+    }
+
+    fn sync(self, module: &str, actions: &str) -> Self {
+        self.sync_of_stack(module, actions, ["", ""])
+    }
+
+    fn sync_of_stack(self, module: &str, actions: &str, members: [&str; 2]) -> Self {
+        let side = |names: &str| {
+            let members = names
+                .split_whitespace()
+                .map(|name| (name, json!({"namespace": "a"})));
+            json!({"triggers_replace": {"members": Value::from_iter(members)}})
+        };
+        self.change(module, "sync", json!(0), actions, members.map(side))
+    }
+
+    fn deposed(mut self) -> Self {
+        self.changes.last_mut().unwrap()["deposed"] = json!("0123abcd");
+        self
+    }
+
+    fn review(self) -> Review {
+        let plan = json!({
+            "format_version": "1.2", "planned_values": {}, "resource_changes": self.changes,
+            "prior_state": {"values": {"root_module": {"child_modules": self.state}}},
+            "configuration": {"root_module": {"module_calls": self.calls}},
+        });
+        Review::read(plan.to_string().as_bytes(), Path::new("/nonexistent")).unwrap()
+    }
+}
+
+fn fates(review: &Review) -> Vec<String> {
+    let fate = |it: &Finding| format!("{} {}", it.fate.word(), it.subject);
+    review.findings.iter().map(fate).collect()
+}
+
+const WEB: &str = "release a/web";
+
+fn in_sync() -> Value {
+    json!({"action": "none", "warnings": "it is also declared by the owner id of old"})
+}
+
+fn new_block(module: &str) -> Plan {
+    let plan = Plan::default().block(module, WEB, in_sync());
+    plan.owner(module, WEB, "create").sync(module, "create")
+}
+
+#[test]
+fn a_deposed_object_neither_hides_the_plan_nor_uninstalls() {
+    let upgrade = json!({"action": "upgrade", "changes": r#"[{"action": "delete"}]"#});
+    let plan = Plan::default()
+        .block("web", WEB, upgrade)
+        .owner("web", WEB, "create delete");
+    let plan = plan.owner("web", WEB, "delete").deposed();
+    let review = plan
+        .sync("web", "create delete")
+        .sync("web", "delete")
+        .deposed()
+        .review();
+    assert_eq!(fates(&review), ["upgrade release a/web"]);
+    assert_eq!(review.subjects_with(Concern::Delete), [WEB]);
+}
+
+#[test]
+fn a_replaced_owner_uninstalls() {
+    let plan = Plan::default().block("web", WEB, json!({"action": "none"}));
+    let review = plan
+        .owner("web", WEB, "delete create")
+        .sync("web", "delete create")
+        .review();
+    assert_eq!(fates(&review), ["uninstall release a/web"]);
+    assert!(text(&review).contains("installed again"));
+}
+
+#[test]
+fn a_renamed_block_abandons_nothing_unless_it_is_on_another_cluster() {
+    let renamed = new_block("new").owner("old", WEB, "delete").review();
+    assert_eq!(fates(&renamed), ["keep release a/web"]);
+    assert!(!text(&renamed).contains("removed {"));
+
+    let elsewhere = new_block("new")
+        .owner_on("two", "old", WEB, "delete")
+        .review();
+    assert_eq!(elsewhere.subjects_with(Concern::Abandon), [WEB]);
+    assert!(text(&elsewhere).contains("from = module.old.terraform_data.owner\n"));
+}
+
+#[test]
+fn a_release_that_changes_hands_is_listed_once() {
+    let removal = json!({"action": "uninstall", "cluster": "one"}).to_string();
+    let disabled = new_block("new").block("old", WEB, json!({"removal": removal}));
+    let rekeyed = new_block(r#"new["b"]"#).owner(r#"new["old"]"#, WEB, "delete");
+    for plan in [disabled.owner("old", WEB, "delete"), rekeyed] {
+        let review = plan.review();
+        assert_eq!(fates(&review), ["move release a/web"]);
+        assert_eq!(review.subjects_with(Concern::Uninstall), [WEB]);
+        assert!(text(&review).contains("drop the old one in the next"));
+    }
+}
+
+#[test]
+fn the_second_of_two_applies_keeps_the_release() {
+    let plan = Plan::default().block("web[1]", WEB, json!({"action": "none"}));
+    let plan = plan.owner("web[1]", WEB, "no-op").sync("web[1]", "no-op");
+    assert_eq!(
+        fates(&plan.owner("web[0]", WEB, "delete").review()),
+        ["keep release a/web"]
+    );
+}
+
+#[test]
+fn a_renamed_stack_moves_the_members_that_it_keeps() {
+    let plan = Plan::default().block("all", "stack a/new", Value::Null);
+    let plan = plan
+        .owner("all", "stack a/new", "create")
+        .owner("all", "stack a/old", "delete");
+    let review = plan
+        .sync_of_stack("all", "delete create", ["db web", "web"])
+        .review();
+    assert_eq!(
+        fates(&review),
+        [
+            "uninstall release a/db",
+            "move release a/web",
+            "unknown stack a/new"
+        ]
+    );
+}
+
+#[test]
+fn a_block_that_becomes_a_stack_keeps_its_release() {
+    let plan = Plan::default().block("web", "stack a/web", Value::Null);
+    let plan = plan
+        .owner("web", WEB, "update")
+        .sync_of_stack("web", "delete create", ["", "web"]);
+    assert_eq!(
+        fates(&plan.review()),
+        ["unknown stack a/web", "keep release a/web"]
+    );
+}
+
+#[test]
+fn an_overwrite_is_named_for_a_release_and_for_a_member() {
+    let undone = json!({"action": "upgrade", "namespace": "a", "name": "web", "overwrites": "the rollback to revision 3"});
+    let stack = json!({"action": "upgrade", "releases": json!({"web": undone}).to_string()});
+    for (subject, result) in [(WEB, undone), ("stack a/all", stack)] {
+        let review = Plan::default()
+            .block("web", subject, result)
+            .sync("web", "delete create")
+            .review();
+        assert_eq!(review.subjects_with(Concern::Overwrite), [WEB]);
+        assert!(text(&review).contains("it undoes the rollback to revision 3"));
+    }
+}
+
+#[test]
+fn a_release_that_the_provider_destroys_is_an_uninstall_and_a_forgotten_one_is_not() {
+    let resource = |name: &str, action: &str| {
+        let address = format!("helm_release.{name}");
+        json!({"address": address, "type": "helm_release", "name": name, "change": {"actions": [action]}})
+    };
+    let changes = vec![resource("web", "delete"), resource("db", "forget")];
+    let review = Plan {
+        changes,
+        ..Plan::default()
+    }
+    .review();
+    assert_eq!(
+        review.subjects_with(Concern::Uninstall),
+        ["helm_release.web"]
+    );
+    assert!(text(&review).starts_with("Releases: 1 to uninstall."));
+}
+
+#[test]
+fn what_does_not_say_all_that_would_change_is_refused() {
+    let older = json!({"query": {"module_version": "0.3.0"}});
+    let change = |name: &str, change: Value| json!({"module_address": "module.a", "type": "external", "name": name, "change": change});
+    let changes = [
+        change("plan", json!({"actions": ["read"], "after": older})),
+        change("sync", json!({"actions": ["create"]})),
+    ];
+    for (mut plan, cause) in [
+        (json!({"values": {"root_module": {}}}), "a Terraform state"),
+        (
+            json!({"planned_values": {}, "errored": true}),
+            "this plan failed",
+        ),
+        (
+            json!({"planned_values": {}, "resource_changes": changes}),
+            "older than this tillerman",
+        ),
+    ] {
+        plan["format_version"] = json!("1.2");
+        let refused = Review::read(plan.to_string().as_bytes(), Path::new("."))
+            .err()
+            .unwrap();
+        assert!(refused.to_string().contains(cause), "{refused}");
+    }
+}
