@@ -3,7 +3,7 @@
 locals {
   name      = nonsensitive(sensitive(var.name))
   namespace = var.namespace == null ? "default" : var.namespace
-  home      = try(terraform_data.home[local.name].input, local.namespace)
+  home      = coalesce(one(values(terraform_data.home)[*].input), local.namespace)
 
   # A new identity uninstalls all members.
   identity = nonsensitive(sensitive("${local.home}/${local.name}"))

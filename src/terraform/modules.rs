@@ -16,7 +16,7 @@ static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/modules");
 const RECEIPT: &str = ".tillerman-modules.json";
 const FORMAT: u32 = 1;
 
-type Files<'a> = BTreeMap<&'a Path, &'a [u8]>;
+type Files = BTreeMap<PathBuf, Vec<u8>>;
 
 /// What an earlier run wrote, and a later one may therefore replace.
 #[derive(Default, Deserialize, Serialize)]
@@ -29,21 +29,32 @@ struct Receipt {
 /// Returns how many files were written or removed.
 pub fn write(folder: &Path) -> Result<usize> {
     let mut files = Files::new();
-    collect(&BUILT_IN, &mut files);
+    collect(&BUILT_IN, &mut files)?;
     write_files(folder, &files)
 }
 
 /// Leaves out what `terraform init` may have put in the checkout.
-fn collect<'a>(folder: &Dir<'a>, files: &mut Files<'a>) {
+fn collect(folder: &Dir, files: &mut Files) -> Result<()> {
     let is_hidden = |path: &Path| {
         path.file_name()
             .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
     };
-    let own = folder.files().filter(|file| !is_hidden(file.path()));
-    files.extend(own.map(|file| (file.path(), file.contents())));
-    for inner in folder.dirs().filter(|inner| !is_hidden(inner.path())) {
-        collect(inner, files);
+    for file in folder.files().filter(|file| !is_hidden(file.path())) {
+        let (path, content) = as_written(file.path(), file.contents())?;
+        files.insert(path, content);
     }
+    let mut inner = folder.dirs().filter(|inner| !is_hidden(inner.path()));
+    inner.try_for_each(|inner| collect(inner, files))
+}
+
+/// `terraform fmt -recursive` would turn `"${x}"` in the legacy modules into `x`, which Terraform 0.11
+/// cannot read. It leaves JSON alone, so the files that have such attributes are written as JSON.
+fn as_written(path: &Path, content: &[u8]) -> Result<(PathBuf, Vec<u8>)> {
+    if !path.starts_with("legacy") || !(path.ends_with("main.tf") || path.ends_with("outputs.tf")) {
+        return Ok((path.to_owned(), content.to_owned()));
+    }
+    let json: serde_json::Value = hcl::from_slice(content)?;
+    Ok((path.with_extension("tf.json"), format!("{json:#}\n").into()))
 }
 
 fn write_files(folder: &Path, files: &Files) -> Result<usize> {
@@ -98,8 +109,7 @@ fn foreign_paths(folder: &Path, files: &Files, earlier: &Receipt) -> Result<BTre
     let mut foreign = BTreeSet::new();
     for path in files
         .keys()
-        .copied()
-        .chain(earlier.files.keys().map(PathBuf::as_path))
+        .chain(earlier.files.keys())
     {
         let mut parents = path
             .ancestors()
@@ -218,7 +228,7 @@ mod tests {
     fn version(folder: &Path, files: &[(&str, &str)]) -> Result<usize> {
         let files = files
             .iter()
-            .map(|(path, text)| (Path::new(path), text.as_bytes()));
+            .map(|(path, text)| (PathBuf::from(path), text.as_bytes().to_vec()));
         write_files(folder, &files.collect())
     }
 
@@ -229,6 +239,22 @@ mod tests {
         assert_eq!(write(folder.path()).unwrap(), 0);
         let written = fs::read(folder.path().join("release/run.sh")).unwrap();
         assert_eq!(written, include_bytes!("../../modules/release/run.sh"));
+    }
+
+    #[test]
+    fn every_link_in_a_readme_leads_to_a_file_that_was_written() {
+        let folder = tempfile::tempdir().unwrap();
+        write(folder.path()).unwrap();
+        let mut links = 0;
+        for module in BUILT_IN.dirs().map(|module| folder.path().join(module.path())) {
+            let readme = fs::read_to_string(module.join("README.md")).unwrap();
+            for rest in readme.split("](").skip(1) {
+                let target = rest.split([')', '#']).next().unwrap();
+                assert!(module.join(target).exists(), "{module:?}: {target}");
+                links += 1;
+            }
+        }
+        assert!(links > 0);
     }
 
     #[test]

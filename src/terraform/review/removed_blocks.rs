@@ -2,7 +2,8 @@
 //! the configuration's files.
 
 use crate::base::{folders, text};
-use hcl_edit::structure::Block;
+use hcl::edit::parser::parse_body;
+use hcl::edit::structure::Block;
 use serde::Deserialize;
 use std::collections::BTreeSet;
 use std::fs;
@@ -70,7 +71,7 @@ fn in_file(path: &Path) -> Option<Vec<String>> {
     path.extension()
         .filter(|ending| *ending == "tf" || *ending == "tofu")?;
     let hcl = text::decode(&fs::read(path).ok()?).ok();
-    let body = hcl_edit::parser::parse_body(&hcl.filter(|hcl| hcl.contains("removed"))?).ok()?;
+    let body = parse_body(&hcl.filter(|hcl| hcl.contains("removed"))?).ok()?;
     let from = |block: &Block| {
         Some(
             block

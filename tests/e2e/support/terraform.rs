@@ -52,7 +52,8 @@ impl Sandbox {
         let root = self.own_folder("terraform");
         let folder = root.join("examples/test");
         fs::create_dir_all(&folder).unwrap();
-        std::os::unix::fs::symlink(project_path("modules"), root.join("modules")).unwrap();
+        let modules = root.join("modules");
+        self.tillerman(["modules"]).arg(modules).run().succeeds();
         Terraform {
             folder,
             sandbox: self,
