@@ -31,6 +31,8 @@ pub struct Ownership {
     pub is_shared: bool,
     /// Why this requester may not uninstall it.
     pub stays: Option<String>,
+    /// It stays only for declarers that may no longer exist.
+    pub awaits_confirmation: bool,
     /// For a plan and an apply.
     pub warnings: Vec<String>,
     pub after_apply: Vec<Declarer>,
@@ -62,10 +64,30 @@ impl Requester {
     }
 
     /// Whether it takes the place of another of its kind. A lost state comes back in the same place
-    /// at a later time. Where an origin is missing, the last to apply wins.
+    /// at a later time, and a replaced owner has the same origin. Where an origin is missing, the last to apply wins.
     pub fn succeeds(&self, other: Option<&Origin>) -> bool {
         let origins = self.origin.as_ref().zip(other);
-        origins.is_none_or(|(ours, theirs)| ours.place == theirs.place && ours.since > theirs.since)
+        origins.is_none_or(|(ours, theirs)| {
+            ours == theirs || ours.place == theirs.place && ours.since > theirs.since
+        })
+    }
+
+    /// Whether `other` is of the same module block, whatever owner that had then.
+    fn is_same_block(&self, other: &Declarer) -> bool {
+        self.origin.is_some() && self.origin == other.origin && self.stack == other.stack
+    }
+
+    fn is_same_configuration(&self, other: &Declarer) -> bool {
+        let origins = self.origin.as_ref().zip(other.origin.as_ref());
+        origins.is_some_and(|(ours, theirs)| ours == theirs || ours.place == theirs.place)
+    }
+
+    /// Whether this requester's block alone declares the release of `marker`. If that is not the
+    /// release that it asks for, the block has a new name or namespace, and is about to drop the old one.
+    pub fn is_sole_module_of(&self, marker: &Marker) -> bool {
+        let mut active = marker.declarers.iter().filter(|each| is_active(each));
+        let is_first = active.next().is_some_and(|each| self.is_same_block(each));
+        self.stack.is_none() && is_first && active.next().is_none()
     }
 
     fn position_in(&self, declarers: &[Declarer]) -> Option<usize> {
@@ -75,7 +97,7 @@ impl Requester {
                 .enumerate()
                 .filter(|(_, each)| each.stack == self.stack && is_it(each));
             matching
-                .min_by_key(|(_, each)| !is_active(each))
+                .min_by_key(|(_, each)| (!is_active(each), !each.is_unconfirmed))
                 .map(|(at, _)| at)
         };
         match (&self.owner, &self.origin) {
@@ -97,7 +119,9 @@ pub fn judge(
     requester: &Requester,
 ) -> Ownership {
     let mut others = marker.map(Marker::all_declarers).unwrap_or_default();
-    let unknown_stacks = listing_stacks(namespace, name, stacks, &others);
+    let mut unknown_stacks = listing_stacks(namespace, name, stacks, &others);
+    // Format 1 had one list for each stack, so another list of the requester's own is known or outdated.
+    unknown_stacks.retain(|listed| listed.stack != requester.stack);
     if requester.is_anonymous() {
         return Ownership {
             is_declared: true,
@@ -108,29 +132,9 @@ pub fn judge(
         };
     }
     let own = requester.position_in(&others).map(|at| others.remove(at));
+    let removal = judge_removal(own.clone(), others.clone(), &unknown_stacks, requester);
     let was = own.as_ref().map(|own| own.state);
     let is_active_now = was == Some(DeclarerState::Active);
-    let active = Vec::from_iter(others.iter().filter(|other| is_active(other)));
-    let stays = match active.first().copied().or(unknown_stacks.first()) {
-        None if is_active_now => None,
-        Some(other) if is_active_now => Some(format!(
-            "another owner still declares it: {}",
-            describe(other)
-        )),
-        _ if active.is_empty() => {
-            Some("it has no owner, so it is not the one that was applied from here".into())
-        }
-        _ => Some("another owner has applied it since".into()),
-    };
-    // The entry stays, or the stack's list would hold the release until the stack's own run ends.
-    let withdrawn = own
-        .clone()
-        .filter(|own| own.stack.is_some())
-        .map(|own| Declarer {
-            state: DeclarerState::Withdrawn,
-            ..own
-        });
-    let after_removal = others.iter().cloned().chain(withdrawn).collect();
 
     let mut warnings = Vec::new();
     if was == Some(DeclarerState::Displaced) && requester.origin.is_some() {
@@ -143,9 +147,10 @@ pub fn judge(
             && other.stack == requester.stack
             && requester.succeeds(other.origin.as_ref())
         {
-            other.state = DeclarerState::Displaced;
+            (other.state, other.is_unconfirmed) = (DeclarerState::Displaced, false);
             warnings.extend(requester.origin.is_some().then(|| format!("it is taken over from {name}; if that still declares it, remove one of the two with `keep_on_destroy`")));
         } else {
+            other.is_unconfirmed |= !is_active_now && requester.is_same_configuration(other);
             warnings.push(format!("it is also declared by {name}; where the two differ, each apply undoes the other's, and it stays installed until both have dropped it"));
         }
     }
@@ -157,27 +162,76 @@ pub fn judge(
         is_active(other) || !is_forgotten && inactive < MOST_INACTIVE
     });
     let before = own.unwrap_or_default();
-    let is_declared =
-        is_active_now && (requester.origin.is_none() || requester.origin == before.origin);
+    let is_declared = is_active_now
+        && !before.is_unconfirmed
+        && (requester.origin.is_none() || requester.origin == before.origin);
     let declared = Declarer {
         owner: requester.owner.clone().or(before.owner),
         origin: requester.origin.clone().or(before.origin),
         stack: requester.stack.clone(),
         change: requester.change.clone().or(before.change.clone()),
-        state: DeclarerState::Active,
+        ..Declarer::default()
     };
     others.push(declared);
     // In one order, so that two who take turns write nothing new.
     others.sort_by_key(|each| is_active(each).then(|| (each.stack.clone(), each.owner.clone())));
     Ownership {
-        is_known: was.is_some_and(|state| state != DeclarerState::Withdrawn),
         is_declared,
-        token: before.change.filter(|_| is_declared),
+        token: before.change,
         is_shared,
-        stays,
         warnings,
         after_apply: others,
-        after_removal,
+        ..removal
+    }
+}
+
+/// The part of the ownership that says what dropping the release does.
+fn judge_removal(
+    own: Option<Declarer>,
+    mut others: Vec<Declarer>,
+    unknown_stacks: &[Declarer],
+    requester: &Requester,
+) -> Ownership {
+    // After a state was restored, the marker may know the block by another owner.
+    let own = own.or_else(|| {
+        let is_it = |other: &Declarer| is_active(other) && requester.is_same_block(other);
+        let at = others.iter().position(is_it)?;
+        Some(others.remove(at))
+    });
+    let is_active_now = own.as_ref().is_some_and(is_active);
+    let active = others.iter().filter(|other| is_active(other));
+    let holder = active
+        .chain(unknown_stacks)
+        .min_by_key(|other| other.is_unconfirmed);
+    let stays = match (holder, is_active_now) {
+        (None, true) => None,
+        (Some(other), true) => Some(format!(
+            "another owner still declares it: {}",
+            describe(other)
+        )),
+        (_, false) if others.iter().any(is_active) => {
+            Some("another owner has applied it since".into())
+        }
+        (_, false) => {
+            Some("it has no owner, so it is not the one that was applied from here".into())
+        }
+    };
+    let awaits_confirmation = is_active_now && holder.is_some_and(|other| other.is_unconfirmed);
+    let is_known = own
+        .as_ref()
+        .is_some_and(|own| own.state != DeclarerState::Withdrawn);
+    // The entry stays, or the stack's list would hold the release until the stack's own run ends.
+    others.extend(own.filter(|own| own.stack.is_some()).map(|own| Declarer {
+        state: DeclarerState::Withdrawn,
+        is_unconfirmed: false,
+        ..own
+    }));
+    Ownership {
+        is_known,
+        stays,
+        awaits_confirmation,
+        after_removal: others,
+        ..Ownership::default()
     }
 }
 
@@ -287,6 +341,10 @@ mod tests {
                 "also declared by the owner a",
             ),
             ("a@x1 b@x2 a@x1 -b@x2", "a@x1", true, ""),
+            // A saved plan that is applied again, a replaced owner, and a state from before either.
+            ("a@x1 b@x1", "b@x1", true, ""),
+            ("s/a@x1 s/b@x1", "s/b@x1", true, ""),
+            ("b@x1", "a@x1", true, "taken over from the owner b"),
             // Another workspace, and a checkout that has moved.
             (
                 "a@x1 b@y2",
@@ -344,6 +402,26 @@ mod tests {
     }
 
     #[test]
+    fn a_declarer_in_the_same_configuration_counts_once_it_has_shown_that_it_exists() {
+        for (history, who, other) in [
+            // A restored state or a copied block, and a block that gave way to a stack.
+            ("a@x1 b@x2 a@x1", "a@x1", "b@x2"),
+            ("b@x2 a@x1", "a@x1", "b@x2"),
+            ("a@x1 s/b@x2", "s/b@x2", "a@x1"),
+        ] {
+            let in_doubt = after(history);
+            assert!(judged(&in_doubt, &[], who).awaits_confirmation, "{history}");
+            assert!(!judged(&in_doubt, &[], other).is_declared, "{history}");
+
+            let confirmed = after(&format!("{history} {other}"));
+            for each in [who, other].map(|each| judged(&confirmed, &[], each)) {
+                assert!(each.is_declared && each.stays.is_some() && !each.awaits_confirmation);
+            }
+        }
+        assert!(!judged(&after("a@x1 b@y2"), &[], "b@y2").awaits_confirmation);
+    }
+
+    #[test]
     fn two_who_share_a_release_keep_their_own_tokens_and_write_nothing_new() {
         let marker = after("a@x1 b@y1");
         assert_eq!(judged(&marker, &[], "@x1").token.unwrap(), "token of a");
@@ -377,5 +455,7 @@ mod tests {
         );
         assert_eq!(judged(&of("stack:n/s"), &stacks, "s/a").stays, None);
         assert_eq!(judged(&after("s/a b -s/a"), &stacks, "b").stays, None);
+        // The stack's state was lost, and then the marker was deleted.
+        assert_eq!(judged(&after("s/b@y1"), &stacks, "s/b@y1").stays, None);
     }
 }

@@ -8,7 +8,7 @@ use crate::base::parallel;
 use crate::base::parallel::lock;
 use crate::helm::records::store::Stored;
 use crate::kube::Backend;
-use crate::kube::{Cluster, unless_conflict, unless_forbidden};
+use crate::kube::{Cluster, Fault, unless_conflict, unless_forbidden, unless_missing};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use std::sync::Mutex;
@@ -97,7 +97,9 @@ impl MarkerLocation {
             marker.encode(self.backend, self.stored.as_ref())?,
         );
         let written = match self.stored {
-            Some(_) => cluster.replace(&resource, &self.namespace, &object),
+            // A destroy may have deleted the marker since it was read.
+            Some(_) => unless_missing(cluster.replace(&resource, &self.namespace, &object))
+                .and_then(|written| written.ok_or_else(|| Fault::Conflict.error("", "it is gone"))),
             None => cluster.create(&resource, &self.namespace, &object),
         };
         let object = match unless_forbidden(unless_conflict(written))

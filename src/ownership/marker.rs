@@ -71,6 +71,10 @@ pub struct Declarer {
     /// Each has its own token, or two would trigger each other for ever.
     pub change: Option<String>,
     pub state: DeclarerState,
+    /// Another has declared the release in the same configuration since. Whether this one's block is still
+    /// there, or was deleted or lost with its state, shows only when it declares the release again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_unconfirmed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

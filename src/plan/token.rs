@@ -53,8 +53,6 @@ pub struct Binding {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Basis {
     pub work: Work,
-    /// Another declarer has the subject, and the same Terraform apply may destroy that one first.
-    pub may_be_removed: bool,
     /// The latest revision, or 0.
     pub revision: u32,
     /// Tells that revision from another of its number, and from itself in another status.
@@ -244,7 +242,6 @@ impl fmt::Display for Token {
         for (subject, basis) in &binding.subjects {
             let Basis {
                 work,
-                may_be_removed,
                 revision,
                 record,
                 inputs,
@@ -255,8 +252,7 @@ impl fmt::Display for Token {
                 .find(|(known, _)| known == work)
                 .map_or("", |(_, word)| word);
             let effects = String::from_iter(effects.iter().map(String::as_str));
-            let mark = if *may_be_removed { "+" } else { "" };
-            text += &format!(";{subject}:{work}{mark}:{revision}:{record}:{inputs}:{effects}");
+            text += &format!(";{subject}:{work}:{revision}:{record}:{inputs}:{effects}");
         }
         write!(f, "{text}#{}", short_digest("", [&text]))
     }
@@ -293,11 +289,7 @@ impl Basis {
         };
         let keys = effects.as_bytes().chunks(DIGITS);
         let basis = Self {
-            work: WORK_WORDS
-                .into_iter()
-                .find(|(_, word)| *word == work.trim_end_matches('+'))?
-                .0,
-            may_be_removed: work.ends_with('+'),
+            work: WORK_WORDS.into_iter().find(|(_, word)| *word == work)?.0,
             revision: revision.parse().ok()?,
             record: record.to_owned(),
             inputs: inputs.to_owned(),
@@ -321,7 +313,6 @@ mod tests {
         );
         let basis = Basis {
             work: Work::Deploy,
-            may_be_removed: true,
             revision: 3,
             record: "33333333".into(),
             inputs: "44444444".into(),

@@ -120,8 +120,9 @@ pub fn destroy(run: &Run, goal: Goal) -> Result<(Answer, bool)> {
             return Ok(Poll::Ready((answer, plan.postpones)));
         }
         let history = run.history(target)?;
+        // This run has removed the marker, so one that is there is of a declarer who waited for its turn.
         ensure!(
-            !history.is_installed(),
+            !history.is_installed() || history.marker.is_some(),
             "it is there again after it was uninstalled"
         );
         target.say("uninstalled");

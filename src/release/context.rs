@@ -57,6 +57,12 @@ impl<'a> Run<'a> {
             .context("the release was not observed")
     }
 
+    /// Whether another run has changed the release since `before` was read, or is at work on it.
+    pub fn was_overtaken(&self, target: &Target, before: &History) -> Result<bool> {
+        let now = self.history(target)?;
+        Ok(!now.has_same_records(before) || now.marker_location.is_leased(self.cluster.now()))
+    }
+
     pub fn chart(&self, spec: &Spec) -> Result<Arc<Chart>> {
         self.charts
             .load(self.helm, &spec.source, spec.target.timeout)

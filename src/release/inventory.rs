@@ -6,6 +6,7 @@ use crate::manifest::merge;
 use crate::manifest::outline::{self, Generations};
 use crate::manifest::removed_apis::Removed;
 use crate::manifest::{self, Document, Object, ObjectId};
+use crate::ownership::marker::Marker;
 use crate::ownership::stack_lists::StoredStack;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -30,8 +31,8 @@ pub struct Surroundings {
     pub claims: Vec<Object>,
     /// By UID, for each Namespace and CRD that may be deleted.
     pub contents: BTreeMap<String, Contents>,
-    /// The protected releases from which the new manifest would take an object.
-    pub protected_releases: BTreeSet<String>,
+    /// The markers of the other releases that have an object of the new manifest, by `NAMESPACE/NAME`.
+    pub other_owners: BTreeMap<String, Marker>,
     /// The stacks that may list the release.
     pub stacks: Arc<[StoredStack]>,
     /// The CRDs that came from the chart's `crds/`, and that an uninstall leaves.

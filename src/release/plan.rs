@@ -106,6 +106,8 @@ pub enum WritePurpose {
     InHelmsPlace,
     /// The same, and removes what people have added.
     WithoutAdditions,
+    /// Marks objects as the release's, so that Helm adopts them.
+    Marks,
 }
 
 /// A stored manifest that lists other objects while Helm runs, and is restored afterwards.

@@ -167,9 +167,11 @@ impl PlannedRelease<'_> {
             is_forecast: true,
             ..goal
         };
-        decide(goal, run.deployer.rules(), &self.seen, &Journal::default())
-            .map(drop)
-            .with_context(|| self.target.to_string())
+        match decide(goal, run.deployer.rules(), &self.seen, &Journal::default()) {
+            // What was seen may be half of the other run's work. The apply waits for it, and looks again.
+            Err(_) if run.was_overtaken(self.target, &self.seen.history)? => Ok(()),
+            plan => plan.map(drop).with_context(|| self.target.to_string()),
+        }
     }
 }
 
@@ -189,13 +191,7 @@ pub fn token_for(run: &Run, planned: &[&PlannedRelease]) -> Result<String> {
         .iter()
         .filter(|each| each.plan.action != crate::protocol::Action::None)
     {
-        let basis = decide::basis(
-            &token.id,
-            each.spec,
-            &each.seen.history,
-            &each.ownership,
-            &each.plan,
-        );
+        let basis = decide::basis(&token.id, each.spec, &each.seen.history, &each.plan);
         token.allow(each.target.id(), basis);
     }
     Ok(token.to_string())
@@ -226,11 +222,16 @@ pub fn settled_token(
     let last_owner = marker
         .filter(|_| requester.origin.is_some())
         .and_then(|marker| marker.owner.as_deref());
-    let stored = ownership::judge(&target.namespace, &target.name, marker, &[], requester).token;
-    let id = token::derived_id(identity.into_iter().chain(last_owner));
+    let ownership = ownership::judge(&target.namespace, &target.name, marker, &[], requester);
+    // With an outdated token among the facts, the new one differs from any that the state may hold.
+    let (stored, outdated) = match ownership.is_declared {
+        true => (ownership.token.as_deref(), None),
+        false => (None, ownership.token.as_deref()),
+    };
+    let id = token::derived_id(identity.into_iter().chain(last_owner).chain(outdated));
     Ok(kube::settled_token(
         &run.cluster.identity()?,
-        stored.as_deref(),
+        stored,
         id,
         version.as_slice(),
     ))

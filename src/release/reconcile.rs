@@ -3,7 +3,7 @@
 
 use super::act::{self, Actor};
 use super::context::Run;
-use super::decide::{self, decide};
+use super::decide::{self, OTHER_DECLARER, decide};
 use super::goal::Goal;
 use super::history::History;
 use super::journal::{FailedStep, Journal};
@@ -22,10 +22,13 @@ use crate::ownership::lease::{self, Lease};
 use crate::plan::Effect;
 use anyhow::{Result, anyhow, bail};
 use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
 
 pub const OTHER_RUN: &str = "another tillerman to finish with it";
 /// An apply that is not done after this many looks is being fought. Retries do not count.
 const MOST_ROUNDS: usize = 12;
+/// An unconfirmed declarer that exists declares the release again in the same Terraform apply.
+const TIME_TO_CONFIRM: Duration = Duration::from_secs(30);
 
 /// What the loop leaves to its caller.
 pub struct Reconciled {
@@ -55,16 +58,33 @@ pub fn reconcile<T>(
         failure: None,
         warnings: Vec::new(),
     };
+    let confirmation = Deadline::after(TIME_TO_CONFIRM);
     let attempt = || match reconciler.rounds() {
+        Ok(Poll::Waiting(what)) if what == OTHER_DECLARER && confirmation.passed() => {
+            Err(unconfirmed(goal))
+        }
         Ok(Poll::Ready(reconciled)) => finish(reconciled, lease.get()),
         Ok(Poll::Waiting(what)) => Ok(Poll::Waiting(what)),
         Err(error) => Err(reconciler.give_up(error)),
     };
     match lease::renewing(&lease, || Deadline::after(target.timeout).poll(attempt)) {
         Ok(Poll::Ready(answer)) => Ok(answer),
+        Ok(Poll::Waiting(what)) if what == OTHER_DECLARER => {
+            Err(unconfirmed(goal).context(target.to_string()))
+        }
         Ok(Poll::Waiting(what)) => Err(busy(goal, &what)),
         Err(error) => Err(error.context(target.to_string())),
     }
+}
+
+fn unconfirmed(Goal { target, .. }: Goal) -> anyhow::Error {
+    failure(
+        "it is not uninstalled, since another module of this configuration declared it too, and may still exist",
+        format!(
+            "if it does, apply again. If its block was deleted, or it was in a state that has been replaced, uninstall {} with Helm and try again",
+            target.id()
+        ),
+    )
 }
 
 fn busy(Goal { target, .. }: Goal, what: &str) -> anyhow::Error {
@@ -126,7 +146,12 @@ impl Reconciler<'_, '_> {
                 return Ok(Poll::Waiting(OTHER_RUN.into()));
             }
             let seen = self.observe(history)?;
-            let plan = decide(self.goal, self.run.deployer.rules(), &seen, &self.journal)?;
+            let plan = match decide(self.goal, self.run.deployer.rules(), &seen, &self.journal) {
+                Err(_) if self.was_overtaken(&seen.history)? => {
+                    return Ok(Poll::Waiting(OTHER_RUN.into()));
+                }
+                plan => plan?,
+            };
             if let Some(what) = plan.awaited().filter(|_| self.lease.get().is_none()) {
                 return Ok(Poll::Waiting(what.to_owned()));
             }
@@ -373,7 +398,7 @@ impl Reconciler<'_, '_> {
                 step = passed.1.next_steps().last().cloned().unwrap_or(step);
             }
             // Helm has read the records before this run had the lease, so another may have got in between.
-            None if self.lease.get().is_none() && self.was_overtaken(&seen.history)? => {
+            None if self.was_overtaken(&seen.history)? => {
                 return Ok(Round::Overtaken);
             }
             None if taken.is_err() && self.lease.get().is_none() => {
@@ -386,8 +411,7 @@ impl Reconciler<'_, '_> {
     }
 
     fn was_overtaken(&self, before: &History) -> Result<bool> {
-        let now = self.run.history(self.goal.target)?;
-        Ok(!now.has_same_records(before) || now.marker_location.is_leased(self.run.cluster.now()))
+        Ok(self.lease.get().is_none() && self.run.was_overtaken(self.goal.target, before)?)
     }
 
     /// Takes the lease if need be, and stores what the next run must know if this one is killed

@@ -8,7 +8,7 @@ use crate::base::parallel::{self, lock};
 use crate::base::progress;
 use crate::kube::Approval;
 use crate::ownership::Requester;
-use crate::ownership::stack_lists::{Member, StoredStack};
+use crate::ownership::stack_lists::{Member, MemberList, StoredStack};
 use crate::protocol::{Action, Answer};
 use crate::release::spec::{Spec, Target};
 use crate::release::{
@@ -207,12 +207,13 @@ pub fn destroy(run: &Run, stack: &Stack, requester: &Requester) -> Result<Answer
         goal,
         &Counter::up_to(entries.len()),
     )?;
-    // Another workspace may have written its own list meanwhile, so ours is known by what it holds.
+    // Another owner may have written its own list meanwhile, and taken members from ours.
+    let is_ours = |list: &MemberList| {
+        let mut own = lists.own.iter();
+        own.any(|own| own == list || own.owner.is_some() && own.owner == list.owner)
+    };
     stored.update(run.cluster, |now| {
-        now.iter()
-            .filter(|list| Some(*list) != lists.own.as_ref())
-            .cloned()
-            .collect()
+        now.iter().filter(|list| !is_ours(list)).cloned().collect()
     })?;
     Ok(summary::combine(&answers, "no release was uninstalled"))
 }

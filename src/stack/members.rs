@@ -15,11 +15,13 @@ pub struct Lists {
 impl Lists {
     /// A plan seldom knows its owner. It goes by its origin, and takes a list that was stored without
     /// one for its own; the apply checks that by the owner. A request with neither acts as the last to apply.
+    /// An owner that is new to the cluster inherits the list of its origin.
     pub fn new(lists: &[MemberList], requester: &Requester) -> Self {
         let mut others = lists.to_vec();
         let last = |is_it: &dyn Fn(&MemberList) -> bool| lists.iter().rposition(is_it);
         let own = match (&requester.owner, &requester.origin) {
-            (Some(_), _) => last(&|list| list.owner == requester.owner),
+            (Some(_), origin) => last(&|list| list.owner == requester.owner)
+                .or_else(|| last(&|list| origin.is_some() && list.origin == *origin)),
             (None, Some(_)) => last(&|list| list.origin == requester.origin)
                 .or_else(|| last(&|list| list.origin.is_none() && list.owner.is_some())),
             (None, None) => last(&|_| true),

@@ -85,7 +85,15 @@ pub fn withdraw(stored: &[Declarer], common: &Common) -> Option<TillerStays> {
         return None;
     }
     let mut declarers = stored.to_vec();
-    let own = position(stored, common).filter(|at| stored.get(*at).is_some_and(is_active));
+    // After a state was restored, the list may know the block by another owner.
+    let is_same_block = |it: &Declarer| common.origin.is_some() && it.origin == common.origin;
+    let own = position(stored, common)
+        .or_else(|| {
+            stored
+                .iter()
+                .position(|it| is_active(it) && is_same_block(it))
+        })
+        .filter(|at| stored.get(*at).is_some_and(is_active));
     let own = own.map(|at| declarers.remove(at));
     let reason = match (own, declarers.iter().find(|it| is_active(it))) {
         (Some(_), None) => return None,
@@ -104,7 +112,9 @@ pub fn is_displaced(stored: &[Declarer], common: &Common) -> bool {
 /// A state that was lost comes back in the same workspace, with a later time.
 fn may_replace(newcomer: &Common, other: &Declarer) -> bool {
     let origins = newcomer.origin.as_ref().zip(other.origin.as_ref());
-    origins.is_none_or(|(ours, theirs)| ours.place == theirs.place && ours.since >= theirs.since)
+    origins.is_none_or(|(ours, theirs)| {
+        ours == theirs || ours.place == theirs.place && ours.since >= theirs.since
+    })
 }
 
 /// An apply knows its owner, but a plan knows only its origin, which 0.3.0 did not store.
@@ -179,6 +189,7 @@ mod tests {
             ("a@x1", "@x2", false, "taken over from the owner a in x"),
             ("a@x1 b@x2", "b@x2", true, ""),
             ("a@x1 b@x1", "@x1", true, ""),
+            ("b@x1", "a@x1", true, "taken over from the owner b"),
             // Two modules in one workspace, and in two.
             ("a@x1 b@x2", "@x1", false, "also declared by the owner b"),
             (

@@ -4,7 +4,6 @@ use super::Planner;
 use crate::base::text;
 use crate::kube::stale;
 use crate::manifest;
-use crate::ownership::Ownership;
 use crate::plan::token::{self, Basis, Work};
 use crate::plan::{ChangeAction, Effect, EffectKind, Update};
 use crate::protocol::Action;
@@ -17,13 +16,7 @@ use anyhow::Result;
 use std::collections::BTreeSet;
 
 /// What the token `id` says of one release's plan.
-pub fn basis(
-    id: &str,
-    spec: Option<&Spec>,
-    history: &History,
-    ownership: &Ownership,
-    plan: &Plan,
-) -> Basis {
+pub fn basis(id: &str, spec: Option<&Spec>, history: &History, plan: &Plan) -> Basis {
     let record = history.record().map(|record| {
         format!(
             "{:?} {:?} {}",
@@ -57,7 +50,6 @@ pub fn basis(
     effects.extend(unread.map(|id| token::key_of_unread(&salt, id, ChangeAction::Update)));
     Basis {
         work,
-        may_be_removed: history.is_installed() && !ownership.is_declared,
         revision: history.revision(),
         record: record
             .map(|record| token::short_digest(id, [record]))
@@ -100,13 +92,16 @@ impl Planner<'_> {
     }
 
     /// Whether the release's former declarer has uninstalled it, which leaves this one to install it.
+    /// A destroy takes the marker along, and `helm uninstall` does not.
     fn was_removed_since(&self, basis: &Basis) -> bool {
         let history = self
             .journal
             .start
             .as_ref()
             .map_or(self.history, |(history, _)| history);
-        basis.may_be_removed && self.goal.spec.is_some() && !history.is_installed()
+        let is_declarer = self.goal.spec.is_some() && !self.goal.requester.is_anonymous();
+        let is_gone = !history.is_installed() && history.marker_location.stored.is_none();
+        is_declarer && is_gone && basis.revision > 0 && basis.work != Work::Uninstall
     }
 
     fn allows(&self, approved: &Basis, effect: &Effect) -> bool {
@@ -206,7 +201,7 @@ impl Planner<'_> {
     }
 
     fn check_start(&self, id: &str, approved: &Basis, plan: &Plan) -> Result<()> {
-        let now = basis(id, self.goal.spec, self.history, &self.ownership, plan);
+        let now = basis(id, self.goal.spec, self.history, plan);
         if (approved.revision, &approved.record) != (now.revision, &now.record)
             && !self.was_left_by(id)
         {

@@ -16,7 +16,7 @@ use crate::manifest::{Document, Object, hook};
 use crate::plan::EffectKind;
 use crate::release::fields::{CrdPolicy, ServerSide};
 use crate::release::inventory::{Inventory, ObjectSet, Revision};
-use crate::release::plan::{Deploy, Plan, Retry, Rollback, Step};
+use crate::release::plan::{Deploy, Plan, Retry, Rollback, Step, Write, WritePurpose};
 use crate::release::spec::Spec;
 use crate::release::state::{Namespace, OutOfSync, Render};
 use anyhow::{Context, Result};
@@ -280,6 +280,15 @@ impl Planner<'_> {
             )?;
             before.extend(self.skipped_crd_hooks(inventory, &manifest.hooks));
             before.extend(self.without_additions_after_refusal(spec, state));
+            if !writes.inherited.is_empty() {
+                let write = Write {
+                    purpose: WritePurpose::Marks,
+                    effects: writes.inherited,
+                    marks: None,
+                    server_side: false,
+                };
+                before.extend([Step::Write(write), Step::LookAgain]);
+            }
             before.extend(delete_and_await(writes.in_the_way));
             before.extend(self.clear_the_way(inventory, &hooks));
             deploy.effects = [

@@ -20,7 +20,7 @@ pub use crds::warnings as crd_warnings;
 pub use fields::not_taken;
 pub use hooks::hooks_run;
 pub use reason::deprecation;
-pub use removal::goes;
+pub use removal::{OTHER_DECLARER, goes};
 
 use super::goal::Goal;
 use super::history::History;

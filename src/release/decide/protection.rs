@@ -70,10 +70,12 @@ impl Planner<'_> {
             plan.effects()
                 .filter(|effect| kinds::is_protected(&effect.id.kind))
         };
-        let protected_releases = &state.inventory()?.surroundings.protected_releases;
+        let other_owners = &state.inventory()?.surroundings.other_owners;
         for effect in guarded() {
             if let EffectKind::Update(Update::Adoption(Some(owner)), _) = &effect.kind
-                && protected_releases.contains(owner)
+                && other_owners
+                    .get(owner)
+                    .is_some_and(|marker| marker.deletion_protection)
                 && !self.goal.peers.staying.contains_key(owner)
             {
                 return Some(failure(

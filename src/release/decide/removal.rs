@@ -24,6 +24,8 @@ use std::time::Duration;
 /// Time for the controller of aggregated ClusterRoles to finish the writes that it had begun.
 const AGGREGATION_DELAY: Duration = Duration::from_secs(2);
 
+pub const OTHER_DECLARER: &str = "its other declarer to show that it still exists";
+
 /// Whether a removal will uninstall the release, unless something refuses that.
 pub fn goes(target: &Target, history: &History, ownership: &Ownership) -> bool {
     history.elsewhere.is_none() && ownership.stays.is_none() && !target.keep_on_destroy
@@ -80,6 +82,11 @@ impl Planner<'_> {
                 "there is no such release",
                 is_ours.then_some(Step::Withdraw(None)),
             );
+        }
+        if self.ownership.awaits_confirmation && !target.keep_on_destroy {
+            let reason = format!("it is not uninstalled; apply waits for {OTHER_DECLARER}");
+            let steps = vec![Step::Await(OTHER_DECLARER.into())];
+            return Ok(Some(Plan::new(Action::Unknown, reason, steps)));
         }
         if let Some(why) = &self.ownership.stays {
             return Ok(Some(self.left_alone(

@@ -24,6 +24,8 @@ pub struct Writes {
     pub kept: Vec<KeptFields>,
     /// The deletion of empty objects that a controller has made under the manifest's names.
     pub in_the_way: Vec<Effect>,
+    /// The new marks on objects of the release that the same module had under its former name or namespace.
+    pub inherited: Vec<Effect>,
 }
 
 impl Planner<'_> {
@@ -83,6 +85,19 @@ impl Planner<'_> {
                         fields: kept,
                     }));
                 }
+                Some(Live::Found(_, live)) if self.is_inherited(inventory, live) => {
+                    let mut marked = Object::clone(live);
+                    marked.merge_metadata(ownership::marks(&self.target.name, home));
+                    let kind = EffectKind::Update(
+                        Update::Adoption(ownership::owner(live)),
+                        merge::two_way(live, &marked),
+                    );
+                    writes.inherited.push(self.effect(kind, object, Some(live)));
+                    let fields = merge::three_way(&Object::default(), object, live);
+                    writes
+                        .effects
+                        .extend(Effect::updates(&fields, object, Some(live), home));
+                }
                 Some(Live::Found(_, live)) => {
                     let owner = ownership::owner(live);
                     let why = if spec.options.take_ownership {
@@ -123,6 +138,17 @@ impl Planner<'_> {
             }
         }
         writes
+    }
+
+    /// Under `create_before_destroy`, Terraform installs a module's new release before it uninstalls
+    /// the old one. An object that both have, such as a ClusterRole, must then pass to the new one.
+    fn is_inherited(&self, inventory: &Inventory, live: &Object) -> bool {
+        let other_owners = &inventory.surroundings.other_owners;
+        let marker = ownership::owner(live).and_then(|owner| other_owners.get(&owner));
+        !self.target.keep_on_destroy
+            && marker.is_some_and(|marker| {
+                !marker.deletion_protection && self.goal.requester.is_sole_module_of(marker)
+            })
     }
 
     /// The fields that will be written, and those for which the gate is to give Helm the live value.

@@ -421,10 +421,8 @@ fn read_for_manifest(
         &manifest.documents,
     )?;
     surroundings::read_for_replaced_hooks(run, history, &mut state.inventory, &manifest.hooks)?;
-    if spec.options.take_ownership {
-        state.inventory.surroundings.protected_releases =
-            surroundings::protected_owners(run, target, &state.inventory, &manifest.documents)?;
-    }
+    state.inventory.surroundings.other_owners =
+        surroundings::other_owners(run, target, &state.inventory, &manifest.documents)?;
     Ok(())
 }
 

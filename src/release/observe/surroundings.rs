@@ -7,6 +7,7 @@ use crate::helm::records::{Format, Status};
 use crate::kube::{AT_ONCE, Fault, Query, Resource, unless_forbidden, unless_missing};
 use crate::manifest::kinds::{self, CRD, NAMESPACE};
 use crate::manifest::{Document, Object, ObjectId, object, ownership};
+use crate::ownership::marker::Marker;
 use crate::release::context::Run;
 use crate::release::history::History;
 use crate::release::inventory::{Contents, Inventory, ObjectSet};
@@ -131,20 +132,16 @@ pub fn read_for_replaced_hooks(
     Ok(())
 }
 
-/// Of the releases that now have a protected kind of object of `wanted`, those with `deletion_protection`.
-pub fn protected_owners(
+/// The markers of the other releases that now have an object of `wanted`.
+pub fn other_owners(
     run: &Run,
     target: &Target,
     inventory: &Inventory,
     wanted: &[Document],
-) -> Result<BTreeSet<String>> {
-    let guarded = wanted
-        .iter()
-        .filter(|each| kinds::is_protected(each.object.kind()));
-    let owners = BTreeSet::from_iter(
-        guarded.filter_map(|each| ownership::owner(inventory.live.found(&each.object)?)),
-    );
-    let mut protected = BTreeSet::new();
+) -> Result<BTreeMap<String, Marker>> {
+    let owner = |each: &Document| ownership::owner(inventory.live.found(&each.object)?);
+    let owners = BTreeSet::from_iter(wanted.iter().filter_map(owner));
+    let mut markers = BTreeMap::new();
     for owner in owners.into_iter().filter(|owner| *owner != target.id()) {
         let (namespace, name) = owner.split_once('/').unwrap_or_default();
         let other = Target {
@@ -152,13 +149,13 @@ pub fn protected_owners(
             namespace: namespace.to_owned(),
             ..target.clone()
         };
-        if crate::protocol::check_name("name", name, 63).is_ok()
-            && unless_forbidden(run.history(&other))?.is_some_and(|history| history.is_protected())
-        {
-            protected.insert(owner);
+        let is_name = |text| crate::protocol::check_name("name", text, 63).is_ok();
+        if is_name(name) && is_name(namespace) {
+            let marker = unless_forbidden(run.history(&other))?.and_then(|history| history.marker);
+            markers.extend(marker.map(|marker| (owner, marker)));
         }
     }
-    Ok(protected)
+    Ok(markers)
 }
 
 fn contents(run: &Run, history: &History, container: &Object) -> Result<Contents> {
