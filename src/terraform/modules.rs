@@ -107,10 +107,7 @@ fn write_files(folder: &Path, files: &Files) -> Result<usize> {
 /// What is in the way: links, files that are not as tillerman wrote them, and someone's own module.
 fn foreign_paths(folder: &Path, files: &Files, earlier: &Receipt) -> Result<BTreeSet<PathBuf>> {
     let mut foreign = BTreeSet::new();
-    for path in files
-        .keys()
-        .chain(earlier.files.keys())
-    {
+    for path in files.keys().chain(earlier.files.keys()) {
         let mut parents = path
             .ancestors()
             .skip(1)
@@ -246,7 +243,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         write(folder.path()).unwrap();
         let mut links = 0;
-        for module in BUILT_IN.dirs().map(|module| folder.path().join(module.path())) {
+        for module in BUILT_IN
+            .dirs()
+            .map(|module| folder.path().join(module.path()))
+        {
             let readme = fs::read_to_string(module.join("README.md")).unwrap();
             for rest in readme.split("](").skip(1) {
                 let target = rest.split([')', '#']).next().unwrap();

@@ -53,7 +53,7 @@ fn from_nothing_and_back(version: Kubernetes, helm: Helm) {
         &[
             "cluster: Creation complete",
             "tiller.terraform_data.sync[0]: Creation complete",
-            "release.terraform_data.sync[0]: Creating",
+            "web.terraform_data.sync[0]: Creating",
         ],
     );
     assert_eq!(t.statuses(helm, "web"), ["deployed"]);
@@ -74,11 +74,6 @@ fn from_nothing_and_back(version: Kubernetes, helm: Helm) {
 #[test]
 fn cluster_tiller_and_release_come_in_one_apply_and_go_in_reverse() {
     from_nothing_and_back(Kubernetes::Current, Helm::V4);
-}
-
-#[test]
-fn the_same_on_kubernetes_1_18() {
-    from_nothing_and_back(Kubernetes::V1_18, Helm::V3_9);
 }
 
 #[test]
@@ -205,8 +200,41 @@ fn a_release_follows_its_cluster_and_another_clusters_is_left_alone() {
     assert_eq!(on_private(), 1);
 
     // A kubeconfig that has come to mean a cluster with someone else's release of that name.
-    terraform.var("kubernetes", Value::Null).apply().succeeds();
-    terraform.env("KUBECONFIG", private.kubeconfig().to_str().unwrap());
-    terraform.destroy().succeeds().says("owner");
-    assert_eq!(on_private(), 1);
+    terraform
+        .var("kubernetes", Value::Null)
+        .save_plan()
+        .exits(2);
+    let elsewhere = |args: &[&str]| {
+        let call = terraform.call(args.iter().copied());
+        call.env("KUBECONFIG", private.kubeconfig())
+    };
+    let saved = elsewhere(&["apply", "saved.plan"]).run();
+    saved.fails().says("made for another cluster");
+    terraform.apply().succeeds();
+    let destroy = || elsewhere(&["destroy", "-auto-approve"]);
+    let refused = destroy().run().fails();
+    refused.says("is not the cluster of the last apply");
+    let told = destroy().env("TILLERMAN_IF_UNREACHABLE", "skip");
+    told.run().succeeds();
+    assert_eq!((installed(&shared).len(), on_private()), (1, 1));
+}
+
+#[test]
+fn a_cluster_under_a_new_address_is_the_same_cluster() {
+    let t = Sandbox::new();
+    let account = t.admin_account("runner");
+    let terraform = configure(&t, Flavour::Terraform, ONE_RELEASE);
+    terraform
+        .env("CLUSTER_TOKEN", &account.token)
+        .env("TILLERMAN_HANDOFF", "off");
+    let mut kubernetes = t.inline_with(json!({"token_env": "CLUSTER_TOKEN"}));
+    let host = kubernetes["host"].as_str().unwrap().to_owned();
+    kubernetes["host"] = host.replace("127.0.0.1", "localhost").into();
+    terraform.var("kubernetes", &kubernetes).apply().succeeds();
+
+    kubernetes["host"] = host.into();
+    let apply = terraform.var("kubernetes", &kubernetes).apply().succeeds();
+    apply.says("0 added, 1 changed, 0 destroyed");
+    terraform.destroy().succeeds();
+    assert!(installed(&t).is_empty());
 }

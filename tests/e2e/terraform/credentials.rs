@@ -1,6 +1,7 @@
 //! Credentials that change, or expire, between one command and the next.
 
 use std::fs;
+use std::os::unix::fs::DirBuilderExt;
 
 use super::{assert_no_file_holds, configure, installed};
 use crate::support::*;
@@ -8,12 +9,12 @@ use crate::support::*;
 const INLINE: &str = r#"
 variable "kubernetes" { sensitive = true }
 variable "names" { default = { kept = "kept", dropped = "dropped", renamed = "old-name", disabled = "disabled" } }
-variable "disabled" { default = "" }
+variable "disabled" { default = [] }
 
 module "release" {
   source     = "../../modules/release"
   for_each   = var.names
-  enabled    = each.key != var.disabled
+  enabled    = !contains(var.disabled, each.key)
   name       = each.value
   namespace  = local.namespace
   chart      = local.chart
@@ -27,7 +28,9 @@ fn every_way_to_uninstall_works_after_the_token_has_expired() {
     let [old, new] = ["old", "new"].map(|name| t.admin_account(name));
     let terraform = configure(&t, Flavour::Terraform, INLINE);
     terraform.env("KUBECONFIG", "/nonexistent");
-    let notes = terraform.folder.join(".terraform/tillerman");
+    let notes = t.path("runtime");
+    fs::DirBuilder::new().mode(0o700).create(&notes).unwrap();
+    terraform.env("XDG_RUNTIME_DIR", notes.to_str().unwrap());
     let hidden = |outcome: Outcome| outcome.hides(&old.token).hides(&new.token);
     hidden(terraform.var("kubernetes", &old.inline).apply()).succeeds();
     t.revoke(&old);
@@ -45,11 +48,14 @@ fn every_way_to_uninstall_works_after_the_token_has_expired() {
         .says("unauthorized")
         .says("gets fresh credentials from a plan");
 
-    terraform.var(
-        "names",
-        json!({"kept": "kept", "renamed": "new-name", "disabled": "disabled"}),
-    );
-    hidden(terraform.var("disabled", "disabled").apply()).succeeds();
+    // A module whose key is gone has no plan, and is not given the credentials of another.
+    let mut names = json!({"kept": "kept", "renamed": "new-name", "disabled": "disabled"});
+    terraform.var("names", &names).var("disabled", ["disabled"]);
+    hidden(terraform.apply()).fails().says("put it back");
+    assert_eq!(installed(&t), ["dropped", "kept", "new-name"]);
+    names["dropped"] = "dropped".into();
+    terraform.var("names", &names);
+    hidden(terraform.var("disabled", ["disabled", "dropped"]).apply()).succeeds();
     assert_eq!(installed(&t), ["kept", "new-name"]);
 
     // `kept` was applied with the old token, and has not been applied since.
@@ -57,8 +63,10 @@ fn every_way_to_uninstall_works_after_the_token_has_expired() {
     assert!(!files_under(&notes).is_empty());
     assert_no_file_holds(&t, &terraform, &new.token);
 
-    // As in a fresh checkout.
-    fs::remove_dir_all(&notes).unwrap();
+    // As on a fresh runner.
+    for note in files_under(&notes).keys() {
+        fs::remove_file(notes.join(note)).unwrap();
+    }
     hidden(terraform.destroy()).succeeds();
     assert!(installed(&t).is_empty());
     assert_no_file_holds(&t, &terraform, &new.token);

@@ -131,9 +131,10 @@ fn helm2_live_safe_tiller_takes_only_its_own_certificate() {
     assert!(!t.exists("deployment", "web"));
 }
 
-fn without_modules(flavour: Flavour, name: &str) {
+#[test]
+fn null_resource() {
     let t = Sandbox::new();
-    let terraform = example(&t, flavour, name);
+    let terraform = example(&t, Flavour::Terraform, "null-resource");
 
     terraform.apply().succeeds();
     terraform.assert_empty_plan();
@@ -149,19 +150,4 @@ fn without_modules(flavour: Flavour, name: &str) {
     terraform.destroy().succeeds();
     assert!(installed(&t).is_empty());
     assert!(!t.exists("deployment", "tiller-deploy"));
-}
-
-#[test]
-fn null_resource() {
-    without_modules(Flavour::Terraform, "null-resource");
-}
-
-#[test]
-fn null_resource_on_terraform_0_12() {
-    without_modules(Flavour::Terraform0_12, "null-resource-0.12");
-}
-
-#[test]
-fn null_resource_on_terraform_0_11() {
-    without_modules(Flavour::Terraform0_11, "null-resource-0.11");
 }

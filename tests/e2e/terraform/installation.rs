@@ -70,6 +70,8 @@ fn moving_the_checkout_the_modules_the_binary_and_the_kubeconfig_uninstalls_noth
     };
     let written = t.path("before/modules");
     let modules = t.tillerman(["modules"]).arg(&written).run().succeeds();
+    let fmt = t.call(Flavour::Terraform.path()).current_dir(&written);
+    fmt.args(["fmt", "-check", "-recursive"]).run().succeeds();
     let source = modules.stdout.split('"').nth(1).unwrap();
     let hcl = PLACED.replace("../../modules/release", source);
     let before = configure(&t, Flavour::Terraform, &hcl);
@@ -95,41 +97,4 @@ fn moving_the_checkout_the_modules_the_binary_and_the_kubeconfig_uninstalls_noth
     assert_eq!(t.uid("configmap", "web"), uid);
     after.destroy().succeeds();
     assert!(installed(&t).is_empty());
-}
-
-/// tests/data/terraform has a state for each format of what the modules store.
-#[test]
-fn a_state_of_format_1_opens_without_an_uninstall_and_can_be_destroyed() {
-    let t = Sandbox::new();
-    let fixture =
-        |name: &str| fs::read_to_string(project_path("tests/data/terraform").join(name)).unwrap();
-    let terraform = configure(&t, Flavour::Terraform, &fixture("state-1.tf"));
-    let restore = || {
-        fs::write(
-            terraform.state_file(),
-            fixture("state-1.json").replace("NAMESPACE", &t.namespace),
-        )
-        .unwrap()
-    };
-    let uids = || {
-        [
-            t.uid("configmap", "web"),
-            t.uid("configmap", "member"),
-            t.uid("deployment", "tiller-deploy"),
-        ]
-    };
-    terraform.apply().succeeds();
-    let before = uids();
-
-    // The cluster holds other tokens than this state, so each module is applied, and takes its things back.
-    restore();
-    terraform.apply().succeeds().does_not_say("\"destroy\"");
-    assert_eq!(uids(), before);
-    assert_eq!(t.statuses(Helm::V3, "web"), ["deployed"]);
-
-    restore();
-    let destroy = terraform.call(["destroy", "-auto-approve", "-refresh=false"]);
-    destroy.env("TILLERMAN_HANDOFF", "off").run().succeeds();
-    assert!(installed(&t).is_empty());
-    assert!(!t.exists("deployment", "tiller-deploy"));
 }

@@ -118,7 +118,7 @@ fn whole_life(flavour: Flavour, helm: Helm) {
         Flavour::Terraform0_11 => terraform.destroy(),
         _ => terraform.var("enabled", false).apply(),
     };
-    let release_first = ["\"name\":\"other\"", "deleted Deployment"];
+    let release_first = ["other: uninstalled", "deleted Deployment"];
     assert_in_order(&removed.succeeds().hides(key), &release_first);
     assert!(installed(&t).is_empty() && !t.exists("configmap", "other"));
     assert!(!t.exists("deployment", "tiller-deploy"));
@@ -315,6 +315,8 @@ fn the_examples_without_modules_apply_a_value_of_another_resource_at_once() {
         terraform.var("greeting", "Hi").apply().succeeds();
         assert_eq!(t.cm_values("web")["greeting"], "Hi");
         terraform.assert_empty_plan();
+        terraform.destroy().succeeds();
+        assert!(installed(&t).is_empty() && !t.exists("deployment", "tiller-deploy"));
     }
 }
 

@@ -76,7 +76,10 @@ fn main_job(flavour: Flavour) {
     plan.says(&format!("install {}/web:", t.namespace))
         .says("ConfigMap");
     let apply = terraform.apply_saved().succeeds().hides("first-canary");
-    apply.does_not_say("output suppressed");
+    apply
+        .says(&format!("Done: install {}/web", t.namespace))
+        .does_not_say("output suppressed")
+        .does_not_say("\"changed\"");
     let outputs = terraform.outputs();
     let expected = json!({
         "name": "web", "namespace": t.namespace, "status": "deployed", "revision": 1,
@@ -148,11 +151,6 @@ fn the_main_job_on_terraform() {
 }
 
 #[test]
-fn the_main_job_on_terraform_1_5() {
-    main_job(Flavour::Terraform1_5);
-}
-
-#[test]
 fn the_main_job_on_opentofu() {
     main_job(Flavour::OpenTofu);
 }
@@ -163,6 +161,7 @@ variable "values" { default = [] }
 variable "drift" { default = null }
 variable "enabled" { default = true }
 variable "keep" { default = null }
+variable "no_hooks" { default = null }
 
 module "web" {
   source          = "../../modules/release"
@@ -174,6 +173,7 @@ module "web" {
   values          = var.values
   drift           = var.drift
   keep_on_destroy = var.keep
+  no_hooks        = var.no_hooks
 }
 "#;
 
@@ -240,6 +240,30 @@ fn a_release_outlives_its_block_or_its_state_and_is_taken_back_as_it_is() {
         .succeeds();
     terraform.destroy().succeeds();
     assert_eq!(t.statuses(Helm::V3, "web"), ["deployed"]);
+}
+
+const REFUSING_HOOK: &str = r#"
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: Not_Valid, annotations: {helm.sh/hook: pre-delete}}
+"#;
+
+#[test]
+fn no_hooks_can_be_set_along_with_the_removal() {
+    let t = Sandbox::new();
+    let terraform = configure(&t, Flavour::Terraform, ONE_RELEASE);
+    t.chart("cm", &[("templates/hook.yaml", REFUSING_HOOK)]);
+    terraform.apply().succeeds();
+
+    terraform.var("enabled", false).apply().fails();
+    assert!(t.exists("configmap", "web"));
+    let apply = terraform.var("no_hooks", true).apply().succeeds();
+    assert_in_order(&apply, &["- ConfigMap web", "Plan:"]);
+    assert!(installed(&t).is_empty());
+    terraform.assert_empty_plan();
+
+    terraform.var("enabled", true).apply().succeeds();
+    assert_eq!(installed(&t), ["web"]);
 }
 
 #[test]

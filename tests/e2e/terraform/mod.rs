@@ -8,10 +8,13 @@ mod failed_plan;
 mod installation;
 mod legacy;
 mod lifecycle;
+mod moves;
 mod outputs;
+mod porting;
 mod review;
 mod secrets;
 mod stack;
+mod states;
 
 use crate::support::*;
 
@@ -33,6 +36,15 @@ fn installed(t: &Sandbox) -> Vec<String> {
         .map(|record| record["metadata"]["labels"]["name"].as_str().unwrap());
     let names: std::collections::BTreeSet<&str> = names.collect();
     names.into_iter().map(str::to_owned).collect()
+}
+
+/// Saves a plan with changes, and reviews it.
+#[track_caller]
+fn review(t: &Sandbox, terraform: &Terraform) -> Outcome {
+    terraform.save_plan().exits(2);
+    let plan = terraform.call(["show", "-json", "saved.plan"]).run();
+    let review = t.tillerman(["review"]).current_dir(&terraform.folder);
+    review.stdin(plan.succeeds().stdout).run().succeeds()
 }
 
 /// Fails unless the texts first appear on stdout in this order.

@@ -1,6 +1,6 @@
 //! What a reviewer sees: Terraform's own plan, and `tillerman review` of it.
 
-use super::{assert_in_order, configure, installed};
+use super::{assert_in_order, configure, installed, review};
 use crate::support::*;
 
 const BLOCKS: &str = r#"
@@ -54,16 +54,18 @@ const EXTRA: &str = "\
 {apiVersion: v1, kind: ConfigMap, metadata: {name: {{ . }}}, data: {pin: {{ $.Values.pin | upper | quote }}}}
 {{- end }}";
 
-fn one_report_has_every_fate(flavour: Flavour) {
+#[test]
+fn one_report_has_every_fate() {
     let t = Sandbox::new();
-    let terraform = configure(&t, flavour, &format!("{BLOCKS}{DELETED_BLOCK}"));
+    let blocks = format!("{BLOCKS}{DELETED_BLOCK}");
+    let terraform = configure(&t, Flavour::Terraform1_5, &blocks);
     t.chart("cm", &[("templates/extra.yaml", EXTRA)]);
     let first = terraform.var("pin", "first-canary").apply().succeeds();
     assert_in_order(
         &first,
         &[
             "role: Creation complete",
-            "web.module.release.terraform_data.sync[0]: Creating",
+            "web.terraform_data.sync[0]: Creating",
         ],
     );
 
@@ -83,9 +85,8 @@ fn one_report_has_every_fate(flavour: Flavour) {
         .says("cluster: test (https://")
         .says("- ConfigMap gone")
         .says("- dropped = {")
-        .says("~ key = (sensitive value)")
-        .says("\"round-1\" -> \"round-2\"")
-        .says("the release stays there");
+        .says("~ value a: round-1 -> round-2")
+        .says("unless the module block was deleted");
 
     let json = terraform
         .call(["show", "-json", "saved.plan"])
@@ -118,11 +119,16 @@ fn one_report_has_every_fate(flavour: Flavour) {
 }
 
 #[test]
-fn one_report_has_every_fate_on_terraform_1_5() {
-    one_report_has_every_fate(Flavour::Terraform1_5);
-}
+fn the_block_that_review_prints_uninstalls_what_a_deleted_block_left() {
+    for flavour in [Flavour::Terraform, Flavour::OpenTofu] {
+        let t = Sandbox::new();
+        let terraform = configure(&t, flavour, DELETED_BLOCK);
+        terraform.apply().succeeds();
 
-#[test]
-fn one_report_has_every_fate_on_opentofu() {
-    one_report_has_every_fate(Flavour::OpenTofu);
+        let report = review(&t, terraform.write("")).says("1 to abandon").stdout;
+        let block = &report[report.find("removed {").unwrap()..];
+        review(&t, terraform.write(block)).says("Releases: 1 to uninstall.");
+        terraform.apply_saved().succeeds();
+        assert!(installed(&t).is_empty());
+    }
 }
