@@ -8,7 +8,6 @@ use super::resource::{Resource, segment};
 use super::transport::{Call, Transport};
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::failure;
-use crate::base::parallel::Memo;
 use crate::base::parallel::{self, lock};
 use crate::manifest::Object;
 use crate::manifest::object;
@@ -20,7 +19,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 const JSON: &str = "application/json";
@@ -33,7 +32,7 @@ const FIELD_MANAGER: &str = "tillerman";
 pub struct Cluster {
     pub(super) transport: Transport,
     discovery: Mutex<Arc<Discovery>>,
-    identity: Memo<(), ClusterId>,
+    identity: OnceLock<ClusterId>,
 }
 
 /// What a render without a cluster must be told of it.
@@ -104,7 +103,7 @@ impl Cluster {
         Ok(Self {
             transport: Transport::open(kubectl, connection, common.timeout(), shares)?,
             discovery: Mutex::default(),
-            identity: Memo::default(),
+            identity: OnceLock::new(),
         })
     }
 
@@ -114,13 +113,16 @@ impl Cluster {
 
     /// Takes one request, the first time.
     pub fn identity(&self) -> Result<ClusterId> {
-        self.identity.get((), || {
-            let read = self.get_metadata(&Resource::NAMESPACE, "", "kube-system");
-            let namespace = unless_forbidden(read)?.flatten().unwrap_or_default();
-            let (authority, prefix) = self.connection().authority_and_prefix();
-            let uid = namespace["metadata"]["uid"].as_str();
-            Ok(ClusterId::new(uid, &format!("{authority}{prefix}")))
-        })
+        // A failure is not kept, since a copy of it would not say whether the credentials or the network caused it.
+        if let Some(known) = self.identity.get() {
+            return Ok(known.clone());
+        }
+        let read = self.get_metadata(&Resource::NAMESPACE, "", "kube-system");
+        let namespace = unless_forbidden(read)?.flatten().unwrap_or_default();
+        let (authority, prefix) = self.connection().authority_and_prefix();
+        let uid = namespace["metadata"]["uid"].as_str();
+        let found = ClusterId::new(uid, &format!("{authority}{prefix}"));
+        Ok(self.identity.get_or_init(|| found).clone())
     }
 
     pub fn timeout(&self) -> Duration {

@@ -15,7 +15,7 @@ use super::{legacy, marks};
 use crate::base::error::{self, Advice, refusal};
 use crate::base::{limits, progress, secret};
 use crate::kube::Fault;
-use crate::plan::token::{self, Token};
+use crate::plan::token::{self, Binding, Token};
 use crate::protocol::{Action, Answer, Origin, Verb, defaults, request};
 use anyhow::{Context, Result, anyhow};
 use flate2::{Compression, read::GzEncoder};
@@ -28,6 +28,9 @@ const PACKED_REQUEST_BYTES: usize = limits::MIB;
 
 /// Every call from a module before 0.4.0 has one of these.
 const OLD_KEYS: [&str; 3] = ["module_request", "module_stored", "module_handoff"];
+
+/// Starts the token of a plan that could not reach the cluster, as when the same apply writes the kubeconfig.
+const WITHOUT_CLUSTER: &str = "unreached-";
 
 #[derive(Deserialize)]
 struct Envelope {
@@ -182,19 +185,34 @@ fn plan(text: &str, run: impl Fn(Value) -> Result<Answer>) -> Result<Answer> {
     } else {
         check_size(text)?;
         let mut answer = run(envelope.request)?;
-        let present = answer.facts.remove("cluster_id");
-        teardown.cluster_id = cluster_in(&answer.change).or(present);
+        teardown.cluster_id = cluster_to_store(&envelope.resource, &mut answer)?;
         let words = words(&envelope.identity, &answer.to_json()).join("\n");
         answer.with("plan", words)
     };
     Ok(answer.with("teardown", json!(teardown)))
 }
 
-/// The token of a release in sync stays the same when the cluster has another address, or the user has
-/// other rights. So the owner stores the token's cluster, and Terraform sees no change to it.
-fn cluster_in(token: &str) -> Option<String> {
-    let cluster = Token::parse(token).ok()?.binding?.cluster;
-    (!cluster.is_empty()).then_some(cluster)
+/// The cluster for the owner to store. It must not change while there is nothing to do, although the
+/// address or the user's rights may. So it is the token's cluster, since the token stays the same too.
+fn cluster_to_store(resource: &str, answer: &mut Answer) -> Result<Option<String>> {
+    let Some(present) = answer.facts.remove("cluster_id") else {
+        answer.change.insert_str(0, WITHOUT_CLUSTER);
+        return Ok(None);
+    };
+    let mut token = Token::parse(&answer.change)?;
+    if token.id.starts_with(WITHOUT_CLUSTER) {
+        return Ok(None);
+    }
+    let has_cluster = |binding: &Binding| !binding.cluster.is_empty();
+    if let Some(binding) = token.binding.take().filter(has_cluster) {
+        return Ok(Some(binding.cluster));
+    }
+    // Tokens before 0.4.0 named no cluster. The first apply with today's module stores one that does.
+    if ["release", "stack"].contains(&resource) && !answer.changed() {
+        token.binding = Token::new(String::new(), &present, &[]).binding;
+        answer.change = token.to_string();
+    }
+    Ok(Some(present))
 }
 
 /// The module raises the error itself, so that a plan that fails does not stop `terraform destroy`.
@@ -387,6 +405,24 @@ mod tests {
         assert!(
             asked["plan_destroy"] == true && asked["no_hooks"] == true && asked["chart"].is_null()
         );
+    }
+
+    #[test]
+    fn the_stored_cluster_does_not_change_while_the_token_stays() {
+        let planned = |token: &str, cluster: Option<&str>| {
+            let mut answer = Answer::new(Action::None, "");
+            answer.change = token.to_owned();
+            answer
+                .facts
+                .extend(cluster.map(|id| ("cluster_id", id.to_owned())));
+            let stored = cluster_to_store("release", &mut answer).unwrap();
+            (answer.change, stored)
+        };
+        for first_seen in [Some("uid.address"), None] {
+            let first = planned("0123456789abcdef", first_seen);
+            assert_eq!(first.1.as_deref(), first_seen);
+            assert_eq!(planned(&first.0, Some("uid.tunnel")), first);
+        }
     }
 
     #[test]

@@ -5,6 +5,7 @@ use crate::base::{digest, text};
 use anyhow::{Context, Result};
 use include_dir::{Dir, include_dir};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Permissions};
 use std::io::{ErrorKind, Write};
@@ -53,7 +54,18 @@ fn as_written(path: &Path, content: &[u8]) -> Result<(PathBuf, Vec<u8>)> {
     if !path.starts_with("legacy") || !(path.ends_with("main.tf") || path.ends_with("outputs.tf")) {
         return Ok((path.to_owned(), content.to_owned()));
     }
-    let json: serde_json::Value = hcl::from_slice(content)?;
+    let mut json: Value = hcl::from_slice(content)?;
+    // Terraform 0.11 takes provisioners only as a list in which each names its type.
+    for resource in ["owner", "sync"] {
+        let pointer = format!("/resource/null_resource/{resource}/provisioner");
+        if let Some(provisioners) = json.pointer_mut(&pointer) {
+            let bodies = match provisioners["local-exec"].take() {
+                Value::Array(several) => several,
+                one => vec![one],
+            };
+            *provisioners = bodies.iter().map(|it| json!({"local-exec": it})).collect();
+        }
+    }
     Ok((path.with_extension("tf.json"), format!("{json:#}\n").into()))
 }
 
@@ -99,7 +111,7 @@ fn write_files(folder: &Path, files: &Files) -> Result<usize> {
     };
     replace(
         &folder.join(RECEIPT),
-        format!("{:#}\n", serde_json::json!(receipt)).as_bytes(),
+        format!("{:#}\n", json!(receipt)).as_bytes(),
     )?;
     Ok(touched)
 }

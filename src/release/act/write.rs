@@ -188,8 +188,10 @@ impl Writer<'_> {
         ) {
             wanted = merge::with_exact_variables(&self.effect.object, wanted);
         }
-        // Someone has made the object again by hand.
-        if seen.annotation(ownership::RELEASE_NAME).is_none() {
+        // An object without marks is one that someone has made again by hand.
+        if self.write.purpose == WritePurpose::Marks
+            || seen.annotation(ownership::RELEASE_NAME).is_none()
+        {
             wanted = self.marked(wanted);
         }
         self.cluster.patch_unchanged(

@@ -284,7 +284,7 @@ impl Planner<'_> {
                 let write = Write {
                     purpose: WritePurpose::Marks,
                     effects: writes.inherited,
-                    marks: None,
+                    marks: self.rules.marks(self.target),
                     server_side: false,
                 };
                 before.extend([Step::Write(write), Step::LookAgain]);

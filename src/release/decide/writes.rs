@@ -86,12 +86,8 @@ impl Planner<'_> {
                     }));
                 }
                 Some(Live::Found(_, live)) if self.is_inherited(inventory, live) => {
-                    let mut marked = Object::clone(live);
-                    marked.merge_metadata(ownership::marks(&self.target.name, home));
-                    let kind = EffectKind::Update(
-                        Update::Adoption(ownership::owner(live)),
-                        merge::two_way(live, &marked),
-                    );
+                    let adoption = Update::Adoption(ownership::owner(live));
+                    let kind = EffectKind::Update(adoption, Vec::new());
                     writes.inherited.push(self.effect(kind, object, Some(live)));
                     let fields = merge::three_way(&Object::default(), object, live);
                     writes

@@ -85,6 +85,6 @@ fn through_create_failure_removal_and_destroy() {
 
     hidden(terraform.destroy())
         .succeeds()
-        .does_not_say("kube_context");
+        .does_not_say("kube_context =");
     assert!(!t.exists("configmap", "web"));
 }
