@@ -20,7 +20,9 @@ pub fn say(line: impl AsRef<str>) {
     let mut line = secret::hide(line.as_ref());
     line.push('\n');
     // With stderr closed there is nobody to tell, and the work must still finish.
-    let _ = std::io::stderr().write_all(line.as_bytes());
+    if !cfg!(test) {
+        let _ = std::io::stderr().write_all(line.as_bytes());
+    }
     let mut recent = lock(&RECENT);
     if recent.len() == LINES_KEPT {
         recent.pop_front();

@@ -107,6 +107,29 @@ impl Cluster {
         })
     }
 
+    /// A cluster whose requests go to a function.
+    #[cfg(test)]
+    pub fn in_memory(
+        server: impl Fn(&str, &str, &str) -> (u16, Value, Timestamp) + Send + Sync + 'static,
+    ) -> Self {
+        let connection = Connection {
+            kubeconfig: super::kubectl::Kubeconfig::InCluster,
+            server: "https://server".parse().unwrap(),
+            has_plugin: false,
+        };
+        let mut transport = Transport::unstarted(
+            Program::find("false", None).unwrap(),
+            connection,
+            Duration::ZERO,
+        );
+        transport.in_memory = Some(Box::new(server));
+        Self {
+            transport,
+            discovery: Mutex::default(),
+            identity: Memo::default(),
+        }
+    }
+
     pub fn connection(&self) -> &Connection {
         &self.transport.connection
     }

@@ -62,7 +62,13 @@ pub struct Transport {
     slow_answer: Notice,
     login: Notice,
     passing_error: Notice,
+    #[cfg(test)]
+    pub in_memory: Option<Box<InMemory>>,
 }
+
+/// From a method, a target and a body to a status, a body and the server's time.
+#[cfg(test)]
+pub type InMemory = dyn Fn(&str, &str, &str) -> (u16, Value, Timestamp) + Send + Sync;
 
 /// A wait that many requests share, and that only one of them is to speak of.
 struct Notice {
@@ -119,17 +125,28 @@ impl Transport {
             None => Ok(Proxy::start(&kubectl, kubeconfig, name.as_deref())?).into(),
         };
         Ok(Self {
+            loan,
+            proxy,
+            ..Self::unstarted(kubectl, connection, timeout)
+        })
+    }
+
+    /// It starts its kubectl with the first request.
+    pub fn unstarted(kubectl: Program, connection: Connection, timeout: Duration) -> Self {
+        Self {
             connection,
             timeout,
             kubectl,
-            loan,
-            proxy,
+            loan: None,
+            proxy: OnceLock::new(),
             under_way: Limit::of(AT_ONCE),
             clock_ahead: Mutex::new(None),
             slow_answer: Notice::every(Duration::from_secs(30)),
             login: Notice::every(Duration::from_secs(10)),
             passing_error: Notice::every(Duration::from_secs(10)),
-        })
+            #[cfg(test)]
+            in_memory: None,
+        }
     }
 
     fn proxy(&self) -> Result<&Proxy> {
@@ -287,6 +304,20 @@ impl Transport {
 
     /// HTTP/1.0, so that the body is simply all that follows the head.
     fn exchange(&self, call: &Call<'_>) -> Result<Response> {
+        #[cfg(test)]
+        if let Some(server) = &self.in_memory {
+            let (status, body, now) = server(
+                call.method,
+                call.target,
+                call.body.as_ref().map_or("", |(_, body)| body),
+            );
+            return Ok(Response {
+                status,
+                date: Some(now),
+                retry_after: None,
+                body: body.to_string().into(),
+            });
+        }
         progress::debug(|| format!("{} {}", call.method, call.target));
         let (authority, prefix) = self.connection.authority_and_prefix();
         let (content_type, body) = call

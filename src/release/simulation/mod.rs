@@ -1,1 +1,66 @@
-//! Seeded histories against a fake cluster.
+//! The loop against a fake API server and a fake Helm, in seeded histories: failures and kills at
+//! any write, two runs at once, and edits by people and controllers. Whatever happens, every write
+//! must be an effect of the approved plan, and in the end the release must converge.
+//!
+//! `TILLERMAN_TEST_SEED` is the first seed, and `TILLERMAN_TEST_HISTORIES` how many are tried.
+
+mod helm;
+mod history;
+mod server;
+mod world;
+
+use std::collections::BTreeMap;
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+#[test]
+fn every_write_is_an_effect_of_the_approved_plan() {
+    let first = setting("TILLERMAN_TEST_SEED", 1);
+    let seeds = Vec::from_iter(first..first + setting("TILLERMAN_TEST_HISTORIES", 1000));
+    let charts = world::SharedChart::new();
+    let mut tally = BTreeMap::<&str, usize>::new();
+    let mut broken = Vec::new();
+    for (seed, story) in seeds
+        .iter()
+        .zip(crate::base::parallel::map(&seeds, 2, |seed| {
+            history::play(*seed, &charts)
+        }))
+    {
+        story
+            .outcomes
+            .iter()
+            .for_each(|outcome| *tally.entry(outcome).or_default() += 1);
+        broken.extend(
+            story
+                .breach
+                .map(|breach| format!("seed {seed}: {breach}\n  {}", story.events.join("\n  "))),
+        );
+    }
+    println!("{tally:?}");
+    broken.sort_by_key(String::len);
+    assert!(
+        broken.is_empty(),
+        "{} histories broke a rule. The shortest:\n{}",
+        broken.len(),
+        broken[..broken.len().min(3)].join("\n")
+    );
+    if seeds.len() >= 200 {
+        for outcome in [
+            "applied",
+            "destroyed",
+            "failed",
+            "killed",
+            "protected",
+            "rolled back",
+            "stale",
+            "busy",
+        ] {
+            assert!(
+                tally.contains_key(outcome),
+                "no run was {outcome}: {tally:?}"
+            );
+        }
+    }
+}
