@@ -150,7 +150,9 @@ impl<'a> Collection<'a> {
     fn get(&self, cluster: &Cluster, name: &str) -> Result<Live> {
         let resource = self.resource.clone();
         let read = unless_forbidden(match self.metadata_only {
-            true => cluster.get_metadata(&resource, self.namespace, name),
+            true => cluster
+                .get_metadata(&resource, self.namespace, name)
+                .map(|found| found.map(|metadata| resource.typed(metadata))),
             false => cluster.get(&resource, self.namespace, name),
         });
         match read.as_ref().map_err(Fault::of) {

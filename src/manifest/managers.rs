@@ -3,6 +3,7 @@
 use super::ownership::FIELD_MANAGER as HELM;
 use super::{Object, object};
 use crate::values::{Map, Step, ValuePath};
+use jiff::Timestamp;
 use serde_json::Value;
 
 /// How the names of the programs start through which people write: command lines, Terraform, and
@@ -80,6 +81,16 @@ pub fn writer(live: &Object, path: &ValuePath) -> Writer {
         .iter()
         .filter(|entry| covers(&entry["fieldsV1"], live, path.steps()));
     owners.map(Writer::of).max().unwrap_or(Writer::HelmOrNobody)
+}
+
+/// When the last of those who have the field at `path` wrote the object.
+pub fn written_at(live: &Object, path: &ValuePath) -> Option<Timestamp> {
+    let owners = entries(live)
+        .iter()
+        .filter(|entry| covers(&entry["fieldsV1"], live, path.steps()));
+    owners
+        .filter_map(|entry| object::text(entry, "/time").parse().ok())
+        .max()
 }
 
 /// Whether nobody but `manager` has ever written the object.

@@ -82,6 +82,7 @@ pub fn before(marker: &mut Marker, goal: Goal, history: &History, steps: &[Step]
     for step in steps {
         match (step, goal.spec) {
             (Step::Protect(true), _) => marker.deletion_protection = true,
+            (Step::Uninstall(uninstall), _) => marker.untidy_since = Some(uninstall.since),
             (Step::Deploy(deploy), Some(spec)) => {
                 marker.chart.clone_from(&deploy.chart.name);
                 marker.untested = spec.run_tests;

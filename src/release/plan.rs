@@ -159,6 +159,8 @@ pub struct Rollback {
 pub struct Uninstall {
     /// False if other steps run the hooks.
     pub runs_hooks: bool,
+    /// The first revision that has a say in what goes and what stays.
+    pub since: u32,
     pub effects: Vec<Effect>,
     pub adjustment: Option<Adjustment>,
 }

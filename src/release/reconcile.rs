@@ -242,7 +242,12 @@ impl Reconciler<'_, '_> {
             )?,
         };
         if let Some(lease) = self.lease.get() {
-            let not_taken = decide::not_taken(spec, &seen, &self.journal);
+            let not_taken = decide::not_taken(
+                spec,
+                &seen,
+                &self.journal,
+                run.cluster.now().duration_since(jiff::Timestamp::now()),
+            );
             lease.note(|marker| marker_notes::objects(marker, &seen, not_taken));
             seen.history.marker = Some(lease.marker());
         }

@@ -194,8 +194,7 @@ pub fn perform(cluster: &Cluster, step: &ObjectChange) -> Result<()> {
                 .create(resource, id.namespace_or_empty(), next)
                 .map(drop),
         ),
-        // Kubernetes cannot change a binding's role, so the binding is deleted and created again.
-        (Some(live), Some(next)) if live["roleRef"] != next["roleRef"] => {
+        (Some(live), Some(next)) if step.recreates() => {
             let mut next = next.clone();
             let unborn = serde_json::json!({"metadata": {"uid": null, "resourceVersion": null}});
             merge(&mut next, &unborn);

@@ -41,13 +41,20 @@ pub fn check(approval: &Approval, plan: &TillerPlan) -> Result<()> {
 
 /// An update is allowed field by field, so that it undoes no edit that came after the plan.
 fn keys(step: &ObjectChange) -> Vec<String> {
-    match step.effect() {
-        Some(effect) if effect.fields().is_empty() => vec![token::key("", &effect, None)],
-        Some(effect) => effect
-            .fields()
-            .iter()
-            .map(|field| token::key("", &effect, Some(field)))
-            .collect(),
-        None => Vec::new(),
+    let mut keys = Vec::new();
+    for effect in step.effects() {
+        keys.extend(
+            effect
+                .fields()
+                .is_empty()
+                .then(|| token::key("", &effect, None)),
+        );
+        keys.extend(
+            effect
+                .fields()
+                .iter()
+                .map(|field| token::key("", &effect, Some(field))),
+        );
     }
+    keys
 }

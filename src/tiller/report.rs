@@ -21,7 +21,7 @@ pub fn decision(decision: &TillerPlan, common: &Common) -> Answer {
 
 /// Lists each object that is written, deleted or kept.
 pub fn describe(answer: &mut Answer, steps: &[ObjectChange], kept: &[KeptObject], common: &Common) {
-    let written = steps.iter().filter_map(ObjectChange::effect);
+    let written = steps.iter().flat_map(ObjectChange::effects);
     let kept = kept.iter().map(|KeptObject { object, why }| {
         Effect::new(EffectKind::Keep((*why).to_owned()), object, None, "")
     });

@@ -25,8 +25,21 @@ pub struct ObjectChange {
 }
 
 impl ObjectChange {
-    pub fn effect(&self) -> Option<Effect> {
-        Effect::between(self.live.as_ref(), self.next.as_ref())
+    /// Kubernetes cannot change a binding's role, so the binding is deleted and created again.
+    pub fn recreates(&self) -> bool {
+        self.live
+            .as_ref()
+            .zip(self.next.as_ref())
+            .is_some_and(|(live, next)| live["roleRef"] != next["roleRef"])
+    }
+
+    pub fn effects(&self) -> Vec<Effect> {
+        let (live, next) = (self.live.as_ref(), self.next.as_ref());
+        let effects = match self.recreates() {
+            true => [Effect::between(live, None), Effect::between(None, next)],
+            false => [Effect::between(live, next), None],
+        };
+        effects.into_iter().flatten().collect()
     }
 }
 

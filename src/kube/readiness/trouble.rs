@@ -88,9 +88,7 @@ fn of_container(pod: &Object, status: &Value) -> Option<Trouble> {
     let why = object::text(waiting, "/reason");
     let now = match exit(state) {
         Some(ended) => ended,
-        None if status["ready"] == true
-            || matches!(why, "PodInitializing" | "ContainerCreating") =>
-        {
+        None if status["ready"] == true || why == "PodInitializing" => {
             return None;
         }
         None if waiting.is_object() => reason(waiting),

@@ -11,6 +11,7 @@ use crate::release::journal::Journal;
 use crate::release::spec::Spec;
 use crate::release::state::Observation;
 use crate::values::Step;
+use jiff::{SignedDuration, Timestamp};
 
 /// What is to be done about a live field that is not as the manifest has it.
 #[derive(PartialEq)]
@@ -127,7 +128,12 @@ pub fn fingerprint_of_all(id: &ObjectId, fields: &[FieldChange]) -> String {
 
 /// The fingerprints of the fields that later plans are to leave: those that the server has kept
 /// although this run wrote them, and those that the hooks of its deploy wrote with a person's tool.
-pub fn not_taken(spec: &Spec, seen: &Observation, journal: &Journal) -> Option<Vec<String>> {
+pub fn not_taken(
+    spec: &Spec,
+    seen: &Observation,
+    journal: &Journal,
+    clock_ahead: SignedDuration,
+) -> Option<Vec<String>> {
     let inventory = seen
         .state
         .inventory()
@@ -139,11 +145,24 @@ pub fn not_taken(spec: &Spec, seen: &Observation, journal: &Journal) -> Option<V
         .as_ref()
         .map_or(&[][..], |marker| &marker.tolerated);
     let deploy = journal.deploy();
-    let has_run_programs = deploy.is_some()
-        && !spec.target.no_hooks
-        && deployed.hooks.iter().any(|each| {
-            hook::runs_a_program(each.object.kind()) && !hook::runs_on(&each.object, "test")
-        });
+    let programs = deployed
+        .stored
+        .record
+        .hooks
+        .iter()
+        .filter(|each| deploy.is_some() && hook::runs_a_program(&each.kind));
+    // Helm notes these times by its own clock. Tiller notes no end, nor a true start.
+    let by_server = |time: Timestamp| time.checked_add(clock_ahead).unwrap_or(time).as_second();
+    let is_during_a_hook = |time: Timestamp| {
+        programs.clone().any(
+            |each| match (each.last_run.started, each.last_run.completed) {
+                (Some(started), Some(completed)) => {
+                    (by_server(started)..=by_server(completed)).contains(&time.as_second())
+                }
+                (started, _) => started.is_some(),
+            },
+        )
+    };
     let mut fingerprints = Vec::new();
     for Document { object, .. } in deployed.documents.iter() {
         let (Some(id), Some(live)) = (manifest::locate(object, home), inventory.live.found(object))
@@ -183,8 +202,11 @@ pub fn not_taken(spec: &Spec, seen: &Observation, journal: &Journal) -> Option<V
                 .filter(is_of_it)
                 .flat_map(|effect| effect.fields());
             let is_old_edit = planned.any(|old| old.path == field.path && old.live == field.live);
-            let is_hooks_work =
-                !is_old_edit && (is_also_a_hook || has_run_programs && writer == Writer::Person);
+            let is_hooks_work = !is_old_edit
+                && (is_also_a_hook
+                    || writer == Writer::Person
+                        && managers::written_at(live, &field.live_path)
+                            .is_some_and(is_during_a_hook));
             let fingerprint = fingerprint(&id, field);
             if was_refused || is_hooks_work || is_known_whole || known.contains(&fingerprint) {
                 fingerprints.push(fingerprint);

@@ -196,6 +196,11 @@ impl Planner<'_> {
         ]
         .concat();
         let adjustment = self.adjustment(latest, listed, &spared)?;
+        let since = inventory
+            .revisions()
+            .map(Revision::number)
+            .min()
+            .unwrap_or_default();
         let mut steps = self.clear_the_way(inventory, &[before.as_slice(), &after].concat());
 
         // Helm deletes all objects at once, so it would delete an operator while that still has
@@ -213,6 +218,7 @@ impl Planner<'_> {
         if first.is_empty() {
             let effects = [effects, before, after].concat();
             steps.push(Step::Uninstall(Uninstall {
+                since,
                 runs_hooks: true,
                 effects,
                 adjustment,
@@ -227,6 +233,7 @@ impl Planner<'_> {
                     must_go: self.target.wait,
                 },
                 Step::Uninstall(Uninstall {
+                    since,
                     runs_hooks: false,
                     effects,
                     adjustment,

@@ -159,7 +159,17 @@ pub fn recorded(run: &Run, target: &Target, history: &History) -> Result<Observa
     }
     let mut inventory = deployed_inventory(run, target, history, None, false)?;
     if history.latest.is_some() {
-        inventory.others = revisions::unfinished(run, target, history)?;
+        // The rest of an uninstall goes by the same revisions as its start.
+        let since = history
+            .marker
+            .as_ref()
+            .and_then(|marker| marker.untidy_since);
+        if let Some(since) = since.filter(|_| !history.is_installed()) {
+            inventory.others = revisions::earlier(run, target, history, since, None)?;
+        }
+        inventory
+            .others
+            .extend(revisions::unfinished(run, target, history)?);
         let revisions = Vec::from_iter(inventory.revisions().cloned());
         inventory.entries =
             revisions::entries(run, target, &mut inventory.live, &revisions, |_| true)?;

@@ -404,8 +404,8 @@ fn is_approved(
     let is_allowed = match action_of(change) {
         _ if is_own_work => true,
         // A recovery cannot tell an object that was deleted from one that the failed revision never made.
-ChangeAction::Create if plan.action == Action::Recover => true,
-ChangeAction::Create => {
+        ChangeAction::Create if plan.action == Action::Recover => true,
+        ChangeAction::Create => {
             is_named(ChangeAction::Create)
                 || is_named(ChangeAction::Hook)
                 || has_made(ChangeAction::Delete)

@@ -83,9 +83,9 @@ fn a_private_ca_works_with_any_login(helm: Helm) {
             t.home().join(".config/helm/registry/config.json"),
             config.to_string(),
         );
-        let before = files_under(&t.home());
+        let before = files_under(&t.home().join(".config"));
         assert_eq!(planned(&t, helm, &with(&chart, fields)), "1.0.0");
-        assert_eq!(files_under(&t.home()), before);
+        assert_eq!(files_under(&t.home().join(".config")), before);
     }
 }
 

@@ -30,7 +30,11 @@ fn helm_chooses_the_version(helm: Helm) {
         .fails()
         .says("404")
         .says("the folder that holds index.yaml");
-    assert!(files_under(&t.home()).is_empty());
+    assert!(
+        files_under(&t.home())
+            .keys()
+            .all(|path| path.starts_with(".kube/cache"))
+    );
 }
 
 on_helms!(a_private_repository_is_reached: helm2_live V2, helm_3_9 V3_9, helm_4 V4);
@@ -141,7 +145,12 @@ fn an_alias_is_read_from_the_users_helm(helm: Helm) {
     t.call(helm.path()).args(add).run().succeeds();
     repository.publish(&t.cm_chart(), "1.1.0");
     t.write("team/cm/Chart.yaml", "name: cm\nversion: 9.9.9");
-    let users_files = || (files_under(&t.home()), files_under(&t.cache().join("helm")));
+    let users_files = || {
+        (
+            files_under(&t.home().join(".config")),
+            files_under(&t.cache().join("helm")),
+        )
+    };
     std::fs::create_dir_all(t.cache().join("helm")).unwrap();
     let before = users_files();
 

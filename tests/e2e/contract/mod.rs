@@ -1,6 +1,7 @@
 //! An apply does what its plan said, and deletes nothing that someone still wants.
 
 mod deletions;
+mod effects;
 mod model;
 mod ownership;
 mod saved_plans;

@@ -1,5 +1,6 @@
-//! After going from random values A to B, the live objects mean the same as bare Helm's fresh
-//! install of B, or the plan said why they cannot; and the next plan is empty.
+//! After going from random values A to B, with edits by people and controllers in between, the
+//! live objects mean the same as bare Helm's fresh install of B, or the plan said why they cannot.
+//! An autoscaler's count stays, and the next plan is empty.
 //!
 //! `TILLERMAN_TEST_SEED` chooses the values, and `TILLERMAN_TEST_PAIRS` how many pairs each Helm
 //! gets. Each B is the next A, except that every fourth release starts afresh.
@@ -81,6 +82,7 @@ fn run(helm: Helm) {
         }
         let values = dice.values(&name, &group, 2 * pair + 1);
         println!("{helm:?} {} pair {pair}: {values}", t.namespace);
+        let is_scaled = dice.interfere(&t, &name, &group);
         let release = release.with(json!({"values": values}));
         let plan = release.plan();
         let applied = release.apply(&plan);
@@ -91,8 +93,15 @@ fn run(helm: Helm) {
             release.run("apply").ok();
         } else {
             assert_eq!(applied.code, Some(0), "{}", applied.stderr);
+            assert_eq!(
+                t.get("deployment", &name)["spec"]["replicas"],
+                u8::from(is_scaled)
+            );
         }
-        for sign in ["trying again client-side", "trying again after writing"] {
+        if is_scaled {
+            scale(&t, &name, 0);
+        }
+        for sign in ["trying again client-side", "trying again\n"] {
             *tally.entry(sign).or_default() += usize::from(applied.stderr.contains(sign));
         }
         let next = release.plan();
@@ -149,6 +158,7 @@ fn meaning(live: &Value) -> (String, Value) {
     sorted_ports(&mut spec);
     if let Some(container) = spec.pointer_mut("/template/spec/containers/0") {
         container["env"] = environment(container);
+        container["env"].as_object_mut().unwrap().remove("THEIRS");
         sorted_ports(container);
     }
     if let Some(fields) = spec.as_object_mut() {
@@ -160,9 +170,46 @@ fn meaning(live: &Value) -> (String, Value) {
     )
 }
 
+fn scale(t: &Sandbox, name: &str, replicas: u8) {
+    let patch = json!({"spec": {"replicas": replicas}}).to_string();
+    t.kubectl([
+        "patch",
+        "deployment",
+        name,
+        "--field-manager=autoscaler",
+        "-p",
+        &patch,
+    ]);
+}
+
 struct Dice(TestRng);
 
 impl Dice {
+    /// Edits the release's objects as people and controllers do, and says whether one has scaled it.
+    fn interfere(&mut self, t: &Sandbox, name: &str, group: &str) -> bool {
+        let edits = json!([
+            format!("set image deployment/{name} main=edited"),
+            format!("set env deployment/{name} THEIRS=1"),
+            format!("delete service/{name}"),
+            format!(r#"patch configmap/{name} -p {{"data":{{"a":"edited"}}}}"#),
+            format!(
+                r#"patch widgets.{group}/{name} --type=json -p [{{"op":"move","from":"/spec/a","path":"/status"}}]"#
+            ),
+            format!(
+                "annotate --overwrite deployment/{name} example.com/seen=1 --field-manager=operator"
+            ),
+        ]);
+        for edit in [(); 2].map(|()| self.one_of(edits.clone())) {
+            println!("kubectl {edit}");
+            // It fails if these values have no such object or field.
+            t.kubectl_call(edit.as_str().unwrap().split(' ')).run();
+        }
+        let is_scaled = self.0.random_ratio(1, 3);
+        if is_scaled {
+            scale(t, name, 1);
+        }
+        is_scaled
+    }
     fn one_of(&mut self, choices: Value) -> Value {
         let choices = choices.as_array().unwrap();
         choices[self.0.random_range(0..choices.len())].clone()

@@ -2,20 +2,6 @@
 
 use super::*;
 
-fn job(name: &str, image: &str, event: &str) -> Value {
-    let pod = merged(&pod_spec(image), json!({"restartPolicy": "Never"}));
-    let job = object(
-        "batch/v1/Job",
-        name,
-        json!({"spec": {"backoffLimit": 0, "template": {"spec": pod}}}),
-    );
-    annotated(
-        &annotated(&job, "hook", event),
-        "hook-delete-policy",
-        "hook-succeeded",
-    )
-}
-
 #[test]
 fn the_same_variable_twice_means_what_the_manifest_means() {
     for helm in [Helm::V3, Helm::V4] {
@@ -109,6 +95,11 @@ fn a_failed_hook_blocks_neither_the_next_upgrade_nor_a_destroy() {
         assert_eq!(plan.changes(), ["- Job migrate", "* Job migrate"]);
         // As a killed destroy leaves it.
         t.create(job("migrate", "crash", "pre-upgrade,pre-delete"));
+        eventually("the Job to fail", || {
+            t.get("job", "migrate")["status"]["conditions"]
+                .to_string()
+                .contains("\"Failed\"")
+        });
         web.run("destroy").ok().has("status", "absent");
     }
 }

@@ -1,7 +1,10 @@
 //! Where bare Helm and some hand work would reach the declared state, an apply does.
 
+mod controllers;
 mod differential;
 mod habits;
+mod hand_work;
+mod incidents;
 
 use crate::support::*;
 
@@ -18,4 +21,18 @@ fn environment(container: &Value) -> Value {
     variables
         .map(|each| (each["name"].as_str().unwrap(), each.clone()))
         .collect()
+}
+
+fn job(name: &str, image: &str, event: &str) -> Value {
+    let pod = merged(&pod_spec(image), json!({"restartPolicy": "Never"}));
+    let job = object(
+        "batch/v1/Job",
+        name,
+        json!({"spec": {"backoffLimit": 0, "template": {"spec": pod}}}),
+    );
+    annotated(
+        &annotated(&job, "hook", event),
+        "hook-delete-policy",
+        "hook-succeeded",
+    )
 }

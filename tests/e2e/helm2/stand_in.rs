@@ -92,7 +92,8 @@ impl<'a> StandIn<'a> {
     }
 
     pub fn run(&self, verb: &str, fields: Value) -> Outcome {
-        self.t.run("release", verb, self.request(fields))
+        // The stand-in makes no objects, so there are no effects to check.
+        self.t.command("release", verb, self.request(fields)).run()
     }
 }
 

@@ -168,3 +168,15 @@ fn a_release_that_is_destroyed_before_the_cleanup_is_no_longer_managed() {
         .outcome
         .does_not_say("records remain");
 }
+
+#[test]
+fn a_cleanup_deletes_no_records_that_its_plan_did_not_name() {
+    let t = Sandbox::new();
+    seed::store(&t, &seed::history(&t, "named", &[Deployed]));
+    let change = plan(&t, json!({"cleanup": true}))["change"].clone();
+    seed::store(&t, &seed::history(&t, "later", &[Deployed]));
+    apply(&t, json!({"cleanup": true, "change": change}))
+        .fails()
+        .says("later: the plan is stale");
+    assert!(t.exists("configmap", "later.v1") && !t.exists("configmap", "named.v1"));
+}

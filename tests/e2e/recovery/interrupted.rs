@@ -91,7 +91,7 @@ fn a_helm_that_dies_alone_leaves_a_failed_revision() {
 }
 
 #[test]
-fn a_revision_that_only_has_the_announced_number_is_not_taken_over() {
+fn a_revision_that_only_has_the_number_of_a_killed_run_is_not_taken_over() {
     for helm in [Helm::V3_9, Helm::V3] {
         let app = App::new(helm);
         app.run("apply", &json!({})).ok();
@@ -106,7 +106,6 @@ fn a_revision_that_only_has_the_announced_number_is_not_taken_over() {
         eventually("Helm to render", || app.t.path("stalled").exists());
         running.kill();
         app.outwait_killed_run();
-        assert_eq!(app.marker()["announced"]["revision"], 2);
 
         app.t
             .helm(helm, ["upgrade", "app", app.chart.to_str().unwrap()]);

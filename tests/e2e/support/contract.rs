@@ -3,7 +3,7 @@
 
 use super::audit::ApiRequest;
 use super::{Outcome, Sandbox};
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The results of a sandbox's plans, by their tokens.
@@ -35,7 +35,12 @@ impl Sandbox {
 
     /// Runs an apply or a destroy. If it succeeds, it must have done just what its result says,
     /// and no more than the plan of its token.
-    pub(super) fn run_checked(&self, request: &str, run: impl FnOnce() -> Outcome) -> Outcome {
+    pub(super) fn run_checked(
+        &self,
+        verb: &str,
+        request: &str,
+        run: impl FnOnce() -> Outcome,
+    ) -> Outcome {
         let (version, mut outcome) = (self.cluster().shortcut().resource_version(), None);
         let writes = self.writes_during(|| outcome = Some(run()));
         let outcome = outcome.unwrap();
@@ -51,7 +56,7 @@ impl Sandbox {
         let request: Value = serde_json::from_str(request).unwrap_or_default();
         let token = request["change"]
             .as_str()
-            .filter(|_| request["if_stale"] != "apply");
+            .filter(|_| verb == "apply" && request["if_stale"] != "apply");
         let plan = token.and_then(|token| self.plans.lock().unwrap().get(token).cloned());
         for result in plan
             .iter()
@@ -69,6 +74,7 @@ impl Sandbox {
 
         let has_happened = |effect: &Value| match effect["action"].as_str().unwrap() {
             "keep" => true,
+            _ if is_record_name(effect["name"].as_str().unwrap()) => true,
             // A StatefulSet's controller deletes its claims, under its own name.
             "delete"
                 if effect["kind"] == "PersistentVolumeClaim"
@@ -141,7 +147,10 @@ fn meaning(mut object: Value) -> Value {
             .map(|(key, value)| (key.clone(), value.clone()))
             .collect();
     }
-    object["metadata"]["owner"] = metadata["annotations"]["meta.helm.sh/release-name"].clone();
+    object["metadata"]["owner"] = json!(
+        ["name", "namespace"]
+            .map(|key| &metadata["annotations"][format!("meta.helm.sh/release-{key}")])
+    );
     object["status"] = Value::Null;
     object
 }
@@ -170,7 +179,9 @@ fn allows(effect: &Value, change: &Changed) -> bool {
     let stem = text("kind").to_lowercase();
     let is_like = |key, actual: &str| {
         let (start, rest) = text(key).split_once(['*', '(']).unzip();
-        rest.map_or(text(key) == actual, |_| actual.starts_with(start.unwrap()))
+        rest.map_or(text(key) == actual, |_| {
+            actual.is_empty() || actual.starts_with(start.unwrap())
+        })
     };
     let is_action = match text("action") {
         "hook" => true,

@@ -191,7 +191,7 @@ impl Sandbox {
                 .as_ref()
                 .is_some_and(|cluster| cluster.is_shared())
         {
-            return self.run_checked(&request, run);
+            return self.run_checked(verb, &request, run);
         }
         let outcome = run();
         self.remember_plan(&outcome);

@@ -97,7 +97,7 @@ fn a_binding_with_another_role_or_a_further_subject_is_put_right() {
 
     t.kubectl(["delete", "clusterrolebinding", &name]);
     t.kubectl(["create", "clusterrolebinding", &name, "--clusterrole=view"]);
-    converge(&t, &json!({}), "repair").mentions("diff", "roleRef");
+    converge(&t, &json!({}), "repair").mentions("diff", "1 to create, 0 to change, 1 to delete");
     assert_eq!(
         t.get("clusterrolebinding", &name)["roleRef"],
         made["roleRef"]
