@@ -94,6 +94,11 @@ impl Chart {
         Ok(folder.path().join(NAME))
     }
 
+    /// The Helm that it was loaded for.
+    pub fn helm(&self) -> &Helm {
+        &self.helm
+    }
+
     pub fn is_deprecated(&self) -> bool {
         self.contents.metadata.deprecated
     }

@@ -82,13 +82,25 @@ fn users_file(generation: Generation, home: Option<&Path>) -> Option<PathBuf> {
 }
 
 /// The user's repositories. A Helm 2 with no home has those of `helm init`.
+///
+/// A later Helm also gets those in Helm 2's home, after its own, so that a migrated release keeps its alias.
 pub fn added(generation: Generation, home: Option<&Path>) -> Result<Vec<Added>> {
-    let stable = (generation == Generation::Two).then(|| Added {
-        alias: "stable".into(),
-        url: STABLE.into(),
-        access: Access::default(),
-    });
-    Ok(listed(generation, home)?.unwrap_or_else(|| Vec::from_iter(stable)))
+    if generation != Generation::Two {
+        let of_helm2 = listed(Generation::Two, home).ok().flatten();
+        return Ok(listed(generation, home)?
+            .into_iter()
+            .chain(of_helm2)
+            .flatten()
+            .collect());
+    }
+    let stable = || {
+        vec![Added {
+            alias: "stable".into(),
+            url: STABLE.into(),
+            access: Access::default(),
+        }]
+    };
+    Ok(listed(generation, home)?.unwrap_or_else(stable))
 }
 
 /// The address that the user has added as `alias` to any Helm.

@@ -126,7 +126,7 @@ impl Cluster {
         Self {
             transport,
             discovery: Mutex::default(),
-            identity: Memo::default(),
+            identity: Default::default(),
         }
     }
 

@@ -19,6 +19,8 @@ pub struct History {
     pub has_superseded: bool,
     /// The release exists, but not where this Helm would look.
     pub elsewhere: Option<Problem>,
+    /// The records are of a release in this other namespace, which must go before its name is free.
+    pub name_is_taken_in: Option<String>,
     pub marker_location: MarkerLocation,
     /// The stored marker, unless that is of an earlier release of this name.
     pub marker: Option<Marker>,
@@ -26,7 +28,7 @@ pub struct History {
     pub is_read_only: bool,
     /// The server that began the pending revision, if it has ended since.
     pub ended_server: Option<&'static str>,
-    /// Why a deploy would be refused.
+    /// Why a deploy would be refused, unless the same Terraform apply puts that right first.
     pub refusal: Option<Problem>,
     pub warnings: Vec<String>,
 }
@@ -47,6 +49,25 @@ impl Problem {
 }
 
 impl History {
+    /// For the plan of a release that changes its namespace and keeps its name: the history as it
+    /// will be once whoever declares the release in the old namespace has uninstalled it.
+    pub fn once_name_is_free(&self) -> Option<Self> {
+        let is_declared = self
+            .marker
+            .as_ref()
+            .is_some_and(|marker| marker.owner.is_some());
+        let namespace = self.name_is_taken_in.as_ref().filter(|_| is_declared)?;
+        let warning = format!(
+            "a release of this name is in the namespace {namespace}; the apply fails unless it has uninstalled that one first"
+        );
+        Some(Self {
+            store: self.store.clone(),
+            refusal: self.refusal.clone(),
+            warnings: vec![warning],
+            ..Self::default()
+        })
+    }
+
     pub fn record(&self) -> Option<&Record> {
         self.latest.as_ref().map(|latest| &latest.record)
     }

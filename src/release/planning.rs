@@ -42,7 +42,16 @@ pub fn plan_all<'a>(
     requester: &Requester,
     purpose: Purpose,
 ) -> Result<PlannedReleases<'a>> {
-    let staying = observe::all_wanted(run, wanted, purpose)?;
+    let freed = Vec::from_iter(
+        wanted
+            .iter()
+            .map(|(_, history)| history.once_name_is_free()),
+    );
+    let expected = wanted
+        .iter()
+        .zip(&freed)
+        .map(|((spec, history), freed)| (*spec, freed.as_ref().unwrap_or(history)));
+    let staying = observe::all_wanted(run, &Vec::from_iter(expected), purpose)?;
     let histories = Vec::from_iter(unwanted.iter().zip(run.deployer.histories(unwanted)?));
     let going = parallel::map(&histories, 8, |(target, history)| {
         observe::recorded(run, target, history)

@@ -29,6 +29,9 @@ pub trait Rules: Sync {
     /// The revision that Helm patches and prunes by, given the one whose objects are in the cluster.
     fn base<'a>(&self, mode: Mode, current: Option<&'a Revision>) -> Option<&'a Revision>;
 
+    /// Whether a removed API in a stored manifest is replaced even if Helm is not about to read it.
+    fn rewrites_removed_apis_in_sync(&self) -> bool;
+
     /// Whether the deploy of `record` passed over the failed revisions before it.
     fn ignored_failed_revisions(&self, record: &Record) -> bool;
 

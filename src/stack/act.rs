@@ -94,6 +94,27 @@ pub fn apply(
             .map(|each| (&each.target.name, each)),
     ));
     let counter = Counter::up_to(specs.len() + dropped.len());
+    // Where names are unique across namespaces, a member that moves must free its name first.
+    let is_in_the_way = |(_, (target, _)): &(Member, (&Target, _))| {
+        specs.iter().zip(&histories).any(|(spec, history)| {
+            spec.target.name == target.name
+                && history.name_is_taken_in.as_ref() == Some(&target.namespace)
+        })
+    };
+    let (first, last): (Vec<_>, Vec<_>) =
+        dropped.into_iter().zip(unwanted).partition(is_in_the_way);
+    let remove_all = |members: Vec<_>| {
+        let (entries, planned): (Vec<_>, Vec<_>) = members.into_iter().unzip();
+        remove(
+            run,
+            stack,
+            &entries,
+            &planned,
+            |target| goal(target, None),
+            &counter,
+        )
+    };
+    let (mut removed, mut postponed) = remove_all(first)?;
     let members = Vec::from_iter(specs.iter().zip(&stack.members));
     let outcomes = order::run(
         &members,
@@ -128,14 +149,9 @@ pub fn apply(
         },
     );
     let answers = summary::all_or_error(specs.iter().map(|spec| &spec.target).zip(outcomes))?;
-    let (removed, postponed) = remove(
-        run,
-        stack,
-        &dropped,
-        &unwanted,
-        |target| goal(target, None),
-        &counter,
-    )?;
+    let (more_removed, more_postponed) = remove_all(last)?;
+    removed.extend(more_removed);
+    postponed.extend(more_postponed);
     store(
         [entries.as_slice(), &postponed].concat(),
         requester.change.as_deref(),

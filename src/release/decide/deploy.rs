@@ -15,6 +15,7 @@ use crate::manifest::merge::Operation;
 use crate::manifest::{Document, Object, hook};
 use crate::plan::EffectKind;
 use crate::release::fields::{CrdPolicy, ServerSide};
+use crate::release::history::Problem;
 use crate::release::inventory::{Inventory, ObjectSet, Revision};
 use crate::release::plan::{Deploy, Plan, Retry, Rollback, Step, Write, WritePurpose};
 use crate::release::spec::Spec;
@@ -35,6 +36,7 @@ impl Planner<'_> {
         let (inventory, manifest) = (&state.inventory, state.render.manifest());
         let mut warnings = crds::warnings(spec, &state.crds, true);
         warnings.extend(self.check_render(state)?);
+        warnings.extend(self.check_refusal()?);
         self.rules
             .check_deploy(self.target, self.history, manifest)?;
 
@@ -65,6 +67,17 @@ impl Planner<'_> {
             overwrites,
             ..Plan::new(action, reason, steps)
         })
+    }
+
+    /// Only the apply refuses, since it may change Tiller before it comes to this release.
+    fn check_refusal(&self) -> Result<Option<String>> {
+        match &self.history.refusal {
+            Some(Problem { cause, remedy }) if self.goal.is_forecast => Ok(Some(format!(
+                "the apply fails unless it has put this right first: {cause}; {remedy}"
+            ))),
+            Some(Problem { cause, remedy }) => Err(failure(cause, remedy)),
+            None => Ok(None),
+        }
     }
 
     /// Refuses what is sure to fail. Returns a warning for what is in doubt.

@@ -14,8 +14,7 @@ use crate::values::{self, Difference};
 
 pub fn removed_apis(deployed: &Revision) -> Option<String> {
     let objects = text::count(deployed.removed.len(), "object");
-    (!deployed.removed.is_empty())
-        .then(|| format!("the stored manifest has {objects} of a removed API"))
+    (!deployed.removed.is_empty()).then(|| format!("the release has {objects} of a removed API"))
 }
 
 /// It is said when that version of the chart is chosen, and not in every plan after.
@@ -40,10 +39,19 @@ impl Planner<'_> {
 
     pub(super) fn reason_for_deploy(&self, state: &OutOfSync) -> (Action, String) {
         let (history, pending) = (self.history, self.pending_since());
+        let installer = format!("Helm {} installs it", state.chart.helm().version);
         let recovery = match history.status() {
-            None => return (Action::Install, "there is no such release yet".into()),
+            None => {
+                return (
+                    Action::Install,
+                    format!("there is no such release yet; {installer}"),
+                );
+            }
             Some(Status::Uninstalled) => {
-                return (Action::Install, "the release was uninstalled".into());
+                return (
+                    Action::Install,
+                    format!("the release was uninstalled; {installer}"),
+                );
             }
             Some(Status::Uninstalling) => "an uninstall stopped halfway".into(),
             Some(status) if status.is_pending() => match history.abandoned_by(self.now) {

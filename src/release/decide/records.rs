@@ -65,17 +65,18 @@ impl Planner<'_> {
             let is_outdated = history.is_installed()
                 && is_read(revision)
                 && !revision.removed.is_empty()
-                && (runs_helm || *revision.manifest != *record.manifest);
+                && (runs_helm
+                    || self.rules.rewrites_removed_apis_in_sync()
+                        && *revision.manifest != *record.manifest);
             let restored = is_adjusted.then(|| {
                 format!(
                     "revision {}: put back as it was before an apply was interrupted",
                     revision.number()
                 )
             });
-            let removed = revision
-                .removed
-                .iter()
-                .map(|removed| format!("stored manifest: {removed}"));
+            let removed = revision.removed.iter().map(|removed| {
+                format!("Helm's record of revision {}: {removed}", revision.number())
+            });
             (is_adjusted || is_outdated).then(|| {
                 Step::EditRecord(RecordEdit {
                     stored: Arc::clone(&revision.stored),

@@ -3,13 +3,16 @@
 
 mod described_marker;
 mod link;
+mod other_tillers;
 mod records;
+mod rights;
 mod rules;
 mod template;
 mod through_helm;
 mod traces;
 
-pub use records::{likely_stores, note_unmigrated};
+pub use other_tillers::likely_stores;
+pub use records::note_unmigrated;
 pub use template::select_documents;
 
 use super::deployer::{Deployer, GateCheck, HelmJob, Offline, Rendered, Warnings};

@@ -1,7 +1,7 @@
 //! Reading Tiller's records, and what they say of whether Tiller can work on a release.
 
 use super::link::Helm2;
-use super::{described_marker, through_helm, traces};
+use super::{described_marker, other_tillers, rights, through_helm, traces};
 use crate::base::error::failure;
 use crate::helm::records::store::{Entry, Store, Stored};
 use crate::helm::records::{Format, Status};
@@ -105,17 +105,23 @@ impl Helm2<'_> {
 
     fn judge_tiller(&self, target: &Target, history: &mut History) -> Result<()> {
         let namespace = &target.tiller.namespace;
-        if let Some(record) = history
-            .record()
-            .filter(|record| history.is_installed() && record.namespace != target.namespace)
+        let latest = history.latest.clone().filter(|_| history.is_installed());
+        if let Some(record) = latest
+            .as_ref()
+            .map(|latest| &latest.record)
+            .filter(|record| record.namespace != target.namespace)
         {
             history.elsewhere = Some(Problem::new(
                 format!(
                     "Tiller already has a release of this name in the namespace {}",
                     record.namespace
                 ),
-                "Tiller's names are unique across namespaces; choose another, or give that namespace",
+                "Tiller's names are unique across namespaces; choose another, give that namespace, or uninstall that release first",
             ));
+            history.name_is_taken_in = Some(record.namespace.clone());
+        }
+        if !history.is_installed() && history.store.is_some() && history.elsewhere.is_none() {
+            history.elsewhere = other_tillers::holding(self.cluster, target)?;
         }
         let is_forwarded = target.tiller.host.is_none();
         if let Some(record) = history
@@ -131,6 +137,11 @@ impl Helm2<'_> {
                 .refusal_of(&self.helm.version)
                 .filter(|_| is_forwarded)
                 .map(|fault| Problem::new(fault.cause, fault.remedy));
+            if history.refusal.is_none()
+                && (history.deployed().is_none() || history.name_is_taken_in.is_some())
+            {
+                history.refusal = rights::lacking(self.cluster, &tiller, &target.namespace)?;
+            }
             history.warnings.extend(tiller.faults());
             if let Some(backend) = tiller.storage.backend().filter(|backend| {
                 history.is_installed()
@@ -175,15 +186,6 @@ fn migrated() -> Problem {
         "it has been migrated: Helm 3 holds it now",
         "point `helm` at Helm 3 or 4",
     )
-}
-
-/// Where Tiller may hold a release that a later Helm is asked for. A team's own Tiller lives in the namespace that it serves.
-pub fn likely_stores(target: &Target) -> Vec<Store> {
-    let namespaces = BTreeSet::from([&target.tiller.namespace, &target.namespace]);
-    namespaces
-        .into_iter()
-        .flat_map(|namespace| stores::both(Format::Helm2, namespace))
-        .collect()
 }
 
 /// Tells a later Helm's `history` of Tiller's `entries` for a release of that name.

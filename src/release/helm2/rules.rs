@@ -34,13 +34,6 @@ impl Rules for TillerRules {
         history: &History,
         manifest: Option<&Manifest>,
     ) -> Result<()> {
-        if let Some(refusal) = &history.refusal {
-            let first = "If this apply upgrades Tiller, do that first, with `-target`";
-            return Err(failure(
-                &refusal.cause,
-                format!("{}. {first}", refusal.remedy),
-            ));
-        }
         let Some(manifest) = manifest else {
             return Ok(());
         };
@@ -68,6 +61,11 @@ impl Rules for TillerRules {
     /// An install over a history patches and prunes by the last revision, as an upgrade does.
     fn base<'a>(&self, _: Mode, current: Option<&'a Revision>) -> Option<&'a Revision> {
         current
+    }
+
+    /// The migration reads these manifests, and must be able to warn that the chart still has the API.
+    fn rewrites_removed_apis_in_sync(&self) -> bool {
+        false
     }
 
     fn ignored_failed_revisions(&self, _: &Record) -> bool {

@@ -41,6 +41,10 @@ impl Rules for Helm3Rules {
         current.filter(|_| mode == Mode::Upgrade)
     }
 
+    fn rewrites_removed_apis_in_sync(&self) -> bool {
+        true
+    }
+
     fn ignored_failed_revisions(&self, record: &Record) -> bool {
         is_install(record)
     }

@@ -324,3 +324,18 @@ fn builds_pre_releases_and_archives_on_another_host() {
     let passing = asking(json!({"chart_version": "1.0.0+aaa", "pass_credentials": true}));
     passing.ok().has("chart_version", "1.0.0+aaa");
 }
+
+#[test]
+fn an_alias_in_helm_2s_home_outlasts_the_migration() {
+    let t = Sandbox::new();
+    let repository = t.repository(None);
+    repository.publish(&t.cm_chart(), "1.0.0");
+    let file = json!({"repositories": [{"name": "old", "url": repository.url}]});
+    t.write(
+        t.home().join(".helm/repository/repositories.yaml"),
+        file.to_string(),
+    );
+    plan(&t, Helm::V3, &json!({"chart": "old/cm"}))
+        .ok()
+        .has("chart_version", "1.0.0");
+}

@@ -14,6 +14,7 @@ mod fields;
 mod guests;
 mod hooks;
 mod life;
+mod moves;
 mod outages;
 mod recovery;
 mod resources;
