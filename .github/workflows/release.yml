@@ -8,10 +8,27 @@ permissions:
   contents: read
 
 jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Select Rust, and the runner's conda
+        run: |
+          rustup toolchain install 1.95 --profile minimal
+          rustup default 1.95
+          echo "$CONDA/condabin" >>"$GITHUB_PATH"
+      - run: scripts/lint
+      # Unlike .ci/run, this also runs the tests that repeat others on another version.
+      - run: scripts/test
+
   build:
+    needs: test
     strategy:
       matrix:
-        # Each is built on its own kind of machine, which must run it for the completions.
+        # Each target is built on its own kind of machine, since the binary is run to write the completions.
         include:
           - { target: x86_64-unknown-linux-musl, runner: ubuntu-24.04 }
           - { target: aarch64-unknown-linux-musl, runner: ubuntu-24.04-arm }
