@@ -6,6 +6,7 @@ mod path;
 mod read;
 mod scalar;
 pub mod sensitive;
+mod set_syntax;
 mod syntax;
 mod typing;
 mod write;
@@ -14,12 +15,13 @@ use serde_json::Value;
 
 pub use assign::Assigner;
 pub use compare::{Difference, DifferenceKind, differences, normalize, normalize_map};
-pub use path::{Step, ValuePath, check_list_sizes, get, set, typed};
+pub use path::{ValuePath, check_list_sizes, get, set, typed};
 pub use read::{
     YamlRules, parse_documents, parse_layers, parse_request, parse_stream, parse_values,
     split_stream,
 };
 pub use scalar::float_key;
+pub use set_syntax::Step;
 pub use syntax::{each_scalar, pasting_fault};
 pub use write::{to_helm_text, to_yaml};
 

@@ -2,23 +2,14 @@
 
 use std::collections::HashMap;
 use std::fmt::{self, Write};
-use std::iter::Peekable;
-use std::str::{Chars, FromStr};
+use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::Map;
-use crate::base::limits::{NESTING, YAML_NODES};
-
-pub(super) const HELM_MAX_INDEX: usize = 65536;
-pub(super) const HELM_MAX_DOTS: usize = 30;
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Step {
-    Key(String),
-    Index(usize),
-}
+use super::set_syntax::{Parser, Step};
+use crate::base::limits::YAML_NODES;
 
 /// A path such as `a.b[0].c` or `annotations.example\.io/x`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,53 +33,24 @@ impl ValuePath {
 impl FromStr for ValuePath {
     type Err = anyhow::Error;
 
+    /// Besides what Helm refuses, this refuses the paths that Helm would silently drop.
     fn from_str(text: &str) -> Result<Self> {
-        let mut rest = text.chars().peekable();
-        let mut steps = vec![key(&mut rest)?];
-        let mut dots = 0;
-        while let Some(separator) = rest.next() {
-            steps.push(match separator {
-                '.' => key(&mut rest)?,
-                '[' => index(&mut rest)?,
-                _ => bail!("only `.` or `[` may follow `]` in a path"),
-            });
-            dots += usize::from(separator == '.');
-            ensure!(
-                dots <= HELM_MAX_DOTS,
-                "the path is deeper than Helm's limit of {HELM_MAX_DOTS} dots"
-            );
-            ensure!(
-                steps.len() <= NESTING,
-                "the path is deeper than the limit of {NESTING} levels"
-            );
-        }
+        let (steps, stop) = Parser::new(text).path()?;
+        ensure!(
+            stop.is_none(),
+            "`=` and `,` in a path need a backslash before them"
+        );
+        let backslashes = text.len() - text.trim_end_matches('\\').len();
+        ensure!(
+            backslashes.is_multiple_of(2),
+            "the path ends in a backslash"
+        );
+        ensure!(
+            !steps.contains(&Step::Key(String::new())),
+            "the path has an empty key"
+        );
+        ensure!(!text.contains('\0'), "the path has a NUL character");
         Ok(Self(steps))
-    }
-}
-
-fn key(rest: &mut Peekable<Chars>) -> Result<Step> {
-    let mut key = String::new();
-    while let Some(character) = rest.next_if(|c| !matches!(c, '.' | '[')) {
-        key.push(match character {
-            '\\' => rest.next().context("the path ends in a backslash")?,
-            '=' | ',' => bail!("`=` and `,` in a path need a backslash before them"),
-            _ => character,
-        });
-    }
-    ensure!(!key.is_empty(), "the path has an empty key");
-    ensure!(!key.contains('\0'), "the path has a NUL character");
-    Ok(Step::Key(key))
-}
-
-fn index(rest: &mut Peekable<Chars>) -> Result<Step> {
-    let digits: String = std::iter::from_fn(|| rest.next_if(char::is_ascii_digit)).collect();
-    ensure!(
-        !digits.is_empty() && rest.next() == Some(']'),
-        "`[` in a path starts an index such as `[0]`; in a key it needs a backslash before it"
-    );
-    match digits.parse() {
-        Ok(index @ ..=HELM_MAX_INDEX) => Ok(Step::Index(index)),
-        _ => bail!("an index is over Helm's limit of {HELM_MAX_INDEX}"),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use granit_parser::{Event, Parser, ScalarStyle};
 
-use crate::values::path::Step;
+use crate::values::set_syntax::Step;
 
 enum Open {
     List { next: usize },
