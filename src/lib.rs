@@ -13,6 +13,7 @@ pub mod kube;
 pub mod manifest;
 pub mod migrate;
 pub mod ownership;
+pub mod patch;
 pub mod plan;
 pub mod process;
 pub mod protocol;

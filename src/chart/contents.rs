@@ -20,6 +20,9 @@ pub const VALUES: &str = "values.yaml";
 /// The template that tillerman adds to keep Tiller's labels. No chart has a deeper one.
 pub const HERITAGE: &str =
     "templates/tillerman/a/b/c/d/e/f/g/h/i/j/k/l/m/n/o/p/q/r/s/t/u/v/w/x/y/z/heritage.yaml";
+/// The templates that hold a request's `manifests`, and the rest of what it adds. Records have them at these paths.
+pub const ADDED_MANIFESTS: &str = "templates/tillerman/manifests.yaml";
+pub const ADDED_REST: &str = "templates/tillerman/_additions.json";
 pub const LOCKS: [&str; 2] = ["Chart.lock", "requirements.lock"];
 
 #[derive(Clone)]
@@ -48,6 +51,16 @@ impl Contents {
                 rules,
             )
         })
+    }
+
+    /// The chart of a release that has only `manifests`.
+    pub fn empty() -> Result<Self> {
+        let metadata = "apiVersion: v1\nname: manifests\nversion: 0.0.0\n";
+        Self::from_files(
+            Files::from([(CHART.to_owned(), metadata.into())]),
+            &mut Budget::default(),
+            0,
+        )
     }
 
     pub fn from_archive(bytes: &[u8]) -> Result<Self> {
@@ -148,7 +161,8 @@ impl Contents {
 }
 
 pub fn is_plain(path: &str) -> bool {
-    ![CHART, REQUIREMENTS, HERITAGE].contains(&path) && !LOCKS.contains(&path)
+    ![CHART, REQUIREMENTS, HERITAGE, ADDED_MANIFESTS, ADDED_REST].contains(&path)
+        && !LOCKS.contains(&path)
 }
 
 /// Helm 3 drops a file's byte-order mark each time it loads or packs a chart.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub struct ChartFields {
-    /// A folder, an archive, a URL, `oci://…`, `alias/name`, or a name in `repository`.
+    /// A folder, an archive, a URL, `oci://…`, `alias/name`, or a name in `repository`. A release with `manifests` needs none.
     pub chart: Option<String>,
     /// Where `chart` is found: a URL, `oci://…`, an alias from `helm repo add`, or a folder of charts.
     pub repository: Option<String>,

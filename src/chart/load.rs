@@ -60,6 +60,7 @@ impl Charts {
                 download(source, remote)?,
                 Vec::from_iter(passed_over(remote)),
             ),
+            Place::Nowhere => (Arc::new(Contents::empty()?), Vec::new()),
             Place::Local { path, update } => {
                 let mut reader = LocalReader::new(fetcher, source, &download);
                 (Arc::new(reader.read(path, *update)?), reader.warnings)

@@ -1,5 +1,6 @@
 //! Charts from any source: found, fetched once, read into memory, digested and compared.
 
+mod additions;
 mod address;
 mod archive;
 mod budget;
@@ -27,6 +28,7 @@ mod version;
 #[cfg(test)]
 mod tests;
 
+pub use additions::{is_added, stored_additions};
 pub use fields::{ChartFields, SourceType};
 pub use heritage::needs_tillers_heritage;
 pub use load::Charts;
@@ -34,6 +36,7 @@ pub use source::Source;
 
 use crate::base::parallel::Memo;
 use crate::helm::Helm;
+use crate::helm::additions::Additions;
 use crate::helm::failure::Failure;
 use crate::helm::records::{Format, StoredChart};
 use crate::process::scratch;
@@ -55,7 +58,7 @@ pub struct Chart {
     pub warnings: Vec<String>,
     contents: Arc<Contents>,
     helm: Helm,
-    snapshot: Memo<(), Arc<TempDir>>,
+    snapshot: Memo<archive::Files, Arc<TempDir>>,
     expected: OnceLock<Expected>,
 }
 
@@ -80,13 +83,14 @@ impl Chart {
         Self::new(Arc::new(contents), helm, Vec::new())
     }
 
-    /// A private archive of what was digested, for Helm to install. It lasts as long as `self`.
-    pub fn path(&self) -> Result<PathBuf> {
+    /// A private archive of what was digested and of the `additions`, for Helm to install. It lasts as long as `self`.
+    pub fn path(&self, additions: &Additions) -> Result<PathBuf> {
         const NAME: &str = "chart.tgz";
-        let folder = self.snapshot.get((), || {
+        let added = additions::templates(additions)?;
+        let folder = self.snapshot.get(added.clone(), || {
             let folder = scratch::dir()?;
             let file = File::create(folder.path().join(NAME)).map_err(Into::into);
-            file.and_then(|file| snapshot::write(&self.contents, BufWriter::new(file)))
+            file.and_then(|file| snapshot::write(&self.contents, &added, BufWriter::new(file)))
                 .context("cannot write a copy of the chart")
                 .map_err(scratch::blame_if_full)?;
             Ok(Arc::new(folder))

@@ -14,6 +14,27 @@ use anyhow::Result;
 use std::path::{Path, PathBuf};
 
 impl Source {
+    /// For a release with `manifests`, which needs no chart. Any part of a chart's address shows that one was meant.
+    pub fn unless_left_out(fields: &ChartFields) -> Result<Self> {
+        let address = [
+            &fields.chart,
+            &fields.chart_name,
+            &fields.repository,
+            &fields.chart_source,
+            &fields.chart_version,
+        ];
+        if address.into_iter().any(|part| given(part).is_some()) {
+            return Self::from_fields(fields);
+        }
+        Ok(Self {
+            place: Place::Nowhere,
+            version: Version::Newest,
+            access: access(fields)?,
+            verify: None,
+            helm_home: None,
+        })
+    }
+
     pub fn from_fields(fields: &ChartFields) -> Result<Self> {
         let homes = [("helm_home", &fields.helm_home), ("home", &fields.home)];
         let helm_home = either(homes.map(|(name, field)| (name, given_path(field))))?.map(expanded);
@@ -297,7 +318,7 @@ fn check_fit(
                 "use the archive from `helm package --sign`, with its .prov file beside it",
             );
         }
-        Place::Remote(Remote::Alias { .. }) => None,
+        Place::Remote(Remote::Alias { .. }) | Place::Nowhere => None,
         Place::Remote(
             Remote::Url(address)
             | Remote::Repository { address, .. }

@@ -1,5 +1,6 @@
 //! The copy of a chart that Helm is given.
 
+use super::archive::Files;
 use super::contents::{Contents, without_mark};
 use anyhow::Result;
 use flate2::Compression;
@@ -7,15 +8,20 @@ use flate2::write::GzEncoder;
 use std::io::Write;
 
 /// An archive without compression, which Helm loads with one read and no `.helmignore`.
-pub fn write(contents: &Contents, out: impl Write) -> Result<()> {
+pub fn write(contents: &Contents, added: &Files, out: impl Write) -> Result<()> {
     let mut builder = tar::Builder::new(GzEncoder::new(out, Compression::none()));
-    append(&mut builder, "chart", contents)?;
+    append(&mut builder, "chart", contents, added)?;
     builder.into_inner()?.finish()?.flush()?;
     Ok(())
 }
 
-fn append(builder: &mut tar::Builder<impl Write>, folder: &str, chart: &Contents) -> Result<()> {
-    for (path, data) in &chart.files {
+fn append(
+    builder: &mut tar::Builder<impl Write>,
+    folder: &str,
+    chart: &Contents,
+    added: &Files,
+) -> Result<()> {
+    for (path, data) in chart.files.iter().chain(added) {
         // Helm 2 would render a template's byte-order mark into the name of its first key.
         let is_template = path.starts_with("templates/");
         let data = if is_template {
@@ -31,7 +37,7 @@ fn append(builder: &mut tar::Builder<impl Write>, folder: &str, chart: &Contents
     for (number, subchart) in (1..).zip(&chart.subcharts) {
         // Two subcharts may have the same name.
         let folder = format!("{folder}/charts/{number}-{}", subchart.metadata.name);
-        append(builder, &folder, subchart)?;
+        append(builder, &folder, subchart, &Files::new())?;
     }
     Ok(())
 }

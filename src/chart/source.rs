@@ -24,6 +24,8 @@ pub(super) enum Place {
         update: Update,
     },
     Remote(Remote),
+    /// The release has only `manifests`.
+    Nowhere,
 }
 
 /// When to pass over a folder's lock and its copies of dependencies, as `helm dependency update` does.
@@ -69,7 +71,7 @@ impl Source {
     /// Where the chart comes from, with no version and no credentials. Clusters hold these.
     pub fn identity(&self) -> String {
         match &self.place {
-            Place::Local { .. } => "local".into(),
+            Place::Local { .. } | Place::Nowhere => "local".into(),
             // The name of an archive has its version.
             Place::Remote(Remote::Url(address)) => match address.split_last() {
                 Some((folder, _)) => format!("{}/", folder.public()),
@@ -104,6 +106,7 @@ impl Source {
     pub(super) fn describe(&self) -> String {
         match &self.place {
             Place::Local { path, .. } => path.display().to_string(),
+            Place::Nowhere => "that holds `manifests`".into(),
             Place::Remote(remote) => remote.describe(),
         }
     }

@@ -1,6 +1,6 @@
 //! The chart of a release record, as nearly as it can be put together again.
 
-use super::contents::{CHART, Contents, REQUIREMENTS, VALUES};
+use super::contents::{ADDED_MANIFESTS, ADDED_REST, CHART, Contents, REQUIREMENTS, VALUES};
 use super::metadata::Metadata;
 use crate::helm::records::StoredChart;
 use crate::values;
@@ -12,6 +12,8 @@ pub fn contents(stored: &StoredChart, successor: Option<&Contents>) -> Contents 
     let mut metadata = stored.metadata.clone();
     let mut files = stored.templates.clone();
     files.extend(stored.files.clone());
+    // These come with the inputs of each render.
+    files.retain(|path, _| path != ADDED_MANIFESTS && path != ADDED_REST);
     let mut subcharts = Vec::from_iter(
         stored
             .subcharts

@@ -87,7 +87,7 @@ fn the_digest_is_the_same_in_every_form_and_every_release() {
         ("x/./Chart.yaml", respelt.as_bytes()),
     ]);
     let mut snapshot = Vec::new();
-    super::snapshot::write(&unpacked, &mut snapshot).unwrap();
+    super::snapshot::write(&unpacked, &Default::default(), &mut snapshot).unwrap();
 
     let stored_in_clusters = "7fe2bfc80ab63037cf9212f99c3f70eefc43f5c2c143a6403999895e4479c54c";
     assert_eq!(unpacked.digest(), stored_in_clusters);

@@ -36,6 +36,9 @@ pub enum Command {
     /// Manage many releases in one call
     #[command(subcommand)]
     Stack(Releases),
+    /// Patch an object that someone else owns, as `kubectl patch` does
+    #[command(subcommand)]
+    Patch(Lifecycle),
     /// Print module blocks for releases that exist; only reads
     Import(super::import::ImportArguments),
     /// Report what a saved Terraform plan does to releases; needs no cluster
@@ -66,6 +69,7 @@ pub enum RequestKind {
     Tiller,
     Doctor,
     Migrate,
+    Patch,
     Release,
     Stack,
     Template,
@@ -143,7 +147,11 @@ impl Migration {
 }
 
 /// A request to show in the help of each resource and of each of its verbs.
-const EXAMPLES: [(&str, &str); 4] = [
+const EXAMPLES: [(&str, &str); 5] = [
+    (
+        "patch",
+        r#"{"kind": "Service", "name": "web", "patch": {"spec": {"type": "NodePort"}}}"#,
+    ),
     ("tiller", r#"{"namespace": "tiller", "version": "2.17.0"}"#),
     (
         "release",

@@ -59,6 +59,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
                 crate::stack::run(verb, request)
             })
         }
+        Command::Patch(verb) => serve(verb.parts(), crate::patch::run),
         Command::Import(import) => import.run(),
         Command::Review(review) => review.run(),
         Command::Modules { folder } => write_modules(&folder),
@@ -78,6 +79,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
 fn schema(kind: RequestKind) -> serde_json::Value {
     match kind {
         RequestKind::Migrate => request::schema::<crate::migrate::MigrateRequest>(),
+        RequestKind::Patch => request::schema::<crate::patch::Request>(),
         RequestKind::Release => request::schema::<crate::release::Request>(),
         RequestKind::Stack => request::schema::<crate::stack::Request>(),
         RequestKind::Template => request::schema::<crate::release::template::Request>(),

@@ -42,6 +42,8 @@ fn heading(verb: Verb, answer: &Answer) -> Vec<String> {
         (_, true) => format!("Done: {}", answer.action.as_str()),
     };
     let name = match (answer.facts.get("namespace"), answer.facts.get("name")) {
+        // The reason of a patch names its object.
+        _ if answer.facts.contains_key("kind") => String::new(),
         (Some(namespace), Some(name)) if answer.changed() => format!(" {namespace}/{name}"),
         (Some(namespace), Some(name)) => format!(" for {namespace}/{name}"),
         _ => String::new(),

@@ -6,6 +6,7 @@ use super::report::{DoctorFinding, DoctorReport, Topic};
 use crate::helm::records::Backend;
 use crate::kube::{Query, Resource};
 use crate::ownership::marker::{self, DeclarerState, Marker, StoredMarker};
+use crate::ownership::patches::{self, PatchRecord};
 use crate::ownership::stack_lists::StoredStack;
 use crate::protocol::state as terraform;
 use crate::tiller::state::{self, TillerState};
@@ -121,6 +122,20 @@ fn find(scope: &Scope, helm2_markers: &Helm2Markers) -> Result<Vec<Result<Manage
                 stacks.push(stack);
                 managed
             }));
+        },
+    )?;
+    scope.each(
+        &Resource::SECRET,
+        &Query::labelled(patches::SELECTOR),
+        |secret| match PatchRecord::decode(secret) {
+            Ok(PatchRecord { id, patches, .. }) => found.extend(patches.into_iter().map(|patch| {
+                Ok(Managed {
+                    what: format!("patch of {id}"),
+                    declarers: patch.owner.iter().cloned().collect(),
+                    owner: patch.owner,
+                })
+            })),
+            Err(error) => found.push(Err(error)),
         },
     )?;
     for backend in Backend::BOTH {

@@ -12,6 +12,7 @@ pub enum Feature {
     SkipSchemaValidation,
     ForceUpdate,
     MaxHistory,
+    Patches,
     PostRenderer,
     ServerSide,
     TakeOwnership,
@@ -40,6 +41,10 @@ impl Helm {
             Feature::MaxHistory => (
                 two,
                 "Tiller limits the history of all its releases; see its `max_history`",
+            ),
+            Feature::Patches => (
+                two,
+                "Tiller renders inside the cluster; use Helm 3 or 4, or patch the live object with `tillerman patch`",
             ),
             Feature::PostRenderer => (
                 two,
@@ -72,6 +77,11 @@ impl Helm {
     /// Whether an install or upgrade can be given `--labels` for its record.
     pub fn labels_records(&self) -> bool {
         self.at_least(3, 13)
+    }
+
+    /// Whether it takes an object that exists for its own, if that has its labels and annotations.
+    pub fn adopts_marked_objects(&self) -> bool {
+        self.at_least(3, 2)
     }
 
     /// Whether a post-renderer gets the hooks too.

@@ -1,5 +1,6 @@
 //! Helm 2, 3 and 4 behind one face. What differs between them lives in this module.
 
+pub mod additions;
 mod detect;
 pub mod errors;
 pub mod failure;

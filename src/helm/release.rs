@@ -1,5 +1,6 @@
 //! The command lines that render and change a release, in each Helm's dialect.
 
+use super::additions::Additions;
 use super::errors;
 use super::failure::Failure;
 use super::tiller_access::TillerAccess;
@@ -38,6 +39,7 @@ pub struct Inputs {
     pub integers: Vec<(ValuePath, i64)>,
     pub post_renderer: Option<PostRenderer>,
     pub skip_schema_validation: bool,
+    pub additions: Additions,
 }
 
 impl Inputs {

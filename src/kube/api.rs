@@ -80,6 +80,8 @@ pub struct Page<T> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Patch<'a> {
     Merge,
+    /// The server answers with what it would store, and stores nothing.
+    MergeAsDryRun,
     /// For built-in kinds only: lists are merged by their keys.
     Strategic,
     /// Server-side apply in this manager's name, taking over conflicting fields.
@@ -329,13 +331,14 @@ impl Cluster {
         how: Patch<'_>,
         body: &Value,
     ) -> Result<Object> {
-        let (content_type, manager, force) = match how {
+        let (content_type, manager, options) = match how {
+            Patch::MergeAsDryRun => ("application/merge-patch+json", manager, "&dryRun=All"),
             Patch::Merge => ("application/merge-patch+json", manager, ""),
             Patch::Strategic => ("application/strategic-merge-patch+json", manager, ""),
             Patch::Apply(manager) => ("application/apply-patch+yaml", manager, "&force=true"),
         };
         let target = format!(
-            "{}?fieldManager={manager}{force}",
+            "{}?fieldManager={manager}{options}",
             resource.object_path(namespace, name)?
         );
         self.write("PATCH", &target, content_type, body)
@@ -365,6 +368,28 @@ impl Cluster {
         seen: &Object,
         patch: &Value,
     ) -> Result<Object> {
+        self.merge_into(Patch::Merge, manager, resource, seen, patch)
+    }
+
+    /// What `patch_unchanged` would store. To the server this is a write, so no plan may ask.
+    pub fn try_patch_unchanged(
+        &self,
+        manager: &str,
+        resource: &Resource,
+        seen: &Object,
+        patch: &Value,
+    ) -> Result<Object> {
+        self.merge_into(Patch::MergeAsDryRun, manager, resource, seen, patch)
+    }
+
+    fn merge_into(
+        &self,
+        how: Patch<'_>,
+        manager: &str,
+        resource: &Resource,
+        seen: &Object,
+        patch: &Value,
+    ) -> Result<Object> {
         let patched = self.while_unchanged(resource, seen, |version| {
             let mut patch = Object::from(patch.clone());
             patch.merge_metadata(json!({"resourceVersion": version}));
@@ -373,7 +398,7 @@ impl Cluster {
                 resource,
                 seen.namespace_or(""),
                 seen.name(),
-                Patch::Merge,
+                how,
                 &patch,
             )
         });

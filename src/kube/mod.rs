@@ -4,6 +4,7 @@ mod ambient;
 mod api;
 mod approval;
 mod backend;
+pub mod conditions;
 pub mod connection;
 mod discovery;
 mod fault;
@@ -12,6 +13,7 @@ mod kubeconfig;
 pub mod kubectl;
 pub mod live;
 pub mod readiness;
+mod reference;
 mod resource;
 pub mod session;
 mod sharing;
@@ -24,5 +26,6 @@ pub use fault::{
     ApiError, Fault, unless_conflict, unless_forbidden, unless_missing, without_values,
 };
 pub use identity::ClusterId;
+pub use reference::{KindName, Reference, check_object_name};
 pub use resource::Resource;
 pub use transport::AT_ONCE;

@@ -42,9 +42,19 @@ impl Resource {
     pub const SERVICE: Self = Self::known("v1", "Service", "services", true);
     pub const SERVICE_ACCOUNT: Self = Self::known("v1", "ServiceAccount", "serviceaccounts", true);
 
+    /// Empty for the core group.
+    pub fn group(&self) -> &str {
+        crate::manifest::kinds::group_of(&self.api_version)
+    }
+
     /// One of the usual kinds, if every supported Kubernetes serves it.
     pub(super) fn always_served(api_version: &str, kind: &str) -> Option<Self> {
-        static KINDS: [Resource; 15] = [
+        let is_it = |one: &&Self| one.api_version == api_version && one.kind == kind;
+        Self::usual().iter().find(is_it).cloned()
+    }
+
+    pub(super) fn usual() -> &'static [Self] {
+        static KINDS: [Resource; 16] = [
             Resource::CLUSTER_ROLE,
             Resource::CLUSTER_ROLE_BINDING,
             Resource::CONFIG_MAP,
@@ -60,9 +70,9 @@ impl Resource {
             Resource::known("apps/v1", "DaemonSet", "daemonsets", true),
             Resource::known("apps/v1", "StatefulSet", "statefulsets", true),
             Resource::known("batch/v1", "Job", "jobs", true),
+            Resource::known("storage.k8s.io/v1", "StorageClass", "storageclasses", false),
         ];
-        let is_it = |one: &&Self| one.api_version == api_version && one.kind == kind;
-        KINDS.iter().find(is_it).cloned()
+        &KINDS
     }
 
     /// One of the usual kinds that only an old Kubernetes lacks.

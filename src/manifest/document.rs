@@ -74,7 +74,10 @@ pub fn sections(text: &str) -> Result<Vec<Section<'_>>> {
 }
 
 /// `text` with each object for which `change` gives another. The other documents stay byte for byte.
-pub fn replace_objects(text: &str, change: impl Fn(&Object) -> Option<Object>) -> Result<String> {
+pub fn replace_objects(
+    text: &str,
+    mut change: impl FnMut(&Object) -> Option<Object>,
+) -> Result<String> {
     let mut replaced = String::with_capacity(text.len());
     for section in sections(text)? {
         let mut objects = Vec::from_iter(

@@ -11,6 +11,7 @@ pub mod merge;
 pub mod object;
 pub mod outline;
 pub mod ownership;
+pub mod patch;
 pub mod removed_apis;
 pub mod scalars;
 pub mod trail;

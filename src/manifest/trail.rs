@@ -5,6 +5,12 @@ use crate::values::{Step, ValuePath};
 #[derive(Clone, Default)]
 pub struct Trail(Vec<Step>);
 
+impl From<Vec<Step>> for Trail {
+    fn from(steps: Vec<Step>) -> Self {
+        Self(steps)
+    }
+}
+
 impl Trail {
     pub fn push_key(&mut self, key: &str) {
         self.0.push(Step::Key(key.to_owned()));

@@ -56,6 +56,8 @@ pub struct Marker {
     /// Which values were sensitive in the deploys that have not succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempted: Option<Sensitive>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<Held>,
     pub lease: Option<Holder>,
     pub announced: Option<Announcement>,
 }
@@ -154,6 +156,13 @@ pub struct Applied {
 pub struct Sensitive {
     pub revision: u32,
     pub places: Pointers,
+}
+
+/// The ids of the conditions of `wait_for` that have held since this revision was made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Held {
+    pub revision: u32,
+    pub conditions: Vec<String>,
 }
 
 /// The run that is changing the release.

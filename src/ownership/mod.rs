@@ -4,6 +4,7 @@
 mod declarers;
 pub mod lease;
 pub mod marker;
+pub mod patches;
 pub mod stack_lists;
 pub mod versioned;
 

@@ -75,6 +75,17 @@ fn register_sensitive<'a>(part: &'a Value, path: &mut Vec<&'a str>) {
     };
     let is_layer = matches!(in_release, [field] | [field, _] if LAYERS.contains(field));
     let is_entry = matches!(in_release, [field, at] if SETTINGS.contains(field) && at.parse::<usize>().is_ok());
+    let (is_document, public) = in_document(in_release);
+    if let Some(text) = part.as_str().filter(|_| is_document)
+        && let Ok(documents) = values::parse_documents(text)
+        && documents
+            .iter()
+            .all(|each| each.is_object() || each.is_array())
+    {
+        return documents
+            .iter()
+            .for_each(|each| register_sensitive(each, &mut path.clone()));
+    }
     let mut descend = |step, inner| {
         path.push(step);
         register_sensitive(inner, path);
@@ -83,14 +94,28 @@ fn register_sensitive<'a>(part: &'a Value, path: &mut Vec<&'a str>) {
     match part {
         Value::Array(items) => items.iter().for_each(|item| descend("0", item)),
         Value::Object(fields) => {
-            let secrets = fields
-                .iter()
-                .filter(|(key, _)| !is_entry || *key == "value");
+            let secrets = fields.iter().filter(|(key, _)| {
+                !public.contains(&key.as_str()) && (!is_entry || *key == "value")
+            });
             secrets.for_each(|(key, value)| descend(key, value));
         }
         // A text may be a YAML document, any one of whose values is the secret.
         Value::String(text) if register_document(text) && is_layer => secret::register_whole(text),
         other => secret::register_leaves(other),
+    }
+}
+
+/// Whether this place of a request holds a manifest or a patch, and which keys there only say what is meant.
+/// Terraform marks a whole text if one value in it is sensitive, and a plan must still name the object.
+fn in_document(path: &[&str]) -> (bool, &'static [&'static str]) {
+    match path {
+        ["manifests", _] | ["patch"] | ["patches", _, "patch"] => (true, &["apiVersion", "kind"]),
+        ["manifests", _, "metadata"] => (false, &["name", "namespace"]),
+        ["patches", _] => (false, &["kind", "name", "type"]),
+        ["patch", at] | ["patches", _, "patch", at] if at.parse::<usize>().is_ok() => {
+            (false, &["from", "op", "path"])
+        }
+        _ => (false, &[]),
     }
 }
 

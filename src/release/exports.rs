@@ -8,8 +8,8 @@ use crate::base::error::{self, failure};
 use crate::base::{parallel, secret, text};
 use crate::helm::records::Format;
 use crate::helm::records::store::Entry;
-use crate::kube::{AT_ONCE, Cluster, Fault, Resource};
-use crate::manifest::{self, Document, Object, kinds, merge, ownership};
+use crate::kube::{AT_ONCE, Fault, Resource};
+use crate::manifest::{self, Document, Object, merge, ownership};
 use crate::protocol::{Action, Answer};
 use crate::values::ValuePath;
 use crate::values::{self, Map};
@@ -91,22 +91,11 @@ fn add(
 }
 
 fn read(run: &Run, all: &[&Spec], export: &Export) -> Result<Poll<String>> {
-    let cluster = run.cluster;
-    let Some(resource) = resource_of(cluster, export)? else {
-        // A CRD may be on its way.
-        cluster.forget_discovery();
-        return Ok(Poll::Waiting(format!(
-            "the cluster to serve the kind {}",
-            export.kind
-        )));
+    let (resource, object) = match export.object.look(run.cluster)? {
+        Poll::Ready(found) => found,
+        Poll::Waiting(what) => return Ok(Poll::Waiting(what)),
     };
-    let label = match resource.namespaced {
-        true => format!("{} {}/{}", resource.kind, export.namespace, export.name),
-        false => format!("{} {}", resource.kind, export.name),
-    };
-    let Some(object) = cluster.get(&resource, &export.namespace, &export.name)? else {
-        return Ok(Poll::Waiting(label));
-    };
+    let label = export.object.label(&resource);
     let is_record = Format::BOTH
         .into_iter()
         .any(|format| Entry::of(format, object.clone()).is_some());
@@ -177,35 +166,4 @@ fn depends_on_secret(
         .replace(live.name(), " ")
         .replace(live.namespace_or(" "), " ");
     Ok(secret::is_registered(&rest) || secret::hide(&rest) != rest)
-}
-
-/// Of several groups with that kind, Kubernetes' own is meant.
-fn resource_of(cluster: &Cluster, export: &Export) -> Result<Option<Resource>> {
-    if export.group.is_none()
-        && let Some(core) = cluster.discover("v1", &export.kind)?
-    {
-        return Ok(Some(core));
-    }
-    let group_of = |resource: &Resource| kinds::group_of(&resource.api_version).to_owned();
-    let mut served = cluster.kinds()?;
-    served.retain(|each| {
-        each.kind.eq_ignore_ascii_case(&export.kind)
-            && export
-                .group
-                .as_ref()
-                .is_none_or(|wanted| *wanted == group_of(each))
-    });
-    let built_in = served
-        .iter()
-        .find(|each| kinds::is_built_in(&group_of(each)));
-    if built_in.is_none() && served.len() > 1 {
-        let choices = served
-            .iter()
-            .map(|each| format!("{}.{}", export.kind, group_of(each)));
-        return Err(failure(
-            format!("several API groups have the kind {}", export.kind),
-            format!("as `kind`, give one of {}", text::some_of(choices, 10)),
-        ));
-    }
-    Ok(built_in.or(served.first()).cloned())
 }

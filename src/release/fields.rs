@@ -1,5 +1,6 @@
 //! A release as a request spells it.
 
+use super::additions::{ManifestBody, PatchFields};
 use super::drift_ignore::Ignore;
 use super::provider::ProviderFields;
 use super::references::{ExportFields, ValuesFromFields};
@@ -8,6 +9,7 @@ use crate::base::error::refusal;
 use crate::chart::ChartFields;
 use crate::helm::records::Backend;
 use crate::helm::tiller_access::ClientTls;
+use crate::kube::conditions::ConditionFields;
 use crate::plan::token::IfStale;
 use crate::protocol::{Common, Seconds};
 use crate::values::Map;
@@ -75,6 +77,12 @@ pub struct Fields {
     pub sensitive_in_values: bool,
     /// From a Helm path to the name of an environment variable, whose value stays out of Terraform's state. Applied last.
     pub set_from_env: Option<BTreeMap<String, String>>,
+    /// Objects, or YAML texts of objects, that are installed beside the chart or with no chart. They are not templates.
+    pub manifests: Option<Vec<ManifestBody>>,
+    /// Changes to the rendered objects, made in this order after `post_renderer`. Each must match an object. Helm 3 and 4.
+    pub patches: Option<Vec<PatchFields>>,
+    /// What must become true after an install, an upgrade or a repair, such as that a Certificate is `Ready`.
+    pub wait_for: Option<Vec<ConditionFields>>,
     /// From a name to a field of a live object, for the result `exports`. Apply waits for each.
     pub exports: Option<BTreeMap<String, ExportFields>>,
     /// Wait until the objects are ready, and on destroy until they are gone. Default: true.

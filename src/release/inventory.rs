@@ -8,6 +8,7 @@ use crate::manifest::removed_apis::Removed;
 use crate::manifest::{self, Document, Object, ObjectId};
 use crate::ownership::marker::Marker;
 use crate::ownership::stack_lists::StoredStack;
+use crate::values::ValuePath;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -33,6 +34,8 @@ pub struct Surroundings {
     pub contents: BTreeMap<String, Contents>,
     /// The markers of the other releases that have an object of the new manifest, by `NAMESPACE/NAME`.
     pub other_owners: BTreeMap<String, Marker>,
+    /// The fields that `tillerman patch` has removed, each with the UID of its object.
+    pub removed_by_patches: BTreeSet<(String, ValuePath)>,
     /// The stacks that may list the release.
     pub stacks: Arc<[StoredStack]>,
     /// The CRDs that came from the chart's `crds/`, and that an uninstall leaves.

@@ -1,6 +1,7 @@
 //! Helm releases: observe, decide, act. A stack uses the same functions for each member.
 
 mod act;
+mod additions;
 mod applied;
 mod commands;
 mod context;
@@ -35,6 +36,7 @@ mod state;
 mod stores;
 pub mod template;
 pub mod values_from;
+pub mod wait_for;
 mod wanted_values;
 
 pub use commands::{apply, destroy};
@@ -109,7 +111,7 @@ pub fn run(verb: Verb, request: Request) -> Result<Answer> {
                     spec,
                     None,
                 )?;
-                exports::wait_for(run, spec, &[spec], answer)
+                exports::wait_for(run, spec, &[spec], wait_for::wait(run, spec, answer)?)
             }
             (Verb::Plan, _) => plan(run, target, as_read_now()?.as_deref(), requester),
             (Verb::Destroy, _) => Ok(destroy(run, goal)?.0),
@@ -148,6 +150,7 @@ pub fn planned(run: &Run, planned: &PlannedRelease, all: &[&Spec]) -> Result<Ans
     let Some(spec) = planned.spec else {
         return Ok(answer);
     };
+    let answer = wait_for::plan(run, spec, &planned.seen.history, answer)?;
     let answer = exports::plan(run, spec, all, answer)?;
     Ok(match run.display.with_outputs && !answer.changed() {
         true => outputs::add(answer, spec, &planned.seen.history),

@@ -14,7 +14,7 @@ use anyhow::Result;
 
 pub fn offline(client: &Client, inputs: &Inputs, chart: &Chart, how: Offline) -> Rendered {
     let command = client.template(
-        &chart.path()?,
+        &chart.path(&inputs.additions)?,
         inputs,
         how.capabilities,
         how.as_upgrade,
@@ -64,8 +64,15 @@ pub fn at_gate(
     ))
 }
 
-/// `text` after the user's post-renderer, which gets the hooks only where this Helm would pass them on.
+/// `text` after the user's post-renderer and `patches`, which get the hooks only where this Helm would pass them on.
 pub fn post_rendered(client: &Client, inputs: &Inputs, text: &str) -> Result<String> {
+    let text = after_post_renderer(client, inputs, text)?;
+    inputs
+        .additions
+        .patched(text, client.helm.post_renders_hooks())
+}
+
+fn after_post_renderer(client: &Client, inputs: &Inputs, text: &str) -> Result<String> {
     let Some(post_renderer) = &inputs.post_renderer else {
         return Ok(text.to_owned());
     };

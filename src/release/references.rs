@@ -1,6 +1,8 @@
 //! The objects that a request points at: those that values come from, and those whose fields are exported.
 
 use crate::base::error::{Advice, refusal};
+use crate::kube::conditions::field_path;
+use crate::kube::{Reference, check_object_name};
 use crate::protocol::check_namespace;
 use crate::values::ValuePath;
 use anyhow::{Context, Result};
@@ -62,18 +64,16 @@ pub type Sourced<'a> = (&'a ValuesFrom, String);
 #[derive(Clone)]
 pub struct Export {
     pub output: String,
-    pub kind: String,
-    pub group: Option<String>,
-    pub name: String,
-    pub namespace: String,
+    pub object: Reference,
     pub path: ValuePath,
 }
 
 impl ValuesFrom {
     pub fn new(fields: &ValuesFromFields, home: &str) -> Result<Self> {
+        check_object_name(&fields.name)?;
         Ok(Self {
             kind: fields.kind,
-            name: object_name(&fields.name)?,
+            name: fields.name.clone(),
             namespace: namespace(fields.namespace.as_deref(), home)?,
             key: fields.key.as_deref().unwrap_or("values.yaml").to_owned(),
             path: fields.path.as_deref().map(path).transpose()?,
@@ -92,45 +92,26 @@ impl ValuesFrom {
 
 impl Export {
     pub fn new(output: &str, fields: &ExportFields, home: &str) -> Result<Self> {
-        let (kind, group) = match fields.kind.split_once('.') {
-            Some((kind, group)) => (kind, Some(group).filter(|group| !group.is_empty())),
-            None => (fields.kind.as_str(), None),
-        };
-        if group.is_none() && ["secret", "secrets"].contains(&kind.to_lowercase().as_str()) {
+        let object = Reference::new(
+            &fields.kind,
+            &fields.name,
+            fields.namespace.as_deref().unwrap_or(home),
+        )?;
+        if ["Secret", "Secrets"]
+            .iter()
+            .any(|kind| object.kind.matches("", kind))
+        {
             return Err(refusal(
                 "a Secret cannot be exported, since that would print it and put it in Terraform's state",
                 "export its name, and let whatever needs it read it, as `values_from` does",
             ));
         }
-        if kind.is_empty() || !kind.chars().all(|each| each.is_ascii_alphanumeric()) {
-            return Err(refusal(
-                "`kind` is not a kind",
-                "write it as the object does, such as Service, or with its group, such as Ingress.networking.k8s.io",
-            ));
-        }
-        // People copy these from kubectl's `-o jsonpath`.
-        let braced = fields.path.strip_prefix('{');
-        let bare = braced.and_then(|rest| rest.strip_suffix('}'));
-        let bare = bare.unwrap_or(&fields.path);
         Ok(Self {
             output: output.to_owned(),
-            kind: kind.to_owned(),
-            group: group.map(str::to_owned),
-            name: object_name(&fields.name)?,
-            namespace: namespace(fields.namespace.as_deref(), home)?,
-            path: path(bare.strip_prefix('.').unwrap_or(bare))?,
+            object,
+            path: field_path(&fields.path)?,
         })
     }
-}
-
-fn object_name(name: &str) -> Result<String> {
-    if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
-        return Err(refusal(
-            "`name` is not the name of an object",
-            "give the name alone, and its namespace in `namespace`",
-        ));
-    }
-    Ok(name.to_owned())
 }
 
 fn namespace(given: Option<&str>, home: &str) -> Result<String> {

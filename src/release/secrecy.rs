@@ -4,6 +4,7 @@ use super::applied;
 use super::inventory::Revision;
 use super::spec::Spec;
 use super::state::{Observation, State};
+use crate::chart;
 use crate::manifest::Document;
 use crate::plan::{Decoys, Redaction, holds_secret};
 use crate::values::sensitive::{self, Pointers};
@@ -85,6 +86,11 @@ impl Secrecy {
                 || holds_secret(leaf)
                 || noted.map_or_else(|| has_left(at), |noted| noted.contains(at))
         });
+        let additions = chart::stored_additions(&record.chart).unwrap_or_default();
+        let is_same = spec.is_some_and(|spec| spec.inputs.additions == additions);
+        secrecy.stored.extend(additions.pointers(&|at, leaf| {
+            holds_secret(leaf) || noted.map_or(!is_same, |noted| noted.contains(at))
+        }));
         let values_change =
             matches!(&seen.state, State::OutOfSync(state) if !state.inputs.values.is_empty());
         secrecy.stored_in_doubt |= noted.is_none() && (spec.is_none() || values_change);

@@ -1,5 +1,6 @@
 //! A request, checked once and with its defaults filled in.
 
+use super::additions;
 use super::drift_ignore::Ignore;
 use super::fields::{CrdPolicy, DriftPolicy, Fields, ServerSide};
 use super::references::{Export, Sourced, ValuesFrom};
@@ -15,6 +16,7 @@ use crate::helm::release::PostRenderer;
 use crate::helm::release::{Client, Inputs, Options};
 use crate::helm::tiller_access::TillerAccess;
 use crate::kube::Cluster;
+use crate::kube::conditions::{self, Condition};
 use crate::kube::kubectl::Kubeconfig;
 use crate::manifest::ObjectId;
 use crate::plan::holds_secret;
@@ -75,6 +77,7 @@ pub struct Spec {
     /// A source of values that is not there yet. Until it is, nothing can be compared.
     pub awaited_source: Option<String>,
     pub exports: Vec<Export>,
+    pub wait_for: Vec<Condition>,
     pub crds: CrdPolicy,
     pub drift: DriftPolicy,
     pub drift_ignore: Vec<Ignore>,
@@ -208,7 +211,10 @@ impl Spec {
                 "drop `force_update` or `server_side`",
             ));
         }
-        let source = Source::from_fields(&fields.chart)?;
+        let source = match fields.manifests {
+            Some(_) => Source::unless_left_out(&fields.chart)?,
+            None => Source::from_fields(&fields.chart)?,
+        };
         let values = WantedValues::of(fields, helm.yaml_rules(), &[]).bad_request()?;
         let post_renderer = fields
             .post_renderer()?
@@ -216,6 +222,13 @@ impl Spec {
             .map(post_renderer)
             .transpose()?;
         let home = &target.namespace;
+        let (manifests, patches) = (fields.manifests.as_deref(), fields.patches.as_deref());
+        let additions = additions::parse(
+            manifests.unwrap_or_default(),
+            patches.unwrap_or_default(),
+            home,
+            helm,
+        )?;
         let values_from = fields
             .values_from
             .iter()
@@ -244,13 +257,18 @@ impl Spec {
                 .deliver(values.merged.clone())
                 .bad_request()?,
             long_integers_digest: values.long_integers_digest(),
-            sensitive: values.sensitive_pointers(fields),
+            sensitive: &values.sensitive_pointers(fields) | &additions.secret_pointers(),
+            crds: match fields.crds()? {
+                CrdPolicy::Create if !additions.crds.is_empty() => CrdPolicy::Upgrade,
+                policy => policy,
+            },
             post_renderer_digest: post_renderer.as_ref().map(post_renderer_digest),
             inputs: Inputs {
                 values: values.merged,
                 integers: values.integers,
                 post_renderer,
                 skip_schema_validation: on(fields.skip_schema_validation),
+                additions,
             },
             options: Options {
                 wait: target.wait,
@@ -279,7 +297,7 @@ impl Spec {
             values_from,
             awaited_source: None,
             exports: exports.collect::<Result<_>>()?,
-            crds: fields.crds()?,
+            wait_for: conditions::parse(fields.wait_for.as_deref(), home)?,
             drift: fields.drift.unwrap_or_default(),
             drift_ignore: fields.drift_ignore.clone().unwrap_or_default(),
             warnings: unused.into_iter().chain(values.warnings).collect(),
@@ -293,7 +311,8 @@ impl Spec {
         Ok(Self {
             expected_values: helm.yaml_rules().deliver(values.merged.clone())?,
             long_integers_digest: values.long_integers_digest(),
-            sensitive: values.sensitive_pointers(fields),
+            sensitive: &values.sensitive_pointers(fields)
+                | &self.inputs.additions.secret_pointers(),
             inputs: Inputs {
                 values: values.merged,
                 integers: values.integers,
@@ -319,11 +338,11 @@ impl Spec {
                 .any(|rule| rule.covers_everything() && rule.applies_to(id))
     }
 
-    /// Where the values are sensitive, or hold something that is.
+    /// Where the values or the additions are sensitive, or hold something that is.
     pub fn secret_pointers(&self) -> Pointers {
-        sensitive::pointers(&self.inputs.values, &|at, leaf| {
-            self.sensitive.contains(at) || holds_secret(leaf)
-        })
+        let is_secret = |at: &str, leaf: &_| self.sensitive.contains(at) || holds_secret(leaf);
+        &sensitive::pointers(&self.inputs.values, &is_secret)
+            | &self.inputs.additions.pointers(&is_secret)
     }
 }
 
@@ -350,6 +369,11 @@ fn check_features(fields: &Fields, helm: &Helm) -> Result<()> {
             "max_history",
             fields.max_history.is_some(),
             Feature::MaxHistory,
+        ),
+        (
+            "patches",
+            fields.patches.iter().flatten().next().is_some(),
+            Feature::Patches,
         ),
         (
             "post_renderer",

@@ -62,10 +62,15 @@ pub fn run(_: Verb, request: Request) -> Result<Answer> {
     );
     answer.warnings = [spec.warnings.as_slice(), &chart.warnings].concat();
 
-    let path = chart.path()?;
     let render = |inputs: &Inputs| {
-        render(&request, target, &helm, &path, inputs)
-            .or_else(|error| chart.check_values_files().and(Err(error)))
+        render(
+            &request,
+            target,
+            &helm,
+            &chart.path(&inputs.additions)?,
+            inputs,
+        )
+        .or_else(|error| chart.check_values_files().and(Err(error)))
     };
     let (mut manifest, secrets) = (render(&spec.inputs)?, &spec.sensitive);
     if request.show_secrets != Some(true) && !secrets.is_empty() {
@@ -119,5 +124,14 @@ fn render(
         failure(format!("the chart does not render: {words}"), words.remedy().unwrap_or(remedy))
     })?;
     let selected = helm2::select_documents(helm, rendered, target.no_hooks, skips_tests)?;
-    post_render::post_rendered(&client, inputs, &selected)
+    let mut inputs = inputs.clone();
+    // The object of a patch may be among those that were left out.
+    if request.show_only.is_some() || skips_tests || target.no_hooks {
+        let shown = crate::manifest::parse(&selected).unwrap_or_default();
+        inputs
+            .additions
+            .patches
+            .retain(|patch| shown.iter().any(|each| patch.matches(&each.object)));
+    }
+    post_render::post_rendered(&client, &inputs, &selected)
 }

@@ -13,7 +13,7 @@ use crate::protocol::{Action, Answer};
 use crate::release::spec::{Spec, Target};
 use crate::release::{
     self, Goal, IfUnplanned, Journal, PlannedRelease, PlannedReleases, Purpose, Run, exports,
-    values_from,
+    values_from, wait_for,
 };
 use anyhow::Result;
 use std::collections::BTreeMap;
@@ -125,7 +125,7 @@ pub fn apply(
             let first_look = lock(&first_looks)
                 .remove(&spec.target.name)
                 .filter(|_| spec.values_from.is_empty());
-            counter.counting(&spec.target, || match first_look {
+            let apply = || match first_look {
                 Some(each) if each.plan.steps.is_empty() && each.ownership.is_declared => {
                     Ok(each.answer(run))
                 }
@@ -145,7 +145,8 @@ pub fn apply(
                         known,
                     )
                 }
-            })
+            };
+            counter.counting(&spec.target, || wait_for::wait(run, spec, apply()?))
         },
     );
     let answers = summary::all_or_error(specs.iter().map(|spec| &spec.target).zip(outcomes))?;

@@ -48,10 +48,13 @@ pub const DEFAULTED_WHEN_ZERO: [&str; 9] = [
 /// Lists that nothing fills in when they are empty.
 pub const EMPTY_ON_PURPOSE: [&str; 5] = ["args", "command", "egress", "ingress", "rules"];
 
+/// The annotation in which the server counts the changes of a DaemonSet's pods.
+pub const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
+
 /// Labels and annotations that Helm, kubectl or the server write over the manifest's.
 pub const OVERWRITTEN: [&str; 6] = [
     "app.kubernetes.io/managed-by",
-    "deprecated.daemonset.template.generation",
+    TEMPLATE_GENERATION,
     "kubectl.kubernetes.io/last-applied-configuration",
     "kubernetes.io/metadata.name",
     "meta.helm.sh/release-name",

@@ -1,5 +1,8 @@
 //! Which item of one list is which item of another.
 
+use crate::manifest::Object;
+use crate::manifest::trail::Trail;
+use crate::values::Map;
 use serde_json::Value;
 use similar::{Algorithm, DiffTag};
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -8,7 +11,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 const LONGEST_ALIGNED: usize = 1000;
 
 /// The fields that tell an item from the others. With none, it is the item itself.
-type Key = &'static [&'static str];
+pub type Key = &'static [&'static str];
 
 /// How the items of a list are told apart.
 struct ListKeys {
@@ -24,6 +27,7 @@ const PORT: Key = &["port", "containerPort", "protocol"];
 fn keys_of(field: &str) -> ListKeys {
     let (identity, merge): (&'static [Key], Option<Key>) = match field {
         "containers"
+        | "drivers"
         | "env"
         | "ephemeralContainers"
         | "imagePullSecrets"
@@ -32,9 +36,10 @@ fn keys_of(field: &str) -> ListKeys {
         | "resourceClaims"
         | "schedulingGates"
         | "secrets"
+        | "variables"
         | "volumes"
         | "webhooks" => (&[NAME], Some(NAME)),
-        "finalizers" => (&[&[]], Some(&[])),
+        "finalizers" | "podCIDRs" => (&[&[]], Some(&[])),
         "ownerReferences" => (&[&["uid"]], Some(&["uid"])),
         "ports" => (
             &[&["name", "port", "containerPort", "protocol"], NAME, PORT],
@@ -57,7 +62,34 @@ fn keys_of(field: &str) -> ListKeys {
     ListKeys { identity, merge }
 }
 
-fn key_of(key: Key, item: &Value) -> Option<String> {
+/// What a strategic merge patch goes by in the list at this place. `None` if it replaces the list.
+pub fn patch_key(object: &Object, at: &Trail) -> Option<Key> {
+    let is_in_container = at.key(2).to_lowercase().ends_with("containers");
+    match (object.kind(), at.key(1), at.key(0)) {
+        _ if !super::is_built_in(super::group_of(object.api_version())) => None,
+        ("ServiceAccount", _, "imagePullSecrets") | ("Namespace", "spec", "finalizers") => None,
+        ("Service", _, "ports") => Some(&["port"]),
+        (_, _, "ports") => is_in_container.then_some(&["containerPort"]),
+        (_, _, field) => keys_of(field).merge,
+    }
+}
+
+/// The fields by which the server tells this item from the others. They are none if the item is its own key.
+pub fn identity(field: &str, item: &Value) -> Option<Map> {
+    let key = keys_of(field).identity.last()?;
+    key_of(key, item)?;
+    let value = |name: &str| match &item[name] {
+        Value::Null if name == "protocol" => "TCP".into(),
+        other => other.clone(),
+    };
+    Some(
+        key.iter()
+            .map(|name| ((*name).to_owned(), value(name)))
+            .collect(),
+    )
+}
+
+pub fn key_of(key: Key, item: &Value) -> Option<String> {
     if key.is_empty() {
         return Some(item.to_string());
     }

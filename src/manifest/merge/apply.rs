@@ -82,7 +82,7 @@ fn as_map(value: &mut Value) -> &mut Map {
 }
 
 /// Servers before 1.20 refuse a Service that goes back to `ClusterIP` with its node ports.
-fn drop_node_ports(object: &mut Object) {
+pub fn drop_node_ports(object: &mut Object) {
     if object.kind() == "Service"
         && object["spec"]["type"] == "ClusterIP"
         && let Some(Value::Array(ports)) = object.pointer_mut("/spec/ports")
@@ -93,7 +93,7 @@ fn drop_node_ports(object: &mut Object) {
     }
 }
 
-fn without_nulls(value: &Value) -> Value {
+pub fn without_nulls(value: &Value) -> Value {
     match value {
         Value::Array(items) => items.iter().map(without_nulls).collect(),
         Value::Object(map) => map

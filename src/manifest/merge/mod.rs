@@ -9,8 +9,9 @@ mod tests;
 mod walk;
 
 pub use super::object::at;
-pub use apply::{apply, merge_patch, with_live_values};
+pub use apply::{apply, drop_node_ports, merge_patch, with_live_values, without_nulls};
 pub use change::{FieldChange, Operation};
+pub use walk::is_stored_as;
 
 use super::kinds::{self, lists};
 use super::{Object, managers, object, scalars};

@@ -30,6 +30,24 @@ pub fn compare(old: &Object, new: &Object, live: &Object, source: Live) -> Vec<F
     walk.changes
 }
 
+/// Whether the server would leave `live` as it is, if it were sent `wanted` for this field of `object`.
+pub fn is_stored_as(object: &Object, at: &Trail, wanted: &Value, live: &Value) -> bool {
+    let mut walk = Walk {
+        object,
+        source: Live::FromServer,
+        old_at: Trail::default(),
+        new_at: at.clone(),
+        live_at: Trail::default(),
+        changes: Vec::new(),
+    };
+    walk.value(Sides {
+        old: live,
+        new: wanted,
+        live,
+    });
+    walk.changes.is_empty()
+}
+
 /// One field in the three objects. It is null where it is absent.
 #[derive(Clone, Copy)]
 struct Sides<'a> {

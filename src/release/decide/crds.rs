@@ -1,14 +1,15 @@
-//! The CRDs of `crds/`. No step deletes one.
+//! The CRDs that tillerman writes before Helm runs. No step here deletes one.
 
 use super::Planner;
 use crate::base::text;
-use crate::manifest::{Object, merge};
+use crate::kube::live::Live;
+use crate::manifest::{Object, kinds, merge};
 use crate::plan::{Effect, EffectKind, Update};
 use crate::release::fields::CrdPolicy;
 use crate::release::history::History;
 use crate::release::plan::{Step, Write, WritePurpose};
 use crate::release::spec::Spec;
-use crate::release::state::Crds;
+use crate::release::state::{Crds, OutOfSync};
 
 impl Planner<'_> {
     pub(super) fn crd_effects(&self, spec: &Spec, crds: &Crds) -> Vec<Effect> {
@@ -28,6 +29,47 @@ impl Planner<'_> {
             )
         });
         created.chain(upgraded).collect()
+    }
+
+    /// Helm refuses an object whose kind is not served yet, even if the same manifest has its CRD.
+    /// So that CRD is written first, with the marks by which Helm then adopts it.
+    pub(super) fn crds_of_manifest(&self, state: &OutOfSync) -> Option<Step> {
+        let (live, marks) = (&state.inventory.live, self.rules.marks(self.target)?);
+        let objects = Vec::from_iter(
+            state
+                .render
+                .manifest()?
+                .documents
+                .iter()
+                .map(|each| &each.object),
+        );
+        let unserved = Vec::from_iter(
+            objects
+                .iter()
+                .filter(|object| matches!(live.of(object), Some(Live::Unserved))),
+        );
+        let needed = objects
+            .iter()
+            .filter(|crd| unserved.iter().any(|object| kinds::defines(crd, object)));
+        let effect = |crd: &&Object| match live.of(crd)? {
+            Live::Missing(_) => Some(self.effect(EffectKind::Create, crd, None)),
+            Live::Found(_, found) if self.is_marked_as_ours(found) == Some(true) => {
+                let fields = Some(merge::of_crd(crd, found)).filter(|fields| !fields.is_empty())?;
+                Some(self.effect(
+                    EffectKind::Update(Update::Declared, fields),
+                    crd,
+                    Some(found),
+                ))
+            }
+            _ => None,
+        };
+        let effects = Vec::from_iter(needed.filter_map(effect));
+        (!effects.is_empty()).then_some(Step::Write(Write {
+            purpose: WritePurpose::Crds,
+            effects,
+            marks: Some(marks),
+            server_side: false,
+        }))
     }
 }
 

@@ -43,7 +43,16 @@ impl Planner<'_> {
         let mut steps = self.namespace(spec, state)?;
         steps.extend(self.unstick(spec, inventory)?);
         steps.extend(crds::write(self.crd_effects(spec, &state.crds)));
-        let (deploy, before) = self.deploy(spec, state)?;
+        let (mut deploy, before) = self.deploy(spec, state)?;
+        if let Some(write) = self.crds_of_manifest(state) {
+            deploy.effects.retain(|effect| {
+                write
+                    .effects()
+                    .iter()
+                    .all(|written| written.id != effect.id)
+            });
+            steps.extend([write, Step::LookAgain]);
+        }
         steps.extend(before);
         steps.extend([Step::Deploy(Box::new(deploy)), Step::LookAgain]);
         if let Some(manifest) = manifest.filter(|_| spec.run_tests) {

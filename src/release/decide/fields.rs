@@ -21,6 +21,8 @@ pub enum Verdict {
     Ignored,
     /// The chart plainly leaves it to others: it is an empty placeholder, or an autoscaler's count.
     LeftOpen,
+    /// `tillerman patch` wrote or removed it, and its own plan says so.
+    Patched,
     /// This controller wrote it.
     Controlled(String),
     /// A write of the manifest's value did not take, or one of the chart's hooks wrote this one.
@@ -61,11 +63,18 @@ impl Planner<'_> {
             .marker
             .iter()
             .flat_map(|marker| &marker.tolerated);
+        let place = (
+            object.live.uid().unwrap_or_default().to_owned(),
+            field.path.clone(),
+        );
+        let is_patched = writer.controller() == Some(managers::PATCH_MANAGER)
+            || inventory.surroundings.removed_by_patches.contains(&place);
         match writer {
             _ if is_placeholder || is_scaled == Some(Some(true)) => Verdict::LeftOpen,
             _ if rules.any(|rule| rule.covers_everything() || rule.covers(&field.path)) => {
                 Verdict::Ignored
             }
+            _ if is_patched => Verdict::Patched,
             Writer::Controller(name) if !field.live.is_null() => Verdict::Controlled(name),
             _ if is_scaled == Some(None) => Verdict::MayBeScaled,
             _ if tolerated.any(|known| *known == fingerprint(object.id, field)) => {

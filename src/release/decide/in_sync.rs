@@ -321,7 +321,7 @@ impl Planner<'_> {
         let (mut repairs, mut tolerated) = (Vec::new(), Vec::new());
         for mut field in all {
             match self.verdict(spec, inventory, compared, &field) {
-                Verdict::Ignored | Verdict::LeftOpen => {}
+                Verdict::Ignored | Verdict::LeftOpen | Verdict::Patched => {}
                 Verdict::Controlled(name) => {
                     let paths = drift.controlled.entry(name).or_default().entry(compared.id.clone()).or_default();
                     paths.push(field.path.to_string());

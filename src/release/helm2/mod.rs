@@ -178,7 +178,7 @@ impl Deployer for Helm2<'_> {
         client.run(
             client.deploy(
                 deploy.attempt,
-                &deploy.chart.path()?,
+                &deploy.chart.path(&spec.inputs.additions)?,
                 &spec.inputs,
                 &options,
             )?,

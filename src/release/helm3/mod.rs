@@ -106,7 +106,7 @@ impl Deployer for Helm3<'_> {
         let (client, gate) = (self.client(&spec.target), Gate::open()?);
         let command = client.deploy(
             deploy.attempt,
-            &deploy.chart.path()?,
+            &deploy.chart.path(&spec.inputs.additions)?,
             &spec.inputs,
             &spec.options,
         )?;

@@ -75,7 +75,8 @@ impl Renderer<'_> {
         let (gate, seen) = (Gate::open()?, Mutex::new(String::new()));
         let command = gate.attach(
             self.client.helm,
-            self.client.dry_run(how, &self.chart.path()?, self.inputs)?,
+            self.client
+                .dry_run(how, &self.chart.path(&self.inputs.additions)?, self.inputs)?,
         )?;
         let keep = |text: &str| {
             text.clone_into(&mut lock(&seen));
@@ -93,9 +94,11 @@ impl Renderer<'_> {
     /// Only a render with no post-renderer has the chart's very text. If Helm refuses that one,
     /// a render without the cluster still shows where the line ends belong.
     fn before_respelling(&self, how: DryRun) -> Rendered {
-        let printed =
-            self.client
-                .output(self.client.dry_run(how, &self.chart.path()?, self.inputs)?)?;
+        let printed = self.client.output(self.client.dry_run(
+            how,
+            &self.chart.path(&self.inputs.additions)?,
+            self.inputs,
+        )?)?;
         match printed.and_then(|text| manifest_in(&text, how)) {
             Ok(text) => post_render::finish(&self.client, self.inputs, &text, None),
             Err(failure)

@@ -2,6 +2,8 @@
 
 use crate::base::{digest, text};
 use crate::chart::Chart;
+use crate::helm::additions::Additions;
+use crate::helm::release::Inputs;
 use crate::kube::live::{self, Live};
 use crate::manifest::{self, Document, Object, ObjectId, kinds, merge, outline};
 use crate::release::context::Run;
@@ -31,6 +33,17 @@ pub fn compare(run: &Run, spec: &Spec, chart: &Chart) -> Result<Crds> {
             ))
         });
     let mut files = files.collect::<Result<Vec<_>>>()?;
+    let has_subcharts = chart.has_subcharts() && !files.is_empty();
+    files.push((
+        &[],
+        spec.inputs
+            .additions
+            .crds
+            .iter()
+            .cloned()
+            .map(Document::from)
+            .collect(),
+    ));
     let names = objects_in(&files)
         .into_iter()
         .filter(|object| object.kind() == kinds::CRD);
@@ -56,7 +69,7 @@ pub fn compare(run: &Run, spec: &Spec, chart: &Chart) -> Result<Crds> {
 
     // Only Helm can tell which subcharts the values switch off.
     if (crds.need_work() || !crds.unknown.is_empty())
-        && chart.has_subcharts()
+        && has_subcharts
         && let Some(enabled) = enabled_files(run, spec, chart)?
     {
         files.retain(|(bytes, _)| enabled.contains(&stub_name(bytes)));
@@ -111,7 +124,10 @@ fn enabled_files(run: &Run, spec: &Spec, chart: &Chart) -> Result<Option<BTreeSe
         with_crds: true,
     };
     // Helm installs these files as they are.
-    let inputs = spec.inputs.without_post_renderer();
+    let inputs = Inputs {
+        additions: Additions::default(),
+        ..spec.inputs.without_post_renderer()
+    };
     let stubs =
         run.deployer
             .render_offline(&spec.target, &inputs, &chart.with_only_crds(stub), how)?;

@@ -1,7 +1,7 @@
 //! Renders with decoys in the place of the sensitive values. What comes out otherwise depends on them.
 
 use crate::base::parallel;
-use crate::chart::Chart;
+use crate::chart::{self, Chart};
 use crate::helm::records::Record;
 use crate::helm::release::Inputs;
 use crate::manifest::Document;
@@ -99,7 +99,7 @@ pub fn of_stored(
             )
         }
     };
-    let inputs = match spec {
+    let mut inputs = match spec {
         Some(spec) if spec.expected_values == record.values => spec.inputs.clone(),
         _ => Inputs {
             values: record.values.clone(),
@@ -107,6 +107,7 @@ pub fn of_stored(
             ..spec.map(|spec| spec.inputs.clone()).unwrap_or_default()
         },
     };
+    inputs.additions = chart::stored_additions(&record.chart).ok()?;
     Some((
         with_decoys(&inputs, secrets, |inputs| {
             offline(run, target, inputs, chart)
@@ -144,6 +145,7 @@ pub fn with_decoys<T>(
         render(&Inputs {
             values: decoy.replace(&inputs.values, secrets)?,
             integers,
+            additions: inputs.additions.with_decoys(decoy, secrets)?,
             ..inputs.clone()
         })
     };

@@ -7,6 +7,7 @@ use crate::chart::Chart;
 use crate::helm::records::Record;
 use crate::manifest::Document;
 use crate::manifest::adjust::is_adjusted;
+use crate::release::additions;
 use crate::release::applied::source_digest;
 use crate::release::context::Run;
 use crate::release::fields::CrdPolicy;
@@ -27,6 +28,8 @@ pub fn is_settled(spec: &Spec, history: &History) -> bool {
         .is_exactly(&record.chart.name, &record.chart.version)
         || record.values != spec.expected_values
         || is_adjusted(&record.manifest)
+        || !additions::differences(&spec.inputs.additions, record, history.store.is_some())
+            .is_ok_and(|all| all.is_empty())
     {
         return false;
     }
@@ -56,6 +59,7 @@ pub fn compare(
     };
     let mut changes = InputChanges {
         values: values::differences(&record.values, &spec.expected_values),
+        others: additions::differences(&spec.inputs.additions, record, history.store.is_some())?,
         ..InputChanges::default()
     };
     let mut differs =

@@ -4,6 +4,7 @@ mod crds;
 mod decoys;
 mod inputs;
 mod outlines;
+mod patches;
 mod rerender;
 mod revisions;
 mod surroundings;
@@ -135,6 +136,7 @@ fn once(
     for (spec, history, inventory) in in_sync.into_iter().filter(|(spec, _, inventory)| {
         spec.drift != DriftPolicy::Ignore || !inventory.entries.is_empty()
     }) {
+        inventory.surroundings.removed_by_patches = patches::removed_fields(run, inventory)?;
         let documents = inventory
             .deployed
             .as_ref()

@@ -294,7 +294,13 @@ fn helm2_live_a_chart_agrees_with_what_tiller_stored_and_with_its_migration() {
         format!("\u{feff}{OBJECT}"),
     );
     let chart = load(Helm::V2, &folder);
-    let of_snapshot = install(&t, Helm::V2, "c", &chart.path().unwrap(), "a=1");
+    let of_snapshot = install(
+        &t,
+        Helm::V2,
+        "c",
+        &chart.path(&Default::default()).unwrap(),
+        "a=1",
+    );
     assert_eq!(differences(Helm::V2, &folder, &of_snapshot), [""; 0]);
 }
 
@@ -333,7 +339,7 @@ fn the_snapshot_renders_as_the_folder_did_when_it_was_read() {
     let chart = load(Helm::V3, &folder);
     std::fs::remove_dir_all(&folder).unwrap();
     assert_eq!(
-        Helm::MODERN.map(|helm| render(helm, &chart.path().unwrap())),
+        Helm::MODERN.map(|helm| render(helm, &chart.path(&Default::default()).unwrap())),
         expected
     );
 }

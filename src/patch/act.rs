@@ -1,0 +1,74 @@
+//! Writing the object and the record. A conflict means that someone else wrote first, and the caller looks again.
+
+use super::decide::PatchPlan;
+use super::observe::Found;
+use crate::base::error::{self, Advice};
+use crate::base::progress;
+use crate::kube::{Cluster, Fault, without_values};
+use crate::manifest::managers::PATCH_MANAGER;
+use crate::manifest::{Object, merge};
+use crate::ownership::patches::AppliedPatch;
+use anyhow::{Context, Result};
+
+/// What is put back is no patch's any more, so a release may repair and prune it again.
+const PLAIN_MANAGER: &str = "tillerman";
+
+/// Patches the object, and returns the requester's entry for the record.
+///
+/// What the patch replaces is stored first, so that no kill can lose it. A dry run comes before
+/// that, so that a patch which the server refuses leaves nothing behind.
+pub fn apply(
+    cluster: &Cluster,
+    found: &mut Found,
+    plan: &PatchPlan,
+    own: &AppliedPatch,
+) -> Result<AppliedPatch> {
+    let (id, body) = (
+        found.record.id.clone(),
+        merge::merge_patch(&plan.live, &plan.wanted),
+    );
+    let expected =
+        match cluster.try_patch_unchanged(PATCH_MANAGER, &found.resource, &plan.live, &body) {
+            Err(refused) if error::cause(&refused).contains("does not support dry run") => {
+                plan.wanted.clone()
+            }
+            tried => explained(tried).with_context(|| format!("cannot patch {id}"))?,
+        };
+    found
+        .record
+        .store(cluster, plan.entries(Some(plan.intended(own, &expected)?)))?;
+    progress::say(format!("patching {id}"));
+    let stored = cluster.patch_unchanged(PATCH_MANAGER, &found.resource, &plan.live, &body);
+    let stored = explained(stored).with_context(|| format!("cannot patch {id}"))?;
+    Ok(AppliedPatch {
+        held: Vec::new(),
+        ..plan.noted(own, &stored)?
+    })
+}
+
+pub fn put_back(cluster: &Cluster, found: &Found, plan: &PatchPlan) -> Result<()> {
+    let (id, body) = (
+        &found.record.id,
+        merge::merge_patch(&plan.live, &plan.wanted),
+    );
+    progress::say(format!("putting back what the patch replaced in {id}"));
+    let written = cluster.patch_unchanged(PLAIN_MANAGER, &found.resource, &plan.live, &body);
+    let is_refused = written
+        .as_ref()
+        .is_err_and(|error| Fault::of(error) == Some(Fault::Rejected));
+    let written = explained(written)
+        .map(drop)
+        .with_context(|| format!("cannot put back what the patch replaced in {id}"));
+    match is_refused {
+        true => written.hint("to leave the object as it is, set `keep_on_destroy`"),
+        false => written,
+    }
+}
+
+/// The server's words may quote the patch, or the rest of the object.
+fn explained(written: Result<Object>) -> Result<Object> {
+    written.map_err(|error| match Fault::of(&error) {
+        Some(Fault::Conflict) => error,
+        _ => without_values(error),
+    })
+}
