@@ -17,7 +17,7 @@ use tillerman::terraform::legacy::{NEVER_EMPTY, NOT_SET};
 use tillerman::terraform::teardown;
 
 /// The modules that manage something. Each has its own main.tf, outputs.tf and the start of a README.
-const MODULES: [&str; 4] = ["tiller", "release", "stack", "migrate"];
+const MODULES: [&str; 5] = ["tiller", "release", "stack", "patch", "migrate"];
 /// The modules send these themselves, but for `version`, which Terraform reserves.
 const NOT_VARIABLES: [&str; 8] = [
     "cluster_id",
@@ -30,8 +30,8 @@ const NOT_VARIABLES: [&str; 8] = [
     "version",
 ];
 /// Those of a release's fields that modules/template has too, besides `repository*`.
-const RENDERED: &str = "chart chart_version debug dependency_update devel disable_webhooks helm keyring name \
-    namespace no_hooks pass_credentials plain_http post_renderer postrender sensitive_values set set_list \
+const RENDERED: &str = "chart chart_version debug dependency_update devel disable_webhooks helm keyring manifests name \
+    namespace no_hooks pass_credentials patches plain_http post_renderer postrender sensitive_values set set_list \
     set_sensitive set_string timeout values verify";
 const MARKER: &str = "<!-- Generated from here on by tests/reference.rs. -->\n";
 
@@ -323,6 +323,13 @@ fn field_variables(module: &str) -> Vec<Variable> {
     if !["release", "stack"].contains(&module) {
         fields.retain(|field| field.name != "with_outputs");
     }
+    if module == "patch" {
+        fields.retain(|field| field.name != "helm");
+        // Only a status and a destroy do without it.
+        fields
+            .iter_mut()
+            .for_each(|field| field.required |= field.name == "patch");
+    }
     if module == "template" {
         let release = self::fields(&schema("release"));
         fields.retain(|field| {
@@ -365,6 +372,9 @@ fn variables(module: &str) -> Vec<Variable> {
     };
     let disabled = match module {
         "migrate" => "With false, nothing more is migrated, and nothing is undone. Default: true.",
+        "patch" => {
+            "False puts back what the patch replaced, which deleting the module block does not. Default: true."
+        }
         _ => "False uninstalls, which deleting the module block does not. Default: true.",
     };
     let mut all = field_variables(module);

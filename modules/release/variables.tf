@@ -19,7 +19,7 @@ variable "atomic" {
 }
 
 variable "chart" {
-  description = "A folder, an archive, a URL, `oci://…`, `alias/name`, or a name in `repository`."
+  description = "A folder, an archive, a URL, `oci://…`, `alias/name`, or a name in `repository`. A release with `manifests` needs none."
   type        = string
   default     = null
 }
@@ -234,6 +234,12 @@ variable "lint" {
   default     = null
 }
 
+variable "manifests" {
+  description = "Objects, or YAML texts of objects, that are installed beside the chart or with no chart. They are not templates."
+  type        = any
+  default     = null
+}
+
 variable "max_history" {
   description = "How many revisions to keep; 0 keeps all. Helm 3 and 4. Default: 10."
   type        = number
@@ -261,6 +267,12 @@ variable "overrides" {
 variable "pass_credentials" {
   description = "Send the login also to other hosts that the repository's index names for an archive."
   type        = bool
+  default     = null
+}
+
+variable "patches" {
+  description = "Changes to the rendered objects, made in this order after `post_renderer`. Each must match an object. Helm 3 and 4. Attributes: `kind`, `name`, `patch`, `type`."
+  type        = any
   default     = null
 }
 
@@ -520,6 +532,12 @@ variable "wait" {
   default     = null
 }
 
+variable "wait_for" {
+  description = "What must become true after an install, an upgrade or a repair, such as that a Certificate is `Ready`. Attributes: `kind`, `name`, `condition`, `namespace`, `path`, `value`."
+  type        = any
+  default     = null
+}
+
 variable "wait_for_jobs" {
   description = "With `wait`, also wait until Jobs have completed. Helm 3 and 4."
   type        = bool
@@ -593,11 +611,13 @@ locals {
     kubectl                    = var.kubectl
     kubernetes                 = var.kubernetes
     lint                       = var.lint
+    manifests                  = var.manifests
     max_history                = var.max_history
     namespace                  = var.namespace
     no_hooks                   = var.no_hooks
     overrides                  = var.overrides
     pass_credentials           = var.pass_credentials
+    patches                    = var.patches
     paused                     = var.paused
     plain_http                 = var.plain_http
     post_renderer              = var.post_renderer
@@ -640,6 +660,7 @@ locals {
     values_from                = var.values_from
     verify                     = var.verify
     wait                       = var.wait
+    wait_for                   = var.wait_for
     wait_for_jobs              = var.wait_for_jobs
     with_outputs               = var.with_outputs
   }

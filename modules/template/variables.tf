@@ -13,7 +13,7 @@ variable "api_versions" {
 }
 
 variable "chart" {
-  description = "A folder, an archive, a URL, `oci://…`, `alias/name`, or a name in `repository`."
+  description = "A folder, an archive, a URL, `oci://…`, `alias/name`, or a name in `repository`. A release with `manifests` needs none."
   type        = string
   default     = null
 }
@@ -78,6 +78,12 @@ variable "kube_version" {
   default     = null
 }
 
+variable "manifests" {
+  description = "Objects, or YAML texts of objects, that are installed beside the chart or with no chart. They are not templates."
+  type        = any
+  default     = null
+}
+
 variable "namespace" {
   description = "Namespace of the release. Default: `default`."
   type        = string
@@ -93,6 +99,12 @@ variable "no_hooks" {
 variable "pass_credentials" {
   description = "Send the login also to other hosts that the repository's index names for an archive."
   type        = bool
+  default     = null
+}
+
+variable "patches" {
+  description = "Changes to the rendered objects, made in this order after `post_renderer`. Each must match an object. Helm 3 and 4. Attributes: `kind`, `name`, `patch`, `type`."
+  type        = any
   default     = null
 }
 
@@ -241,9 +253,11 @@ locals {
     is_upgrade              = var.is_upgrade
     keyring                 = var.keyring
     kube_version            = var.kube_version
+    manifests               = var.manifests
     namespace               = var.namespace
     no_hooks                = var.no_hooks
     pass_credentials        = var.pass_credentials
+    patches                 = var.patches
     plain_http              = var.plain_http
     post_renderer           = var.post_renderer
     postrender              = var.postrender

@@ -29,7 +29,7 @@ impl Source {
         Ok(Self {
             place: Place::Nowhere,
             version: Version::Newest,
-            access: access(fields)?,
+            access: Access::default(),
             verify: None,
             helm_home: None,
         })

@@ -14,7 +14,7 @@ use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::failure;
 use crate::base::parallel;
 use crate::kube::{self, Approval, Cluster, conditions, session, unless_conflict};
-use crate::manifest::patch::Patch;
+use crate::manifest::patch::{Patch, edits};
 use crate::ownership::patches::{AppliedPatch, PatchRecord};
 use crate::plan::token::{self, Token};
 use crate::protocol::{Action, Answer, Verb};
@@ -77,13 +77,17 @@ fn plan(cluster: &Cluster, spec: &PatchSpec, patch: &Patch) -> Result<Answer> {
     }
 
     let stored = own_entry(spec, &record);
-    let is_taken_over = stored.is_some_and(|stored| {
+    // The same Terraform apply may first destroy the module that this one takes the patch over from.
+    let is_anothers = |stored: &&AppliedPatch| {
         spec.requester.origin.is_some() && stored.origin != spec.requester.origin
+    };
+    let afresh = stored.filter(is_anothers).and_then(|stored| {
+        let unpatched = edits::undo(&live, stored.edits_of(&live));
+        decide::apply(patch, &spec.requester, &unpatched, &[]).ok()
     });
+    let token_for = |id| report::token_for(&identity, id, afresh.iter().chain([&plan]));
     answer.change = match stored {
-        _ if answer.changed() => {
-            report::token_for(&identity, token::fresh_id()?, &plan, is_taken_over)
-        }
+        _ if answer.changed() => token_for(token::fresh_id()?),
         Some(own) if stored == plan.own.as_ref() => kube::settled_token(
             &identity,
             own.change.as_deref(),
@@ -91,12 +95,7 @@ fn plan(cluster: &Cluster, spec: &PatchSpec, patch: &Patch) -> Result<Answer> {
             &[],
         ),
         // Only the record is to be written, and another token makes Terraform run the apply.
-        _ => report::token_for(
-            &identity,
-            report::derived_id(&plan, stored),
-            &plan,
-            is_taken_over,
-        ),
+        _ => token_for(report::derived_id(&plan, stored)),
     };
     Ok(answer)
 }
@@ -109,7 +108,9 @@ fn status(cluster: &Cluster, spec: &PatchSpec) -> Result<Answer> {
     let Found { live, record, .. } = match observe(cluster, &spec.object)? {
         Seen::Found(found) => *found,
         _ => {
-            return Ok(Answer::new(Action::None, "there is no such object").with("status", "absent"));
+            return Ok(
+                Answer::new(Action::None, "there is no such object").with("status", "absent")
+            );
         }
     };
     let (id, stored) = (&record.id, own_entry(spec, &record));
@@ -237,14 +238,15 @@ fn destroy(cluster: &Cluster, spec: &PatchSpec, writes: bool) -> Result<Answer> 
     let Some(mut record) = record else {
         return Ok(nothing("there is no such object"));
     };
-    // Only an apply takes another's patch over.
+    // Only an apply takes another's patch over, even from an earlier owner of the same module.
+    let mut requester = spec.requester.clone();
+    requester.origin.take_if(|_| spec.requester.owner.is_some());
     let patch = spec
         .patch
         .as_ref()
         .filter(|_| spec.requester.is_anonymous());
     let mut others = record.patches.clone();
-    let Some(own) =
-        decide::position_of(&others, &spec.requester, patch).map(|at| others.remove(at))
+    let Some(own) = decide::position_of(&others, &requester, patch).map(|at| others.remove(at))
     else {
         let mut answer = nothing("this patch has not been applied, or another has taken it over");
         answer

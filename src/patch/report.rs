@@ -72,14 +72,17 @@ pub fn token_of_unknown(cluster: &ClusterId) -> Result<String> {
     Ok(token.to_string())
 }
 
-/// `is_taken_over` says that the entry is still another's, which the same Terraform apply may destroy first.
-pub fn token_for(cluster: &ClusterId, id: String, plan: &PatchPlan, is_taken_over: bool) -> String {
+/// A token that allows what any of these plans does.
+pub fn token_for<'p>(
+    cluster: &ClusterId,
+    id: String,
+    plans: impl Iterator<Item = &'p PatchPlan>,
+) -> String {
     let mut token = Token::new(id, cluster, &[]);
     token.allow(
         SUBJECT.to_owned(),
         Basis {
-            effects: keys(plan),
-            may_be_removed: is_taken_over,
+            effects: plans.flat_map(keys).collect(),
             ..Basis::default()
         },
     );
@@ -95,9 +98,7 @@ pub fn derived_id(plan: &PatchPlan, stored: Option<&AppliedPatch>) -> String {
 /// An apply may write only the fields that its plan named, and only in the object that the plan saw.
 pub fn check(approval: &Approval, plan: &PatchPlan, id: &ObjectId) -> Result<()> {
     let basis = approval.basis(SUBJECT).cloned().unwrap_or_default();
-    let is_open =
-        basis.work == Work::Unknown || basis.may_be_removed && plan.action == Action::Install;
-    match is_open || keys(plan).is_subset(&basis.effects) {
+    match basis.work == Work::Unknown || keys(plan).is_subset(&basis.effects) {
         true => Ok(()),
         false => Err(stale(format!(
             "{id} has been changed or made anew since, and the patch would now change fields that the plan did not name"

@@ -206,6 +206,7 @@ fn a_lost_state_takes_its_patch_over() {
         origin: Some(Origin {
             place: "here".into(),
             since: since.into(),
+            workspace: None,
         }),
         ..owner(since)
     };

@@ -65,7 +65,7 @@ pub struct Origin {
     #[schemars(length(min = 1, max = 4096))]
     pub place: String,
     /// When that state first planned the module. A state that is lost and made again has another.
-    #[schemars(length(max = 64))]
+    #[schemars(length(max = 4096))]
     pub since: String,
     /// If it is given, this and `since` tell one origin from another, and `place` may change with the checkout.
     #[serde(default, skip_serializing_if = "Option::is_none")]

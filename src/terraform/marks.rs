@@ -4,8 +4,15 @@ use serde_json::Value;
 use std::collections::BTreeSet;
 
 /// Terraform prints these as part of a resource's address anyway.
-const NEVER_HIDDEN: [&str; 2] = ["/name", "/namespace"];
-const VALUES: [&str; 4] = ["values", "set", "set_list", "set_string"];
+const NEVER_HIDDEN: [&str; 3] = ["/kind", "/name", "/namespace"];
+const VALUES: [&str; 6] = [
+    "values",
+    "set",
+    "set_list",
+    "set_string",
+    "manifests",
+    "patches",
+];
 
 /// `marked` points to every value that is marked or has a marked one inside. Returns the innermost of them.
 pub fn innermost(marked: &[String]) -> Vec<String> {
@@ -15,13 +22,14 @@ pub fn innermost(marked: &[String]) -> Vec<String> {
     innermost.cloned().collect()
 }
 
-/// For a Terraform that cannot say what is marked: every field that holds a chart's values.
+/// For a Terraform that cannot say what is marked: every field that holds a chart's values, objects or a patch of an object.
 pub fn all_values(request: &Value) -> Vec<String> {
     let members = request["releases"].as_object().into_iter().flatten();
     let members = members.map(|(name, _)| format!("/releases/{name}"));
     let releases = members.chain([String::new(), "/defaults".to_owned()]);
     releases
         .flat_map(|release| VALUES.map(|field| format!("{release}/{field}")))
+        .chain(request.get("kind").map(|_| "/patch".to_owned()))
         .collect()
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use std::collections::BTreeMap;
 
 /// A request's fields that a destroy needs. A stack's `defaults` may have them too.
-pub const FIELDS: [&str; 25] = [
+pub const FIELDS: [&str; 26] = [
     "debug",
     "disable_webhooks",
     "driver",
@@ -18,6 +18,7 @@ pub const FIELDS: [&str; 25] = [
     "if_unreachable",
     "keep_history",
     "keep_on_destroy",
+    "kind",
     "kube_context",
     "kubeconfig",
     "kubectl",

@@ -14,6 +14,7 @@ mod harness;
 mod helm2;
 mod import;
 mod migrate;
+mod patch;
 mod protocol;
 mod recovery;
 mod release;

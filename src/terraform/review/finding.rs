@@ -1,4 +1,4 @@
-//! What a plan does to one release, stack, Tiller or migration.
+//! What a plan does to one release, stack, Tiller, patch or migration.
 
 /// What `--fail-on` can name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -28,6 +28,9 @@ pub enum Fate {
     Repair,
     Migrate,
     Install,
+    Patch,
+    /// A patch is taken back.
+    Revert,
     Keep,
     /// Nothing is done, and there is a warning.
     Unchanged,
@@ -45,6 +48,8 @@ impl Fate {
             Self::Repair => "repair",
             Self::Migrate => "migrate",
             Self::Install => "install",
+            Self::Patch => "patch",
+            Self::Revert => "revert",
             Self::Keep => "keep",
             Self::Unchanged => "unchanged",
         }

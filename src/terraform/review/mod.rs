@@ -7,6 +7,7 @@ mod fates;
 mod finding;
 mod instances;
 mod moves;
+mod patches;
 mod print;
 mod removed_blocks;
 #[cfg(test)]
@@ -48,7 +49,10 @@ impl Review {
         };
         let part = |instance| Part {
             instance,
-            findings: fates::of(instance, &destroy_steps),
+            findings: fates::of(instance, &destroy_steps)
+                .into_iter()
+                .map(patches::reword)
+                .collect(),
         };
         let mut findings = moves::reconcile(instances.iter().map(part).collect());
         findings.extend(

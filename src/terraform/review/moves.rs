@@ -3,6 +3,7 @@
 use super::fates::namespace_in;
 use super::finding::{Fate, Finding};
 use super::instances::{Instance, PlannedOwner, text_at};
+use super::patches::is_patch;
 use std::collections::BTreeMap;
 
 const GAP: &str = "It is installed when the apply ends. But depending on the order in which Terraform runs the steps, \
@@ -65,7 +66,9 @@ pub fn reconcile(parts: Vec<Part>) -> Vec<Finding> {
 }
 
 fn declared_by(instance: &Instance) -> Vec<(String, Declarer<'_>)> {
-    let Some(owner) = instance.owner().filter(|_| !instance.is_disabled()) else {
+    // Two patches of one object have the same subject, and neither succeeds the other.
+    let may_succeed = !instance.is_disabled() && !is_patch(instance.subject());
+    let Some(owner) = instance.owner().filter(|_| may_succeed) else {
         return Vec::new();
     };
     let (triggers, home) = (instance.triggers(), namespace_in(&owner.identity));

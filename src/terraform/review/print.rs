@@ -1,6 +1,7 @@
 //! A review as plain text, or as Markdown for a pull request.
 
 use super::finding::{Fate, Finding};
+use super::patches::is_patch;
 use super::{Review, removed_blocks};
 use crate::base::text::{count, one_line};
 use std::collections::BTreeSet;
@@ -14,7 +15,7 @@ pub fn text(review: &Review) -> String {
         let heading = one_line(&format!(
             "{} {} ({})",
             finding.fate.word(),
-            finding.subject,
+            heading_subject(finding),
             finding.module
         ));
         let body = body(finding)
@@ -47,7 +48,7 @@ fn markdown_with(review: &Review, wanted: fn(&str) -> bool) -> String {
         parts.push(format!(
             "**{}** {} in {}",
             finding.fate.word(),
-            span(&finding.subject),
+            span(heading_subject(finding)),
             span(&finding.module)
         ));
         let lines = body(finding).into_iter().enumerate();
@@ -59,6 +60,15 @@ fn markdown_with(review: &Review, wanted: fn(&str) -> bool) -> String {
     parts.extend(to_paste(review, |hcl| format!("```hcl\n{hcl}\n```")));
     parts.extend(footnote(review));
     parts.join("\n\n") + "\n"
+}
+
+/// The subject that follows the word for the fate, without repeating that word.
+fn heading_subject(finding: &Finding) -> &str {
+    let rest = finding
+        .subject
+        .strip_prefix("patch")
+        .filter(|_| finding.fate == Fate::Patch);
+    rest.map_or(&finding.subject, str::trim_start)
 }
 
 fn ticks_around(text: &str, fewest: usize) -> String {
@@ -86,6 +96,14 @@ fn summary(review: &Review) -> String {
     match (review.modules, counts.is_empty()) {
         (0, true) => "This plan has none of tillerman's modules.".to_owned(),
         (_, true) => "No release changes.".to_owned(),
+        (_, false)
+            if review
+                .findings
+                .iter()
+                .any(|finding| is_patch(&finding.subject)) =>
+        {
+            format!("Releases and patches: {}.", counts.join(", "))
+        }
         (_, false) => format!("Releases: {}.", counts.join(", ")),
     }
 }

@@ -261,3 +261,18 @@ fn what_does_not_say_all_that_would_change_is_refused() {
         assert!(refused.to_string().contains(cause), "{refused}");
     }
 }
+
+#[test]
+fn a_patch_that_goes_deletes_nothing_and_is_not_taken_for_its_neighbour() {
+    let subject = "patch deployment/a/web";
+    let review = Plan::default()
+        .block("stays", subject, json!({"action": "none"}))
+        .owner("stays", subject, "no-op")
+        .block("keyed[\"gone\"]", subject, Value::Null)
+        .owner("keyed[\"gone\"]", subject, "delete")
+        .owner("deleted", subject, "delete")
+        .review();
+    let fates = Vec::from_iter(review.findings.iter().map(|finding| finding.fate));
+    assert_eq!(fates, [Fate::Abandon, Fate::Revert]);
+    assert!(review.subjects_with(Concern::Delete).is_empty());
+}

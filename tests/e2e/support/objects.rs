@@ -42,7 +42,7 @@ pub fn pod_spec(image: &str) -> Value {
     json!({"containers": [{"name": "main", "image": image}]})
 }
 
-/// A request for a release or a stack, as a module would hold it.
+/// A request for a release, a stack or a patch, as a module would hold it.
 #[derive(Clone)]
 pub struct Declared<'a> {
     t: &'a Sandbox,
@@ -72,6 +72,14 @@ impl Sandbox {
 
     pub fn release(&self, helm: Helm, name: &str) -> Declared<'_> {
         self.declared("release", helm, name)
+    }
+
+    pub fn patch_of(&self, kind: &str, name: &str, patch: Value) -> Declared<'_> {
+        Declared {
+            t: self,
+            resource: "patch",
+            request: json!({"kind": kind, "name": name, "namespace": self.namespace, "patch": patch, "timeout": 60}),
+        }
     }
 
     pub fn stack(&self, helm: Helm, name: &str) -> Declared<'_> {
