@@ -155,6 +155,9 @@ impl<'a> Collection<'a> {
                 .map(|found| found.map(|metadata| resource.typed(metadata))),
             false => cluster.get(&resource, self.namespace, name),
         });
+        if read.as_ref().is_err_and(|error| resource.is_gone_by(error)) {
+            return Ok(Live::Unserved);
+        }
         match read.as_ref().map_err(Fault::of) {
             Err(Some(Fault::Unconverted)) => {
                 return Ok(Live::Unreadable("its conversion webhook does not answer"));

@@ -99,13 +99,21 @@ impl Reference {
         })
     }
 
+    /// The kind may have gone with its CRD since it was found, and then so has the object.
+    pub fn get(&self, cluster: &Cluster, resource: &Resource) -> Result<Option<Object>> {
+        match cluster.get(resource, &self.namespace, &self.name) {
+            Err(error) if resource.is_gone_by(&error) => Ok(None),
+            read => read,
+        }
+    }
+
     /// The object, or what to wait for.
     pub fn look(&self, cluster: &Cluster) -> Result<Poll<(Resource, Object)>> {
         let resource = match self.resource(cluster)? {
             Poll::Ready(resource) => resource,
             Poll::Waiting(what) => return Ok(Poll::Waiting(what)),
         };
-        Ok(match cluster.get(&resource, &self.namespace, &self.name)? {
+        Ok(match self.get(cluster, &resource)? {
             Some(object) => Poll::Ready((resource, object)),
             None => Poll::Waiting(self.label(&resource)),
         })

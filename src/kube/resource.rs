@@ -1,6 +1,7 @@
 //! Kinds of object, and their paths on the API server.
 
-use crate::manifest::Object;
+use super::fault::Fault;
+use crate::manifest::{Object, kinds};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use std::borrow::Cow;
 
@@ -42,9 +43,14 @@ impl Resource {
     pub const SERVICE: Self = Self::known("v1", "Service", "services", true);
     pub const SERVICE_ACCOUNT: Self = Self::known("v1", "ServiceAccount", "serviceaccounts", true);
 
+    /// Whether a failed read shows that the CRD of this kind has been deleted. Discovery lags behind that.
+    pub(super) fn is_gone_by(&self, error: &anyhow::Error) -> bool {
+        Fault::of(error) == Some(Fault::NoSuchPath) && !kinds::is_built_in(self.group())
+    }
+
     /// Empty for the core group.
     pub fn group(&self) -> &str {
-        crate::manifest::kinds::group_of(&self.api_version)
+        kinds::group_of(&self.api_version)
     }
 
     /// One of the usual kinds, if every supported Kubernetes serves it.

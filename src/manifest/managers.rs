@@ -77,18 +77,29 @@ fn entries(live: &Object) -> &[Value] {
 
 /// Who wrote the field at `path`, or something in it. Of several, a controller counts first.
 pub fn writer(live: &Object, path: &ValuePath) -> Writer {
-    let owners = entries(live)
-        .iter()
-        .filter(|entry| covers(&entry["fieldsV1"], live, path.steps()));
-    owners.map(Writer::of).max().unwrap_or(Writer::HelmOrNobody)
+    let writers = owners(live, path).into_iter().map(Writer::of);
+    writers.max().unwrap_or(Writer::HelmOrNobody)
+}
+
+/// Whoever made a map keeps it after others have taken all its fields, and then looks like the owner
+/// of the whole. So such an owner counts only if no entry names the field itself.
+fn owners<'l>(live: &'l Object, path: &ValuePath) -> Vec<&'l Value> {
+    let with = |whole| {
+        Vec::from_iter(
+            entries(live)
+                .iter()
+                .filter(|entry| covers(&entry["fieldsV1"], live, path.steps(), whole)),
+        )
+    };
+    Some(with(false))
+        .filter(|named| !named.is_empty())
+        .unwrap_or_else(|| with(true))
 }
 
 /// When the last of those who have the field at `path` wrote the object.
 pub fn written_at(live: &Object, path: &ValuePath) -> Option<Timestamp> {
-    let owners = entries(live)
-        .iter()
-        .filter(|entry| covers(&entry["fieldsV1"], live, path.steps()));
-    owners
+    owners(live, path)
+        .into_iter()
         .filter_map(|entry| object::text(entry, "/time").parse().ok())
         .max()
 }
@@ -102,17 +113,17 @@ pub fn is_only_by(live: &Object, manager: &str) -> bool {
 }
 
 /// A field set has `f:NAME` for a field, and `k:KEY`, `v:VALUE` or `i:INDEX` for an item of a list.
-/// A member with nothing below it is owned whole.
-fn covers(set: &Value, value: &Value, steps: &[Step]) -> bool {
+/// A member with nothing below it is owned whole, which counts only with `whole`.
+fn covers(set: &Value, value: &Value, steps: &[Step], whole: bool) -> bool {
     let Some(members) = set.as_object() else {
         return false;
     };
     match steps {
         [] => true,
-        _ if members.is_empty() => object::at(value, steps).is_some(),
-        [Step::Key(key), rest @ ..] => covers(&set[format!("f:{key}")], &value[key], rest),
+        _ if members.is_empty() => whole && object::at(value, steps).is_some(),
+        [Step::Key(key), rest @ ..] => covers(&set[format!("f:{key}")], &value[key], rest, whole),
         [Step::Index(at), rest @ ..] => members.iter().any(|(member, below)| {
-            names_item(member, *at, &value[at]) && covers(below, &value[at], rest)
+            names_item(member, *at, &value[at]) && covers(below, &value[at], rest, whole)
         }),
     }
 }
@@ -229,6 +240,16 @@ mod tests {
     fn object(entries: &[Value]) -> Object {
         let hooks = json!([{"name": "a", "policy": "Fail"}, {"name": "b", "policy": "Fail"}]);
         json!({"apiVersion": "v1", "metadata": {"managedFields": entries}, "hooks": hooks}).into()
+    }
+
+    #[test]
+    fn the_maker_of_a_map_does_not_own_the_fields_that_others_have_taken() {
+        let entries = json!([
+            {"manager": "an-operator", "fieldsV1": {"f:spec": {}}},
+            {"manager": "kubectl-edit", "fieldsV1": {"f:spec": {"f:a": {}}}},
+        ]);
+        let live = json!({"metadata": {"managedFields": entries}, "spec": {"a": 1}}).into();
+        assert_eq!(writer(&live, &"spec.a".parse().unwrap()), Writer::Person);
     }
 
     #[test]

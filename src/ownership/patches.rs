@@ -208,7 +208,7 @@ mod tests {
         let secret: Object =
             serde_json::from_str(include_str!("../../tests/data/formats/patch-1.json")).unwrap();
         let record = PatchRecord::decode(secret.clone()).unwrap();
-        assert_eq!(record.id.to_string(), "Deployment kube-system/coredns");
+        assert_eq!(record.id.to_string(), "Deployment patch-hand/coredns");
         let written = record.encode(&record.patches).unwrap();
         assert_eq!(
             (written.name(), &written["data"]),

@@ -8,7 +8,7 @@ use crate::kube::{Cluster, Fault, without_values};
 use crate::manifest::managers::PATCH_MANAGER;
 use crate::manifest::{Object, merge};
 use crate::ownership::patches::AppliedPatch;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 /// What is put back is no patch's any more, so a release may repair and prune it again.
 const PLAIN_MANAGER: &str = "tillerman";
@@ -32,14 +32,14 @@ pub fn apply(
             Err(refused) if error::cause(&refused).contains("does not support dry run") => {
                 plan.wanted.clone()
             }
-            tried => explained(tried).with_context(|| format!("cannot patch {id}"))?,
+            tried => explained(tried, &plan.live).with_context(|| format!("cannot patch {id}"))?,
         };
     found
         .record
         .store(cluster, plan.entries(Some(plan.intended(own, &expected)?)))?;
     progress::say(format!("patching {id}"));
     let stored = cluster.patch_unchanged(PATCH_MANAGER, &found.resource, &plan.live, &body);
-    let stored = explained(stored).with_context(|| format!("cannot patch {id}"))?;
+    let stored = explained(stored, &plan.live).with_context(|| format!("cannot patch {id}"))?;
     Ok(AppliedPatch {
         held: Vec::new(),
         ..plan.noted(own, &stored)?
@@ -56,7 +56,7 @@ pub fn put_back(cluster: &Cluster, found: &Found, plan: &PatchPlan) -> Result<()
     let is_refused = written
         .as_ref()
         .is_err_and(|error| Fault::of(error) == Some(Fault::Rejected));
-    let written = explained(written)
+    let written = explained(written, &plan.live)
         .map(drop)
         .with_context(|| format!("cannot put back what the patch replaced in {id}"));
     match is_refused {
@@ -65,10 +65,18 @@ pub fn put_back(cluster: &Cluster, found: &Found, plan: &PatchPlan) -> Result<()
     }
 }
 
-/// The server's words may quote the patch, or the rest of the object.
-fn explained(written: Result<Object>) -> Result<Object> {
-    written.map_err(|error| match Fault::of(&error) {
-        Some(Fault::Conflict) => error,
-        _ => without_values(error),
+/// The server quotes a value that it refuses, and where that is a structure it has the rest of the object in it.
+fn explained(written: Result<Object>, live: &Object) -> Result<Object> {
+    written.map_err(|refused| {
+        let words = error::cause(&refused);
+        let quotes_only_the_patch = live.kind() != "Secret" && !words.contains('{');
+        if Fault::of(&refused) != Some(Fault::Rejected) || quotes_only_the_patch {
+            return refused;
+        }
+        let reason = words
+            .rsplit_once("}: ")
+            .map(|(_, reason)| reason)
+            .filter(|reason| !reason.contains(['{', '"']));
+        anyhow!("{} {}", without_values(refused), reason.unwrap_or_default())
     })
 }

@@ -33,7 +33,7 @@ pub fn observe(cluster: &Cluster, object: &Reference) -> Result<Seen> {
         name: object.name.clone(),
     };
     let (live, record) = parallel::both(
-        || cluster.get(&resource, &object.namespace, &object.name),
+        || object.get(cluster, &resource),
         || PatchRecord::read(cluster, &id),
     );
     Ok(match live.with_context(|| format!("cannot read {id}"))? {

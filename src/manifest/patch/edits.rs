@@ -93,14 +93,20 @@ impl Edit {
         self.before.is_null() && (self.after == json!({}) || self.after == json!([]))
     }
 
-    /// Whether the server would store this edit's value if it were sent `wanted`.
+    /// Whether the server would store this edit's value if it were sent `wanted`. It fills in a
+    /// default only where the field's parent is there.
     pub fn is_in(&self, wanted: &Object) -> bool {
-        merge::is_stored_as(
-            wanted,
-            &self.trail(wanted, wanted),
-            self.value_in(wanted),
-            &self.after,
-        )
+        let parent = self
+            .place
+            .split_last()
+            .and_then(|(_, above)| self.steps(above, wanted));
+        parent.is_some_and(|parent| object::at(wanted, &parent).is_some())
+            && merge::is_stored_as(
+                wanted,
+                &self.trail(wanted, wanted),
+                self.value_in(wanted),
+                &self.after,
+            )
     }
 
     /// For a plan. `old` and `new` are the objects that the edit lies between.
@@ -237,8 +243,10 @@ impl Finder {
             {
                 self.value(old, &json!({}))
             }
-            (Value::Array(items), Value::Null) if lists::has_keys(self.field(), items) => {
-                self.value(old, &json!([]))
+            (Value::Array(items), Value::Null) => {
+                if self.items_with_keys(items, &[]).is_none() {
+                    self.edit(old, new);
+                }
             }
             (Value::Object(before), Value::Object(after)) => {
                 for key in BTreeSet::from_iter(before.keys().chain(after.keys())) {

@@ -136,8 +136,11 @@ fn has_directive(value: &Value) -> bool {
 }
 
 fn compare(t: &Sandbox, kind_of_patch: &str, body: &Value, objects: &[Value]) -> usize {
+    // kubectl passes over an object that the patch does not fit, so each gets a number.
+    let numbered = |(at, object)| merged(object, json!({"metadata": {"generation": at + 1}}));
+    let objects = Vec::from_iter(objects.iter().enumerate().map(numbered));
     let stream = String::from_iter(objects.iter().map(|object| format!("{object}\n")));
-    let call = t.kubectl_call([
+    let call = t.call(tool("kubectl")).args([
         "patch",
         "--local",
         "-f-",
@@ -147,7 +150,6 @@ fn compare(t: &Sandbox, kind_of_patch: &str, body: &Value, objects: &[Value]) ->
         "-p",
         &body.to_string(),
     ]);
-    // It stops at the first object that the patch does not fit.
     let printed = call.stdin(stream).run().stdout;
     let patch = Patch::new(
         &serde_json::from_value(body.to_string().into()).unwrap(),
@@ -157,12 +159,13 @@ fn compare(t: &Sandbox, kind_of_patch: &str, body: &Value, objects: &[Value]) ->
     let theirs = serde_json::Deserializer::from_str(&printed)
         .into_iter::<Value>()
         .map(Result::unwrap);
-    let pairs = Vec::from_iter(
-        objects
-            .iter()
-            .zip(theirs)
-            .filter(|(_, theirs)| !has_directive(theirs)),
-    );
+    let paired = |theirs: Value| {
+        (
+            &objects[theirs["metadata"]["generation"].as_u64().unwrap() as usize - 1],
+            theirs,
+        )
+    };
+    let pairs = Vec::from_iter(theirs.filter(|theirs| !has_directive(theirs)).map(paired));
     for (object, theirs) in &pairs {
         let (object, case) = (
             Object::from((*object).clone()),

@@ -129,9 +129,7 @@ fn a_kind_and_an_object_are_awaited_and_may_be_gone_at_the_end() {
     patch.plan().has("action", "none");
 
     t.kubectl(["delete", "crd", name_of(&crd)]);
-    eventually("the destroy to see that the kind is gone", || {
-        t.command("patch", "destroy", &patch.request).run().code == Some(0)
-    });
+    patch.run("destroy").ok().has("status", "absent");
     assert!(t.list("secrets", "kind=patch").is_empty());
 }
 
