@@ -39,13 +39,13 @@ fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn backend_of(object: &Value) -> Backend {
+fn driver_of(object: &Value) -> Driver {
     serde_json::from_value(object["kind"].as_str().unwrap().to_lowercase().into()).unwrap()
 }
 
 fn records(name: &str) -> Vec<Record> {
     let decode =
-        |json: &Value| decode(Format::Helm2, backend_of(json), &json.clone().into()).unwrap();
+        |json: &Value| decode(Format::Helm2, driver_of(json), &json.clone().into()).unwrap();
     list(&recording(name)["items"]).iter().map(decode).collect()
 }
 
@@ -71,11 +71,11 @@ fn gzip(chunk: &[u8], times: usize) -> Vec<u8> {
 }
 
 fn read(format: Format, object: &Object) -> Record {
-    decode(format, Backend::ConfigMap, object).unwrap()
+    decode(format, Driver::ConfigMap, object).unwrap()
 }
 
 fn refusal(format: Format, bytes: impl AsRef<[u8]>) -> String {
-    render(&decode(format, Backend::ConfigMap, &holding(bytes)).unwrap_err())
+    render(&decode(format, Driver::ConfigMap, &holding(bytes)).unwrap_err())
 }
 
 /// A protobuf field of bytes.
@@ -188,7 +188,7 @@ fn every_recorded_release_converts_to_a_helm3_secret() {
     let labels = BTreeMap::from([("from".into(), "tiller".into())]);
     for record in recording_names().iter().flat_map(|name| records(name)) {
         let secret = to_helm3(&record, &labels).unwrap();
-        let back = decode(Format::Helm3, Backend::Secret, &secret).unwrap();
+        let back = decode(Format::Helm3, Driver::Secret, &secret).unwrap();
         assert_eq!(back, record.as_helm3());
         assert_eq!(
             (&back.values, &back.manifest),
@@ -324,7 +324,7 @@ fn an_edit_changes_what_was_asked_and_keeps_unknown_fields() {
         object["metadata"] = json!({"resourceVersion": "7", "labels": {"mine": "x"}});
         let mut expected = read(format, &object);
         let change = every_change(&expected);
-        let edited = edit(format, Backend::ConfigMap, &object, &change).unwrap();
+        let edited = edit(format, Driver::ConfigMap, &object, &change).unwrap();
 
         expected.status = Status::Failed;
         expected.description = change.description.unwrap();
@@ -343,14 +343,14 @@ fn an_edit_changes_what_was_asked_and_keeps_unknown_fields() {
             hook_manifests: Some(Vec::new()),
             ..Edit::default()
         };
-        assert!(edit(format, Backend::ConfigMap, &object, &miscounted).is_err());
+        assert!(edit(format, Driver::ConfigMap, &object, &miscounted).is_err());
     }
 }
 
 #[test]
 fn an_empty_edit_keeps_tillers_bytes() {
     let object = holding(helm2_payload());
-    let edited = edit(Format::Helm2, Backend::ConfigMap, &object, &Edit::default());
+    let edited = edit(Format::Helm2, Driver::ConfigMap, &object, &Edit::default());
     assert_eq!(payload(&edited.unwrap()), helm2_payload());
 }
 
@@ -385,16 +385,16 @@ fn a_damaged_record_is_refused_or_can_be_edited_and_converted() {
         damaged.extend(samples(500, mutations(original)));
         let mut decoded = 0;
         for object in damaged.iter().map(holding) {
-            let Ok(record) = decode(format, Backend::ConfigMap, &object) else {
+            let Ok(record) = decode(format, Driver::ConfigMap, &object) else {
                 // Whether it fails or not, it must not panic.
-                _ = edit(format, Backend::ConfigMap, &object, &Edit::default());
+                _ = edit(format, Driver::ConfigMap, &object, &Edit::default());
                 continue;
             };
             decoded += 1;
-            let edited = edit(format, Backend::ConfigMap, &object, &every_change(&record));
+            let edited = edit(format, Driver::ConfigMap, &object, &every_change(&record));
             assert_eq!(read(format, &edited.unwrap()).values, record.values);
             let secret = to_helm3(&record, &BTreeMap::new()).unwrap();
-            let back = decode(Format::Helm3, Backend::Secret, &secret).unwrap();
+            let back = decode(Format::Helm3, Driver::Secret, &secret).unwrap();
             assert_eq!(back, record.as_helm3());
         }
         assert!((20..580).contains(&decoded), "{decoded}");

@@ -15,7 +15,7 @@ use tillerman::release::settings::Settings;
 use tillerman::values::{YamlRules, parse_values};
 use tillerman::{doctor, migrate, release, stack, tiller};
 
-fn release(request: Value) -> release::Request {
+fn release(request: Value) -> release::ReleaseRequest {
     decode(request).unwrap_or_else(|failure| panic!("{}", error::render(&failure)))
 }
 
@@ -43,7 +43,7 @@ fn fields_mean_the_same_natively_and_as_strings() {
         (name.clone(), text)
     });
     for request in [strings.collect(), native] {
-        let release::Request { fields, common, .. } = release(request);
+        let release::ReleaseRequest { fields, common, .. } = release(request);
         assert_eq!((fields.wait, fields.max_history), (Some(false), Some(3)));
         assert_eq!(common.timeout().as_secs(), 90);
         let set = json!({"c": null, "d": "2"});
@@ -66,10 +66,11 @@ fn field_names(schema: &Value) -> Vec<String> {
 
 #[test]
 fn null_means_left_out_but_drops_no_member_of_a_stack() {
-    let names = field_names(&schema::<release::Request>());
+    let names = field_names(&schema::<release::ReleaseRequest>());
     let mut request = Value::from_iter(names.into_iter().map(|name| (name, Value::Null)));
     assert!(
-        refusal(decode::<release::Request>(request.clone())).contains("lacks the field \"name\"")
+        refusal(decode::<release::ReleaseRequest>(request.clone()))
+            .contains("lacks the field \"name\"")
     );
     request["name"] = json!("web");
     let decoded = release(request);
@@ -77,15 +78,17 @@ fn null_means_left_out_but_drops_no_member_of_a_stack() {
     assert_eq!(decoded.common.timeout().as_secs(), 300);
 
     let stack = json!({"name": "shop", "releases": {"db": null}});
-    assert!(refusal(decode::<stack::Request>(stack)).contains("`releases.db` must be an object"));
+    assert!(
+        refusal(decode::<stack::StackRequest>(stack)).contains("`releases.db` must be an object")
+    );
 }
 
 #[test]
 fn each_schema_is_valid_draft_7_and_closed() {
     for schema in [
         schema::<tiller::TillerRequest>(),
-        schema::<release::Request>(),
-        schema::<stack::Request>(),
+        schema::<release::ReleaseRequest>(),
+        schema::<stack::StackRequest>(),
         schema::<migrate::MigrateRequest>(),
         schema::<doctor::DoctorRequest>(),
     ] {
@@ -113,7 +116,7 @@ fn a_wrong_value_is_refused_by_its_field_and_not_quoted() {
         ("set_sensitive", json!({"a": ["canary"]}), "must be text"),
         ("sensitive_values", json!([["canary"]]), "must be"),
     ] {
-        let said = refusal(decode::<release::Request>(
+        let said = refusal(decode::<release::ReleaseRequest>(
             json!({"name": "web", field: value}),
         ));
         assert!(
@@ -126,7 +129,7 @@ fn a_wrong_value_is_refused_by_its_field_and_not_quoted() {
 
 #[test]
 fn only_a_near_name_is_offered_as_the_one_that_was_meant() {
-    let said = |field: &str| refusal(decode::<release::Request>(json!({field: 1})));
+    let said = |field: &str| refusal(decode::<release::ReleaseRequest>(json!({field: 1})));
     for (slip, meant) in [
         ("nmae", "name"),
         ("version", "chart_version"),
@@ -226,7 +229,7 @@ fn only_the_requests_own_fields_make_a_variable_secret() {
     let member = json!({"set_from_env": {"a": "OF_MEMBER"}, "values": {"token_env": "OF_CHART"}});
     let defaults = json!({"repository_password_env": "OF_DEFAULTS"});
     let request = json!({"name": "shop", "defaults": defaults, "releases": {"token_env": member}});
-    decode::<stack::Request>(request).unwrap();
+    decode::<stack::StackRequest>(request).unwrap();
     assert!(secret::is_secret_variable("OF_MEMBER") && secret::is_secret_variable("OF_DEFAULTS"));
     assert!(!secret::is_secret_variable("OF_CHART"));
 }
@@ -261,11 +264,11 @@ fn any_value_in_any_field_is_taken_or_refused_by_name() {
         any::<bool>().prop_map(Value::from),
     ];
     let value = prop_oneof![3 => value.clone(), 1 => value.prop_map(|item| json!([item]))];
-    let field = select(field_names(&schema::<release::Request>()));
+    let field = select(field_names(&schema::<release::ReleaseRequest>()));
     let mut taken = 0;
     for (field, value) in common::samples(200, (field, value)) {
         let request = json!({"name": "web", &field: value});
-        match decode::<release::Request>(request.clone()) {
+        match decode::<release::ReleaseRequest>(request.clone()) {
             Ok(_) => taken += 1,
             failed => assert!(refusal(failed).contains(&field), "{request}"),
         }
@@ -283,7 +286,9 @@ fn a_damaged_request_is_taken_or_refused() {
         if let Ok(strict) = parse_json(&text) {
             assert_eq!(parse_json_or_yaml(&text).unwrap(), strict);
         }
-        if let failed @ Err(_) = parse_json_or_yaml(&text).and_then(decode::<release::Request>) {
+        if let failed @ Err(_) =
+            parse_json_or_yaml(&text).and_then(decode::<release::ReleaseRequest>)
+        {
             assert!(!refusal(failed).is_empty());
         }
     }

@@ -85,10 +85,10 @@ impl Deadline {
     /// At the deadline, returns the last `Waiting`, for the caller's error.
     pub fn poll<T>(self, mut look: impl FnMut() -> Result<Poll<T>>) -> Result<Poll<T>> {
         let mut pause = Duration::from_millis(50);
-        let mut narrator = Narrator::new(self);
+        let mut reporter = WaitReporter::new(self);
         loop {
             match look()? {
-                Poll::Waiting(what) if !self.passed() => narrator.waiting_for(&what),
+                Poll::Waiting(what) if !self.passed() => reporter.waiting_for(&what),
                 last => return Ok(last),
             }
             self.sleep(pause)?;
@@ -105,12 +105,12 @@ pub enum Poll<T> {
 }
 
 /// Says what is awaited when that changes, and otherwise every ten seconds.
-pub struct Narrator {
+pub struct WaitReporter {
     deadline: Deadline,
     last: Option<(String, Instant)>,
 }
 
-impl Narrator {
+impl WaitReporter {
     pub fn new(deadline: Deadline) -> Self {
         Self {
             deadline,

@@ -49,12 +49,12 @@ pub fn both<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() 
 }
 
 /// Lets only so many threads do something at once.
-pub struct Limit {
+pub struct Semaphore {
     free: Mutex<usize>,
     freed: Condvar,
 }
 
-impl Limit {
+impl Semaphore {
     pub fn of(most: usize) -> Self {
         Self {
             free: Mutex::new(most),
@@ -83,8 +83,8 @@ impl<K, V> Default for Memo<K, V> {
 
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
     pub fn get(&self, key: K, compute: impl FnOnce() -> Result<V>) -> Result<V> {
-        let slot = Arc::clone(lock(&self.0).entry(key).or_default());
-        match slot.get_or_init(compute) {
+        let cell = Arc::clone(lock(&self.0).entry(key).or_default());
+        match cell.get_or_init(compute) {
             Ok(value) => Ok(value.clone()),
             Err(cause) => Err(error::duplicate(cause)),
         }

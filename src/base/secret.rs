@@ -87,22 +87,22 @@ impl<'de> Deserialize<'de> for Secret {
 
 /// Holds hashes, so that a large secret costs a fraction of its size.
 #[derive(Default)]
-struct Register {
+struct Registry {
     secrets: HashSet<u64>,
     pieces_by_length: BTreeMap<usize, HashSet<u64>>,
     fragments: Fragments,
 }
 
-static REGISTER: LazyLock<Mutex<Register>> = LazyLock::new(Mutex::default);
+static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
 
 pub fn register(text: &str) {
-    lock(&REGISTER).add(text);
+    lock(&REGISTRY).add(text);
 }
 
 /// For a YAML document, whose keys are no secret: it is not looked for in fragments, and neither
 /// is a line that holds only a key.
 pub fn register_whole(text: &str) {
-    lock(&REGISTER).add_document(text);
+    lock(&REGISTRY).add_document(text);
 }
 
 /// Registers every string and number in `value`. Keys are paths, which are shown.
@@ -118,18 +118,18 @@ pub fn register_leaves(value: &Value) {
 
 /// Whether exactly this text was registered, however short it is.
 pub fn is_registered(text: &str) -> bool {
-    lock(&REGISTER).secrets.contains(&hash(text.as_bytes()))
+    lock(&REGISTRY).secrets.contains(&hash(text.as_bytes()))
 }
 
 /// Replaces registered secrets, whether plain, quoted, or inside base64.
 pub fn hide(text: &str) -> String {
-    lock(&REGISTER).hide(text, false)
+    lock(&REGISTRY).hide(text, false)
 }
 
 /// [`hide`], for what Helm or the API server says. They cut a value at a ` #` or a `{{`, and
 /// quote it in ways of their own, so any fragment of a secret is hidden too.
 pub fn hide_fragments(text: &str) -> String {
-    lock(&REGISTER).hide(text, true)
+    lock(&REGISTRY).hide(text, true)
 }
 
 /// Whether a value is a secret, or has one or a fragment of one in it.
@@ -137,7 +137,7 @@ pub fn shows_in(text: &str) -> bool {
     is_registered(text) || hide_fragments(text) != text
 }
 
-impl Register {
+impl Registry {
     fn add(&mut self, secret: &str) {
         self.fragments.add(secret);
         self.add_whole(secret, |_| true);
@@ -239,7 +239,7 @@ mod tests {
     use super::*;
 
     fn hiding(secret: &str, text: &str) -> String {
-        let mut register = Register::default();
+        let mut register = Registry::default();
         register.add(secret);
         register.hide(text, false)
     }
@@ -260,7 +260,7 @@ mod tests {
 
     #[test]
     fn a_documents_keys_stay_visible() {
-        let mut register = Register::default();
+        let mut register = Registry::default();
         register.add_document("controller:\n  password: hunter2\n");
         assert_eq!(
             register.hide("web-controller: password: hunter2", false),
@@ -299,7 +299,7 @@ mod tests {
             ("valid!port 9", "invalid support", "invalid support"),
             ("admin-user", "User cannot use it", "User cannot use it"),
         ] {
-            let mut register = Register::default();
+            let mut register = Registry::default();
             register.add(secret);
             assert_eq!(register.hide(said, true).replace(HIDDEN, "*"), shown);
         }

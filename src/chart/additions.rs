@@ -3,7 +3,7 @@
 //! Helm stores them with the chart, so a later plan compares them with the record as it does the
 //! values, and no digest of them is kept. They are templates, since a chart can read its other files.
 
-use super::archive::Files;
+use super::archive::ChartFiles;
 use super::contents::{ADDED_MANIFESTS, ADDED_REST};
 use crate::helm::additions::Additions;
 use crate::helm::records::StoredChart;
@@ -19,8 +19,8 @@ const PRINTS_BRACES: &str = r#"{{"{{"}}"#;
 /// Helm deletes these words from all that a template prints.
 const NO_VALUE: &str = "<no value>";
 
-pub(super) fn templates(additions: &Additions) -> Result<Files> {
-    let mut files = Files::new();
+pub(super) fn templates(additions: &Additions) -> Result<ChartFiles> {
+    let mut files = ChartFiles::new();
     if !additions.manifests.is_empty() {
         let text = String::from_iter(additions.manifests.iter().map(document));
         files.insert(
@@ -86,7 +86,7 @@ mod tests {
         serde_json::from_value(json!({"manifests": [object("{{{ .Values }}\n---\n"), object("{{<no value>")], "patches": [patch]})).unwrap()
     }
 
-    fn read(templates: Files) -> Additions {
+    fn read(templates: ChartFiles) -> Additions {
         stored_additions(&StoredChart {
             templates,
             ..StoredChart::default()

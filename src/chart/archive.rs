@@ -11,9 +11,9 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const DAMAGED: &str = "the archive is damaged";
 
 /// By path in the chart.
-pub type Files = BTreeMap<String, Vec<u8>>;
+pub type ChartFiles = BTreeMap<String, Vec<u8>>;
 
-pub fn read(bytes: &[u8], budget: &mut Budget) -> Result<Files> {
+pub fn read(bytes: &[u8], budget: &mut Budget) -> Result<ChartFiles> {
     ensure!(
         bytes.starts_with(&GZIP_MAGIC),
         "it is not a chart archive, which is a gzipped tar file"
@@ -27,8 +27,8 @@ pub fn read(bytes: &[u8], budget: &mut Budget) -> Result<Files> {
     files
 }
 
-fn read_entries(archive: &mut tar::Archive<impl Read>, budget: &mut Budget) -> Result<Files> {
-    let mut files = Files::new();
+fn read_entries(archive: &mut tar::Archive<impl Read>, budget: &mut Budget) -> Result<ChartFiles> {
+    let mut files = ChartFiles::new();
     for entry in archive.entries().context(DAMAGED)? {
         let mut entry = entry.context(DAMAGED)?;
         let name = String::from_utf8_lossy(&entry.path_bytes()).replace('\\', "/");

@@ -26,9 +26,9 @@ pub struct Cache {
 }
 
 /// All that decides which archive is meant.
-pub struct Key(String);
+pub struct CacheKey(String);
 
-impl Key {
+impl CacheKey {
     pub fn new(parts: &[&str]) -> Self {
         let mut digest = Digest::default();
         for part in parts {
@@ -57,7 +57,7 @@ impl Cache {
     /// so that only the first one fetches.
     pub fn get_or_fetch(
         &self,
-        key: &Key,
+        key: &CacheKey,
         deadline: Deadline,
         fetch: impl FnOnce() -> Result<Vec<u8>>,
     ) -> Result<Vec<u8>> {
@@ -73,11 +73,11 @@ impl Cache {
         Ok(archive)
     }
 
-    fn path(&self, key: &Key) -> Option<PathBuf> {
+    fn path(&self, key: &CacheKey) -> Option<PathBuf> {
         Some(self.folder.as_ref()?.join(&key.0).with_extension(ENTRY))
     }
 
-    pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
+    pub fn get(&self, key: &CacheKey) -> Option<Vec<u8>> {
         let path = self.path(key)?;
         let mut seal = super::folder::read_file(&path).ok()?;
         let archive = seal.split_off(seal.iter().position(|byte| *byte == b'\n')? + 1);
@@ -86,7 +86,7 @@ impl Cache {
         (seal == key.seal(&archive).as_bytes()).then_some(archive)
     }
 
-    pub fn put(&self, key: &Key, archive: &[u8]) {
+    pub fn put(&self, key: &CacheKey, archive: &[u8]) {
         let (Some(folder), Some(path)) = (self.made_folder(), self.path(key)) else {
             return;
         };
@@ -110,7 +110,7 @@ impl Cache {
     }
 
     /// The lock ends with its file or its process. Keys share 256 lock files, which are never removed.
-    fn take_turn(&self, key: &Key, patience: Deadline) -> Option<File> {
+    fn take_turn(&self, key: &CacheKey, patience: Deadline) -> Option<File> {
         let path = self.made_folder()?.join(key.0.get(..2)?);
         let lock = File::create(path.with_extension("lock")).ok()?;
         let waited = patience.poll(|| match lock.try_lock() {
@@ -175,7 +175,7 @@ mod tests {
         let name = "a26b3c926ba2fa7176ac164cab52bdea913ef337dd5b80af9fadfdb32dff3651.chart";
         let entry = "4b8f9a2afe5dbf9407e3ddabfcb816d60ae18adf562edfa89126401df7ab542f\narchive";
         fs::write(folder.path().join(name), entry).unwrap();
-        let key = Key::new(&["https://charts.example.com", "web", "1.0.0"]);
+        let key = CacheKey::new(&["https://charts.example.com", "web", "1.0.0"]);
         let found = cache_in(folder.path(), CAPACITY).get(&key);
         assert_eq!(found.unwrap(), b"archive");
     }
@@ -184,7 +184,7 @@ mod tests {
     fn a_cut_changed_or_misplaced_entry_is_a_miss() {
         let folder = tempfile::tempdir().unwrap();
         let cache = cache_in(folder.path(), CAPACITY);
-        let [key, other] = [Key::new(&["a"]), Key::new(&["b"])];
+        let [key, other] = [CacheKey::new(&["a"]), CacheKey::new(&["b"])];
         cache.put(&key, b"archive");
         let path = cache.path(&key).unwrap();
         let whole = fs::read_to_string(&path).unwrap();
@@ -200,7 +200,7 @@ mod tests {
     fn what_was_used_longest_ago_goes_first() {
         let folder = tempfile::tempdir().unwrap();
         let cache = cache_in(folder.path(), 2500);
-        let keys = ["a", "b", "c"].map(|name| Key::new(&[name]));
+        let keys = ["a", "b", "c"].map(|name| CacheKey::new(&[name]));
         for (key, seconds) in [(&keys[0], 200), (&keys[1], 100)] {
             cache.put(key, &[0; 1000]);
             age(&cache.path(key).unwrap(), seconds);
@@ -225,7 +225,7 @@ mod tests {
         let fetches = AtomicUsize::new(0);
         parallel::map(&[(); 8], 8, |()| {
             let cache = cache_in(folder.path(), CAPACITY);
-            let found = cache.get_or_fetch(&Key::new(&["a"]), long(), || {
+            let found = cache.get_or_fetch(&CacheKey::new(&["a"]), long(), || {
                 fetches.fetch_add(1, Ordering::SeqCst);
                 Ok(b"archive".to_vec())
             });
@@ -237,7 +237,7 @@ mod tests {
     #[test]
     fn a_stuck_holder_or_an_unusable_folder_only_costs_a_fetch() {
         let folder = tempfile::tempdir().unwrap();
-        let key = Key::new(&["a"]);
+        let key = CacheKey::new(&["a"]);
         let cache = cache_in(folder.path(), CAPACITY);
         let _stuck = cache.take_turn(&key, long()).unwrap();
         let file = tempfile::NamedTempFile::new().unwrap();

@@ -1,7 +1,7 @@
 //! A chart against the copy in a release record, which Helm has altered in several ways.
 
-use super::contents::{CHART, Contents, REQUIREMENTS, VALUES, is_plain, without_mark};
-use super::defaults::Defaults;
+use super::contents::{CHART, Contents, REQUIREMENTS, VALUES, is_plain, without_bom};
+use super::defaults::DefaultValues;
 use super::metadata::{Dependency, Metadata, parse_yaml};
 use super::templates;
 use crate::helm::Helm;
@@ -14,18 +14,23 @@ use std::sync::{Arc, OnceLock};
 const SCHEMA: &str = "values.schema.json";
 
 /// A chart, with what is worked out once for all the releases that are compared with it.
-pub struct Expected {
+pub struct ExpectedChart {
     chart: Arc<Contents>,
     /// A record does not say which Helm read values.yaml.
-    defaults: [(YamlRules, OnceLock<Option<Defaults>>); 2],
+    defaults: [(YamlRules, OnceLock<Option<DefaultValues>>); 2],
     /// The stored defaults may hold whatever a template wrote into them.
     pub defaults_may_be_altered: bool,
-    subcharts: Vec<Expected>,
+    subcharts: Vec<ExpectedChart>,
 }
 
-impl Expected {
+impl ExpectedChart {
     pub fn of(chart: &Arc<Contents>, helm: &Helm) -> Self {
-        let writes = || chart.family().into_iter().any(templates::change_maps);
+        let writes = || {
+            chart
+                .with_subcharts()
+                .into_iter()
+                .any(templates::change_maps)
+        };
         let subcharts = chart.subcharts.iter();
         Self {
             chart: Arc::clone(chart),
@@ -62,7 +67,7 @@ impl Expected {
             .map(|(path, data)| (path.as_str(), data))
             .chain(stored.schema.iter().map(|schema| (SCHEMA, schema)))
             .filter(|(path, _)| is_plain(path) && !path.starts_with("charts/"))
-            .map(|(path, data)| (path, without_mark(data)))
+            .map(|(path, data)| (path, without_bom(data)))
             .collect();
         let mut paths = BTreeSet::new();
         for (path, data) in self.chart.plain_files().filter(|(path, _)| *path != VALUES) {
@@ -98,7 +103,7 @@ impl Expected {
     fn defaults_agree(&self, stored: &StoredChart) -> bool {
         self.defaults_may_be_altered
             || self.defaults.iter().any(|(rules, read)| {
-                let read = read.get_or_init(|| Defaults::of(&self.chart, *rules).ok());
+                let read = read.get_or_init(|| DefaultValues::of(&self.chart, *rules).ok());
                 read.as_ref()
                     .is_some_and(|read| read.agree_with(&stored.values))
             })

@@ -1,6 +1,6 @@
 //! A chart in memory: its own files, and its subcharts in whatever form they came.
 
-use super::archive::{self, Files};
+use super::archive::{self, ChartFiles};
 use super::budget::{Budget, check_depth};
 use super::metadata::{Dependency, Metadata, parse_yaml};
 use crate::base::digest::Digest;
@@ -30,7 +30,7 @@ pub struct Contents {
     /// With the dependencies of requirements.yaml, if there is one.
     pub metadata: Metadata,
     /// All but those under `charts/`.
-    pub files: Files,
+    pub files: ChartFiles,
     pub subcharts: Vec<Arc<Contents>>,
 }
 
@@ -57,7 +57,7 @@ impl Contents {
     pub fn empty() -> Result<Self> {
         let metadata = "apiVersion: v1\nname: manifests\nversion: 0.0.0\n";
         Self::from_files(
-            Files::from([(CHART.to_owned(), metadata.into())]),
+            ChartFiles::from([(CHART.to_owned(), metadata.into())]),
             &mut Budget::default(),
             0,
         )
@@ -68,10 +68,10 @@ impl Contents {
         Self::from_files(archive::read(bytes, &mut budget)?, &mut budget, 0)
     }
 
-    pub fn from_files(mut files: Files, budget: &mut Budget, depth: usize) -> Result<Self> {
+    pub fn from_files(mut files: ChartFiles, budget: &mut Budget, depth: usize) -> Result<Self> {
         check_depth(depth)?;
         let mut subcharts = Vec::new();
-        let mut folders = BTreeMap::<String, Files>::new();
+        let mut folders = BTreeMap::<String, ChartFiles>::new();
         for (path, data) in files.extract_if(.., |path, _| path.starts_with("charts/")) {
             let below = path.strip_prefix("charts/").unwrap_or_default();
             if below.starts_with(['_', '.']) || below.ends_with(".prov") {
@@ -98,15 +98,18 @@ impl Contents {
     }
 
     /// The chart and then all its subcharts, at any depth.
-    pub fn family(&self) -> Vec<&Self> {
-        let below = self.subcharts.iter().flat_map(|subchart| subchart.family());
+    pub fn with_subcharts(&self) -> Vec<&Self> {
+        let below = self
+            .subcharts
+            .iter()
+            .flat_map(|subchart| subchart.with_subcharts());
         std::iter::once(self).chain(below).collect()
     }
 
     /// In bytes, with the subcharts.
     pub fn size(&self) -> u64 {
         let files = self
-            .family()
+            .with_subcharts()
             .into_iter()
             .flat_map(|member| member.files.values());
         files.map(|data| data.len() as u64).sum()
@@ -131,7 +134,7 @@ impl Contents {
     /// The files that count byte for byte. A lock does not: the subcharts that it chose do.
     pub fn plain_files(&self) -> impl Iterator<Item = (&str, &[u8])> {
         let files = self.files.iter().filter(|(path, _)| is_plain(path));
-        files.map(|(path, data)| (path.as_str(), without_mark(data)))
+        files.map(|(path, data)| (path.as_str(), without_bom(data)))
     }
 
     /// What the lock file pins.
@@ -166,14 +169,14 @@ pub fn is_plain(path: &str) -> bool {
 }
 
 /// Helm 3 drops a file's byte-order mark each time it loads or packs a chart.
-pub fn without_mark(mut data: &[u8]) -> &[u8] {
+pub fn without_bom(mut data: &[u8]) -> &[u8] {
     while let Some((_, length)) = Encoding::for_bom(data).filter(|(found, _)| *found == UTF_8) {
         data = &data[length..];
     }
     data
 }
 
-fn yaml_in(files: &Files, path: &str) -> Result<Option<Value>> {
+fn yaml_in(files: &ChartFiles, path: &str) -> Result<Option<Value>> {
     let parsed = files
         .get(path)
         .map(|data| parse_yaml(data, YamlRules::HELM3));
@@ -181,7 +184,7 @@ fn yaml_in(files: &Files, path: &str) -> Result<Option<Value>> {
     Ok(parsed.map(Value::Object))
 }
 
-fn metadata_in(files: &Files) -> Result<Metadata> {
+fn metadata_in(files: &ChartFiles) -> Result<Metadata> {
     let chart = yaml_in(files, CHART)?.ok_or_else(|| {
         failure(
             "it has no Chart.yaml",

@@ -16,23 +16,23 @@ const GLOBAL: &str = "global";
 
 type Path = Vec<String>;
 
-pub enum Defaults {
+pub enum DefaultValues {
     /// Helm stores them as they are.
     Own(Map),
     Merged {
         own: Vec<(Path, Value)>,
-        possible: Possible,
+        possible: PossibleValues,
     },
 }
 
 #[derive(Default)]
-pub struct Possible {
+pub struct PossibleValues {
     leaves: BTreeMap<Path, Vec<Value>>,
     /// Some Helms let these replace the chart's own.
     imported: BTreeSet<Path>,
 }
 
-impl Defaults {
+impl DefaultValues {
     pub fn of(chart: &Contents, rules: YamlRules) -> Result<Self> {
         let own = own_values(chart, rules)?;
         if chart.subcharts.is_empty() {
@@ -40,7 +40,7 @@ impl Defaults {
         }
         Ok(Self::Merged {
             own: leaves(&own).map(|(at, leaf)| (at, leaf.clone())).collect(),
-            possible: Possible::of(chart, rules)?,
+            possible: PossibleValues::of(chart, rules)?,
         })
     }
 
@@ -62,7 +62,7 @@ impl Defaults {
     }
 }
 
-impl Possible {
+impl PossibleValues {
     fn of(chart: &Contents, rules: YamlRules) -> Result<Self> {
         let mut possible = Self::default();
         for (path, leaf) in leaves(&own_values(chart, rules)?) {

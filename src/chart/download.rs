@@ -1,17 +1,17 @@
 //! Archives from URLs, repositories and registries, by way of the cache.
 
 use super::address::Address;
-use super::cache::{Cache, Key};
+use super::cache::{Cache, CacheKey};
 use super::contents::Contents;
 use super::index::{Index, Listing};
 use super::remedies;
 use super::source::{Remote, Source};
-use super::version::Version;
+use super::version::WantedVersion;
 use crate::base::digest::sha256;
 use crate::base::error::{Advice, failure};
 use crate::base::parallel::Memo;
 use crate::base::{progress, text};
-use crate::helm::fetch::{Fetcher, Pull, Verify, raw_words};
+use crate::helm::fetch::{Fetcher, Pull, Verify, raw_message};
 use crate::helm::repositories::{self, Access};
 use anyhow::{Context, Result, ensure};
 use std::sync::Arc;
@@ -89,7 +89,7 @@ impl Download<'_> {
             repositories::url_for(&file.with_query(), access),
         );
         let read = match self.file(url, access, &file, None) {
-            Err(error) if raw_words(&error).contains(" : 406") => None,
+            Err(error) if raw_message(&error).contains(" : 406") => None,
             fetched => Index::parse(&fetched?),
         };
         read.map_or_else(|| self.fetcher.index(url, access).map(Index::Whole), Ok)
@@ -107,7 +107,7 @@ impl Download<'_> {
             self.announce();
             let mut pull = self.pull();
             // For a range Helm lists the tags, which takes a right that a pull does not.
-            if let Version::Locked { range, version } = &self.source.version {
+            if let WantedVersion::Locked { range, version } = &self.source.version {
                 let index = Index::of_archive(STAND_IN, version, STAND_IN);
                 let within = self
                     .fetcher
@@ -118,7 +118,7 @@ impl Download<'_> {
             self.fetcher
                 .pull_from_registry(&address.host, &reference, &access, &pull)
         };
-        let key = |version: &str| Key::new(&[&reference, version]);
+        let key = |version: &str| CacheKey::new(&[&reference, version]);
         if digest.is_some() || !self.source.version.floats() {
             return self.cached(&key(&self.constraint()), fetch);
         }
@@ -144,7 +144,7 @@ impl Download<'_> {
                 .pull(&url, &access, &listing.text, name, &self.pull());
             archive.map_err(|error| remedies::for_version(error, &listing.versions))
         };
-        let key = |version: &str| Key::new(&[&url, name, version]);
+        let key = |version: &str| CacheKey::new(&[&url, name, version]);
         if !self.source.version.floats() {
             return self.cached(&key(&self.constraint()), || {
                 fetch(&index()?.listing(name, self.source.version.settled())?)
@@ -153,12 +153,12 @@ impl Download<'_> {
         // While a chart's versions and their digests stay the same, so does what a range means.
         let index = index()?;
         let listing = index.listing(name, None)?;
-        let as_listed = Key::new(&[&url, name, &self.constraint(), &sha256(&listing.text)]);
+        let as_listed = CacheKey::new(&[&url, name, &self.constraint(), &sha256(&listing.text)]);
         self.keep_under_its_version(self.cached(&as_listed, || fetch(&listing))?, key)
     }
 
     /// With `verify`, Helm always fetches and checks the chart itself.
-    fn cached(&self, key: &Key, fetch: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
+    fn cached(&self, key: &CacheKey, fetch: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
         if self.source.verify.is_some() {
             return fetch();
         }
@@ -176,7 +176,7 @@ impl Download<'_> {
     fn keep_under_its_version(
         &self,
         archive: Vec<u8>,
-        key: impl Fn(&str) -> Key,
+        key: impl Fn(&str) -> CacheKey,
     ) -> Result<Vec<u8>> {
         let key = key(&Contents::from_archive(&archive)?.metadata.version);
         if self.shared.cache.get(&key).as_ref() != Some(&archive) {
@@ -198,7 +198,7 @@ impl Download<'_> {
 
     fn announce(&self) {
         let version = match &self.source.version {
-            Version::Locked { version, .. } => version.clone(),
+            WantedVersion::Locked { version, .. } => version.clone(),
             _ => self.constraint(),
         };
         progress::say(format!("fetching {} {version}", self.source.describe()).trim_end());

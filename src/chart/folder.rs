@@ -1,8 +1,8 @@
 //! The files that Helm would take from a chart's folder.
 
-use super::archive::Files;
+use super::archive::ChartFiles;
 use super::budget::Budget;
-use super::ignore::Ignore;
+use super::ignore::HelmIgnore;
 use crate::base::error::{Advice, failure};
 use crate::base::limits::{UNPACKED_BYTES, read_at_most};
 use crate::base::text;
@@ -13,7 +13,7 @@ use std::path::Path;
 
 const IGNORE_FILE: &str = ".helmignore";
 
-pub fn read(root: &Path, budget: &mut Budget) -> Result<Files> {
+pub fn read(root: &Path, budget: &mut Budget) -> Result<ChartFiles> {
     // Checked first, so that a wrong path does not have a whole disk read.
     if !root.join("Chart.yaml").exists() {
         return Err(failure(
@@ -21,11 +21,11 @@ pub fn read(root: &Path, budget: &mut Budget) -> Result<Files> {
             "name the folder that holds the chart's Chart.yaml",
         ));
     }
-    let mut walk = Walk {
+    let mut walk = FolderWalk {
         ignore: ignore_rules(root).with_context(|| format!("cannot use {IGNORE_FILE}"))?,
         budget,
         ancestors: Vec::new(),
-        files: Files::new(),
+        files: ChartFiles::new(),
     };
     walk.folder(root, "", &fs::metadata(root)?)?;
     Ok(walk.files)
@@ -41,25 +41,25 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>> {
     read_at_most(file, UNPACKED_BYTES, &name)
 }
 
-fn ignore_rules(root: &Path) -> Result<Ignore> {
+fn ignore_rules(root: &Path) -> Result<HelmIgnore> {
     let path = root.join(IGNORE_FILE);
     if !path.exists() {
-        return Ignore::parse("");
+        return HelmIgnore::parse("");
     }
     let bytes = read_file(&path)?;
     // A comment in some other encoding does not trouble Helm.
-    Ignore::parse(&text::decode_lossy(&bytes))
+    HelmIgnore::parse(&text::decode_lossy(&bytes))
 }
 
-struct Walk<'a> {
-    ignore: Ignore,
+struct FolderWalk<'a> {
+    ignore: HelmIgnore,
     budget: &'a mut Budget,
     /// The device and inode of each folder that is being read.
     ancestors: Vec<(u64, u64)>,
-    files: Files,
+    files: ChartFiles,
 }
 
-impl Walk<'_> {
+impl FolderWalk<'_> {
     fn folder(&mut self, path: &Path, prefix: &str, kind: &fs::Metadata) -> Result<()> {
         let id = (kind.dev(), kind.ino());
         if self.ancestors.contains(&id) {

@@ -40,8 +40,8 @@ pub fn needs_tillers_heritage(record: &Record, chart: &Chart) -> bool {
 
 /// A record has no subcharts, so those of `chart` stand in. Comments often speak of Tiller.
 fn spells_tiller(record: &Record, chart: &Chart) -> bool {
-    let family = chart.contents.family().into_iter();
-    let files = family.flat_map(|member| &member.files);
+    let with_subcharts = chart.contents.with_subcharts().into_iter();
+    let files = with_subcharts.flat_map(|member| &member.files);
     let mut sources = files
         .chain(&record.chart.templates)
         .filter(|(path, _)| path.starts_with("templates/") || *path == VALUES);

@@ -6,7 +6,7 @@ use glob::{MatchOptions, Pattern};
 /// Helm adds this rule to every chart's own.
 const HIDDEN_TEMPLATES: &str = "templates/.?*";
 
-pub struct Ignore(Vec<Rule>);
+pub struct HelmIgnore(Vec<Rule>);
 
 struct Rule {
     pattern: Pattern,
@@ -16,7 +16,7 @@ struct Rule {
     anchored: bool,
 }
 
-impl Ignore {
+impl HelmIgnore {
     pub fn parse(text: &str) -> Result<Self> {
         let lines = text.lines().map(str::trim).chain([HIDDEN_TEMPLATES]);
         let rules = (1..)
@@ -114,7 +114,7 @@ mod tests {
             ("", "templates/x/.swp", false, false),
         ];
         for (rule, path, is_folder, ignored) in cases {
-            let rules = Ignore::parse(rule).unwrap();
+            let rules = HelmIgnore::parse(rule).unwrap();
             assert_eq!(rules.covers(path, is_folder), ignored, "{rule} on {path}");
         }
     }
@@ -122,7 +122,7 @@ mod tests {
     #[test]
     fn a_bad_rule_is_named_by_its_line() {
         for rule in ["a\n**/b", "a\n[b", "a\nb\\"] {
-            assert_eq!(Ignore::parse(rule).err().unwrap().to_string(), "line 2");
+            assert_eq!(HelmIgnore::parse(rule).err().unwrap().to_string(), "line 2");
         }
     }
 }

@@ -5,7 +5,7 @@
 use super::version;
 use crate::base::error::{failure, refusal};
 use crate::base::text;
-use crate::values::{self, Step};
+use crate::values::{self, PathStep};
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
@@ -13,18 +13,18 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 pub enum Index {
-    Read(BTreeMap<String, Vec<Entry>>),
+    Read(BTreeMap<String, Vec<IndexEntry>>),
     /// Helm took it and we could not, so Helm gets all of it.
     Whole(Vec<u8>),
 }
 
 #[derive(Deserialize)]
-struct File {
-    entries: Option<BTreeMap<String, Option<Vec<Option<Entry>>>>>,
+struct IndexFile {
+    entries: Option<BTreeMap<String, Option<Vec<Option<IndexEntry>>>>>,
 }
 
 #[derive(Default, Deserialize)]
-pub struct Entry {
+pub struct IndexEntry {
     version: Option<String>,
     urls: Option<Vec<String>>,
     digest: Option<String>,
@@ -40,7 +40,7 @@ pub struct Listing<'a> {
 impl Index {
     /// `None` if it is no index, or one that only Helm can read.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        let Ok(File { entries }) = serde_json::from_slice(bytes) else {
+        let Ok(IndexFile { entries }) = serde_json::from_slice(bytes) else {
             return Self::scan(&crate::base::text::decode_lossy(bytes));
         };
         let present = |entries: Option<Vec<_>>| entries.into_iter().flatten().flatten().collect();
@@ -51,15 +51,15 @@ impl Index {
     }
 
     fn scan(yaml: &str) -> Option<Self> {
-        let mut charts = BTreeMap::<String, BTreeMap<usize, Entry>>::new();
+        let mut charts = BTreeMap::<String, BTreeMap<usize, IndexEntry>>::new();
         let mut has_api_version = false;
         values::each_scalar(yaml, |path, text| match path {
-            [Step::Key(key)] if key == "apiVersion" => has_api_version = true,
+            [PathStep::Key(key)] if key == "apiVersion" => has_api_version = true,
             [
-                Step::Key(key),
-                Step::Key(name),
-                Step::Index(at),
-                Step::Key(field),
+                PathStep::Key(key),
+                PathStep::Key(name),
+                PathStep::Index(at),
+                PathStep::Key(field),
                 rest @ ..,
             ] if key == "entries" && ["version", "digest", "urls"].contains(&field.as_str()) => {
                 let entry = charts
@@ -84,7 +84,7 @@ impl Index {
 
     /// An index of one archive, which lets a plain URL be pulled with a login.
     pub fn of_archive(name: &str, version: &str, url: &str) -> Self {
-        let entry = Entry {
+        let entry = IndexEntry {
             version: Some(version.into()),
             urls: Some(vec![url.into()]),
             digest: None,

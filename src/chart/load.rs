@@ -4,7 +4,7 @@ use super::Chart;
 use super::contents::Contents;
 use super::download::{Download, Downloads};
 use super::local::{self, LocalReader};
-use super::source::{Place, Remote, Source};
+use super::source::{Location, Remote, Source};
 use super::version;
 use crate::base::deadline::Deadline;
 use crate::base::error::{failure, refusal};
@@ -55,13 +55,13 @@ impl Charts {
                     .map(Arc::new)
                 })
         };
-        let (contents, mut warnings) = match &source.place {
-            Place::Remote(remote) => (
+        let (contents, mut warnings) = match &source.location {
+            Location::Remote(remote) => (
                 download(source, remote)?,
                 Vec::from_iter(passed_over(remote)),
             ),
-            Place::Nowhere => (Arc::new(Contents::empty()?), Vec::new()),
-            Place::Local { path, update } => {
+            Location::Nowhere => (Arc::new(Contents::empty()?), Vec::new()),
+            Location::Local { path, update } => {
                 let mut reader = LocalReader::new(fetcher, source, &download);
                 (Arc::new(reader.read(path, *update)?), reader.warnings)
             }
@@ -88,7 +88,8 @@ fn passed_over(remote: &Remote) -> Option<String> {
 fn check_version(source: &Source, chart: &Contents) -> Result<()> {
     let found = &chart.metadata.version;
     // A repository vouches for its versions, but Helm disregards what follows a `+`.
-    let is_unchecked = |wanted: &&str| source.place.listed_name().is_none() || wanted.contains('+');
+    let is_unchecked =
+        |wanted: &&str| source.location.listed_name().is_none() || wanted.contains('+');
     let wanted = source.version.exact().filter(is_unchecked);
     match wanted.filter(|wanted| !version::satisfies(found, wanted)) {
         Some(wanted) => Err(refusal(
@@ -100,8 +101,11 @@ fn check_version(source: &Source, chart: &Contents) -> Result<()> {
 }
 
 fn check_generation(chart: &Contents, generation: Generation) -> Result<()> {
-    let mut family = chart.family().into_iter().map(|member| &member.metadata);
-    match family.find(|member| member.api_version != "v1") {
+    let mut with_subcharts = chart
+        .with_subcharts()
+        .into_iter()
+        .map(|member| &member.metadata);
+    match with_subcharts.find(|member| member.api_version != "v1") {
         Some(newer) if generation == Generation::Two => Err(refusal(
             format!(
                 "{} has apiVersion {}, and Helm 2 takes only v1",

@@ -4,8 +4,8 @@ use super::address::Address;
 use super::budget::{Budget, check_depth};
 use super::contents::{Contents, REQUIREMENTS};
 use super::metadata::Dependency;
-use super::source::{Place, Remote, Source, Update};
-use super::version::{self, Version};
+use super::source::{DependencyUpdate, Location, Remote, Source};
+use super::version::{self, WantedVersion};
 use super::{folder, remedies};
 use crate::base::error::{Advice, failure};
 use crate::base::parallel;
@@ -29,7 +29,7 @@ pub struct LocalReader<'a> {
 
 enum DependencySource {
     Folder(PathBuf),
-    Remote(Remote, Version),
+    Remote(Remote, WantedVersion),
 }
 
 impl<'a> LocalReader<'a> {
@@ -48,7 +48,7 @@ impl<'a> LocalReader<'a> {
         }
     }
 
-    pub fn read(&mut self, path: &Path, update: Update) -> Result<Contents> {
+    pub fn read(&mut self, path: &Path, update: DependencyUpdate) -> Result<Contents> {
         if !path.try_exists()? {
             return Err(failure(
                 "there is no such folder or file",
@@ -74,7 +74,7 @@ impl<'a> LocalReader<'a> {
         Contents::from_archive(&archive)
     }
 
-    fn folder(&mut self, path: &Path, update: Update) -> Result<Contents> {
+    fn folder(&mut self, path: &Path, update: DependencyUpdate) -> Result<Contents> {
         let real = path
             .canonicalize()
             .with_context(|| format!("cannot read {}", path.display()))?;
@@ -88,14 +88,19 @@ impl<'a> LocalReader<'a> {
         Ok(chart)
     }
 
-    fn complete(&mut self, chart: &mut Contents, path: &Path, update: Update) -> Result<()> {
+    fn complete(
+        &mut self,
+        chart: &mut Contents,
+        path: &Path,
+        update: DependencyUpdate,
+    ) -> Result<()> {
         let mut wanted = declared(chart, self.fetcher.helm.generation).to_vec();
         wanted.retain(|one| !one.repository.is_empty());
         let is_missing = |one: &Dependency| chart.subcharts_named(&one.name).next().is_none();
         let update = match update {
-            Update::Never => false,
-            Update::IfOneIsMissing => wanted.iter().any(is_missing),
-            Update::Always => true,
+            DependencyUpdate::Never => false,
+            DependencyUpdate::IfOneIsMissing => wanted.iter().any(is_missing),
+            DependencyUpdate::Always => true,
         };
         if update {
             let is_wanted = |name: &str| wanted.iter().any(|one| one.name == name);
@@ -154,7 +159,7 @@ impl<'a> LocalReader<'a> {
         dependency_source: &DependencySource,
     ) -> Result<Arc<Contents>> {
         let subchart = match dependency_source {
-            DependencySource::Folder(path) => Arc::new(self.folder(path, Update::Never)?),
+            DependencySource::Folder(path) => Arc::new(self.folder(path, DependencyUpdate::Never)?),
             DependencySource::Remote(remote, version) => {
                 let subchart = self.remote(remote, version)?;
                 self.budget.spend(subchart.size())?;
@@ -172,14 +177,14 @@ impl<'a> LocalReader<'a> {
         Ok(subchart)
     }
 
-    fn remote(&self, remote: &Remote, version: &Version) -> Result<Arc<Contents>> {
+    fn remote(&self, remote: &Remote, version: &WantedVersion) -> Result<Arc<Contents>> {
         let source = Source {
-            place: Place::Remote(remote.clone()),
+            location: Location::Remote(remote.clone()),
             version: version.clone(),
             ..self.source.clone()
         };
         match (self.download)(&source, remote) {
-            Err(error) if matches!(version, Version::Locked { .. }) => {
+            Err(error) if matches!(version, WantedVersion::Locked { .. }) => {
                 Err(error.hint("if the lock file is out of date, run `helm dependency update`"))
             }
             outcome => outcome,
@@ -197,7 +202,7 @@ pub fn declared(chart: &Contents, generation: Generation) -> &[Dependency] {
 
 /// Whether the subchart has the wanted version. Only an exact version is checked, and not a range.
 pub fn fits(wanted: &Dependency, subchart: &Contents) -> bool {
-    let wanted = Version::parse(&wanted.version);
+    let wanted = WantedVersion::parse(&wanted.version);
     wanted
         .exact()
         .is_none_or(|exact| version::satisfies(&subchart.metadata.version, exact))
@@ -263,11 +268,14 @@ fn dependency_source(
             }
         }
     };
-    let version = match (Version::parse(&wanted.version), lock.map(Version::parse)) {
-        (Version::Range(range), Some(Version::Exact(version))) => {
-            Version::Locked { range, version }
+    let version = match (
+        WantedVersion::parse(&wanted.version),
+        lock.map(WantedVersion::parse),
+    ) {
+        (WantedVersion::Range(range), Some(WantedVersion::Exact(version))) => {
+            WantedVersion::Locked { range, version }
         }
-        (Version::Newest, Some(locked)) => locked,
+        (WantedVersion::Newest, Some(locked)) => locked,
         (version, _) => version,
     };
     Ok(DependencySource::Remote(remote, version))

@@ -41,7 +41,7 @@ use crate::helm::failure::Failure;
 use crate::helm::records::{Format, StoredChart};
 use crate::process::scratch;
 use anyhow::{Context, Result};
-use compare::Expected;
+use compare::ExpectedChart;
 use contents::Contents;
 use std::fs::File;
 use std::io::BufWriter;
@@ -58,8 +58,8 @@ pub struct Chart {
     pub warnings: Vec<String>,
     contents: Arc<Contents>,
     helm: Helm,
-    snapshot: Memo<archive::Files, Arc<TempDir>>,
-    expected: OnceLock<Expected>,
+    snapshot: Memo<archive::ChartFiles, Arc<TempDir>>,
+    expected: OnceLock<ExpectedChart>,
 }
 
 impl Chart {
@@ -119,21 +119,21 @@ impl Chart {
 
     /// Whether a template error may be due to something that the cluster lacks for now.
     pub fn asks_cluster_in(&self, failure: &Failure) -> bool {
-        let mut family = self.contents.family().into_iter();
-        family.any(|chart| templates::ask_cluster_in(chart, |path| failure.names(path)))
+        let mut with_subcharts = self.contents.with_subcharts().into_iter();
+        with_subcharts.any(|chart| templates::ask_cluster_in(chart, |path| failure.names(path)))
     }
 
     /// The same, where it is not known which template is at fault.
     pub fn asks_cluster(&self) -> bool {
-        let mut family = self.contents.family().into_iter();
-        family.any(|chart| templates::ask_cluster_in(chart, |_| true))
+        let mut with_subcharts = self.contents.with_subcharts().into_iter();
+        with_subcharts.any(|chart| templates::ask_cluster_in(chart, |_| true))
     }
 
     /// The APIs of CRDs that the templates test for, as `.Capabilities.APIVersions` spells them.
     pub fn custom_apis_asked_about(&self) -> Vec<String> {
         let apis = self
             .contents
-            .family()
+            .with_subcharts()
             .into_iter()
             .flat_map(templates::custom_apis);
         Vec::from_iter(std::collections::BTreeSet::from_iter(apis))
@@ -144,7 +144,7 @@ impl Chart {
     pub fn crds(&self) -> Vec<(&str, &[u8])> {
         let files = self
             .contents
-            .family()
+            .with_subcharts()
             .into_iter()
             .flat_map(Contents::plain_files);
         files.filter(|(path, _)| is_crd_file(path)).collect()
@@ -167,8 +167,8 @@ impl Chart {
         !self.has_subcharts() && !self.expected().defaults_may_be_altered
     }
 
-    fn expected(&self) -> &Expected {
-        let expected = || Expected::of(&self.contents, &self.helm);
+    fn expected(&self) -> &ExpectedChart {
+        let expected = || ExpectedChart::of(&self.contents, &self.helm);
         self.expected.get_or_init(expected)
     }
 }
@@ -177,7 +177,7 @@ fn only_crds(chart: &Contents, stub: fn(&[u8]) -> Vec<u8>) -> Arc<Contents> {
     let files = chart.files.iter();
     let kept = files.filter(|(path, _)| !path.starts_with("templates/"));
     let files = kept.map(|(path, data)| match is_crd_file(path) {
-        true => (path.clone(), stub(contents::without_mark(data))),
+        true => (path.clone(), stub(contents::without_bom(data))),
         false => (path.clone(), data.clone()),
     });
     let subcharts = chart.subcharts.iter();

@@ -3,7 +3,7 @@
 use crate::base::error::Advice;
 use crate::base::phrases::{self, Row};
 use crate::base::text;
-use crate::helm::fetch::raw_words;
+use crate::helm::fetch::raw_message;
 use crate::helm::repositories::STABLE;
 use anyhow::Error;
 
@@ -78,7 +78,7 @@ const REMEDIES: &[Row<&str>] = &[
 ];
 
 pub fn for_download(error: Error) -> Error {
-    let said = raw_words(&error);
+    let said = raw_message(&error);
     if let Some((_, now)) = MOVED.iter().find(|(host, _)| said.contains(host)) {
         return error.hint(format!(
             "that repository was shut down; its charts are at {now}"
@@ -91,7 +91,7 @@ pub fn for_download(error: Error) -> Error {
 }
 
 pub fn for_version(error: Error, versions: &[&str]) -> Error {
-    let said = raw_words(&error);
+    let said = raw_message(&error);
     if versions.is_empty() || !said.contains("no chart version found") {
         return error;
     }

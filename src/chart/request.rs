@@ -3,8 +3,8 @@
 
 use super::address::{Address, is_url, split};
 use super::fields::{ChartFields, SourceType, given, given_path};
-use super::source::{Place, Remote, Source, Update};
-use super::version::Version;
+use super::source::{DependencyUpdate, Location, Remote, Source};
+use super::version::WantedVersion;
 use crate::base::error::refusal;
 use crate::base::{folders, secret};
 use crate::helm::fetch::Verify;
@@ -27,8 +27,8 @@ impl Source {
             return Self::from_fields(fields);
         }
         Ok(Self {
-            place: Place::Nowhere,
-            version: Version::Newest,
+            location: Location::Nowhere,
+            version: WantedVersion::Newest,
             access: Access::default(),
             verify: None,
             helm_home: None,
@@ -38,20 +38,20 @@ impl Source {
     pub fn from_fields(fields: &ChartFields) -> Result<Self> {
         let homes = [("helm_home", &fields.helm_home), ("home", &fields.home)];
         let helm_home = either(homes.map(|(name, field)| (name, given_path(field))))?.map(expanded);
-        let mut place = place(fields, helm_home.as_deref())?;
-        if let Place::Local {
-            update: update @ Update::Never,
+        let mut location = location(fields, helm_home.as_deref())?;
+        if let Location::Local {
+            update: update @ DependencyUpdate::Never,
             ..
-        } = &mut place
+        } = &mut location
             && fields.dependency_update == Some(true)
         {
-            *update = Update::IfOneIsMissing;
+            *update = DependencyUpdate::IfOneIsMissing;
         }
         let source = Self {
-            version: version(fields, &mut place)?,
-            access: access(fields, &place)?,
+            version: version(fields, &mut location)?,
+            access: access(fields, &location)?,
             verify: verify(fields)?,
-            place,
+            location,
             helm_home,
         };
         check_fit(&source)?;
@@ -68,7 +68,7 @@ fn expanded(path: &Path) -> PathBuf {
         .map_or_else(|| path.to_owned(), folders::expand)
 }
 
-fn place(fields: &ChartFields, home: Option<&Path>) -> Result<Place> {
+fn location(fields: &ChartFields, home: Option<&Path>) -> Result<Location> {
     let chart = either([
         ("chart", given(&fields.chart)),
         ("chart_name", given(&fields.chart_name)),
@@ -109,9 +109,9 @@ fn is_local(chart: &str, repository: &str) -> bool {
     is_written_as_path(chart) || has_plain_names && !is_name(chart) && Path::new(chart).exists()
 }
 
-fn standalone(chart: &str, home: Option<&Path>) -> Result<Place> {
+fn standalone(chart: &str, home: Option<&Path>) -> Result<Location> {
     if let Some(path) = chart.strip_prefix("file://") {
-        return Ok(local(path.into(), Update::Never));
+        return Ok(local(path.into(), DependencyUpdate::Never));
     }
     let remote = match (Address::parse(chart)?, chart.split_once('/')) {
         (Some(address), _) if address.is_registry() => Remote::Registry {
@@ -125,9 +125,9 @@ fn standalone(chart: &str, home: Option<&Path>) -> Result<Place> {
                 name: name.into(),
             }
         }
-        _ => return Ok(local(folders::expand(chart), Update::Never)),
+        _ => return Ok(local(folders::expand(chart), DependencyUpdate::Never)),
     };
-    Ok(Place::Remote(remote))
+    Ok(Location::Remote(remote))
 }
 
 fn in_repository(
@@ -135,7 +135,7 @@ fn in_repository(
     repository: &str,
     kind: Option<SourceType>,
     home: Option<&Path>,
-) -> Result<Place> {
+) -> Result<Location> {
     let is_filesystem = kind == Some(SourceType::Filesystem);
     let folder = repository.strip_prefix("file://").unwrap_or(repository);
     let bare_alias = repository.strip_prefix('@');
@@ -160,9 +160,9 @@ fn in_repository(
                 "for a folder of charts, set `chart_source_type` to filesystem",
             )?;
             let update = if is_filesystem {
-                Update::Always
+                DependencyUpdate::Always
             } else {
-                Update::Never
+                DependencyUpdate::Never
             };
             return Ok(local(folders::expand(folder).join(chart), update));
         }
@@ -177,11 +177,11 @@ fn in_repository(
         "`chart` is not the plain name of a chart in that repository",
         "give only the name, such as jenkins for stable/jenkins",
     )?;
-    Ok(Place::Remote(remote))
+    Ok(Location::Remote(remote))
 }
 
-fn local(path: PathBuf, update: Update) -> Place {
-    Place::Local { path, update }
+fn local(path: PathBuf, update: DependencyUpdate) -> Location {
+    Location::Local { path, update }
 }
 
 fn is_written_as_path(text: &str) -> bool {
@@ -203,9 +203,9 @@ fn means_alias(word: &str, path: &str, home: Option<&Path>) -> bool {
 }
 
 /// Also moves a tag and a digest out of a registry's address.
-fn version(fields: &ChartFields, place: &mut Place) -> Result<Version> {
+fn version(fields: &ChartFields, location: &mut Location) -> Result<WantedVersion> {
     let mut tag = None;
-    if let Place::Remote(Remote::Registry { address, digest }) = place {
+    if let Location::Remote(Remote::Registry { address, digest }) = location {
         let (tagged, pinned) = split(&address.path, '@');
         let (path, written) = split(tagged, ':');
         require(
@@ -226,22 +226,22 @@ fn version(fields: &ChartFields, place: &mut Place) -> Result<Version> {
         "the tag in `chart` and `chart_version` differ",
         "keep only one of them",
     )?;
-    let version = Version::parse(field.or(tag.as_deref()).unwrap_or_default());
-    let chooses = place.listed_name().is_some();
+    let version = WantedVersion::parse(field.or(tag.as_deref()).unwrap_or_default());
+    let chooses = location.listed_name().is_some();
     require(
-        chooses || !matches!(version, Version::Range(_)),
+        chooses || !matches!(version, WantedVersion::Range(_)),
         "`chart_version` is a range, but there is only one chart to choose from",
         "remove it, or give the chart's exact version to have it checked",
     )?;
     // As in Helm, `devel` counts only where the newest version is to be chosen.
-    match fields.devel == Some(true) && chooses && version == Version::Newest {
-        true => Ok(Version::with_prereleases()),
+    match fields.devel == Some(true) && chooses && version == WantedVersion::Newest {
+        true => Ok(WantedVersion::with_prereleases()),
         false => Ok(version),
     }
 }
 
-fn access(fields: &ChartFields, place: &Place) -> Result<Access> {
-    let is_local = matches!(place, Place::Local { .. });
+fn access(fields: &ChartFields, location: &Location) -> Result<Access> {
+    let is_local = matches!(location, Location::Local { .. });
     let file = |field| given_path(field).map(expanded);
     let (certificate, key) = (
         file(&fields.repository_cert_file),
@@ -299,7 +299,7 @@ fn verify(fields: &ChartFields) -> Result<Option<Verify>> {
 
 fn check_fit(
     Source {
-        place,
+        location,
         access,
         verify,
         ..
@@ -310,16 +310,16 @@ fn check_fit(
         "`plain_http` turns off TLS, so the certificate files would do nothing",
         "remove one or the other",
     )?;
-    let address = match place {
-        Place::Local { path, .. } => {
+    let address = match location {
+        Location::Local { path, .. } => {
             return require(
                 verify.is_none() || !path.is_dir(),
                 "a folder has no signature to `verify`",
                 "use the archive from `helm package --sign`, with its .prov file beside it",
             );
         }
-        Place::Remote(Remote::Alias { .. }) | Place::Nowhere => None,
-        Place::Remote(
+        Location::Remote(Remote::Alias { .. }) | Location::Nowhere => None,
+        Location::Remote(
             Remote::Url(address)
             | Remote::Repository { address, .. }
             | Remote::Registry { address, .. },

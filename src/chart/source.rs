@@ -1,27 +1,27 @@
 //! Where a chart comes from, checked and in one form.
 
 use super::address::Address;
-use super::version::{self, Version};
+use super::version::{self, WantedVersion};
 use crate::helm::fetch::Verify;
 use crate::helm::repositories::{self, Access};
 use std::path::PathBuf;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Source {
-    pub(super) place: Place,
+    pub(super) location: Location,
     /// For a place that holds one chart, the version that it must turn out to have.
-    pub(super) version: Version,
+    pub(super) version: WantedVersion,
     pub(super) access: Access,
     pub(super) verify: Option<Verify>,
     pub(super) helm_home: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Place {
+pub(super) enum Location {
     /// A folder or an archive.
     Local {
         path: PathBuf,
-        update: Update,
+        update: DependencyUpdate,
     },
     Remote(Remote),
     /// The release has only `manifests`.
@@ -30,7 +30,7 @@ pub(super) enum Place {
 
 /// When to pass over a folder's lock and its copies of dependencies, as `helm dependency update` does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Update {
+pub(super) enum DependencyUpdate {
     Never,
     IfOneIsMissing,
     Always,
@@ -57,7 +57,7 @@ pub(super) enum Remote {
 impl Source {
     /// The chart's name and version, if these settle its content without a fetch.
     pub fn exact(&self) -> Option<(&str, &str)> {
-        Some((self.place.listed_name()?, self.version.exact()?))
+        Some((self.location.listed_name()?, self.version.exact()?))
     }
 
     /// Whether this is exactly that chart, with or without a `v` before either version.
@@ -70,49 +70,49 @@ impl Source {
 
     /// Where the chart comes from, with no version and no credentials. Clusters hold these.
     pub fn identity(&self) -> String {
-        match &self.place {
-            Place::Local { .. } | Place::Nowhere => "local".into(),
+        match &self.location {
+            Location::Local { .. } | Location::Nowhere => "local".into(),
             // The name of an archive has its version.
-            Place::Remote(Remote::Url(address)) => match address.split_last() {
+            Location::Remote(Remote::Url(address)) => match address.split_last() {
                 Some((folder, _)) => format!("{}/", folder.public()),
                 None => address.public(),
             },
-            Place::Remote(remote @ Remote::Repository { address, .. }) => {
+            Location::Remote(remote @ Remote::Repository { address, .. }) => {
                 remote.describe() + &address.selector()
             }
-            Place::Remote(remote @ Remote::Alias { alias, .. }) => {
+            Location::Remote(remote @ Remote::Alias { alias, .. }) => {
                 let url = repositories::url_of(alias, self.helm_home.as_deref());
                 let address = url.and_then(|url| Address::parse(&url).ok()?);
                 remote.describe() + &address.as_ref().map(Address::selector).unwrap_or_default()
             }
-            Place::Remote(remote) => remote.describe(),
+            Location::Remote(remote) => remote.describe(),
         }
     }
 
     /// Whether a version that is published later may take the place of today's.
     pub fn floats(&self) -> bool {
-        self.place.listed_name().is_some() && self.version.floats()
+        self.location.listed_name().is_some() && self.version.floats()
     }
 
     /// The same source at one version. One that does not float stays as it is.
     pub fn pinned(&self, version: &str) -> Self {
         let mut pinned = self.clone();
         if self.floats() {
-            pinned.version = Version::Exact(version.to_owned());
+            pinned.version = WantedVersion::Exact(version.to_owned());
         }
         pinned
     }
 
     pub(super) fn describe(&self) -> String {
-        match &self.place {
-            Place::Local { path, .. } => path.display().to_string(),
-            Place::Nowhere => "that holds `manifests`".into(),
-            Place::Remote(remote) => remote.describe(),
+        match &self.location {
+            Location::Local { path, .. } => path.display().to_string(),
+            Location::Nowhere => "that holds `manifests`".into(),
+            Location::Remote(remote) => remote.describe(),
         }
     }
 }
 
-impl Place {
+impl Location {
     /// The chart's name, in a place that chooses among its versions.
     pub(super) fn listed_name(&self) -> Option<&str> {
         match self {

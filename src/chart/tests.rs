@@ -1,5 +1,5 @@
 use super::budget::Budget;
-use super::source::Place;
+use super::source::Location;
 use super::*;
 use crate::base::error;
 use crate::base::limits::MIB;
@@ -297,11 +297,11 @@ fn only_what_floats_is_pinned() {
 fn helmcmds_filesystem_is_a_folder_of_charts() {
     let fields =
         json!({"chart_name": "web", "chart_source": "all", "chart_source_type": "filesystem"});
-    let expected = Place::Local {
+    let expected = Location::Local {
         path: "all/web".into(),
-        update: super::source::Update::Always,
+        update: super::source::DependencyUpdate::Always,
     };
-    assert_eq!(source(fields).unwrap().place, expected);
+    assert_eq!(source(fields).unwrap().location, expected);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Which version of a chart is wanted. Ranges are left to Helm, whose grammar they have.
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Version {
+pub enum WantedVersion {
     Newest,
     Range(String),
     Exact(String),
@@ -12,7 +12,7 @@ pub enum Version {
     },
 }
 
-impl Version {
+impl WantedVersion {
     pub fn parse(text: &str) -> Self {
         match text.trim() {
             "" => Self::Newest,
@@ -76,16 +76,16 @@ mod tests {
     #[test]
     fn only_a_whole_version_is_exact() {
         for text in ["1.2.3", "v1.2.3", "1.2.3-rc.1+b7"] {
-            assert_eq!(Version::parse(text).exact(), Some(text));
+            assert_eq!(WantedVersion::parse(text).exact(), Some(text));
         }
         for text in ["", "1.2", "1.x", "^1.2.3", ">=1.0.0 <2.0.0"] {
-            assert!(Version::parse(text).floats(), "{text}");
+            assert!(WantedVersion::parse(text).floats(), "{text}");
         }
     }
 
     #[test]
     fn a_lock_narrows_each_alternative() {
-        let locked = Version::Locked {
+        let locked = WantedVersion::Locked {
             range: "^1 || ^2".into(),
             version: "2.1.0".into(),
         };

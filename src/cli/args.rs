@@ -1,6 +1,6 @@
 //! The command line, and its help.
 
-use super::input::Input;
+use super::input::RequestSource;
 use crate::protocol::Verb;
 use clap::{Parser, Subcommand, ValueEnum};
 use std::path::PathBuf;
@@ -17,11 +17,11 @@ Example:
 #[command(name = "tillerman", version, about, after_help = PROTOCOL)]
 pub struct Arguments {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: CliCommand,
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum CliCommand {
     /// Install and manage Tiller, the server of Helm 2
     #[command(subcommand)]
     Tiller(Lifecycle),
@@ -42,7 +42,7 @@ pub enum Command {
     /// Print module blocks for releases that exist; only reads
     Import(super::import::ImportArguments),
     /// Report what a saved Terraform plan does to releases; needs no cluster
-    Review(super::review::Review),
+    Review(super::review::ReviewArguments),
     /// Write the Terraform modules of this version into a folder
     #[command(after_help = "\
 It is safe to run again, and after an upgrade. It replaces only files that it wrote itself.
@@ -78,14 +78,14 @@ pub enum RequestKind {
 #[derive(clap::Args)]
 pub struct Call {
     #[command(flatten)]
-    pub input: Input,
+    pub input: RequestSource,
     /// What to print [default: json, and also text on stderr if that is a terminal]
     #[arg(long, value_enum)]
-    pub format: Option<Format>,
+    pub format: Option<OutputFormat>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
+pub enum OutputFormat {
     Json,
     Text,
 }
@@ -107,7 +107,7 @@ pub enum Releases {
     #[command(flatten)]
     Lifecycle(Lifecycle),
     /// Print the whole of what apply would change, as YAML for people; only reads
-    Diff(Input),
+    Diff(RequestSource),
 }
 
 #[derive(Subcommand)]

@@ -1,6 +1,6 @@
 //! `tillerman doctor`, which people run with flags and Terraform with a request.
 
-use super::input::Input;
+use super::input::RequestSource;
 use super::output::print;
 use crate::base::deadline;
 use crate::doctor;
@@ -46,7 +46,7 @@ pub struct DoctorArguments {
     #[arg(long)]
     debug: bool,
     #[command(flatten)]
-    input: Input,
+    input: RequestSource,
 }
 
 impl DoctorArguments {

@@ -2,7 +2,7 @@
 
 use super::output::print;
 use crate::base::deadline;
-use crate::helm::records::Backend;
+use crate::helm::records::Driver;
 use crate::import;
 use crate::protocol::request;
 use anyhow::Result;
@@ -42,7 +42,7 @@ pub struct ImportArguments {
     #[arg(long, value_name = "NAMESPACE")]
     tiller_namespace: Option<String>,
     /// Take the release whose records are of this kind; without --tiller-namespace, of Helm 3 or 4
-    #[arg(long, value_parser = Backend::BOTH.map(Backend::word))]
+    #[arg(long, value_parser = Driver::BOTH.map(Driver::word))]
     driver: Option<String>,
     /// Print the release's values, which may hold secrets
     #[arg(long)]
@@ -68,9 +68,9 @@ impl ImportArguments {
             "timeout": TIMEOUT_SECONDS,
         }))?;
         deadline::catch_interrupts()?;
-        let is_named = |backend: &Backend| Some(backend.word()) == self.driver.as_deref();
+        let is_named = |driver: &Driver| Some(driver.word()) == self.driver.as_deref();
         print(import::run(&import::ImportRequest {
-            driver: Backend::BOTH.into_iter().find(is_named),
+            driver: Driver::BOTH.into_iter().find(is_named),
             name: self.name,
             stack: self.stack,
             state: self.state,

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 const VARIABLE: &str = "TILLERMAN_REQUEST";
 
 #[derive(clap::Args)]
-pub struct Input {
+pub struct RequestSource {
     /// Read the request from this JSON or YAML file, not from stdin
     #[arg(long, value_name = "FILE", conflicts_with = "from_env")]
     pub file: Option<PathBuf>,
@@ -22,7 +22,7 @@ pub struct Input {
     pub from_env: bool,
 }
 
-impl Input {
+impl RequestSource {
     pub fn read(&self) -> Result<Value> {
         self.read_unmarked().bad_request()
     }

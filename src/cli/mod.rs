@@ -6,15 +6,15 @@ mod import;
 mod input;
 mod output;
 mod review;
-mod words;
+mod summary;
 
 use crate::base::{deadline, error, progress};
 use crate::protocol::{Answer, Verb, request};
 use crate::terraform::{envelope, modules};
 use anyhow::Result;
-use args::{Arguments, Call, Command, Format, OneRelease, Releases, RequestKind};
+use args::{Arguments, Call, CliCommand, OneRelease, OutputFormat, Releases, RequestKind};
 use clap::{CommandFactory, FromArgMatches};
-use input::Input;
+use input::RequestSource;
 use output::{print, print_in_colour};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -37,38 +37,39 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn dispatch(command: Command) -> Result<ExitCode> {
+fn dispatch(command: CliCommand) -> Result<ExitCode> {
     match command {
-        Command::Tiller(verb) => serve(verb.parts(), crate::tiller::run),
-        Command::Doctor(doctor) => doctor.run(),
-        Command::Migrate(verb) => serve(verb.parts(), crate::migrate::run),
-        Command::Release(OneRelease::Template(call)) => template(&call),
-        Command::Release(OneRelease::Managed(Releases::Lifecycle(verb))) => {
+        CliCommand::Tiller(verb) => serve(verb.parts(), crate::tiller::run),
+        CliCommand::Doctor(doctor) => doctor.run(),
+        CliCommand::Migrate(verb) => serve(verb.parts(), crate::migrate::run),
+        CliCommand::Release(OneRelease::Template(call)) => template(&call),
+        CliCommand::Release(OneRelease::Managed(Releases::Lifecycle(verb))) => {
             serve(verb.parts(), crate::release::run)
         }
-        Command::Release(OneRelease::Managed(Releases::Diff(input))) => {
-            diff(&input, |verb, mut request: crate::release::Request| {
+        CliCommand::Release(OneRelease::Managed(Releases::Diff(input))) => diff(
+            &input,
+            |verb, mut request: crate::release::ReleaseRequest| {
                 request.common.with_hunks = true;
                 crate::release::run(verb, request)
-            })
-        }
-        Command::Stack(Releases::Lifecycle(verb)) => serve(verb.parts(), crate::stack::run),
-        Command::Stack(Releases::Diff(input)) => {
-            diff(&input, |verb, mut request: crate::stack::Request| {
+            },
+        ),
+        CliCommand::Stack(Releases::Lifecycle(verb)) => serve(verb.parts(), crate::stack::run),
+        CliCommand::Stack(Releases::Diff(input)) => {
+            diff(&input, |verb, mut request: crate::stack::StackRequest| {
                 request.common.with_hunks = true;
                 crate::stack::run(verb, request)
             })
         }
-        Command::Patch(verb) => serve(verb.parts(), crate::patch::run),
-        Command::Import(import) => import.run(),
-        Command::Review(review) => review.run(),
-        Command::Modules { folder } => write_modules(&folder),
-        Command::PostRender { socket } => print(crate::helm::gate::post_render(
+        CliCommand::Patch(verb) => serve(verb.parts(), crate::patch::run),
+        CliCommand::Import(import) => import.run(),
+        CliCommand::Review(review) => review.run(),
+        CliCommand::Modules { folder } => write_modules(&folder),
+        CliCommand::PostRender { socket } => print(crate::helm::gate::post_render(
             &socket,
             std::io::stdin().lock(),
         )?),
-        Command::Schema { kind } => print(format!("{:#}\n", schema(kind))),
-        Command::Completions { shell } => {
+        CliCommand::Schema { kind } => print(format!("{:#}\n", schema(kind))),
+        CliCommand::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "tillerman", &mut script);
             print(script)
@@ -79,10 +80,10 @@ fn dispatch(command: Command) -> Result<ExitCode> {
 fn schema(kind: RequestKind) -> serde_json::Value {
     match kind {
         RequestKind::Migrate => request::schema::<crate::migrate::MigrateRequest>(),
-        RequestKind::Patch => request::schema::<crate::patch::Request>(),
-        RequestKind::Release => request::schema::<crate::release::Request>(),
-        RequestKind::Stack => request::schema::<crate::stack::Request>(),
-        RequestKind::Template => request::schema::<crate::release::template::Request>(),
+        RequestKind::Patch => request::schema::<crate::patch::PatchRequest>(),
+        RequestKind::Release => request::schema::<crate::release::ReleaseRequest>(),
+        RequestKind::Stack => request::schema::<crate::stack::StackRequest>(),
+        RequestKind::Template => request::schema::<crate::release::template::TemplateRequest>(),
         RequestKind::Tiller => request::schema::<crate::tiller::TillerRequest>(),
         RequestKind::Doctor => request::schema::<crate::doctor::DoctorRequest>(),
     }
@@ -97,15 +98,15 @@ fn serve<R: DeserializeOwned + JsonSchema>(
     let is_for_a_log = call.format.is_none() && envelope::is_from_provisioner(verb, &input);
     let answer = ask(verb, input, run)?;
     if is_for_a_log {
-        return print_in_colour(&words::in_brief(verb, &answer));
+        return print_in_colour(&summary::in_brief(verb, &answer));
     }
-    if call.format == Some(Format::Text) {
-        return print_in_colour(&words::of(verb, &answer));
+    if call.format == Some(OutputFormat::Text) {
+        return print_in_colour(&summary::of(verb, &answer));
     }
     print(format!("{}\n", answer.to_json()))?;
     if call.format.is_none() && std::io::stderr().is_terminal() {
         // The result is out, so a terminal that has gone away is no failure.
-        let _ = write!(anstream::stderr(), "\n{}", words::of(verb, &answer));
+        let _ = write!(anstream::stderr(), "\n{}", summary::of(verb, &answer));
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -117,7 +118,7 @@ fn template(call: &Call) -> Result<ExitCode> {
         call.input.read()?,
         crate::release::template::run,
     )?;
-    if call.format != Some(Format::Text) {
+    if call.format != Some(OutputFormat::Text) {
         return print(format!("{}\n", answer.to_json()));
     }
     for warning in &answer.warnings {
@@ -127,10 +128,10 @@ fn template(call: &Call) -> Result<ExitCode> {
 }
 
 fn diff<R: DeserializeOwned + JsonSchema>(
-    input: &Input,
+    input: &RequestSource,
     run: fn(Verb, R) -> Result<Answer>,
 ) -> Result<ExitCode> {
-    print_in_colour(&words::with_hunks(&ask(Verb::Plan, input.read()?, run)?))
+    print_in_colour(&summary::with_hunks(&ask(Verb::Plan, input.read()?, run)?))
 }
 
 fn ask<R: DeserializeOwned + JsonSchema>(

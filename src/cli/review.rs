@@ -18,22 +18,22 @@ Run it in the root module's folder, where it looks for `removed` blocks.
 Example:
   terraform plan -out=tfplan
   terraform show -json tfplan | tillerman review --fail-on uninstall,abandon")]
-pub struct Review {
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+pub struct ReviewArguments {
+    #[arg(long, value_enum, default_value_t = ReviewFormat::Text)]
+    format: ReviewFormat,
     /// Exit 1 if the plan has any of these, given with commas between them
     #[arg(long, value_enum, value_delimiter = ',', value_name = "WHAT")]
     fail_on: Vec<Concern>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+enum ReviewFormat {
     Text,
     /// For a pull request's comment
     Markdown,
 }
 
-impl Review {
+impl ReviewArguments {
     pub fn run(self) -> Result<ExitCode> {
         let stdin = std::io::stdin().lock();
         if stdin.is_terminal() {
@@ -44,8 +44,8 @@ impl Review {
         }
         let review = review::Review::read(stdin, Path::new("."))?;
         print(match self.format {
-            Format::Text => review::text(&review),
-            Format::Markdown => review::markdown(&review),
+            ReviewFormat::Text => review::text(&review),
+            ReviewFormat::Markdown => review::markdown(&review),
         })?;
         let mut failed = false;
         for concern in self.fail_on {

@@ -3,7 +3,7 @@
 use super::access::Scope;
 use super::releases::Helm2Markers;
 use super::report::{DoctorFinding, DoctorReport, Topic};
-use crate::helm::records::Backend;
+use crate::helm::records::Driver;
 use crate::kube::{Query, Resource};
 use crate::ownership::marker::{self, DeclarerState, Marker, StoredMarker};
 use crate::ownership::patches::{self, PatchRecord};
@@ -44,7 +44,7 @@ pub fn list(
 ) -> Result<()> {
     let found = find(scope, helm2_markers)?;
     report.managed = found.len();
-    let caveat = scope.caveat(&Backend::BOTH.map(Backend::resource));
+    let caveat = scope.caveat(&Driver::BOTH.map(Driver::resource));
     let mut summary = format!("found {}{caveat}", found.len());
     if !found.is_empty() && owners.is_none() {
         summary += "; each stays if its module block is deleted, and --state tells which were";
@@ -138,18 +138,18 @@ fn find(scope: &Scope, helm2_markers: &Helm2Markers) -> Result<Vec<Result<Manage
             Err(error) => found.push(Err(error)),
         },
     )?;
-    for backend in Backend::BOTH {
+    for driver in Driver::BOTH {
         scope.each(
-            &backend.resource(),
+            &driver.resource(),
             &Query::labelled(marker::SELECTOR),
             |object| {
                 let namespace = object.namespace_or("").to_owned();
                 let release = object.label("name").unwrap_or_default().to_owned();
                 let home = format!("in {namespace}");
-                if helm2_markers.contains(&(backend, namespace, release)) {
+                if helm2_markers.contains(&(driver, namespace, release)) {
                     return;
                 }
-                let held = StoredMarker::decode(backend, object).context(home);
+                let held = StoredMarker::decode(driver, object).context(home);
                 found.push(held.map(|StoredMarker { marker, .. }| Managed {
                     what: format!("release {}/{}", marker.namespace, marker.name),
                     declarers: declarers(&marker, &stacks),

@@ -5,8 +5,8 @@ use super::report::{DoctorFinding, DoctorReport, Topic};
 use crate::base::error::Advice;
 use crate::base::parallel;
 use crate::base::text::{count, some_of};
-use crate::helm::records::store::{Entry, Store};
-use crate::helm::records::{Backend, Format, Record, Status};
+use crate::helm::records::store::{ListedRecord, Store};
+use crate::helm::records::{Driver, Format, Record, Status};
 use crate::kube::{Cluster, Fault, Query, Resource, unless_forbidden};
 use crate::manifest::removed_apis::{self, Removed};
 use crate::protocol::Seconds;
@@ -18,13 +18,13 @@ use std::collections::{BTreeMap, BTreeSet};
 /// A release's newest revision and its deployed one. Doctor never fetches the others.
 struct CurrentRevisions {
     store: Store,
-    newest: Entry,
-    deployed: Option<Entry>,
+    newest: ListedRecord,
+    deployed: Option<ListedRecord>,
 }
 
 /// The markers that migrated releases have left beside their Helm 2 records, each by its kind of
 /// object, its namespace and its release. They say nothing about the release as it is now.
-pub type Helm2Markers = BTreeSet<(Backend, String, String)>;
+pub type Helm2Markers = BTreeSet<(Driver, String, String)>;
 
 /// `tillers` is `None` if they could not be looked for.
 pub fn examine(
@@ -47,7 +47,7 @@ pub fn examine(
         "found {} ({} on Helm 2){}",
         count(releases.len(), "release"),
         helm2.clone().count(),
-        scope.caveat(&Backend::BOTH.map(Backend::resource)),
+        scope.caveat(&Driver::BOTH.map(Driver::resource)),
     ))];
     if !migrated.is_empty() {
         let number = count(migrated.len(), "migrated release");
@@ -69,23 +69,23 @@ pub fn examine(
 }
 
 fn helm2_markers(releases: &[CurrentRevisions]) -> Helm2Markers {
-    let marker = |backend, release: &CurrentRevisions| {
+    let marker = |driver, release: &CurrentRevisions| {
         (
-            backend,
+            driver,
             release.store.namespace.clone(),
             release.newest.release.clone(),
         )
     };
     let migrated = releases.iter().filter(|it| it.newest.is_migrated());
     let mut markers = Helm2Markers::from_iter(
-        migrated.flat_map(|it| Backend::BOTH.map(|backend| marker(backend, it))),
+        migrated.flat_map(|it| Driver::BOTH.map(|driver| marker(driver, it))),
     );
     // A Helm 3 release in Tiller's own namespace has its marker in the same place.
     for release in releases
         .iter()
         .filter(|it| it.store.format == Format::Helm3)
     {
-        markers.remove(&marker(release.store.backend, release));
+        markers.remove(&marker(release.store.driver, release));
     }
     markers
 }
@@ -93,15 +93,15 @@ fn helm2_markers(releases: &[CurrentRevisions]) -> Helm2Markers {
 fn find(scope: &Scope) -> Result<Vec<CurrentRevisions>> {
     let mut releases = BTreeMap::new();
     for format in [Format::Helm2, Format::Helm3] {
-        for backend in Backend::BOTH {
+        for driver in Driver::BOTH {
             let query = Query::labelled(format.selector()).metadata_only();
-            scope.each(&backend.resource(), &query, |object| {
-                let Some(entry) = Entry::of(format, object) else {
+            scope.each(&driver.resource(), &query, |object| {
+                let Some(entry) = ListedRecord::of(format, object) else {
                     return;
                 };
                 let store = Store {
                     format,
-                    backend,
+                    driver,
                     namespace: entry.object.namespace_or("").to_owned(),
                 };
                 let key = (store.clone(), entry.release.clone());
@@ -118,8 +118,8 @@ fn find(scope: &Scope) -> Result<Vec<CurrentRevisions>> {
 }
 
 impl CurrentRevisions {
-    fn consider(&mut self, entry: Entry) {
-        let is_later = |other: &Entry| entry.revision > other.revision;
+    fn consider(&mut self, entry: ListedRecord) {
+        let is_later = |other: &ListedRecord| entry.revision > other.revision;
         if entry.status == Status::Deployed && self.deployed.as_ref().is_none_or(is_later) {
             self.deployed = Some(entry.clone());
         }
@@ -136,7 +136,7 @@ impl CurrentRevisions {
         }
     }
 
-    fn open(&self, cluster: &Cluster, entry: &Entry) -> Result<Option<Record>> {
+    fn open(&self, cluster: &Cluster, entry: &ListedRecord) -> Result<Option<Record>> {
         match unless_forbidden(self.store.open(cluster, entry.clone())) {
             Err(error) if Fault::of(&error).is_none() => Err(error.hint(
                 "if it stays so, restore that record from a backup, or delete it to fall back on the revision before",
@@ -153,14 +153,14 @@ fn unserved<'a>(
     let mut by_store = BTreeMap::<&Store, Vec<&str>>::new();
     for CurrentRevisions { store, newest, .. } in helm2 {
         let serves = |it: &Installed| {
-            it.namespace == store.namespace && it.storage.backend() == Some(store.backend)
+            it.namespace == store.namespace && it.storage.driver() == Some(store.driver)
         };
         if !tillers.iter().any(serves) {
             by_store.entry(store).or_default().push(&newest.release);
         }
     }
     let findings = by_store.into_iter().map(|(store, names)| {
-        let (home, storage) = (&store.namespace, store.backend.word());
+        let (home, storage) = (&store.namespace, store.driver.word());
         DoctorFinding::warning(
             format!("no Tiller in {home} uses {storage} storage, which holds {}", some_of(names, 10)),
             format!("unless one runs outside the cluster, apply a Tiller with `storage` {storage}, or run `tillerman migrate`"),
@@ -176,7 +176,7 @@ fn check(
 ) -> Result<Vec<DoctorFinding>> {
     let label = release.label();
     let Some(newest) = release.open(cluster, &release.newest)? else {
-        let remedy = format!("grant `get` on {}", release.store.backend.resource().plural);
+        let remedy = format!("grant `get` on {}", release.store.driver.resource().plural);
         return Ok(vec![DoctorFinding::warning(
             format!("{label} may not be read"),
             remedy,

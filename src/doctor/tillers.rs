@@ -4,7 +4,7 @@ use super::access::Scope;
 use super::report::{DoctorFinding, DoctorReport, Topic};
 use crate::base::text::count;
 use crate::helm::{Generation, Helm};
-use crate::kube::{Backend, Query, Resource, unless_forbidden};
+use crate::kube::{Driver, Query, Resource, unless_forbidden};
 use crate::tiller::diagnosis::apply_with;
 use crate::tiller::installed::{Installed, NAME, SELECTOR};
 use crate::tiller::leftover_bindings;
@@ -74,7 +74,7 @@ fn faults(tiller: &Installed, helm: Option<&Helm>) -> Vec<DoctorFinding> {
 }
 
 fn rights(scope: &Scope, tiller: &Installed) -> Result<Option<DoctorFinding>> {
-    let Some(records) = tiller.storage.backend().map(Backend::resource) else {
+    let Some(records) = tiller.storage.driver().map(Driver::resource) else {
         return Ok(None);
     };
     let (home, account, plural) = (&tiller.namespace, &tiller.service_account, &records.plural);

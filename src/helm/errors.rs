@@ -10,15 +10,15 @@ const OMITTED: &str = "(object left out)";
 const UNKNOWN_ANCHOR: &str = "yaml: unknown anchor";
 
 /// What a failed Helm said, fit to print. Never empty.
-pub fn words(output: &Output) -> String {
-    match clean(&raw_words(output)) {
+pub fn message(output: &Output) -> String {
+    match clean(&raw_message(output)) {
         nothing if nothing.is_empty() && output.killed => "Helm was killed".to_owned(),
         nothing if nothing.is_empty() => "Helm failed and printed no error".to_owned(),
-        words => words,
+        message => message,
     }
 }
 
-pub(super) fn raw_words(output: &Output) -> String {
+pub(super) fn raw_message(output: &Output) -> String {
     let lines = output.stderr.lines().map(str::trim_end);
     let text = Vec::from_iter(lines.filter(|line| !is_chatter(line))).join("\n");
     // Warnings come first, and are not why it failed.
@@ -28,28 +28,28 @@ pub(super) fn raw_words(output: &Output) -> String {
 }
 
 /// What to do about an error that is known by its words.
-pub fn remedy(words: &str, through_tiller: bool) -> Option<&'static str> {
-    if met_another_operation(words) {
+pub fn remedy(message: &str, through_tiller: bool) -> Option<&'static str> {
+    if met_another_operation(message) {
         return Some("another Helm is at work on this release; apply again when it has finished");
     }
     if let Some(remedy) =
-        remedy_for_render(words).filter(|_| words.contains("specifications of the schema"))
+        remedy_for_render(message).filter(|_| message.contains("specifications of the schema"))
     {
         return Some(remedy);
     }
     let of_tiller = if through_tiller { OF_TILLER } else { &[] };
     [OF_ANY, of_tiller, OF_WAITS]
         .into_iter()
-        .find_map(|table| phrases::look_up(words, table))
+        .find_map(|table| phrases::look_up(message, table))
 }
 
-pub fn remedy_for_render(words: &str) -> Option<&'static str> {
-    phrases::look_up(words, &[UNREACHABLE_SCHEMA]).filter(|_| words.contains("schema"))
+pub fn remedy_for_render(message: &str) -> Option<&'static str> {
+    phrases::look_up(message, &[UNREACHABLE_SCHEMA]).filter(|_| message.contains("schema"))
 }
 
 /// What to do about an error on the way to Tiller, before Tiller has had a word.
-pub fn remedy_for_reaching_tiller(words: &str) -> Option<&'static str> {
-    phrases::look_up(words, OF_THE_WAY_TO_TILLER)
+pub fn remedy_for_reaching_tiller(message: &str) -> Option<&'static str> {
+    phrases::look_up(message, OF_THE_WAY_TO_TILLER)
 }
 
 /// Before 2.14 it is `no ConfigMap with the name "a" found`.
@@ -200,13 +200,13 @@ const OF_WAITS: &[Row<&str>] = &[(
 )];
 
 /// Of two operations that start together, the loser finds its revision's record taken.
-pub(super) fn met_another_operation(words: &str) -> bool {
-    let to_tiller = words
+pub(super) fn met_another_operation(message: &str) -> bool {
+    let to_tiller = message
         .split_once("release: \"")
         .and_then(|(_, rest)| rest.split_once('"'));
     to_tiller.is_some_and(|(_record, rest)| rest.starts_with(" already exists"))
         || phrases::any_in(
-            words,
+            message,
             &["release: already exists", "is in progress", "still in use"],
         )
 }
@@ -343,7 +343,7 @@ mod tests {
 
     #[test]
     fn a_lost_race_is_known_in_each_helms_words() {
-        for (words, through_tiller) in [
+        for (message, through_tiller) in [
             (r#"UPGRADE FAILED: release: "web.v2" already exists"#, true),
             ("UPGRADE FAILED: release: already exists", false),
             (
@@ -353,7 +353,7 @@ mod tests {
             ("cannot reuse a name that is still in use", false),
         ] {
             assert!(
-                remedy(words, through_tiller)
+                remedy(message, through_tiller)
                     .unwrap()
                     .starts_with("another Helm")
             );
@@ -368,7 +368,7 @@ mod tests {
 
     #[test]
     fn what_is_too_large_is_told_the_limit() {
-        for (words, limit) in [
+        for (message, limit) in [
             (
                 r#"decompressed chart file "a" is larger than the maximum file size 5242880"#,
                 "5 MiB",
@@ -380,15 +380,16 @@ mod tests {
             ),
             ("Request entity too large: limit is 3145728", "1 MiB"),
         ] {
-            assert!(remedy(words, false).unwrap().contains(limit), "{words}");
+            assert!(remedy(message, false).unwrap().contains(limit), "{message}");
         }
     }
 
     #[test]
     fn a_refusal_on_the_way_to_tiller_is_about_the_user() {
-        let words = r#"pods is forbidden: User "system:serviceaccount:ci:a" cannot list resource"#;
+        let message =
+            r#"pods is forbidden: User "system:serviceaccount:ci:a" cannot list resource"#;
         assert!(
-            remedy_for_reaching_tiller(words)
+            remedy_for_reaching_tiller(message)
                 .unwrap()
                 .contains("pods/portforward")
         );

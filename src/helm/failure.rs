@@ -45,33 +45,33 @@ pub struct Failure {
     pub cause: Cause,
     /// May hold secrets.
     raw: String,
-    words: String,
+    message: String,
 }
 
 impl Failure {
     pub fn of(output: &Output) -> Self {
-        let raw = errors::raw_words(output);
+        let raw = errors::raw_message(output);
         Self {
             cause: if output.killed {
                 Cause::CutOff
             } else {
                 cause_of(&raw)
             },
-            words: errors::words(output),
+            message: errors::message(output),
             raw,
         }
     }
 
     /// For output that Helm took and that cannot be read.
-    pub fn malformed(words: String) -> Self {
-        Self::new(Cause::Malformed, words)
+    pub fn malformed(message: String) -> Self {
+        Self::new(Cause::Malformed, message)
     }
 
-    pub fn new(cause: Cause, words: String) -> Self {
+    pub fn new(cause: Cause, message: String) -> Self {
         Self {
             cause,
-            raw: words.clone(),
-            words,
+            raw: message.clone(),
+            message,
         }
     }
 
@@ -174,7 +174,7 @@ pub fn cause_of(raw: &str) -> Cause {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.words)
+        f.write_str(&self.message)
     }
 }
 
@@ -193,7 +193,7 @@ mod tests {
 
     #[test]
     fn each_cause_is_known_by_helms_words() {
-        for (words, cause) in [
+        for (message, cause) in [
             (
                 r#"release: "web.v2" already exists"#,
                 Cause::AnotherOperation,
@@ -225,7 +225,7 @@ mod tests {
                 Cause::Template,
             ),
         ] {
-            assert_eq!(cause_of(words), cause, "{words}");
+            assert_eq!(cause_of(message), cause, "{message}");
         }
     }
 

@@ -40,28 +40,28 @@ pub struct Fetcher<'a> {
 }
 
 /// A failed call. What it says has its secrets hidden, so it is known by [`raw_words`].
-struct Failed {
+struct FetchFailure {
     shown: String,
     raw: String,
 }
 
-impl fmt::Display for Failed {
+impl fmt::Display for FetchFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.shown)
     }
 }
 
-impl fmt::Debug for Failed {
+impl fmt::Debug for FetchFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
 }
 
-impl std::error::Error for Failed {}
+impl std::error::Error for FetchFailure {}
 
 /// All that Helm printed, in lower case: to tell one failure from another, and never to print.
-pub fn raw_words(error: &anyhow::Error) -> String {
-    let raw = error::find::<Failed>(error).map(|failed| failed.raw.as_str());
+pub fn raw_message(error: &anyhow::Error) -> String {
+    let raw = error::find::<FetchFailure>(error).map(|failed| failed.raw.as_str());
     (error::cause(error) + raw.unwrap_or_default()).to_lowercase()
 }
 
@@ -112,7 +112,7 @@ impl Fetcher<'_> {
             .args(["search", "repo", "--output=json"])
             .option("--version", range);
         let output = self.run(search)?;
-        ensure!(output.success, errors::words(&output));
+        ensure!(output.success, errors::message(&output));
         Ok(output.stdout.contains('{'))
     }
 
@@ -143,7 +143,7 @@ impl Fetcher<'_> {
             .option_if("--key-file", certificate.map(|(_, file)| file));
         match self.succeed(command) {
             Err(error)
-                if access.plain_http && !has_flag && raw_words(&error).contains("https://") =>
+                if access.plain_http && !has_flag && raw_message(&error).contains("https://") =>
             {
                 Err(error.hint("before Helm 3.13, `plain_http` works only for localhost"))
             }
@@ -218,14 +218,14 @@ impl Fetcher<'_> {
             return Ok(());
         }
         // The index is fresh, and updating the user's would change nothing.
-        let shown = errors::words(&output).replace(" (try 'helm repo update')", "");
+        let shown = errors::message(&output).replace(" (try 'helm repo update')", "");
         let raw = output
             .stderr
             .split_once("Error: ")
             .unwrap_or_default()
             .1
             .to_owned();
-        Err(Failed { shown, raw }.into())
+        Err(FetchFailure { shown, raw }.into())
     }
 }
 
@@ -316,9 +316,9 @@ fn link_private(command: Command, content: &[u8], path: &Path) -> Result<Command
 fn update_failure(output: &Output) -> anyhow::Error {
     let after = output.stdout.split_once("):\n\t").map(|(_, after)| after);
     let cause = after.and_then(|after| after.split("\nUpdate Complete").next());
-    let shown = cause.map_or_else(|| errors::words(output), errors::clean);
+    let shown = cause.map_or_else(|| errors::message(output), errors::clean);
     let raw = cause.unwrap_or(&output.stderr).to_owned();
-    Failed { shown, raw }.into()
+    FetchFailure { shown, raw }.into()
 }
 
 fn registry_config(host: &str, login: &Login) -> Value {

@@ -52,7 +52,7 @@ impl Access {
 }
 
 /// A repository that the user has added.
-pub struct Added {
+pub struct AddedRepository {
     pub alias: String,
     pub url: String,
     pub access: Access,
@@ -84,7 +84,7 @@ fn users_file(generation: Generation, home: Option<&Path>) -> Option<PathBuf> {
 /// The user's repositories. A Helm 2 with no home has those of `helm init`.
 ///
 /// A later Helm also gets those in Helm 2's home, after its own, so that a migrated release keeps its alias.
-pub fn added(generation: Generation, home: Option<&Path>) -> Result<Vec<Added>> {
+pub fn added(generation: Generation, home: Option<&Path>) -> Result<Vec<AddedRepository>> {
     if generation != Generation::Two {
         let of_helm2 = listed(Generation::Two, home).ok().flatten();
         return Ok(listed(generation, home)?
@@ -94,7 +94,7 @@ pub fn added(generation: Generation, home: Option<&Path>) -> Result<Vec<Added>> 
             .collect());
     }
     let stable = || {
-        vec![Added {
+        vec![AddedRepository {
             alias: "stable".into(),
             url: STABLE.into(),
             access: Access::default(),
@@ -110,7 +110,7 @@ pub fn url_of(alias: &str, home: Option<&Path>) -> Option<String> {
     Some(lists.flatten().find(|one| one.alias == alias)?.url)
 }
 
-fn listed(generation: Generation, home: Option<&Path>) -> Result<Option<Vec<Added>>> {
+fn listed(generation: Generation, home: Option<&Path>) -> Result<Option<Vec<AddedRepository>>> {
     let Some(path) = users_file(generation, home).filter(|path| path.exists()) else {
         return Ok(None);
     };
@@ -122,7 +122,7 @@ fn listed(generation: Generation, home: Option<&Path>) -> Result<Option<Vec<Adde
     ))
 }
 
-fn entry(entry: &Value) -> Option<Added> {
+fn entry(entry: &Value) -> Option<AddedRepository> {
     let text = |name: &str| match entry.get(name)? {
         Value::String(text) => Some(text.clone()).filter(|text| !text.is_empty()),
         Value::Number(number) => Some(number.to_string()),
@@ -131,7 +131,7 @@ fn entry(entry: &Value) -> Option<Added> {
     let path = |name| text(name).map(PathBuf::from);
     let flag = |name: &str| entry.get(name) == Some(&Value::Bool(true));
     let login = text("username").zip(text("password"));
-    Some(Added {
+    Some(AddedRepository {
         alias: text("name")?,
         url: text("url")?,
         access: Access {

@@ -12,14 +12,14 @@ use std::time::Duration;
 
 impl TillerAccess {
     /// For Helm's words when it did not get through. They are the same for every TLS mismatch.
-    fn remedy(&self, words: &str) -> String {
+    fn remedy(&self, message: &str) -> String {
         const BY_HAND: &str = "or run `kubectl port-forward` yourself and set `tiller_host`";
-        if let Some(remedy) = errors::remedy_for_reaching_tiller(words) {
+        if let Some(remedy) = errors::remedy_for_reaching_tiller(message) {
             return remedy.to_owned();
         }
         // kubectl has got there, so it is one of the settings that are newer than Helm 2.
-        if words.contains("/api/v1/namespaces/") {
-            return match words.contains("x509:") {
+        if message.contains("/api/v1/namespaces/") {
+            return match message.contains("x509:") {
                 true => format!(
                     "Helm 2 ignores `tls_server_name`: address the cluster by a name that is in its certificate, {BY_HAND}"
                 ),
@@ -47,7 +47,7 @@ impl TillerAccess {
 
 /// A line of `helm history`.
 #[derive(Debug, Deserialize)]
-pub struct Revision {
+pub struct HistoryLine {
     pub revision: u32,
     /// Like `Fri Dec 25 11:24:52 2026`, in UTC.
     pub updated: String,
@@ -72,9 +72,9 @@ impl Client<'_> {
         let server = super::detect::parse(&output.stdout)
             .filter(|_| output.success)
             .ok_or_else(|| {
-                let words = errors::words(&output);
+                let message = errors::message(&output);
                 let remedy = self.tiller.remedy(&output.stderr);
-                failure(format!("cannot reach Tiller at {place}: {words}"), remedy)
+                failure(format!("cannot reach Tiller at {place}: {message}"), remedy)
             })?;
         self.check_tiller_version(&server)
     }
@@ -94,7 +94,7 @@ impl Client<'_> {
     }
 
     /// Oldest first; empty if Tiller does not know the release.
-    pub fn history(&self) -> Result<Vec<Revision>> {
+    pub fn history(&self) -> Result<Vec<HistoryLine>> {
         let output = self.ask(
             self.online(&["history"])?
                 .args(["--output=json", self.name])
@@ -111,7 +111,7 @@ impl Client<'_> {
         if text.trim().is_empty() {
             return Ok(Vec::new());
         }
-        let mut history: Vec<Revision> =
+        let mut history: Vec<HistoryLine> =
             serde_json::from_str(&text).context("cannot read the output of `helm history`")?;
         history.sort_by_key(|line| line.revision);
         Ok(history)

@@ -6,7 +6,7 @@ use super::provider;
 use super::request::ImportRequest;
 use crate::base::error::failure;
 use crate::base::text::one_line;
-use crate::helm::records::{Backend, Format, Status};
+use crate::helm::records::{Driver, Format, Status};
 use crate::protocol::Common;
 use crate::protocol::state::StateResource;
 use crate::values;
@@ -173,8 +173,8 @@ fn helm(found: &FoundRelease, request: &ImportRequest) -> Paragraph {
     } else {
         hints
     };
-    let driver = Some(store.backend).filter(|backend| *backend != Backend::Secret);
-    hints.text_if("driver", driver.map(Backend::word))
+    let driver = Some(store.driver).filter(|driver| *driver != Driver::Secret);
+    hints.text_if("driver", driver.map(Driver::word))
 }
 
 fn values(release: &ImportedRelease, request: &ImportRequest) -> Paragraph {
@@ -228,10 +228,10 @@ fn get_values(FoundRelease { store, record, .. }: &FoundRelease, common: &Common
             command += &format!(" {flag} {}", hcl::shell_word(text));
         }
     }
-    match (store.format, store.backend) {
+    match (store.format, store.driver) {
         (Format::Helm2, _) => format!("{command} --tiller-namespace {namespace}"),
-        (Format::Helm3, Backend::Secret) => format!("{command} -n {namespace} -o yaml"),
-        (Format::Helm3, Backend::ConfigMap) => {
+        (Format::Helm3, Driver::Secret) => format!("{command} -n {namespace} -o yaml"),
+        (Format::Helm3, Driver::ConfigMap) => {
             format!("HELM_DRIVER=configmap {command} -n {namespace} -o yaml")
         }
     }

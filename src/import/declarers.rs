@@ -57,13 +57,13 @@ pub fn note_others(
 /// By the name of the release.
 fn declarers_in(cluster: &Cluster, store: &Store) -> Result<BTreeMap<String, Vec<Declarer>>> {
     let query = Query::labelled(marker::SELECTOR);
-    let listed = cluster.list(&store.backend.resource(), Some(&store.namespace), &query);
+    let listed = cluster.list(&store.driver.resource(), Some(&store.namespace), &query);
     let objects = unless_forbidden(listed).context("cannot read tillerman's markers")?;
     // A damaged marker must not stop the import of other releases. Its own plan will report it.
     let markers = objects
         .into_iter()
         .flatten()
-        .filter_map(|object| StoredMarker::decode(store.backend, object).ok());
+        .filter_map(|object| StoredMarker::decode(store.driver, object).ok());
     Ok(markers
         .map(|StoredMarker { marker, .. }| (marker.name.clone(), marker.all_declarers()))
         .collect())

@@ -3,8 +3,8 @@
 use super::ImportRequest;
 use crate::base::error::{Advice, failure};
 use crate::base::{limits, parallel, progress, text};
-use crate::helm::records::store::{self, Entry, Store};
-use crate::helm::records::{Backend, Format, Record, Status};
+use crate::helm::records::store::{self, ListedRecord, Store};
+use crate::helm::records::{Driver, Format, Record, Status};
 use crate::kube::{Cluster, Query, unless_forbidden};
 use crate::protocol::{check_name, check_namespace, defaults};
 use anyhow::{Context, Result};
@@ -137,7 +137,7 @@ impl FoundRelease {
             chart.name,
             chart.version,
             self.store.namespace,
-            self.store.backend.word()
+            self.store.driver.word()
         )
     }
 }
@@ -182,18 +182,18 @@ impl Search<'_> {
     fn look(
         &mut self,
         format: Format,
-        driver: Option<Backend>,
+        only_driver: Option<Driver>,
         namespace: Option<&str>,
         usual: &[&str],
     ) -> Result<Vec<FoundRelease>> {
         let mut stores = BTreeMap::new();
-        for backend in Backend::BOTH {
-            if driver.is_some_and(|driver| driver != backend) {
+        for driver in Driver::BOTH {
+            if only_driver.is_some_and(|only| only != driver) {
                 continue;
             }
-            if !self.list(format, backend, namespace, &mut stores)? && namespace.is_none() {
+            if !self.list(format, driver, namespace, &mut stores)? && namespace.is_none() {
                 for namespace in usual {
-                    self.list(format, backend, Some(namespace), &mut stores)?;
+                    self.list(format, driver, Some(namespace), &mut stores)?;
                 }
             }
         }
@@ -209,16 +209,16 @@ impl Search<'_> {
     fn list(
         &mut self,
         format: Format,
-        backend: Backend,
+        driver: Driver,
         namespace: Option<&str>,
-        stores: &mut BTreeMap<(Store, String), Vec<Entry>>,
+        stores: &mut BTreeMap<(Store, String), Vec<ListedRecord>>,
     ) -> Result<bool> {
         let selector = match &self.request.name {
             Some(name) => format.selector_of(name),
             None => format.selector().to_owned(),
         };
         let query = Query::labelled(selector).metadata_only();
-        let resource = backend.resource();
+        let resource = driver.resource();
         let listed = unless_forbidden(self.cluster.list(&resource, namespace, &query))
             .context("cannot look for the release's records")?;
         let Some(objects) = listed else {
@@ -235,7 +235,7 @@ impl Search<'_> {
         for (namespace, objects) in by_namespace {
             let store = Store {
                 format,
-                backend,
+                driver,
                 namespace,
             };
             for (name, history) in store::histories(format, objects) {
@@ -245,7 +245,7 @@ impl Search<'_> {
         Ok(true)
     }
 
-    fn open(&self, store: Store, history: &[Entry]) -> Result<Option<FoundRelease>> {
+    fn open(&self, store: Store, history: &[ListedRecord]) -> Result<Option<FoundRelease>> {
         let Some(last) = history.last() else {
             return Ok(None);
         };
@@ -256,7 +256,8 @@ impl Search<'_> {
         let deployed = this_life.find(|each| each.status == Status::Deployed);
         let stored = store.open(self.cluster, deployed.unwrap_or(last).clone())?;
         Ok(Some(FoundRelease {
-            migrated: store.format == Format::Helm2 && history.iter().any(Entry::is_migrated),
+            migrated: store.format == Format::Helm2
+                && history.iter().any(ListedRecord::is_migrated),
             store,
             record: stored.record,
             last_revision: last.revision,

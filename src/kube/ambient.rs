@@ -1,7 +1,7 @@
 //! Variables that choose the cluster for hashicorp/helm or for Helm, and not for kubectl.
 //! Whoever has set one expects it to count, so the current context must not be used in its place.
 
-use super::kubeconfig::{self, Files};
+use super::kubeconfig::{self, KubeconfigFiles};
 use crate::base::error::refusal;
 use crate::base::folders;
 use anyhow::Result;
@@ -12,14 +12,14 @@ use url::{Position, Url};
 type Variable = (&'static str, &'static str);
 
 /// One program's variables. Of two that do the same, the first wins.
-struct Convention {
+struct ClusterVariables {
     paths: &'static [Variable],
     context: &'static [Variable],
     cluster: &'static [Variable],
     server: &'static [Variable],
 }
 
-const PROVIDER: Convention = Convention {
+const PROVIDER: ClusterVariables = ClusterVariables {
     paths: &[
         ("KUBE_CONFIG_PATHS", "kubeconfig"),
         ("KUBE_CONFIG_PATH", "kubeconfig"),
@@ -29,7 +29,7 @@ const PROVIDER: Convention = Convention {
     server: &[("KUBE_HOST", "kubernetes.host")],
 };
 
-const HELM: Convention = Convention {
+const HELM: ClusterVariables = ClusterVariables {
     paths: &[],
     context: &[("HELM_KUBECONTEXT", "kube_context")],
     cluster: &[],
@@ -47,7 +47,7 @@ pub fn providers_context() -> Option<String> {
 /// For a request that names no cluster. `default` is the server that kubectl would use, if any.
 pub fn check(default: Option<&Url>) -> Result<()> {
     for convention in [&PROVIDER, &HELM] {
-        let Convention {
+        let ClusterVariables {
             paths,
             context,
             cluster,
@@ -85,7 +85,7 @@ pub fn check(default: Option<&Url>) -> Result<()> {
     Ok(())
 }
 
-impl Convention {
+impl ClusterVariables {
     fn paths(&self) -> Option<Vec<PathBuf>> {
         Some(first(self.paths)?.split(':').map(folders::expand).collect())
     }
@@ -96,7 +96,7 @@ impl Convention {
         }
         let mut paths = self.paths().unwrap_or_else(kubeconfig::default_paths);
         paths.retain(|path| path.exists());
-        let files = Files::read(&paths).ok()?;
+        let files = KubeconfigFiles::read(&paths).ok()?;
         match first(self.cluster) {
             Some(cluster) => files.server_of(&cluster),
             None => Some(files.choose(first(self.context).as_deref()).ok()?.server),

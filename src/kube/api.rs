@@ -5,7 +5,7 @@ use super::discovery::Discovery;
 use super::fault::{Fault, unless, unless_forbidden, unless_missing};
 use super::identity::ClusterId;
 use super::resource::{Resource, segment};
-use super::transport::{Call, Transport};
+use super::transport::{ApiRequest, Transport};
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::failure;
 use crate::base::parallel::{self, lock};
@@ -78,7 +78,7 @@ pub struct Page<T> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Patch<'a> {
+pub enum PatchMethod<'a> {
     Merge,
     /// The server answers with what it would store, and stores nothing.
     MergeAsDryRun,
@@ -161,7 +161,7 @@ impl Cluster {
 
     /// Any path, such as `/version`.
     pub fn get_raw<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.transport.send(&Call::get(path))
+        self.transport.send(&ApiRequest::get(path))
     }
 
     /// Such as `v1.34.3`.
@@ -181,9 +181,9 @@ impl Cluster {
         namespace: &str,
         name: &str,
     ) -> Result<Option<Object>> {
-        unless_missing(self.transport.send(&Call {
+        unless_missing(self.transport.send(&ApiRequest {
             accept: METADATA,
-            ..Call::get(&resource.object_path(namespace, name)?)
+            ..ApiRequest::get(&resource.object_path(namespace, name)?)
         }))
     }
 
@@ -195,7 +195,7 @@ impl Cluster {
         after: Option<&str>,
     ) -> Result<Page<T>> {
         #[derive(Deserialize)]
-        struct List<T> {
+        struct ObjectList<T> {
             metadata: ListMetadata,
             items: Option<Vec<T>>,
         }
@@ -222,10 +222,10 @@ impl Cluster {
         } else {
             JSON
         };
-        let list: List<T> = self.transport.send(&Call {
+        let list: ObjectList<T> = self.transport.send(&ApiRequest {
             accept,
             uncompressed: query.uncompressed,
-            ..Call::get(&target)
+            ..ApiRequest::get(&target)
         })?;
         Ok(Page {
             items: list.items.unwrap_or_default(),
@@ -316,7 +316,7 @@ impl Cluster {
         resource: &Resource,
         namespace: &str,
         name: &str,
-        how: Patch<'_>,
+        how: PatchMethod<'_>,
         body: &Value,
     ) -> Result<Object> {
         self.patch_as(FIELD_MANAGER, resource, namespace, name, how, body)
@@ -328,14 +328,14 @@ impl Cluster {
         resource: &Resource,
         namespace: &str,
         name: &str,
-        how: Patch<'_>,
+        how: PatchMethod<'_>,
         body: &Value,
     ) -> Result<Object> {
         let (content_type, manager, options) = match how {
-            Patch::MergeAsDryRun => ("application/merge-patch+json", manager, "&dryRun=All"),
-            Patch::Merge => ("application/merge-patch+json", manager, ""),
-            Patch::Strategic => ("application/strategic-merge-patch+json", manager, ""),
-            Patch::Apply(manager) => ("application/apply-patch+yaml", manager, "&force=true"),
+            PatchMethod::MergeAsDryRun => ("application/merge-patch+json", manager, "&dryRun=All"),
+            PatchMethod::Merge => ("application/merge-patch+json", manager, ""),
+            PatchMethod::Strategic => ("application/strategic-merge-patch+json", manager, ""),
+            PatchMethod::Apply(manager) => ("application/apply-patch+yaml", manager, "&force=true"),
         };
         let target = format!(
             "{}?fieldManager={manager}{options}",
@@ -368,7 +368,7 @@ impl Cluster {
         seen: &Object,
         patch: &Value,
     ) -> Result<Object> {
-        self.merge_into(Patch::Merge, manager, resource, seen, patch)
+        self.merge_into(PatchMethod::Merge, manager, resource, seen, patch)
     }
 
     /// What `patch_unchanged` would store. To the server this is a write, so no plan may ask.
@@ -379,12 +379,12 @@ impl Cluster {
         seen: &Object,
         patch: &Value,
     ) -> Result<Object> {
-        self.merge_into(Patch::MergeAsDryRun, manager, resource, seen, patch)
+        self.merge_into(PatchMethod::MergeAsDryRun, manager, resource, seen, patch)
     }
 
     fn merge_into(
         &self,
-        how: Patch<'_>,
+        how: PatchMethod<'_>,
         manager: &str,
         resource: &Resource,
         seen: &Object,
@@ -441,10 +441,10 @@ impl Cluster {
         content_type: &'static str,
         body: &Value,
     ) -> Result<Object> {
-        self.transport.send(&Call {
+        self.transport.send(&ApiRequest {
             method,
             body: Some((content_type, body.to_string())),
-            ..Call::get(target)
+            ..ApiRequest::get(target)
         })
     }
 

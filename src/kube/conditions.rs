@@ -11,7 +11,7 @@ use crate::base::{parallel, secret, text};
 use crate::manifest::kinds::fields;
 use crate::manifest::{Object, ObjectId, object, scalars};
 use crate::plan::{self, holds_secret};
-use crate::values::{Step, ValuePath};
+use crate::values::{PathStep, ValuePath};
 use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -236,7 +236,8 @@ impl Test {
                     .map_or_else(|| found.to_string(), str::to_owned);
                 let is_empty =
                     scalars::is_empty(found) && !found.is_number() && !found.is_boolean();
-                let is_status = matches!(path.steps(), [Step::Key(first), ..] if first == "status");
+                let is_status =
+                    matches!(path.steps(), [PathStep::Key(first), ..] if first == "status");
                 let id = ObjectId::for_display(live, "");
                 let may_show =
                     (is_status || fields::is_harmless(&id, path.steps())) && !holds_secret(found);

@@ -2,7 +2,7 @@
 //! choice is made and checked here.
 
 use super::ambient;
-use super::kubeconfig::{self, Files, filled};
+use super::kubeconfig::{self, KubeconfigFiles, filled};
 use super::kubectl::Kubeconfig;
 use crate::base::error::{Advice, refusal};
 use crate::base::secret::{self, Secret};
@@ -171,7 +171,7 @@ impl Connection {
                     .hint("give `kubeconfig` or `kubernetes`, or set KUBECONFIG"),
             };
         }
-        let chosen = Files::read(&paths)?
+        let chosen = KubeconfigFiles::read(&paths)?
             .choose(context)
             .with_context(|| format!("cannot use the kubeconfig {listed}"))?;
         Ok(Self {

@@ -3,7 +3,7 @@
 
 use super::fault::{Fault, unless, unless_missing};
 use super::resource::{Resource, group_path};
-use super::transport::{AT_ONCE, Call, Transport};
+use super::transport::{AT_ONCE, ApiRequest, Transport};
 use crate::base::parallel::{self, lock};
 use anyhow::Result;
 use serde::Deserialize;
@@ -46,10 +46,10 @@ impl Discovery {
                 Err(_) => drop(self.overview_failed.set(())),
             }
         }
-        let slot = Arc::clone(lock(&self.versions).entry(version.into()).or_default());
-        let served = fill(&slot, || {
-            let answer = unless_missing(via.send(&Call::get(&group_path(version))));
-            let list: Option<List> = unless(Fault::NoSuchPath, answer)?.flatten();
+        let cell = Arc::clone(lock(&self.versions).entry(version.into()).or_default());
+        let served = fill(&cell, || {
+            let answer = unless_missing(via.send(&ApiRequest::get(&group_path(version))));
+            let list: Option<ApiResourceList> = unless(Fault::NoSuchPath, answer)?.flatten();
             Ok(list.unwrap_or_default().resources(version))
         })?;
         Ok(pick(&served))
@@ -75,7 +75,8 @@ impl Discovery {
             unknown.min(AT_ONCE),
             |(version, served)| {
                 let served = served.clone().unwrap_or_else(|| {
-                    let list = via.send_once::<List>(&Call::get(&group_path(version)));
+                    let list =
+                        via.send_once::<ApiResourceList>(&ApiRequest::get(&group_path(version)));
                     list.unwrap_or_default().resources(version)
                 });
                 (version.clone(), served)
@@ -86,9 +87,9 @@ impl Discovery {
     fn overview(&self, via: &Transport) -> Result<Arc<Overview>> {
         fill(&self.overview, || {
             let roots = parallel::map(&["/api", "/apis"], 2, |path| {
-                via.send::<Root>(&Call {
+                via.send::<ApiGroupList>(&ApiRequest {
                     accept: AGGREGATED,
-                    ..Call::get(path)
+                    ..ApiRequest::get(path)
                 })
             });
             let mut overview = Overview::new();
@@ -103,9 +104,9 @@ impl Discovery {
     }
 }
 
-fn fill<T>(slot: &Cached<T>, read: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-    let mut slot = lock(slot);
-    Ok(Arc::clone(match &mut *slot {
+fn fill<T>(cell: &Cached<T>, read: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+    let mut cell = lock(cell);
+    Ok(Arc::clone(match &mut *cell {
         Some(known) => known,
         empty => empty.insert(Arc::new(read()?)),
     }))
@@ -113,44 +114,44 @@ fn fill<T>(slot: &Cached<T>, read: impl FnOnce() -> Result<T>) -> Result<Arc<T>>
 
 /// `items` in the aggregated form, `groups` in the older one. Go writes `null` for an empty list.
 #[derive(Deserialize)]
-struct Root {
-    items: Option<Vec<Group>>,
-    groups: Option<Vec<Group>>,
+struct ApiGroupList {
+    items: Option<Vec<ApiGroup>>,
+    groups: Option<Vec<ApiGroup>>,
 }
 
 #[derive(Deserialize)]
-struct Group {
+struct ApiGroup {
     name: Option<String>,
-    metadata: Option<Metadata>,
-    versions: Option<Vec<Version>>,
+    metadata: Option<GroupMetadata>,
+    versions: Option<Vec<ApiGroupVersion>>,
 }
 
 #[derive(Deserialize)]
-struct Metadata {
+struct GroupMetadata {
     name: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Version {
+struct ApiGroupVersion {
     version: String,
     freshness: Option<String>,
-    resources: Option<Vec<Aggregated>>,
+    resources: Option<Vec<AggregatedResource>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Aggregated {
+struct AggregatedResource {
     resource: String,
-    response_kind: Option<Kind>,
+    response_kind: Option<ResponseKind>,
     scope: String,
 }
 
 #[derive(Deserialize)]
-struct Kind {
+struct ResponseKind {
     kind: String,
 }
 
-impl Root {
+impl ApiGroupList {
     fn add_to(self, overview: &mut Overview) {
         for group in self.items.into_iter().chain(self.groups).flatten() {
             let name = group.name.or(group.metadata.and_then(|about| about.name));
@@ -159,7 +160,7 @@ impl Root {
                     None | Some("") => one.version,
                     Some(name) => format!("{name}/{}", one.version),
                 };
-                let resource = |one: Aggregated| {
+                let resource = |one: AggregatedResource| {
                     Some(Resource {
                         api_version: version.clone().into(),
                         kind: one.response_kind?.kind.into(),
@@ -178,18 +179,18 @@ impl Root {
 
 /// One version's own list.
 #[derive(Default, Deserialize)]
-struct List {
-    resources: Option<Vec<Listed>>,
+struct ApiResourceList {
+    resources: Option<Vec<ApiResource>>,
 }
 
 #[derive(Deserialize)]
-struct Listed {
+struct ApiResource {
     name: String,
     kind: String,
     namespaced: bool,
 }
 
-impl List {
+impl ApiResourceList {
     fn resources(self, version: &str) -> Vec<Resource> {
         let listed = self.resources.into_iter().flatten();
         let whole_objects = listed.filter(|one| !one.name.contains('/'));
@@ -222,7 +223,9 @@ mod tests {
             "groups": [{"name": "old.io", "versions": [{"version": "v2"}]}],
         });
         let mut overview = Overview::new();
-        Root::deserialize(root).unwrap().add_to(&mut overview);
+        ApiGroupList::deserialize(root)
+            .unwrap()
+            .add_to(&mut overview);
         let expected = [
             ("v1".to_owned(), Some(vec![Resource::POD])),
             ("broken.io/v1".to_owned(), None),

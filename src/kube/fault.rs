@@ -65,7 +65,7 @@ impl Fault {
     }
 
     /// From the words of kubectl, which are those of Go's network library.
-    pub(super) fn from_transport(words: &str) -> Option<Self> {
+    pub(super) fn from_transport(message: &str) -> Option<Self> {
         const TABLE: &[Row<Fault>] = &[
             // First, since the network errors in these are those of an identity provider.
             (
@@ -111,7 +111,7 @@ impl Fault {
             ),
             (&["Proxy Authentication Required"], Fault::Rejected),
         ];
-        phrases::look_up(words, TABLE)
+        phrases::look_up(message, TABLE)
     }
 
     pub fn error(self, server: &str, detail: impl Into<String>) -> anyhow::Error {
@@ -213,7 +213,7 @@ pub fn without_values(error: anyhow::Error) -> anyhow::Error {
     };
     let start = QUOTES.iter().filter_map(|sign| detail.find(sign)).min();
     match start.and_then(|start| detail.get(..start)) {
-        Some(words) => anyhow::anyhow!("{} ...", secret::hide_fragments(words)),
+        Some(message) => anyhow::anyhow!("{} ...", secret::hide_fragments(message)),
         None => error,
     }
 }
@@ -224,7 +224,7 @@ mod tests {
 
     #[test]
     fn a_login_that_fails_is_not_a_cluster_that_is_gone() {
-        for (words, fault) in [
+        for (message, fault) in [
             (
                 "failed to refresh token: dial tcp 10.0.0.9:443: connect: connection refused",
                 Fault::CredentialPlugin,
@@ -248,7 +248,7 @@ mod tests {
             ),
             ("stream error: stream ID 3; INTERNAL_ERROR", Fault::Dropped),
         ] {
-            assert_eq!(Fault::from_transport(words), Some(fault), "{words}");
+            assert_eq!(Fault::from_transport(message), Some(fault), "{message}");
         }
     }
 }

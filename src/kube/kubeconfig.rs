@@ -34,10 +34,10 @@ pub fn filled(text: &Option<String>) -> Option<&str> {
 }
 
 /// As in kubectl, the first file to set a thing wins.
-pub struct Files(Vec<File>);
+pub struct KubeconfigFiles(Vec<KubeconfigFile>);
 
 #[derive(Debug, PartialEq)]
-pub struct Chosen {
+pub struct ChosenContext {
     pub context: String,
     pub server: Url,
     pub has_plugin: bool,
@@ -45,24 +45,24 @@ pub struct Chosen {
 
 /// Go writes `null` for what is empty.
 #[derive(Default, Deserialize)]
-struct File {
+struct KubeconfigFile {
     #[serde(rename = "current-context")]
     current_context: Option<String>,
-    contexts: Option<Vec<Named>>,
-    clusters: Option<Vec<Named>>,
-    users: Option<Vec<Named>>,
+    contexts: Option<Vec<NamedEntry>>,
+    clusters: Option<Vec<NamedEntry>>,
+    users: Option<Vec<NamedEntry>>,
 }
 
 #[derive(Deserialize)]
-struct Named {
+struct NamedEntry {
     #[serde(default)]
     name: String,
     #[serde(alias = "context", alias = "cluster", alias = "user")]
-    body: Option<Body>,
+    body: Option<EntryBody>,
 }
 
 #[derive(Deserialize)]
-struct Body {
+struct EntryBody {
     cluster: Option<String>,
     user: Option<String>,
     server: Option<String>,
@@ -71,7 +71,7 @@ struct Body {
     auth_provider: Option<IgnoredAny>,
 }
 
-impl File {
+impl KubeconfigFile {
     fn read(path: &Path) -> Result<Self> {
         let what = format!("the kubeconfig {}", path.display());
         let file = std::fs::File::open(path).with_context(|| format!("cannot open {what}"))?;
@@ -95,14 +95,14 @@ impl File {
     }
 }
 
-impl Files {
+impl KubeconfigFiles {
     pub fn read(paths: &[PathBuf]) -> Result<Self> {
-        let files = paths.iter().map(|path| File::read(path));
+        let files = paths.iter().map(|path| KubeconfigFile::read(path));
         files.collect::<Result<_>>().map(Self)
     }
 
     /// The context that is `wanted`, or else the current one.
-    pub fn choose(&self, wanted: Option<&str>) -> Result<Chosen> {
+    pub fn choose(&self, wanted: Option<&str>) -> Result<ChosenContext> {
         let contexts = || self.all(|file| &file.contexts);
         let remedy = || match text::some_of(contexts().map(|context| &context.name), 10) {
             none if none.is_empty() => {
@@ -124,7 +124,7 @@ impl Files {
             })?;
         let user =
             context.and_then(|context| self.find(|file| &file.users, filled(&context.user)?));
-        Ok(Chosen {
+        Ok(ChosenContext {
             context: name.to_owned(),
             server,
             has_plugin: user.is_some_and(|user| user.exec.or(user.auth_provider).is_some()),
@@ -135,14 +135,21 @@ impl Files {
         server_url(filled(&self.find(|file| &file.clusters, cluster)?.server)?)
     }
 
-    fn all(&self, list: fn(&File) -> &Option<Vec<Named>>) -> impl Iterator<Item = &Named> {
+    fn all(
+        &self,
+        list: fn(&KubeconfigFile) -> &Option<Vec<NamedEntry>>,
+    ) -> impl Iterator<Item = &NamedEntry> {
         self.0
             .iter()
             .filter_map(move |file| list(file).as_ref())
             .flatten()
     }
 
-    fn find(&self, list: fn(&File) -> &Option<Vec<Named>>, name: &str) -> Option<&Body> {
+    fn find(
+        &self,
+        list: fn(&KubeconfigFile) -> &Option<Vec<NamedEntry>>,
+        name: &str,
+    ) -> Option<&EntryBody> {
         self.all(list).find(|one| one.name == name)?.body.as_ref()
     }
 }
@@ -171,9 +178,9 @@ users: [{name: u, user: {exec: {command: login}}}]
             "...\n",
             "---\ncurrent-context: b",
         ] {
-            let parse = |text| File::parse(&format!("---\n{text}{ending}")).unwrap();
-            let files = Files(vec![parse(FIRST), parse(SECOND)]);
-            let expected = Chosen {
+            let parse = |text| KubeconfigFile::parse(&format!("---\n{text}{ending}")).unwrap();
+            let files = KubeconfigFiles(vec![parse(FIRST), parse(SECOND)]);
+            let expected = ChosenContext {
                 context: "a".into(),
                 server: "https://one".parse().unwrap(),
                 has_plugin: true,
@@ -182,6 +189,10 @@ users: [{name: u, user: {exec: {command: login}}}]
             assert!(files.choose(Some("b")).is_err());
             assert!(files.choose(Some("c")).is_err());
         }
-        assert!(Files(vec![File::default()]).choose(None).is_err());
+        assert!(
+            KubeconfigFiles(vec![KubeconfigFile::default()])
+                .choose(None)
+                .is_err()
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! All requests of a run go through one `kubectl proxy`, on a socket that only this user can open.
 //! kubectl does the authenticating; a request then costs no process.
 
-use super::sharing::{Offer, SOCKET};
+use super::sharing::{SOCKET, SharedProxy};
 use crate::base::deadline::Deadline;
 use crate::base::digest::Digest;
 use crate::base::error::failure;
@@ -75,7 +75,7 @@ pub fn offer_name(kubectl: &Program, kubeconfig: &Kubeconfig) -> Option<String> 
 pub struct Proxy {
     child: Child,
     folder: TempDir,
-    offer: Option<Offer>,
+    offer: Option<SharedProxy>,
     /// Keeps the thread that started kubectl, since kubectl dies with it.
     _starter: mpsc::Sender<()>,
     /// How much had been printed when the server last answered.
@@ -90,7 +90,7 @@ impl Proxy {
         offer_name: Option<&str>,
     ) -> Result<Self> {
         let folder = scratch::dir()?;
-        let offer = offer_name.and_then(|name| Offer::make(name, folder.path()));
+        let offer = offer_name.and_then(|name| SharedProxy::make(name, folder.path()));
         let command = kubectl
             .command()
             // The default would reject `namespaces/pods/secrets/executor` as an exec into a pod.
@@ -121,12 +121,12 @@ impl Proxy {
                 return Ok(stream);
             }
             if let Some(ended) = self.child.wait(Duration::ZERO)? {
-                let words = match ended.stderr.trim() {
+                let message = match ended.stderr.trim() {
                     "" => "it printed no error",
-                    words => words,
+                    message => message,
                 };
                 return Err(scratch::blame_if_full(failure(
-                    format!("kubectl stopped: {words}"),
+                    format!("kubectl stopped: {message}"),
                     "check the connection settings, and that `kubectl` names a real kubectl",
                 )));
             }
@@ -143,7 +143,7 @@ impl Proxy {
 
     /// The last lines that kubectl or its credential plugin printed. An old kubectl says only
     /// there why a request failed.
-    pub fn last_words(&self) -> String {
+    pub fn last_log_lines(&self) -> String {
         let log = self.child.stderr_so_far().unwrap_or_default();
         let newest = log.lines().next_back();
         let is_wanted = |line: &&str| without_log_prefix(line) == *line || Some(*line) == newest;
@@ -154,8 +154,8 @@ impl Proxy {
     pub fn prompt(&self) -> Option<String> {
         let log = self.child.stderr_so_far().ok()?;
         let lines = log.get(self.settled.load(Ordering::Relaxed)..)?.lines();
-        let words = last_lines(lines.filter(|line| without_log_prefix(line) == *line));
-        Some(words).filter(|words| !words.is_empty())
+        let message = last_lines(lines.filter(|line| without_log_prefix(line) == *line));
+        Some(message).filter(|message| !message.is_empty())
     }
 
     pub fn forget_prompt(&self) {

@@ -3,7 +3,7 @@
 use super::{AT_ONCE, Cluster, Fault, Page, Query, Resource, unless_forbidden, unless_missing};
 use crate::base::parallel;
 use crate::manifest::Object;
-use crate::manifest::outline;
+use crate::manifest::crd_metadata;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -89,9 +89,9 @@ pub fn fetch_in<'a>(
     fetch(cluster, &Vec::from_iter(objects))
 }
 
-type Kind<'a> = (&'a str, &'a str);
+type VersionAndKind<'a> = (&'a str, &'a str);
 
-fn kind_of(object: &Object) -> Kind<'_> {
+fn kind_of(object: &Object) -> VersionAndKind<'_> {
     (object.api_version(), object.kind())
 }
 
@@ -100,7 +100,7 @@ fn kind_of(object: &Object) -> Kind<'_> {
 fn discover<'a>(
     cluster: &Cluster,
     wanted: &[(&'a Object, &str)],
-) -> Result<BTreeMap<Kind<'a>, Option<Resource>>> {
+) -> Result<BTreeMap<VersionAndKind<'a>, Option<Resource>>> {
     let kinds = BTreeSet::from_iter(wanted.iter().map(|(object, _)| kind_of(object)));
     let found = parallel::map(&Vec::from_iter(kinds), AT_ONCE, |&(version, kind)| {
         let resource = match Resource::likely_served(version, kind) {
@@ -127,7 +127,7 @@ impl<'a> Collection<'a> {
         Self {
             resource: resource.clone(),
             namespace: if resource.namespaced { namespace } else { "" },
-            metadata_only: outline::is_outline(object),
+            metadata_only: crd_metadata::is_metadata_only(object),
         }
     }
 
@@ -229,10 +229,10 @@ impl<'a> Collection<'a> {
     fn pick(&self, item: &RawValue, names: &mut HashSet<&str>) -> Option<(String, Object)> {
         #[derive(Deserialize)]
         struct Item {
-            metadata: Metadata,
+            metadata: ItemMetadata,
         }
         #[derive(Deserialize)]
-        struct Metadata {
+        struct ItemMetadata {
             name: String,
         }
         let Item { metadata } = serde_json::from_str(item.get()).ok()?;

@@ -3,10 +3,10 @@
 mod ambient;
 mod api;
 mod approval;
-mod backend;
 pub mod conditions;
 pub mod connection;
 mod discovery;
+mod driver;
 mod fault;
 mod identity;
 mod kubeconfig;
@@ -19,9 +19,9 @@ pub mod session;
 mod sharing;
 mod transport;
 
-pub use api::{Capabilities, Cluster, Page, Patch, Query};
+pub use api::{Capabilities, Cluster, Page, PatchMethod, Query};
 pub use approval::{Approval, settled_token, stale};
-pub use backend::Backend;
+pub use driver::Driver;
 pub use fault::{
     ApiError, Fault, unless_conflict, unless_forbidden, unless_missing, without_values,
 };

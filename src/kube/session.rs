@@ -4,7 +4,7 @@ use super::Cluster;
 use super::connection::NoKubeconfig;
 use super::fault::Fault;
 use super::identity::ClusterId;
-use super::transport::Call;
+use super::transport::ApiRequest;
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::{self, Advice};
 use crate::plan::token;
@@ -114,7 +114,10 @@ fn wait_until_started(cluster: &Cluster) -> Result<()> {
     let (server, _) = cluster.connection().authority_and_prefix();
     let mut last = None;
     let started = deadline.poll(|| {
-        let error = match cluster.transport.send_once::<Value>(&Call::get("/api")) {
+        let error = match cluster
+            .transport
+            .send_once::<Value>(&ApiRequest::get("/api"))
+        {
             Ok(_) => return Ok(Poll::Ready(())),
             Err(error) => error,
         };

@@ -21,13 +21,13 @@ const PATIENCE: Duration = Duration::from_secs(3);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(4);
 
 /// Dropping it waits for the borrowers, and must come before kubectl is ended.
-pub struct Offer {
+pub struct SharedProxy {
     link: PathBuf,
     folder: PathBuf,
     lock: File,
 }
 
-impl Offer {
+impl SharedProxy {
     /// `folder` is a scratch folder, in which kubectl is to listen.
     pub fn make(name: &str, folder: &Path) -> Option<Self> {
         let (link, lock) = (folder.with_file_name(name), File::open(folder).ok()?);
@@ -40,7 +40,7 @@ impl Offer {
     }
 }
 
-impl Drop for Offer {
+impl Drop for SharedProxy {
     fn drop(&mut self) {
         let is_left_within = |time| {
             let deadline = Deadline::after(time);
@@ -58,13 +58,13 @@ impl Drop for Offer {
     }
 }
 
-pub struct Loan {
+pub struct BorrowedProxy {
     run: PathBuf,
     folder: PathBuf,
     lock: File,
 }
 
-impl Loan {
+impl BorrowedProxy {
     pub fn take(name: &str) -> Option<Self> {
         scratch::folders_of_runs().find_map(|run| {
             let folder = run.join(run.join(name).read_link().ok()?);
@@ -81,23 +81,23 @@ impl Loan {
         let mut stream = loop {
             match UnixStream::connect(self.folder.join(SOCKET)) {
                 Ok(stream) => break stream,
-                Err(_) if deadline.passed() || !self.stands() => return None,
+                Err(_) if deadline.passed() || !self.is_still_shared() => return None,
                 Err(_) => deadline.sleep(BETWEEN_LOOKS * 2).ok()?,
             }
         };
         stream.set_read_timeout(Some(PATIENCE)).ok()?;
         stream.write_all(request.as_bytes()).ok()?;
         let answer = limits::read_at_most(stream, limits::UNPACKED_BYTES, "the answer");
-        answer.ok().filter(|_| self.stands())
+        answer.ok().filter(|_| self.is_still_shared())
     }
 
     /// The lender need no longer stay for this run.
-    pub fn give_back(&self) {
+    pub fn release(&self) {
         let _ = self.lock.unlock();
     }
 
     /// Once a lender has gone, another user could make a folder of the same name.
-    fn stands(&self) -> bool {
+    fn is_still_shared(&self) -> bool {
         self.folder.exists() && scratch::is_own_folder(&self.run)
     }
 }

@@ -3,9 +3,9 @@
 use super::connection::Connection;
 use super::fault::Fault;
 use super::kubectl::{self, Proxy};
-use super::sharing::Loan;
-use crate::base::deadline::{self, Deadline, Narrator};
-use crate::base::parallel::{Limit, lock};
+use super::sharing::BorrowedProxy;
+use crate::base::deadline::{self, Deadline, WaitReporter};
+use crate::base::parallel::{Semaphore, lock};
 use crate::base::{error, limits, phrases, progress};
 use crate::process::Program;
 use anyhow::{Result, bail};
@@ -27,7 +27,7 @@ const WRITE_TRIES: usize = 4;
 /// For a write that the server puts off with `Retry-After`; kubectl and Helm try as often.
 const INVITED_TRIES: usize = 11;
 
-pub struct Call<'a> {
+pub struct ApiRequest<'a> {
     pub method: &'static str,
     /// Path and query, already escaped.
     pub target: &'a str,
@@ -37,7 +37,7 @@ pub struct Call<'a> {
     pub body: Option<(&'static str, String)>,
 }
 
-impl<'a> Call<'a> {
+impl<'a> ApiRequest<'a> {
     pub fn get(target: &'a str) -> Self {
         Self {
             method: "GET",
@@ -54,14 +54,14 @@ pub struct Transport {
     pub timeout: Duration,
     kubectl: Program,
     /// Another run's kubectl, which serves until this run has started its own.
-    loan: Option<Loan>,
+    borrowed: Option<BorrowedProxy>,
     proxy: OnceLock<Result<Proxy>>,
-    under_way: Limit,
+    under_way: Semaphore,
     /// How far the server's clock is ahead of ours. Unset until the server has answered.
     clock_ahead: Mutex<Option<SignedDuration>>,
-    slow_answer: Notice,
-    login: Notice,
-    passing_error: Notice,
+    slow_answer: WaitMessage,
+    login: WaitMessage,
+    passing_error: WaitMessage,
     #[cfg(test)]
     pub in_memory: Option<Box<InMemory>>,
 }
@@ -71,12 +71,12 @@ pub struct Transport {
 pub type InMemory = dyn Fn(&str, &str, &str) -> (u16, Value, Timestamp) + Send + Sync;
 
 /// A wait that many requests share, and that only one of them is to speak of.
-struct Notice {
+struct WaitMessage {
     again_after: Duration,
     said: Mutex<Option<Instant>>,
 }
 
-impl Notice {
+impl WaitMessage {
     fn every(again_after: Duration) -> Self {
         Self {
             again_after,
@@ -88,7 +88,7 @@ impl Notice {
         let mut said = lock(&self.said);
         if said.is_none_or(|at| at.elapsed() >= self.again_after) {
             *said = Some(Instant::now());
-            Narrator::new(deadline).waiting_for(what);
+            WaitReporter::new(deadline).waiting_for(what);
         }
     }
 }
@@ -101,7 +101,7 @@ struct Response {
 }
 
 #[derive(Deserialize)]
-struct Status {
+struct ApiStatus {
     message: String,
     code: u16,
     #[serde(default)]
@@ -119,13 +119,13 @@ impl Transport {
         let name = shares
             .then(|| kubectl::offer_name(&kubectl, kubeconfig))
             .flatten();
-        let loan = name.as_deref().and_then(Loan::take);
-        let proxy = match loan {
+        let borrowed = name.as_deref().and_then(BorrowedProxy::take);
+        let proxy = match borrowed {
             Some(_) => OnceLock::new(),
             None => Ok(Proxy::start(&kubectl, kubeconfig, name.as_deref())?).into(),
         };
         Ok(Self {
-            loan,
+            borrowed,
             proxy,
             ..Self::unstarted(kubectl, connection, timeout)
         })
@@ -137,13 +137,13 @@ impl Transport {
             connection,
             timeout,
             kubectl,
-            loan: None,
+            borrowed: None,
             proxy: OnceLock::new(),
-            under_way: Limit::of(AT_ONCE),
+            under_way: Semaphore::of(AT_ONCE),
             clock_ahead: Mutex::new(None),
-            slow_answer: Notice::every(Duration::from_secs(30)),
-            login: Notice::every(Duration::from_secs(10)),
-            passing_error: Notice::every(Duration::from_secs(10)),
+            slow_answer: WaitMessage::every(Duration::from_secs(30)),
+            login: WaitMessage::every(Duration::from_secs(10)),
+            passing_error: WaitMessage::every(Duration::from_secs(10)),
             #[cfg(test)]
             in_memory: None,
         }
@@ -151,7 +151,7 @@ impl Transport {
 
     fn proxy(&self) -> Result<&Proxy> {
         let start = || {
-            self.loan.iter().for_each(Loan::give_back);
+            self.borrowed.iter().for_each(BorrowedProxy::release);
             Proxy::start(&self.kubectl, &self.connection.kubeconfig, None)
         };
         self.proxy
@@ -170,7 +170,7 @@ impl Transport {
             .unwrap_or(now)
     }
 
-    pub fn send<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T> {
+    pub fn send<T: DeserializeOwned>(&self, call: &ApiRequest<'_>) -> Result<T> {
         let deadline = Deadline::after(self.timeout);
         let mut pause = Duration::from_millis(100);
         let mut tries = 0;
@@ -199,19 +199,19 @@ impl Transport {
         }
     }
 
-    pub fn send_once<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T> {
+    pub fn send_once<T: DeserializeOwned>(&self, call: &ApiRequest<'_>) -> Result<T> {
         self.read(call, &self.authenticated(call)?)
     }
 
     /// After a 401, kubectl asks the plugin for new credentials, but does not send again.
-    fn authenticated(&self, call: &Call<'_>) -> Result<Response> {
+    fn authenticated(&self, call: &ApiRequest<'_>) -> Result<Response> {
         self.under_way.within(|| match self.exchange(call)? {
             refused if refused.status == 401 && self.connection.has_plugin => self.exchange(call),
             response => Ok(response),
         })
     }
 
-    fn read<T: DeserializeOwned>(&self, call: &Call<'_>, response: &Response) -> Result<T> {
+    fn read<T: DeserializeOwned>(&self, call: &ApiRequest<'_>, response: &Response) -> Result<T> {
         if !(200..300).contains(&response.status) {
             return Err(self.diagnose(call, response));
         }
@@ -248,8 +248,8 @@ impl Transport {
         fault.error(self.connection.authority_and_prefix().0, detail)
     }
 
-    fn diagnose(&self, call: &Call<'_>, response: &Response) -> anyhow::Error {
-        let status = serde_json::from_slice::<Status>(&response.body).ok();
+    fn diagnose(&self, call: &ApiRequest<'_>, response: &Response) -> anyhow::Error {
+        let status = serde_json::from_slice::<ApiStatus>(&response.body).ok();
         if let Some(status) = status.filter(|status| status.code == response.status) {
             self.note_answer(response);
             // Every cluster serves these, and names the object that it lacks. A gateway that has
@@ -268,42 +268,45 @@ impl Transport {
             };
             return self.fail(fault, status.message);
         }
-        let mut words: String = String::from_utf8_lossy(&response.body)
+        let mut message: String = String::from_utf8_lossy(&response.body)
             .trim()
             .chars()
             .take(500)
             .collect();
         // kubectl reports its own failure as a 500, and an old one as a 502 with no words.
-        let of_kubectl = response.status == 500 || (response.status == 502 && words.is_empty());
-        if of_kubectl && (words.is_empty() || words.contains("getting credentials")) {
-            let more = self.started_proxy().map(Proxy::last_words);
-            words = format!("{words} {}", more.unwrap_or_default())
+        let of_kubectl = response.status == 500 || (response.status == 502 && message.is_empty());
+        if of_kubectl && (message.is_empty() || message.contains("getting credentials")) {
+            let more = self.started_proxy().map(Proxy::last_log_lines);
+            message = format!("{message} {}", more.unwrap_or_default())
                 .trim()
                 .to_owned();
         }
         // No retry helps, and an old kubectl's words quote the token.
-        if words.contains("invalid header field value") {
+        if message.contains("invalid header field value") {
             let cause = "the token holds a line break or another control character";
             return self.fail(Fault::Unauthorized, cause);
         }
         // So do those of the gcp provider, which kubectl had until 1.26.
-        if phrases::any_in(&words, &["parsing token-key", "parsing expiry-key"]) {
+        if phrases::any_in(&message, &["parsing token-key", "parsing expiry-key"]) {
             let cause = "its output lacks the token or the expiry";
             return self.fail(Fault::CredentialPlugin, cause);
         }
-        match (response.status, Fault::from_transport(&words)) {
-            (_, Some(fault)) if of_kubectl => self.fail(fault, words),
-            (404, _) => self.fail(Fault::NoSuchPath, format!("HTTP 404 {words}")),
+        match (response.status, Fault::from_transport(&message)) {
+            (_, Some(fault)) if of_kubectl => self.fail(fault, message),
+            (404, _) => self.fail(Fault::NoSuchPath, format!("HTTP 404 {message}")),
             (status @ 502..=504, _) => self.fail(
                 Fault::Overloaded,
-                format!("a proxy on the way to it answered HTTP {status} {words}"),
+                format!("a proxy on the way to it answered HTTP {status} {message}"),
             ),
-            (status, _) => self.fail(Fault::from_status(status), format!("HTTP {status} {words}")),
+            (status, _) => self.fail(
+                Fault::from_status(status),
+                format!("HTTP {status} {message}"),
+            ),
         }
     }
 
     /// HTTP/1.0, so that the body is simply all that follows the head.
-    fn exchange(&self, call: &Call<'_>) -> Result<Response> {
+    fn exchange(&self, call: &ApiRequest<'_>) -> Result<Response> {
         #[cfg(test)]
         if let Some(server) = &self.in_memory {
             let (status, body, now) = server(
@@ -339,9 +342,10 @@ impl Transport {
             body.len(),
         );
         // Only a kubectl of one's own can tell why a request failed.
-        let loan = self.loan.as_ref();
-        if let Some(loan) = loan.filter(|_| call.method == "GET" && self.proxy.get().is_none())
-            && let Some(response) = loan.exchange(&request).and_then(parse)
+        let borrowed = self.borrowed.as_ref();
+        if let Some(borrowed) =
+            borrowed.filter(|_| call.method == "GET" && self.proxy.get().is_none())
+            && let Some(response) = borrowed.exchange(&request).and_then(parse)
             && matches!(response.status, 200 | 403 | 404)
         {
             return Ok(response);
@@ -364,7 +368,7 @@ impl Transport {
                 _ => break,
             }
             deadline::check_interrupt()?;
-            self.bear_silence(deadline, bytes.is_empty())?;
+            self.report_silence(deadline, bytes.is_empty())?;
         }
         if bytes.len() > limits::UNPACKED_BYTES {
             bail!(
@@ -378,7 +382,7 @@ impl Transport {
 
     /// Says what is awaited, and fails when it is too late. Until the first byte, that may be a
     /// plugin that waits for a login, which says nothing about the cluster.
-    fn bear_silence(&self, deadline: Deadline, before_first_byte: bool) -> Result<()> {
+    fn report_silence(&self, deadline: Deadline, before_first_byte: bool) -> Result<()> {
         let waited = deadline.elapsed().as_secs();
         let may_be_plugin = before_first_byte && self.connection.has_plugin;
         if let Some(prompt) = self.proxy()?.prompt().filter(|_| may_be_plugin) {

@@ -209,8 +209,9 @@ pub fn locate(object: &Object, namespace: &str) -> Option<ObjectId> {
 }
 
 /// `Kind name`, with the namespace only if that is not `home`.
-pub fn label(id: &ObjectId, home: &str) -> String {
+pub fn label(id: &ObjectId, release_namespace: &str) -> String {
     let mut id = id.clone();
-    id.namespace.take_if(|namespace| namespace == home);
+    id.namespace
+        .take_if(|namespace| namespace == release_namespace);
     id.to_string()
 }

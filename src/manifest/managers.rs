@@ -2,7 +2,7 @@
 
 use super::ownership::FIELD_MANAGER as HELM;
 use super::{Object, object};
-use crate::values::{Map, Step, ValuePath};
+use crate::values::{Map, PathStep, ValuePath};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -114,15 +114,17 @@ pub fn is_only_by(live: &Object, manager: &str) -> bool {
 
 /// A field set has `f:NAME` for a field, and `k:KEY`, `v:VALUE` or `i:INDEX` for an item of a list.
 /// A member with nothing below it is owned whole, which counts only with `whole`.
-fn covers(set: &Value, value: &Value, steps: &[Step], whole: bool) -> bool {
+fn covers(set: &Value, value: &Value, steps: &[PathStep], whole: bool) -> bool {
     let Some(members) = set.as_object() else {
         return false;
     };
     match steps {
         [] => true,
         _ if members.is_empty() => whole && object::at(value, steps).is_some(),
-        [Step::Key(key), rest @ ..] => covers(&set[format!("f:{key}")], &value[key], rest, whole),
-        [Step::Index(at), rest @ ..] => members.iter().any(|(member, below)| {
+        [PathStep::Key(key), rest @ ..] => {
+            covers(&set[format!("f:{key}")], &value[key], rest, whole)
+        }
+        [PathStep::Index(at), rest @ ..] => members.iter().any(|(member, below)| {
             names_item(member, *at, &value[at]) && covers(below, &value[at], rest, whole)
         }),
     }
@@ -190,7 +192,7 @@ fn extract(set: &Value, value: &Value) -> Value {
 ///
 /// A server-side apply prunes only fields that the applier alone owns. A repair is a patch, which
 /// the server books to another entry, and that would keep the repaired fields alive for good.
-pub fn booked_as_applied(live: &Object) -> Option<Vec<Value>> {
+pub fn with_patches_as_apply(live: &Object) -> Option<Vec<Value>> {
     let is_helms = |entry: &Value| {
         entry["manager"] == HELM
             && entry["subresource"].is_null()
@@ -312,9 +314,9 @@ mod tests {
         ];
         let united = json!({"f:data": {"f:a": {}, "f:b": {}}, "f:x": {".": {}, "f:y": {}}});
         assert_eq!(
-            booked_as_applied(&object(&all)).unwrap(),
+            with_patches_as_apply(&object(&all)).unwrap(),
             [foreign.clone(), entry(HELM, "Apply", united)]
         );
-        assert_eq!(booked_as_applied(&object(&[applied, foreign])), None);
+        assert_eq!(with_patches_as_apply(&object(&[applied, foreign])), None);
     }
 }

@@ -1,7 +1,7 @@
 //! A Kubernetes object, from a manifest or from the API server.
 
 use crate::values;
-use crate::values::Step;
+use crate::values::PathStep;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -162,9 +162,9 @@ pub fn items<'a>(json: &'a Value, pointer: &str) -> &'a [Value] {
 }
 
 /// The value at `path`, if the object has one.
-pub fn at<'v>(object: &'v Value, path: &[Step]) -> Option<&'v Value> {
+pub fn at<'v>(object: &'v Value, path: &[PathStep]) -> Option<&'v Value> {
     path.iter().try_fold(object, |value, step| match step {
-        Step::Key(key) => value.get(key),
-        Step::Index(index) => value.get(index),
+        PathStep::Key(key) => value.get(key),
+        PathStep::Index(index) => value.get(index),
     })
 }

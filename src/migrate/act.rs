@@ -8,8 +8,10 @@ use crate::base::deadline::check_interrupt;
 use crate::base::error::failure;
 use crate::base::text;
 use crate::helm::records::store::MIGRATED_LABEL;
-use crate::helm::records::{self, Backend, Format};
-use crate::kube::{Cluster, Patch, Resource, unless_conflict, unless_missing, without_values};
+use crate::helm::records::{self, Driver, Format};
+use crate::kube::{
+    Cluster, PatchMethod, Resource, unless_conflict, unless_missing, without_values,
+};
 use crate::manifest::Object;
 use crate::manifest::ownership;
 use anyhow::{Context, Result, bail};
@@ -44,7 +46,7 @@ impl Migrator<'_> {
             Some(markers) => {
                 for held in markers {
                     self.cluster
-                        .delete(&held.backend.resource(), &held.object)
+                        .delete(&held.driver.resource(), &held.object)
                         .context("cannot delete tillerman's marker for Helm 2")?;
                 }
                 older
@@ -96,7 +98,7 @@ impl Migrator<'_> {
         unless_conflict(self.put_secret(namespace, &copy.secret))
             .with_context(|| format!("cannot write the Secret {namespace}/{name}"))?;
         let stored = self.cluster.get(&Resource::SECRET, namespace, name)?;
-        let read = stored.map(|stored| records::decode(Format::Helm3, Backend::Secret, &stored));
+        let read = stored.map(|stored| records::decode(Format::Helm3, Driver::Secret, &stored));
         if read.transpose()?.as_ref() != Some(&copy.record) {
             bail!("the Secret {namespace}/{name} does not read back as it was written");
         }
@@ -110,7 +112,7 @@ impl Migrator<'_> {
             &adoption.resource,
             adoption.live.namespace_or(""),
             adoption.live.name(),
-            Patch::Merge,
+            PatchMethod::Merge,
             &json!({"metadata": adoption.metadata}),
         );
         unless_missing(patched)
@@ -122,7 +124,7 @@ impl Migrator<'_> {
     /// Fails if Tiller has begun an operation since the inventory, which shows as a record of the next revision.
     fn check_still_newest(&self, source: &Helm2Release, newest: &RecordMetadata) -> Result<()> {
         let next = format!("{}.v{}", source.name, newest.revision.saturating_add(1));
-        match self.read(newest.backend, &next)? {
+        match self.read(newest.driver, &next)? {
             Some(_) => Err(changed_meanwhile(&next)),
             None => Ok(()),
         }
@@ -134,18 +136,18 @@ impl Migrator<'_> {
             return Ok(metadata.clone());
         }
         check_interrupt()?;
-        let (resource, name) = (metadata.backend.resource(), &metadata.name);
+        let (resource, name) = (metadata.driver.resource(), &metadata.name);
         let patch = json!({"metadata": {
             "resourceVersion": metadata.resource_version,
             "labels": {MIGRATED_LABEL: "true"},
         }});
         let (cluster, namespace) = (self.cluster, self.tiller_namespace);
         let marked =
-            unless_conflict(cluster.patch(&resource, namespace, name, Patch::Merge, &patch))
+            unless_conflict(cluster.patch(&resource, namespace, name, PatchMethod::Merge, &patch))
                 .with_context(|| format!("cannot mark the record {name}"))?;
         let marked = match marked {
             Some(marked) => Some(marked),
-            None => self.read(metadata.backend, name)?,
+            None => self.read(metadata.driver, name)?,
         };
         let marked = marked
             .filter(|record| record.label(MIGRATED_LABEL).is_some())
@@ -164,13 +166,13 @@ impl Migrator<'_> {
         "resourceVersion": metadata.resource_version,
         }});
         self.cluster
-            .delete(&metadata.backend.resource(), &record.into())
+            .delete(&metadata.driver.resource(), &record.into())
             .with_context(|| format!("cannot delete the record {}", metadata.name))?;
         Ok(())
     }
 
-    fn read(&self, backend: Backend, name: &str) -> Result<Option<Object>> {
+    fn read(&self, driver: Driver, name: &str) -> Result<Option<Object>> {
         self.cluster
-            .get(&backend.resource(), self.tiller_namespace, name)
+            .get(&driver.resource(), self.tiller_namespace, name)
     }
 }

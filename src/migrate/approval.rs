@@ -38,7 +38,7 @@ pub fn effects(
     }
     for record in source.records.iter().filter(|_| work.cleanup.is_some()) {
         let object = named(
-            &record.backend.resource().kind,
+            &record.driver.resource().kind,
             tiller_namespace,
             &record.name,
         );

@@ -8,7 +8,7 @@ use super::observe::{NamespaceState, ReleaseObservation};
 use super::{MigrateRequest, hazards};
 use crate::base::error::failure;
 use crate::base::{limits, text};
-use crate::helm::records::{self, Backend, Record, Status};
+use crate::helm::records::{self, Driver, Record, Status};
 use crate::manifest::Object;
 use crate::ownership::marker::{Marker, StoredMarker};
 use crate::protocol::check_name;
@@ -130,7 +130,7 @@ pub fn decide(
             let namespace = request.tiller_namespace();
             let mut commands = deletion(source, namespace);
             for held in work.cleanup.take().into_iter().flatten() {
-                let (kind, name) = (held.backend.word(), held.object.name());
+                let (kind, name) = (held.driver.word(), held.object.name());
                 commands += &format!(" && kubectl -n {namespace} delete {kind} {name}");
             }
             work.warnings.push(format!(
@@ -243,7 +243,7 @@ fn carried_marker(observed: &ReleaseObservation, lineage: &Lineage) -> Result<Op
     };
     match &observed.new_marker {
         Some(new) if new.marker == carried || *lineage == Lineage::Continued => Ok(None),
-        before => carried.encode(Backend::Secret, before.as_ref()).map(Some),
+        before => carried.encode(Driver::Secret, before.as_ref()).map(Some),
     }
 }
 

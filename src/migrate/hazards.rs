@@ -1,6 +1,6 @@
 //! Warnings about what will go wrong after a migration. Pure.
 
-use super::history::History;
+use super::history::ReleaseHistory;
 use crate::base::text;
 use crate::helm::records::{HookEvent, Status};
 use crate::manifest::Object;
@@ -8,7 +8,7 @@ use crate::manifest::heritage::{self, TILLER};
 use crate::manifest::{object, ownership};
 use serde_json::Value;
 
-pub fn of_history(history: &History) -> Vec<String> {
+pub fn of_history(history: &ReleaseHistory) -> Vec<String> {
     let mut warnings = Vec::from_iter(last_revision(history));
     for removed in &history.removed {
         warnings.push(match removed.successor {
@@ -41,7 +41,7 @@ pub fn of_history(history: &History) -> Vec<String> {
     warnings
 }
 
-fn last_revision(history: &History) -> Option<String> {
+fn last_revision(history: &ReleaseHistory) -> Option<String> {
     let (revision, status) = (history.newest.revision, history.newest.status);
     let what = match status {
         Status::Deployed | Status::Uninstalled => return None,

@@ -12,11 +12,11 @@ pub struct Selection {
     most: usize,
     /// Whether a newer revision was deployed or uninstalled, so that no older one can be the deployed one.
     decided: bool,
-    history: Option<History>,
+    history: Option<ReleaseHistory>,
 }
 
 #[derive(Default)]
-pub struct History {
+pub struct ReleaseHistory {
     /// The last revision, as Tiller has it.
     pub newest: Record,
     /// Newest first. At most one is deployed, and none is pending.
@@ -41,9 +41,9 @@ impl Selection {
     }
 
     pub fn offer(&mut self, record: &Record) {
-        let history = self.history.get_or_insert_with(|| History {
+        let history = self.history.get_or_insert_with(|| ReleaseHistory {
             newest: record.clone(),
-            ..History::default()
+            ..ReleaseHistory::default()
         });
         history
             .digests
@@ -58,7 +58,7 @@ impl Selection {
         }
     }
 
-    pub fn finish(self) -> History {
+    pub fn finish(self) -> ReleaseHistory {
         self.history.unwrap_or_default()
     }
 }
@@ -76,7 +76,7 @@ fn settled(mut record: Record, is_live: bool) -> Record {
     record
 }
 
-impl History {
+impl ReleaseHistory {
     pub fn namespace(&self) -> &str {
         &self.newest.namespace
     }
@@ -148,18 +148,18 @@ pub mod tests {
         }
     }
 
-    pub fn history(statuses: &[Status], most: usize) -> History {
+    pub fn history(statuses: &[Status], most: usize) -> ReleaseHistory {
         let records = (1..).zip(statuses).map(|(n, &status)| revision(n, status));
         select(records.collect(), most)
     }
 
-    pub fn select(records: Vec<Record>, most: usize) -> History {
+    pub fn select(records: Vec<Record>, most: usize) -> ReleaseHistory {
         let mut selection = Selection::new(most);
         records.iter().rev().for_each(|each| selection.offer(each));
         selection.finish()
     }
 
-    fn copied(history: &History) -> Vec<(u32, Status)> {
+    fn copied(history: &ReleaseHistory) -> Vec<(u32, Status)> {
         let copies = history.copies.iter().rev();
         copies.map(|copy| (copy.revision, copy.status)).collect()
     }

@@ -3,14 +3,14 @@
 use super::MigrateRequest;
 use super::ledger::MigrationReceipt;
 use crate::helm::records::store::MIGRATED_LABEL;
-use crate::helm::records::{Backend, Format};
+use crate::helm::records::{Driver, Format};
 use crate::kube::{Cluster, Query, unless_forbidden};
 use crate::manifest::Object;
 use crate::ownership::marker;
 use anyhow::{Context, Result};
 use std::collections::{BTreeMap, BTreeSet};
 
-pub struct Inventory {
+pub struct MigrationInventory {
     /// The releases that the request selects, by name.
     pub sources: Vec<Helm2Release>,
     /// Objects with Tiller's label that name no release.
@@ -27,7 +27,7 @@ pub struct Helm2Release {
     pub records: Vec<RecordMetadata>,
     pub receipt: Option<MigrationReceipt>,
     /// The kinds of object that hold a marker for this release in Tiller's namespace.
-    pub markers: Vec<Backend>,
+    pub markers: Vec<Driver>,
     /// The namespaces of other Tillers that have a release of this name.
     pub other_tillers: BTreeSet<String>,
 }
@@ -35,7 +35,7 @@ pub struct Helm2Release {
 /// A Helm 2 record without its payload.
 #[derive(Clone, Debug)]
 pub struct RecordMetadata {
-    pub backend: Backend,
+    pub driver: Driver,
     pub name: String,
     pub uid: String,
     pub resource_version: String,
@@ -74,12 +74,12 @@ impl Helm2Release {
 
     /// Whether the release has records both in ConfigMaps and in Secrets.
     pub fn is_split(&self) -> bool {
-        let holds = |backend| {
+        let holds = |driver| {
             self.records
                 .iter()
-                .any(|metadata| metadata.backend == backend)
+                .any(|metadata| metadata.driver == driver)
         };
-        Backend::BOTH.into_iter().all(holds)
+        Driver::BOTH.into_iter().all(holds)
     }
 
     /// Whether every record is labelled as migrated, and the receipt is written.
@@ -91,10 +91,10 @@ impl Helm2Release {
 }
 
 impl RecordMetadata {
-    fn of(backend: Backend, record: &Object) -> Self {
+    fn of(driver: Driver, record: &Object) -> Self {
         let revision = record.label("VERSION").and_then(|text| text.parse().ok());
         Self {
-            backend,
+            driver,
             name: record.name().to_owned(),
             uid: record.uid().unwrap_or_default().to_owned(),
             resource_version: record.resource_version().unwrap_or_default().to_owned(),
@@ -104,7 +104,7 @@ impl RecordMetadata {
     }
 }
 
-pub fn take(cluster: &Cluster, request: &MigrateRequest) -> Result<Inventory> {
+pub fn take(cluster: &Cluster, request: &MigrateRequest) -> Result<MigrationInventory> {
     let namespace = request.tiller_namespace();
     let (mut sources, unnamed_records) = read(cluster, namespace)
         .with_context(|| format!("cannot read Tiller's records in {namespace}"))?;
@@ -135,7 +135,7 @@ pub fn take(cluster: &Cluster, request: &MigrateRequest) -> Result<Inventory> {
     }
 
     let sources = sources.into_iter();
-    Ok(Inventory {
+    Ok(MigrationInventory {
         sources: sources
             .map(|(name, rest)| Helm2Release { name, ..rest })
             .collect(),
@@ -151,11 +151,11 @@ fn read(
     let mut sources = BTreeMap::<String, Helm2Release>::new();
     let mut unnamed_records = Vec::new();
     let (home, records) = (Some(namespace), Format::Helm2.selector());
-    each_object(cluster, home, records, |backend, record| {
+    each_object(cluster, home, records, |driver, record| {
         match record.label("NAME").filter(|name| !name.is_empty()) {
             Some(name) => {
                 let source = sources.entry(name.to_owned()).or_default();
-                source.records.push(RecordMetadata::of(backend, record));
+                source.records.push(RecordMetadata::of(driver, record));
             }
             None => unnamed_records.push(record.name().to_owned()),
         }
@@ -163,9 +163,9 @@ fn read(
     for (name, receipt) in MigrationReceipt::all(cluster, namespace)? {
         sources.entry(name).or_default().receipt = Some(receipt);
     }
-    each_object(cluster, home, marker::SELECTOR, |backend, marker| {
+    each_object(cluster, home, marker::SELECTOR, |driver, marker| {
         if let Some(source) = marker.label("name").and_then(|name| sources.get_mut(name)) {
-            source.markers.push(backend);
+            source.markers.push(driver);
         }
     })?;
     for source in sources.values_mut() {
@@ -179,12 +179,12 @@ fn each_object(
     cluster: &Cluster,
     namespace: Option<&str>,
     selector: &str,
-    mut visit: impl FnMut(Backend, &Object),
+    mut visit: impl FnMut(Driver, &Object),
 ) -> Result<()> {
     let query = Query::labelled(selector).metadata_only();
-    Backend::BOTH.into_iter().try_for_each(|backend| {
-        cluster.each_page(&backend.resource(), namespace, &query, |page| {
-            page.iter().for_each(|object| visit(backend, object));
+    Driver::BOTH.into_iter().try_for_each(|driver| {
+        cluster.each_page(&driver.resource(), namespace, &query, |page| {
+            page.iter().for_each(|object| visit(driver, object));
             Ok(())
         })
     })
@@ -197,7 +197,7 @@ mod tests {
     /// `marks` has one entry for each revision. Revision N has the UID `uN`.
     fn stage(marks: &[bool], receipted: Option<&str>) -> Stage {
         let metadata = |(revision, &marked)| RecordMetadata {
-            backend: Backend::ConfigMap,
+            driver: Driver::ConfigMap,
             name: String::new(),
             uid: format!("u{revision}"),
             resource_version: String::new(),

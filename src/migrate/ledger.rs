@@ -2,7 +2,7 @@
 //! and the modules' `change` token. Both outlive Helm 2's records, and hold nothing secret.
 
 use super::MigrateRequest;
-use crate::kube::{Cluster, Patch, Query, Resource, unless_conflict};
+use crate::kube::{Cluster, PatchMethod, Query, Resource, unless_conflict};
 use crate::manifest::Object;
 use crate::ownership::versioned;
 use crate::plan::token::{self, Token};
@@ -110,7 +110,7 @@ fn put(cluster: &Cluster, namespace: &str, name: &str, mut body: Value) -> Resul
     let resource = Resource::CONFIG_MAP;
     let write = || {
         if unless_conflict(cluster.create(&resource, namespace, &body))?.is_none() {
-            cluster.patch(&resource, namespace, name, Patch::Merge, &body)?;
+            cluster.patch(&resource, namespace, name, PatchMethod::Merge, &body)?;
         }
         anyhow::Ok(())
     };

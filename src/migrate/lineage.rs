@@ -1,6 +1,6 @@
 //! Whether the Helm 3 release of the same name is a copy of the Helm 2 one. Pure.
 
-use super::history::History;
+use super::history::ReleaseHistory;
 use super::revision_digest::RevisionDigest;
 use crate::helm::records::{Record, Status};
 use jiff::Timestamp;
@@ -19,7 +19,7 @@ pub struct Helm3Revision {
 }
 
 impl Helm3Revision {
-    pub fn of(record: &Record, resource_version: &str, history: &History) -> Self {
+    pub fn of(record: &Record, resource_version: &str, history: &ReleaseHistory) -> Self {
         Self {
             revision: record.revision,
             status: record.status,
@@ -44,7 +44,7 @@ pub enum Lineage {
 }
 
 /// `in_helm3` has Helm 3's revisions, oldest first, up to the first that is newer than Helm 2's last.
-pub fn trace(history: &History, in_helm3: &[Helm3Revision]) -> Lineage {
+pub fn trace(history: &ReleaseHistory, in_helm3: &[Helm3Revision]) -> Lineage {
     let newest = &history.newest;
     let counterparts = in_helm3.iter().filter_map(|each| {
         let digest = history.digests.get(&each.revision)?;

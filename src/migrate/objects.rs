@@ -1,7 +1,7 @@
 //! Which live objects are a release's, and the marks that make them Helm's. Pure.
 
 use super::hazards;
-use super::history::History;
+use super::history::ReleaseHistory;
 use crate::helm::records::{Record, Status};
 use crate::kube::Resource;
 use crate::kube::live::Live;
@@ -37,7 +37,7 @@ pub struct AdoptionPlan {
 }
 
 /// The objects of the deployed revision and of the attempts after it.
-pub fn listed(history: &History) -> Vec<ManifestObject> {
+pub fn listed(history: &ReleaseHistory) -> Vec<ManifestObject> {
     if history.newest.status == Status::Uninstalled {
         return Vec::new();
     }

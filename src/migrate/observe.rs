@@ -1,14 +1,14 @@
 //! Reads one release on both sides: Tiller's records, Helm 3's, and the live objects.
 
 use super::MigrateRequest;
-use super::history::{History, Selection};
+use super::history::{ReleaseHistory, Selection};
 use super::inventory::{Helm2Release, RecordMetadata, Stage};
 use super::lineage::Helm3Revision;
 use super::objects::{self, ManifestObject};
 use crate::base::error::{Advice, failure};
 use crate::base::parallel::Memo;
 use crate::helm::records::store::Store;
-use crate::helm::records::{self, Backend, Format, Record};
+use crate::helm::records::{self, Driver, Format, Record};
 use crate::kube::live::{self, Live};
 use crate::kube::{Cluster, Resource, unless_forbidden};
 use crate::manifest::Object;
@@ -27,7 +27,7 @@ pub struct Observer<'a> {
 
 pub struct ReleaseObservation {
     pub now: Timestamp,
-    pub history: History,
+    pub history: ReleaseHistory,
     pub namespace: NamespaceState,
     /// Helm 3's revisions of this name, oldest first, up to the first that Helm 2 never had.
     pub in_helm3: Vec<Helm3Revision>,
@@ -77,7 +77,7 @@ impl<'a> Observer<'a> {
         let mut in_helm3 = Vec::new();
         for (revision, name) in namespace.records.get(&source.name).into_iter().flatten() {
             if let Some(secret) = cluster.get(&Resource::SECRET, home, name)? {
-                let record = records::decode(Format::Helm3, Backend::Secret, &secret)?;
+                let record = records::decode(Format::Helm3, Driver::Secret, &secret)?;
                 let version = secret.resource_version().unwrap_or_default();
                 in_helm3.push(Helm3Revision::of(&record, version, &history));
                 if *revision > history.newest.revision {
@@ -87,14 +87,14 @@ impl<'a> Observer<'a> {
         }
 
         let mut old_markers = Vec::new();
-        for &backend in &source.markers {
-            let held = self.marker(backend, self.request.tiller_namespace(), &source.name)?;
+        for &driver in &source.markers {
+            let held = self.marker(driver, self.request.tiller_namespace(), &source.name)?;
             old_markers.extend(held.filter(|held| held.marker.namespace == home));
         }
         let new_marker = if old_markers.is_empty() {
             None
         } else {
-            self.marker(Backend::Secret, home, &source.name)?
+            self.marker(Driver::Secret, home, &source.name)?
         };
 
         let listed = match source.stage() {
@@ -117,7 +117,7 @@ impl<'a> Observer<'a> {
         })
     }
 
-    fn history(&self, source: &Helm2Release) -> Result<History> {
+    fn history(&self, source: &Helm2Release) -> Result<ReleaseHistory> {
         let mut selection = Selection::new(self.request.max_history());
         for metadata in source.records.iter().rev() {
             selection.offer(&self.record(&source.name, metadata)?);
@@ -136,13 +136,13 @@ impl<'a> Observer<'a> {
         let (namespace, name) = (self.request.tiller_namespace(), &metadata.name);
         let stored = self
             .cluster
-            .get(&metadata.backend.resource(), namespace, name)?;
+            .get(&metadata.driver.resource(), namespace, name)?;
         let is_same =
             |stored: &Object| stored.resource_version() == Some(&metadata.resource_version);
         let stored = stored
             .filter(is_same)
             .ok_or_else(|| changed_meanwhile(name))?;
-        records::decode(Format::Helm2, metadata.backend, &stored)
+        records::decode(Format::Helm2, metadata.driver, &stored)
             .and_then(|record| {
                 let agrees = record.name == release && record.revision == metadata.revision;
                 let disagreement = || anyhow!("the labels of {name} do not match its content");
@@ -150,20 +150,20 @@ impl<'a> Observer<'a> {
             })
             .hint(format!(
                 "restore that record, or give up its revision: kubectl -n {namespace} delete {} {name}",
-                metadata.backend.word()
+                metadata.driver.word()
             ))
     }
 
     fn marker(
         &self,
-        backend: Backend,
+        driver: Driver,
         namespace: &str,
         release: &str,
     ) -> Result<Option<StoredMarker>> {
         let name = marker::object_name(release);
-        let stored = self.cluster.get(&backend.resource(), namespace, &name)?;
+        let stored = self.cluster.get(&driver.resource(), namespace, &name)?;
         stored
-            .map(|each| StoredMarker::decode(backend, each))
+            .map(|each| StoredMarker::decode(driver, each))
             .transpose()
     }
 }
@@ -183,15 +183,15 @@ fn read_namespace(cluster: &Cluster, name: &str) -> Result<TargetNamespace> {
         Some(Some(found)) if found.is_terminating() => NamespaceState::Terminating,
         _ => NamespaceState::Present,
     };
-    let histories = |backend| {
+    let histories = |driver| {
         let store = Store {
             format: Format::Helm3,
-            backend,
+            driver,
             namespace: name.to_owned(),
         };
         store.histories(cluster, None)
     };
-    let records = histories(Backend::Secret)?.into_iter();
+    let records = histories(Driver::Secret)?.into_iter();
     let records = records.map(|(release, entries)| {
         let entries = entries.iter();
         let names = entries.map(|entry| (entry.revision, entry.object.name().to_owned()));
@@ -200,6 +200,6 @@ fn read_namespace(cluster: &Cluster, name: &str) -> Result<TargetNamespace> {
     Ok(TargetNamespace {
         state,
         records: records.collect(),
-        in_config_maps: histories(Backend::ConfigMap)?.into_keys().collect(),
+        in_config_maps: histories(Driver::ConfigMap)?.into_keys().collect(),
     })
 }

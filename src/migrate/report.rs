@@ -2,7 +2,7 @@
 
 use super::MigrateRequest;
 use super::decide::ReleaseMigration;
-use super::inventory::{Helm2Release, Inventory, Stage};
+use super::inventory::{Helm2Release, MigrationInventory, Stage};
 use super::ledger::MigrationReceipt;
 use crate::base::error;
 use crate::base::text;
@@ -143,7 +143,11 @@ fn describe(
         .with("state", state.word())
 }
 
-pub fn whole(request: &MigrateRequest, inventory: &Inventory, outcomes: &Outcomes) -> Answer {
+pub fn whole(
+    request: &MigrateRequest,
+    inventory: &MigrationInventory,
+    outcomes: &Outcomes,
+) -> Answer {
     let mut whole = Answer::new(Action::None, "");
     let mut releases = Map::new();
     let (mut busy, mut stopped) = (Vec::new(), Vec::new());
@@ -201,7 +205,7 @@ fn summary(request: &MigrateRequest, all: usize, busy: &[&str], stopped: &[&str]
     }
 }
 
-fn about_the_namespace(inventory: &Inventory) -> Vec<String> {
+fn about_the_namespace(inventory: &MigrationInventory) -> Vec<String> {
     let mut warnings = Vec::new();
     if inventory.sources.is_empty() && !inventory.other_tillers.is_empty() {
         warnings.push(format!(

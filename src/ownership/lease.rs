@@ -1,13 +1,13 @@
 //! One run at a time changes a release. Helm's own lock, a pending revision, covers only one Helm
 //! command; a recovery is several steps, and this lease in the marker covers them all.
 
-use super::marker::{self, Announcement, Holder, Marker, StoredMarker};
+use super::marker::{self, Announcement, LeaseHolder, Marker, StoredMarker};
 use crate::base::digest;
 use crate::base::error::failure;
 use crate::base::parallel;
 use crate::base::parallel::lock;
-use crate::helm::records::store::Stored;
-use crate::kube::Backend;
+use crate::helm::records::store::StoredRecord;
+use crate::kube::Driver;
 use crate::kube::{Cluster, Fault, unless_conflict, unless_forbidden, unless_missing};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -26,7 +26,7 @@ const LONGEST_UNRENEWED: Duration = Duration::from_secs(13);
 #[derive(Clone, Debug)]
 pub struct MarkerLocation {
     pub namespace: String,
-    pub backend: Backend,
+    pub driver: Driver,
     pub stored: Option<StoredMarker>,
 }
 
@@ -34,7 +34,7 @@ impl Default for MarkerLocation {
     fn default() -> Self {
         Self {
             namespace: String::new(),
-            backend: Backend::Secret,
+            driver: Driver::Secret,
             stored: None,
         }
     }
@@ -62,7 +62,7 @@ impl MarkerLocation {
     }
 
     /// Whether a run that has since ended, or lost its lease, made this revision.
-    pub fn has_abandoned(&self, stored: &Stored, now: Timestamp) -> bool {
+    pub fn has_abandoned(&self, stored: &StoredRecord, now: Timestamp) -> bool {
         let announced = self
             .stored
             .as_ref()
@@ -80,7 +80,7 @@ impl MarkerLocation {
         let Some(stored) = &self.stored else {
             return Ok(true);
         };
-        let deleted = unless_conflict(cluster.delete(&self.backend.resource(), &stored.object));
+        let deleted = unless_conflict(cluster.delete(&self.driver.resource(), &stored.object));
         Ok(deleted
             .context("cannot remove tillerman's marker")?
             .is_some())
@@ -93,8 +93,8 @@ impl MarkerLocation {
         holder: Option<&str>,
     ) -> Result<Written> {
         let (resource, object) = (
-            self.backend.resource(),
-            marker.encode(self.backend, self.stored.as_ref())?,
+            self.driver.resource(),
+            marker.encode(self.driver, self.stored.as_ref())?,
         );
         let written = match self.stored {
             // A destroy may have deleted the marker since it was read.
@@ -116,7 +116,7 @@ impl MarkerLocation {
         let Some(object) = object else {
             return Ok(Written::Overtaken);
         };
-        let stored = StoredMarker::decode(self.backend, object)?;
+        let stored = StoredMarker::decode(self.driver, object)?;
         // A write that is sent again after a broken connection conflicts with itself.
         let written = stored.marker == *marker;
         // Neither does a lost answer end a lease, nor a tool that annotates the object.
@@ -140,7 +140,7 @@ impl MarkerLocation {
 
 pub struct Lease<'a> {
     cluster: &'a Cluster,
-    state: Mutex<State>,
+    state: Mutex<LeaseState>,
     id: String,
     lost: AtomicBool,
     /// When the last renewal that succeeded was sent. Apart from `state`, which a renewal locks
@@ -148,7 +148,7 @@ pub struct Lease<'a> {
     renewed: Mutex<Option<Instant>>,
 }
 
-struct State {
+struct LeaseState {
     /// `None` for a user who may not write it, and who then works without a lease.
     location: Option<MarkerLocation>,
     marker: Marker,
@@ -171,7 +171,7 @@ impl<'a> Lease<'a> {
         };
         marker.announced = announcement.map(running).or(marker.announced);
         let (id, sent) = (digest::random_id()?, Instant::now());
-        marker.lease = Some(Holder {
+        marker.lease = Some(LeaseHolder {
             id: id.clone(),
             renewed: cluster.now().as_second(),
         });
@@ -184,7 +184,7 @@ impl<'a> Lease<'a> {
             cluster,
             id,
             renewed: Mutex::new(location.is_some().then_some(sent)),
-            state: Mutex::new(State {
+            state: Mutex::new(LeaseState {
                 location,
                 marker,
                 helm_runs,
@@ -287,13 +287,13 @@ impl<'a> Lease<'a> {
         };
         // The answer to a renewal may have been lost, so that a later version than the known one is ours.
         let read = self.cluster.get(
-            &location.backend.resource(),
+            &location.driver.resource(),
             &location.namespace,
             &marker::object_name(&state.marker.name),
         );
         let stored = unless_forbidden(read)?
             .flatten()
-            .map(|object| StoredMarker::decode(location.backend, object))
+            .map(|object| StoredMarker::decode(location.driver, object))
             .transpose()?;
         let is_ours = |stored: &StoredMarker| {
             stored

@@ -5,11 +5,11 @@
 //! works, from the records alone.
 
 use super::versioned;
-use crate::helm::records::store::Stored;
-use crate::kube::Backend;
+use crate::helm::records::store::StoredRecord;
+use crate::kube::Driver;
 use crate::manifest::Object;
+use crate::manifest::crd_metadata::Generations;
 use crate::manifest::object;
-use crate::manifest::outline::Generations;
 use crate::protocol::Origin;
 use crate::values::sensitive::Pointers;
 use anyhow::Result;
@@ -38,7 +38,7 @@ pub struct Marker {
     pub change: Option<String>,
     pub declarers: Vec<Declarer>,
     pub deletion_protection: bool,
-    pub reached: Option<Reached>,
+    pub reached: Option<ApplyProgress>,
     /// With `first_deployed`, tells this release from a later one that someone gave the same name.
     pub chart: String,
     /// Unix nanoseconds; unset while an install is under way.
@@ -58,7 +58,7 @@ pub struct Marker {
     pub attempted: Option<Sensitive>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<Held>,
-    pub lease: Option<Holder>,
+    pub lease: Option<LeaseHolder>,
     pub announced: Option<Announcement>,
 }
 
@@ -93,7 +93,7 @@ pub enum DeclarerState {
 /// How far the apply of a change token took the release, so that it can be run again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Reached {
+pub struct ApplyProgress {
     /// The token's id.
     pub change: String,
     pub revision: u32,
@@ -113,7 +113,7 @@ pub struct Announcement {
 
 impl Announcement {
     /// The number is not enough: if our Helm never got that far, anyone's may have used it since.
-    pub fn is_of(&self, stored: &Stored) -> bool {
+    pub fn is_of(&self, stored: &StoredRecord) -> bool {
         stored.record.revision == self.revision
             && match &self.attempt {
                 Some(attempt) => stored.object.label(ATTEMPT_LABEL) == Some(attempt),
@@ -167,7 +167,7 @@ pub struct Held {
 
 /// The run that is changing the release.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Holder {
+pub struct LeaseHolder {
     pub id: String,
     /// Unix seconds, by the API server's clock.
     pub renewed: i64,
@@ -177,7 +177,7 @@ pub struct Holder {
 #[derive(Clone, Debug)]
 pub struct StoredMarker {
     pub marker: Marker,
-    pub backend: Backend,
+    pub driver: Driver,
     pub object: Object,
 }
 
@@ -199,17 +199,17 @@ pub fn object_name(release: &str) -> String {
 }
 
 impl StoredMarker {
-    pub fn decode(backend: Backend, object: Object) -> Result<Self> {
+    pub fn decode(driver: Driver, object: Object) -> Result<Self> {
         let name = object.name();
         let text = object::text(&object, "/data/marker");
-        let bytes = match backend {
-            Backend::Secret => STANDARD.decode(text).unwrap_or_default(),
-            Backend::ConfigMap => text.into(),
+        let bytes = match driver {
+            Driver::Secret => STANDARD.decode(text).unwrap_or_default(),
+            Driver::ConfigMap => text.into(),
         };
-        let marker = versioned::decode(&bytes, FORMAT, &format!("the {} {name}", backend.word()))?;
+        let marker = versioned::decode(&bytes, FORMAT, &format!("the {} {name}", driver.word()))?;
         Ok(Self {
             marker,
-            backend,
+            driver,
             object,
         })
     }
@@ -278,19 +278,19 @@ impl Marker {
     }
 
     /// With `before`, writing the object fails if another run has written since.
-    pub fn encode(&self, backend: Backend, before: Option<&StoredMarker>) -> Result<Object> {
+    pub fn encode(&self, driver: Driver, before: Option<&StoredMarker>) -> Result<Object> {
         let text = versioned::encode(self, FORMAT)?;
         let metadata = json!({
             "name": object_name(&self.name),
             "labels": labels("release", &self.name),
             "resourceVersion": before.and_then(|held| held.object.resource_version()),
         });
-        Ok(Object::from(match backend {
-            Backend::Secret => json!({
+        Ok(Object::from(match driver {
+            Driver::Secret => json!({
                 "apiVersion": "v1", "kind": "Secret", "metadata": metadata,
                 "type": "tillerman.io/release", "data": {"marker": STANDARD.encode(text)},
             }),
-            Backend::ConfigMap => {
+            Driver::ConfigMap => {
                 json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"marker": text}})
             }
         }))
@@ -308,16 +308,13 @@ mod tests {
             owner: Some("a".into()),
             ..Marker::default()
         };
-        for backend in Backend::BOTH {
-            let object = marker.encode(backend, None).unwrap();
+        for driver in Driver::BOTH {
+            let object = marker.encode(driver, None).unwrap();
             assert!(is_marker(&object));
-            assert_eq!(
-                StoredMarker::decode(backend, object).unwrap().marker,
-                marker
-            );
+            assert_eq!(StoredMarker::decode(driver, object).unwrap().marker, marker);
         }
         let newer = json!({"data": {"marker": r#"{"format": 3}"#}});
-        let error = StoredMarker::decode(Backend::ConfigMap, newer.into()).unwrap_err();
+        let error = StoredMarker::decode(Driver::ConfigMap, newer.into()).unwrap_err();
         assert!(error.to_string().contains("format 3"));
     }
 }

@@ -8,7 +8,7 @@ use crate::base::digest::Digest;
 use crate::base::secret;
 use crate::kube::{Cluster, Query, Resource};
 use crate::manifest::patch::Patch;
-use crate::manifest::patch::edits::{self, Edit};
+use crate::manifest::patch::edits::{self, FieldEdit};
 use crate::manifest::{Object, ObjectId, object};
 use crate::protocol::{Origin, defaults};
 use anyhow::{Context, Result};
@@ -29,9 +29,9 @@ pub struct AppliedPatch {
     pub patch: Patch,
     /// Of the object that was patched. The edits say nothing about another one of that name.
     pub uid: String,
-    pub edits: Vec<Edit>,
+    pub edits: Vec<FieldEdit>,
     /// What the patch would still change right after it was written, because the server insists on another value.
-    pub overridden: Vec<Edit>,
+    pub overridden: Vec<FieldEdit>,
     /// The sensitive values that it wrote or replaced. They stay hidden when they have left the request.
     pub secrets: Vec<String>,
     /// The ids of the conditions of `wait_for` that have held since it was written.
@@ -46,7 +46,7 @@ pub struct PatchRecord {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct PatchJson {
     group: String,
     kind: String,
     namespace: Option<String>,
@@ -55,7 +55,7 @@ struct Stored {
 }
 
 impl AppliedPatch {
-    pub fn edits_of(&self, live: &Object) -> &[Edit] {
+    pub fn edits_of(&self, live: &Object) -> &[FieldEdit] {
         if live.uid() == Some(&self.uid) {
             &self.edits
         } else {
@@ -102,7 +102,7 @@ impl PatchRecord {
             .decode(object::text(&secret, "/data/patches"))
             .unwrap_or_default();
         let what = format!("the Secret {}/{}", secret.namespace_or(""), secret.name());
-        let Stored {
+        let PatchJson {
             group,
             kind,
             namespace,
@@ -163,7 +163,7 @@ impl PatchRecord {
             name,
         } = self.id.clone();
         let text = versioned::encode(
-            &Stored {
+            &PatchJson {
                 group,
                 kind,
                 namespace,

@@ -2,7 +2,7 @@
 
 use super::{marker, versioned};
 use crate::base::error::failure;
-use crate::kube::Backend;
+use crate::kube::Driver;
 use crate::kube::{Cluster, Query, Resource, unless_conflict, unless_forbidden};
 use crate::kube::{Fault, unless_missing};
 use crate::manifest::Object;
@@ -21,16 +21,16 @@ pub struct MemberList {
     pub owner: Option<String>,
     pub origin: Option<Origin>,
     pub change: Option<String>,
-    pub members: Vec<Member>,
+    pub members: Vec<StoredMember>,
 }
 
 /// All that is needed to uninstall a member once the request no longer has it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Member {
+pub struct StoredMember {
     pub name: String,
     pub namespace: String,
     pub needs: Vec<String>,
-    pub driver: Backend,
+    pub driver: Driver,
     pub tiller_namespace: String,
     pub tiller_host: Option<String>,
     pub timeout: u64,
@@ -40,7 +40,7 @@ pub struct Member {
     pub keep_on_destroy: bool,
 }
 
-impl Member {
+impl StoredMember {
     pub fn is(&self, namespace: &str, name: &str) -> bool {
         self.name == name && self.namespace == namespace
     }
@@ -48,7 +48,7 @@ impl Member {
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
-enum Content {
+enum ListsJson {
     Format2 { lists: Vec<MemberList> },
     Format1(Format1),
 }
@@ -58,7 +58,7 @@ enum Content {
 struct Format1 {
     owner: Option<String>,
     change: Option<String>,
-    members: Vec<Member>,
+    members: Vec<StoredMember>,
 }
 
 /// A stack's ConfigMap, as it was read or last written.
@@ -111,7 +111,7 @@ impl StoredStack {
         };
         let lists = match object.as_ref().map(decode).transpose()? {
             None => Vec::new(),
-            Some(Content::Format1(Format1 {
+            Some(ListsJson::Format1(Format1 {
                 owner,
                 change,
                 members,
@@ -121,7 +121,7 @@ impl StoredStack {
                 change,
                 members,
             }],
-            Some(Content::Format2 { lists }) => lists,
+            Some(ListsJson::Format2 { lists }) => lists,
         };
         Ok(Self {
             namespace: namespace.to_owned(),
@@ -178,7 +178,7 @@ impl StoredStack {
                 "labels": marker::labels("stack", &self.name),
                 "resourceVersion": self.object.as_ref().and_then(Object::resource_version),
             },
-            "data": {"roster": versioned::encode(&Content::Format2 { lists }, FORMAT)?},
+            "data": {"roster": versioned::encode(&ListsJson::Format2 { lists }, FORMAT)?},
         }));
         if self.object.is_some() {
             // Another run may have deleted the ConfigMap with its own last list.

@@ -3,7 +3,7 @@
 use crate::base::error::{failure, refusal};
 use crate::base::text;
 use crate::manifest::patch::Patch;
-use crate::manifest::patch::edits::{self, Edit};
+use crate::manifest::patch::edits::{self, FieldEdit};
 use crate::manifest::{Object, merge, ownership, scalars};
 use crate::ownership::Requester;
 use crate::ownership::patches::AppliedPatch;
@@ -31,7 +31,7 @@ pub struct PatchPlan {
     pub live: Object,
     pub wanted: Object,
     /// Empty if the object need not be written.
-    pub edits: Vec<Edit>,
+    pub edits: Vec<FieldEdit>,
     /// The requester's entry in the record as it is to be, but for what the write will add. `None` after a destroy.
     pub own: Option<AppliedPatch>,
     pub others: Vec<AppliedPatch>,
@@ -145,7 +145,11 @@ pub fn destroy(own: &AppliedPatch, mut others: Vec<AppliedPatch>, live: &Object)
 }
 
 /// The object as it is to be, and those of the `written` edits that the patch no longer makes.
-fn outcome(patch: &Patch, written: &[Edit], live: &Object) -> Result<(Object, Vec<Edit>)> {
+fn outcome(
+    patch: &Patch,
+    written: &[FieldEdit],
+    live: &Object,
+) -> Result<(Object, Vec<FieldEdit>)> {
     let afresh = patch.apply_again(&edits::undo(live, written))?;
     let dropped = Vec::from_iter(
         written
@@ -164,7 +168,7 @@ fn outcome(patch: &Patch, written: &[Edit], live: &Object) -> Result<(Object, Ve
     Ok((wanted, dropped))
 }
 
-fn pending(patch: &AppliedPatch, live: &Object, wanted: &Object) -> Vec<Edit> {
+fn pending(patch: &AppliedPatch, live: &Object, wanted: &Object) -> Vec<FieldEdit> {
     let mut edits = edits::needed(live, wanted);
     edits.retain(|edit| {
         !patch.overridden.iter().any(|known| {
@@ -175,7 +179,7 @@ fn pending(patch: &AppliedPatch, live: &Object, wanted: &Object) -> Vec<Edit> {
 }
 
 /// What `patch` would change in `object`. One that does not fit the object changes nothing.
-fn wishes(patch: &AppliedPatch, object: &Object) -> Vec<Edit> {
+fn wishes(patch: &AppliedPatch, object: &Object) -> Vec<FieldEdit> {
     let patched = patch.patch.without_tests().apply_again(object);
     patched
         .map(|patched| pending(patch, object, &patched))
@@ -183,12 +187,12 @@ fn wishes(patch: &AppliedPatch, object: &Object) -> Vec<Edit> {
 }
 
 /// Those of `edits` that `patch` would make again if they were undone.
-fn also_wanted(patch: &AppliedPatch, edits: &[Edit], live: &Object) -> Vec<Edit> {
+fn also_wanted(patch: &AppliedPatch, edits: &[FieldEdit], live: &Object) -> Vec<FieldEdit> {
     let (now, without) = (
         wishes(patch, live),
         wishes(patch, &edits::undo(live, edits)),
     );
-    let is_wanted = |edit: &&Edit| {
+    let is_wanted = |edit: &&FieldEdit| {
         without
             .iter()
             .any(|wish| wish.overlaps(edit) && !now.contains(wish))
@@ -198,8 +202,8 @@ fn also_wanted(patch: &AppliedPatch, edits: &[Edit], live: &Object) -> Vec<Edit>
 
 /// A field that another patch sets to the same value stays, and is that one's to put back.
 fn hand_over(
-    written: &mut Vec<Edit>,
-    leaving: &[Edit],
+    written: &mut Vec<FieldEdit>,
+    leaving: &[FieldEdit],
     live: &Object,
     others: &mut [AppliedPatch],
 ) {
@@ -214,7 +218,7 @@ fn hand_over(
     }
 }
 
-fn paths<'e>(edits: impl IntoIterator<Item = &'e Edit>, old: &Object, new: &Object) -> String {
+fn paths<'e>(edits: impl IntoIterator<Item = &'e FieldEdit>, old: &Object, new: &Object) -> String {
     text::some_of(
         edits.into_iter().map(|edit| edit.as_change(old, new).path),
         5,
@@ -240,7 +244,7 @@ fn check_fixed_fields(live: &Object, wanted: &Object) -> Result<()> {
 /// Two patches would take turns if the other would undo one of these edits.
 fn refuse_conflict(
     other: &AppliedPatch,
-    edits: &[Edit],
+    edits: &[FieldEdit],
     live: &Object,
     wanted: &Object,
 ) -> Result<()> {
@@ -288,7 +292,7 @@ fn sharing(own: &AppliedPatch, other: &AppliedPatch, live: &Object) -> Option<St
 }
 
 /// An upgrade leaves what a patch has only added, so a patch like that is told once.
-fn undone_by_upgrade(own: &AppliedPatch, pending: &[Edit], live: &Object) -> Option<String> {
+fn undone_by_upgrade(own: &AppliedPatch, pending: &[FieldEdit], live: &Object) -> Option<String> {
     let replaces_values = own.edits.iter().any(|edit| !edit.before.is_null());
     let release = ownership::owner(live).filter(|_| replaces_values || !pending.is_empty())?;
     Some(format!(

@@ -8,7 +8,7 @@ mod request;
 #[cfg(test)]
 mod tests;
 
-pub use request::Request;
+pub use request::PatchRequest;
 
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::failure;
@@ -22,7 +22,7 @@ use anyhow::{Context, Result};
 use observe::{Found, Seen, observe};
 use request::PatchSpec;
 
-pub fn run(verb: Verb, request: Request) -> Result<Answer> {
+pub fn run(verb: Verb, request: PatchRequest) -> Result<Answer> {
     let (spec, common) = (&PatchSpec::new(verb, &request)?, &request.common);
     let token = common.change.as_deref().filter(|_| verb == Verb::Apply);
     let token = token.map(Token::parse).transpose()?;

@@ -15,7 +15,7 @@ use std::time::Duration;
 /// A patch of an object that someone else owns. Every field may also be given as a string, as Terraform sends it.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields, title = "tillerman patch")]
-pub struct Request {
+pub struct PatchRequest {
     /// The object's kind, such as `StorageClass`, or with its group, such as `Gateway.gateway.networking.k8s.io`.
     kind: String,
     /// The object's name.
@@ -48,7 +48,7 @@ pub struct PatchSpec {
 }
 
 impl PatchSpec {
-    pub fn new(verb: Verb, request: &Request) -> Result<Self> {
+    pub fn new(verb: Verb, request: &PatchRequest) -> Result<Self> {
         let common = &request.common;
         let namespace = request.namespace.as_deref().unwrap_or(defaults::NAMESPACE);
         let object = Reference::new(&request.kind, &request.name, namespace)?;

@@ -4,16 +4,16 @@ use super::effect::EffectKind;
 use super::lines;
 use super::phrases::PATIENCE;
 use super::phrases::flow;
-use super::redaction::{Shown, ShownField};
+use super::redaction::{RedactedEffect, RedactedField};
 use crate::base::text;
-use crate::values::{Step, ValuePath};
+use crate::values::{PathStep, ValuePath};
 use serde_json::Value;
 use similar::TextDiff;
 
 /// Unchanged lines around a change in a long text.
 const CONTEXT: usize = 2;
 
-pub fn print(entries: &[Shown]) -> Vec<String> {
+pub fn print(entries: &[RedactedEffect]) -> Vec<String> {
     let mut out = Vec::new();
     for entry in entries {
         out.extend([String::new(), lines::heading(entry)]);
@@ -40,9 +40,9 @@ pub fn print(entries: &[Shown]) -> Vec<String> {
 }
 
 /// The map or list that holds the field.
-fn place(edit: &ShownField) -> String {
+fn place(edit: &RedactedField) -> String {
     match (edit.path.steps().split_last(), &edit.item) {
-        (Some((Step::Key(_), parent @ [_, ..])), Some(item)) => {
+        (Some((PathStep::Key(_), parent @ [_, ..])), Some(item)) => {
             format!("{} ({item})", ValuePath::from_steps(parent.to_vec()))
         }
         (Some((_, parent @ [_, ..])), _) => ValuePath::from_steps(parent.to_vec()).to_string(),
@@ -50,10 +50,10 @@ fn place(edit: &ShownField) -> String {
     }
 }
 
-fn hunk(edit: &ShownField) -> Vec<String> {
+fn hunk(edit: &RedactedField) -> Vec<String> {
     let side = |value: &Value| match (value, edit.path.steps().last()) {
         (Value::Null, _) => Vec::new(),
-        (_, Some(Step::Key(key))) => field(key, value),
+        (_, Some(PathStep::Key(key))) => field(key, value),
         _ => item(value),
     };
     let (old, new) = (side(&edit.old), side(&edit.new));

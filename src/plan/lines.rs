@@ -3,7 +3,7 @@
 use super::effect::Update;
 use super::effect::{ChangeAction, EffectKind};
 use super::phrases::{self, PATHS_LISTED, Phrase};
-use super::redaction::Shown;
+use super::redaction::RedactedEffect;
 use crate::base::secret::HIDDEN;
 use crate::base::text;
 use std::collections::{BTreeMap, BTreeSet};
@@ -30,7 +30,7 @@ pub struct Lines {
     pub warnings: Vec<String>,
 }
 
-pub fn print(entries: &[Shown]) -> Lines {
+pub fn print(entries: &[RedactedEffect]) -> Lines {
     let of = |action| {
         entries
             .iter()
@@ -38,11 +38,11 @@ pub fn print(entries: &[Shown]) -> Lines {
     };
     let headings = |action| of(action).map(heading).collect();
     let is_obstacle =
-        |entry: &&Shown| matches!(entry.kind, EffectKind::Update(Update::Obstacle(_), _));
+        |entry: &&RedactedEffect| matches!(entry.kind, EffectKind::Update(Update::Obstacle(_), _));
     let obstacles = entries.iter().filter(is_obstacle).map(heading);
     let immutable = Vec::from_iter(obstacles.chain(entries.iter().filter_map(immutable)));
     let is_adoption =
-        |entry: &&Shown| matches!(entry.kind, EffectKind::Update(Update::Adoption(_), _));
+        |entry: &&RedactedEffect| matches!(entry.kind, EffectKind::Update(Update::Adoption(_), _));
     let adoptions = entries.iter().filter(is_adoption).map(heading);
     let changed = Vec::from_iter(of(ChangeAction::Update).filter(|entry| !entry.fields.is_empty()));
     let losses = entries.iter().filter_map(|entry| {
@@ -72,7 +72,7 @@ pub struct Counts {
 }
 
 impl Counts {
-    fn of(entries: &[Shown]) -> Self {
+    fn of(entries: &[RedactedEffect]) -> Self {
         let mut counts = Self::default();
         let mut seen = BTreeSet::new();
         for entry in entries {
@@ -118,7 +118,7 @@ impl fmt::Display for Counts {
     }
 }
 
-pub fn heading(entry: &Shown) -> String {
+pub fn heading(entry: &RedactedEffect) -> String {
     let label = &entry.label;
     let whose = |owner: &Option<String>| {
         owner.as_ref().map_or("no release".to_owned(), |owner| {
@@ -151,7 +151,7 @@ pub fn heading(entry: &Shown) -> String {
     })
 }
 
-pub fn immutable(entry: &Shown) -> Option<String> {
+pub fn immutable(entry: &RedactedEffect) -> Option<String> {
     let edits = entry.fields.iter().filter(|edit| edit.immutable);
     let paths = text::some_of(edits.map(|edit| &edit.path), PATHS_LISTED);
     let way_out = match entry.id.kind.as_str() {
@@ -171,8 +171,8 @@ pub fn immutable(entry: &Shown) -> Option<String> {
     })
 }
 
-fn creations(entries: &[&Shown]) -> Vec<String> {
-    let is_new = |entry: &Shown| matches!(entry.kind, EffectKind::Create);
+fn creations(entries: &[&RedactedEffect]) -> Vec<String> {
+    let is_new = |entry: &RedactedEffect| matches!(entry.kind, EffectKind::Create);
     let kinds = entries.chunk_by(|a, b| a.id.kind == b.id.kind && is_new(a) && is_new(b));
     let lines = kinds.flat_map(|kind| {
         match entries.len() > MOST_SINGLE_CREATIONS && kind.len() >= SMALLEST_GROUP {
@@ -184,7 +184,7 @@ fn creations(entries: &[&Shown]) -> Vec<String> {
 }
 
 /// Like `7 Deployment objects (a, b, c, d, e and 2 more)`.
-fn group(entries: &[&Shown]) -> String {
+fn group(entries: &[&RedactedEffect]) -> String {
     let kinds = BTreeSet::from_iter(entries.iter().map(|entry| entry.id.kind.as_str()));
     let kind = match Vec::from_iter(kinds).as_slice() {
         [only] => format!("{only} "),
@@ -197,8 +197,9 @@ fn group(entries: &[&Shown]) -> String {
     format!("{} {kind}objects ({names})", entries.len())
 }
 
-fn updates(entries: &[&Shown]) -> Vec<String> {
-    let is_drift = |entry: &Shown| matches!(entry.kind, EffectKind::Update(Update::Drift, _));
+fn updates(entries: &[&RedactedEffect]) -> Vec<String> {
+    let is_drift =
+        |entry: &RedactedEffect| matches!(entry.kind, EffectKind::Update(Update::Drift, _));
     let phrases: Vec<Vec<Phrase>> = entries.iter().map(|entry| phrases::of(entry)).collect();
     let mut owners: BTreeMap<_, BTreeSet<usize>> = BTreeMap::new();
     for (at, (entry, phrases)) in entries.iter().zip(&phrases).enumerate() {
@@ -234,7 +235,7 @@ fn updates(entries: &[&Shown]) -> Vec<String> {
             .push(phrase);
     }
     for ((is_version_label, owners, drift), phrases) in groups {
-        let members: Vec<&Shown> = owners
+        let members: Vec<&RedactedEffect> = owners
             .iter()
             .filter_map(|at| entries.get(*at).copied())
             .collect();

@@ -29,7 +29,7 @@ pub struct Diff<'a> {
 impl Diff<'_> {
     /// The result `changes`, with the deletions first.
     pub fn changes(&self, release: &str) -> Vec<Change> {
-        let change = |entry: redaction::Shown| {
+        let change = |entry: redaction::RedactedEffect| {
             let mut paths = Vec::from_iter(entry.fields.iter().map(|field| field.summary_path()));
             paths.dedup();
             Change {
@@ -54,7 +54,7 @@ impl Diff<'_> {
         hunks::print(&self.shown(true))
     }
 
-    fn shown(&self, with_objects: bool) -> Vec<redaction::Shown<'_>> {
+    fn shown(&self, with_objects: bool) -> Vec<redaction::RedactedEffect<'_>> {
         self.redaction
             .apply(self.effects, self.namespace, with_objects)
     }

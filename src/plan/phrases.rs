@@ -1,11 +1,11 @@
 //! The edits of one object, in as few words as say them.
 
-use super::redaction::{NOT_SHOWN, Shown, ShownField};
+use super::redaction::{NOT_SHOWN, RedactedEffect, RedactedField};
 use crate::base::secret::HIDDEN;
 use crate::base::text;
 use crate::manifest::kinds::fields;
 use crate::manifest::object;
-use crate::values::{self, Step, ValuePath};
+use crate::values::{self, PathStep, ValuePath};
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 use std::collections::{BTreeMap, BTreeSet};
@@ -42,10 +42,10 @@ impl Phrase {
     }
 }
 
-pub fn of(entry: &Shown) -> Vec<Phrase> {
-    let is_rule = |edit: &&ShownField| {
+pub fn of(entry: &RedactedEffect) -> Vec<Phrase> {
+    let is_rule = |edit: &&RedactedField| {
         entry.id.group == "rbac.authorization.k8s.io"
-            && matches!(edit.path.steps(), [Step::Key(key), Step::Index(_)] if key == "rules")
+            && matches!(edit.path.steps(), [PathStep::Key(key), PathStep::Index(_)] if key == "rules")
             && ![&edit.old, &edit.new]
                 .iter()
                 .any(|rule| values::any_leaf(rule, &|leaf| leaf == HIDDEN))
@@ -61,16 +61,17 @@ pub fn of(entry: &Shown) -> Vec<Phrase> {
             .filter(|edit| fields::is_version_label(edit.path.steps())),
     );
     // A pod's label that moves with its owner's needs no line of its own.
-    let values = |edit: &ShownField| {
-        let repeats = |label: &&ShownField| {
+    let values = |edit: &RedactedField| {
+        let repeats = |label: &&RedactedField| {
             label.path != edit.path
                 && edit.path.steps().ends_with(label.path.steps())
                 && (&label.old, &label.new) == (&edit.old, &edit.new)
         };
         old_and_new(&edit.old, &edit.new).filter(|_| !labels.iter().any(repeats))
     };
-    let same_schema =
-        |a: &&ShownField, b: &&ShownField| a.is_in_schema() && a.summary_path() == b.summary_path();
+    let same_schema = |a: &&RedactedField, b: &&RedactedField| {
+        a.is_in_schema() && a.summary_path() == b.summary_path()
+    };
     let runs = Vec::from_iter(
         edits
             .chunk_by(same_schema)
@@ -92,13 +93,13 @@ pub fn of(entry: &Shown) -> Vec<Phrase> {
         .collect()
 }
 
-fn phrase(edit: &ShownField, values: Option<String>, fields: usize, is_crowded: bool) -> Phrase {
+fn phrase(edit: &RedactedField, values: Option<String>, fields: usize, is_crowded: bool) -> Phrase {
     let place = match &edit.item {
         _ if is_crowded && values.is_none() && !edit.is_in_schema() => at_any_position(&edit.path),
         Some(item) => format!("{} ({item})", edit.summary_path()),
         None => edit.summary_path(),
     };
-    let is_image = matches!(edit.path.steps().last(), Some(Step::Key(key)) if key == "image");
+    let is_image = matches!(edit.path.steps().last(), Some(PathStep::Key(key)) if key == "image");
     let changed_lines = changed_lines(&edit.old, &edit.new).filter(|_| !edit.is_in_schema());
     let place = match &edit.controller {
         Some(controller) => format!("{place} (set by {controller})"),
@@ -125,8 +126,8 @@ fn phrase(edit: &ShownField, values: Option<String>, fields: usize, is_crowded: 
 
 /// Like `webhooks[*].name`.
 fn at_any_position(path: &ValuePath) -> String {
-    let first = |step: &Step| match step {
-        Step::Index(_) => Step::Index(0),
+    let first = |step: &PathStep| match step {
+        PathStep::Index(_) => PathStep::Index(0),
         key => key.clone(),
     };
     ValuePath::from_steps(path.steps().iter().map(first).collect())
@@ -135,7 +136,7 @@ fn at_any_position(path: &ValuePath) -> String {
 }
 
 /// What the edited rules allow that they did not, and the reverse, however they were regrouped.
-fn permissions(edits: &[&ShownField]) -> Vec<Phrase> {
+fn permissions(edits: &[&RedactedField]) -> Vec<Phrase> {
     let old = BTreeSet::from_iter(edits.iter().flat_map(|edit| grants(&edit.old)));
     let new = BTreeSet::from_iter(edits.iter().flat_map(|edit| grants(&edit.new)));
     let mut texts = Vec::new();

@@ -8,7 +8,7 @@ use crate::base::secret::{self, HIDDEN};
 use crate::manifest::kinds::{self, fields};
 use crate::manifest::merge::{self, FieldChange, at};
 use crate::manifest::{self, Document, Object, ObjectId};
-use crate::values::{self, Step, ValuePath};
+use crate::values::{self, PathStep, ValuePath};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -48,7 +48,7 @@ pub enum Decoys<'a> {
 }
 
 /// An effect, fit to print.
-pub struct Shown<'a> {
+pub struct RedactedEffect<'a> {
     pub id: ObjectId,
     /// Like `ConfigMap web`.
     pub label: String,
@@ -56,11 +56,11 @@ pub struct Shown<'a> {
     pub data_lost: Option<&'static str>,
     /// For hunks, the whole object unless only fields of it change. Otherwise null.
     pub object: Value,
-    pub fields: Vec<ShownField>,
+    pub fields: Vec<RedactedField>,
 }
 
 /// A side that is absent is null.
-pub struct ShownField {
+pub struct RedactedField {
     pub path: ValuePath,
     /// The name of the innermost list item on the path, such as a variable of `env`.
     pub item: Option<String>,
@@ -72,7 +72,7 @@ pub struct ShownField {
     schema_depth: Option<usize>,
 }
 
-impl ShownField {
+impl RedactedField {
     pub fn is_in_schema(&self) -> bool {
         self.schema_depth.is_some()
     }
@@ -102,9 +102,9 @@ fn embeds_secret(value: &Value) -> bool {
 }
 
 /// Objects by their ids. Of two documents for one object, the later wins.
-struct Index(BTreeMap<ObjectId, Object>);
+struct ObjectsById(BTreeMap<ObjectId, Object>);
 
-impl Index {
+impl ObjectsById {
     fn of(documents: &[Document], namespace: &str) -> Self {
         let entry = |each: &Document| {
             (
@@ -134,27 +134,28 @@ impl Redaction<'_> {
         effects: &'e [Effect],
         namespace: &str,
         with_objects: bool,
-    ) -> Vec<Shown<'e>> {
+    ) -> Vec<RedactedEffect<'e>> {
         let index = |decoys| match decoys {
-            Decoys::Rendered(documents) => Index::of(documents, namespace),
-            _ => Index(BTreeMap::new()),
+            Decoys::Rendered(documents) => ObjectsById::of(documents, namespace),
+            _ => ObjectsById(BTreeMap::new()),
         };
         let (old_decoys, new_decoys) = (index(self.old), index(self.new));
         let manifests = self
             .manifests
-            .map(|documents| Index::of(documents, namespace));
+            .map(|documents| ObjectsById::of(documents, namespace));
         let listed = manifests.iter().flat_map(|manifest| manifest.0.keys());
         let real = BTreeSet::from_iter(listed.chain(effects.iter().map(|effect| &effect.id)));
         let secret_data = self.secret_data(effects);
         let show = |effect: &'e Effect| {
-            let proof = |decoys, index: &Index| match (decoys, index.get(&effect.id, namespace)) {
-                (Decoys::NotNeeded, _) => Proof::NotNeeded,
-                (_, Some(decoy)) => Proof::Decoy(decoy.clone(), merge::as_stored(decoy)),
-                _ if is_renamed(&effect.id, index.0.keys().filter(|id| !real.contains(id))) => {
-                    Proof::Renamed
-                }
-                _ => Proof::Missing,
-            };
+            let proof =
+                |decoys, index: &ObjectsById| match (decoys, index.get(&effect.id, namespace)) {
+                    (Decoys::NotNeeded, _) => Proof::NotNeeded,
+                    (_, Some(decoy)) => Proof::Decoy(decoy.clone(), merge::as_stored(decoy)),
+                    _ if is_renamed(&effect.id, index.0.keys().filter(|id| !real.contains(id))) => {
+                        Proof::Renamed
+                    }
+                    _ => Proof::Missing,
+                };
             let (old_proof, new_proof) =
                 (proof(self.old, &old_decoys), proof(self.new, &new_decoys));
             let new = Side {
@@ -231,7 +232,13 @@ fn is_renamed<'a>(id: &ObjectId, only_with_decoys: impl Iterator<Item = &'a Obje
     !of_its_kind.is_empty() && !of_its_kind.into_iter().any(is_first_revision)
 }
 
-fn show<'e>(effect: &'e Effect, old: Side, new: Side, home: &str, with_object: bool) -> Shown<'e> {
+fn show<'e>(
+    effect: &'e Effect,
+    old: Side,
+    new: Side,
+    release_namespace: &str,
+    with_object: bool,
+) -> RedactedEffect<'e> {
     let Effect {
         id,
         object,
@@ -250,7 +257,7 @@ fn show<'e>(effect: &'e Effect, old: Side, new: Side, home: &str, with_object: b
     let shown_id = ObjectId {
         name: name(&id.name),
         namespace: id.namespace.as_deref().map(|its| {
-            if its == home {
+            if its == release_namespace {
                 its.to_owned()
             } else {
                 name(its)
@@ -262,7 +269,7 @@ fn show<'e>(effect: &'e Effect, old: Side, new: Side, home: &str, with_object: b
         kind,
         EffectKind::Update(Update::Declared | Update::Adoption(_), _)
     );
-    let show_field = |change: &FieldChange| ShownField {
+    let show_field = |change: &FieldChange| RedactedField {
         immutable: is_declared
             && fields::is_immutable(id, live.as_ref().unwrap_or(object), change.path.steps()),
         controller: effect.controller_of(change),
@@ -270,8 +277,8 @@ fn show<'e>(effect: &'e Effect, old: Side, new: Side, home: &str, with_object: b
     };
     let fields = Vec::from_iter(effect.fields().iter().map(show_field));
     let is_whole = with_object && !matches!(kind, EffectKind::Keep(_) | EffectKind::Update(..));
-    Shown {
-        label: manifest::label(&shown_id, home),
+    RedactedEffect {
+        label: manifest::label(&shown_id, release_namespace),
         id: shown_id,
         kind,
         data_lost: kinds::data_lost_with(id, live.as_ref().unwrap_or(object))
@@ -285,7 +292,7 @@ fn show<'e>(effect: &'e Effect, old: Side, new: Side, home: &str, with_object: b
     }
 }
 
-fn field(change: &FieldChange, effect: &Effect, mut old: Side, new: Side) -> ShownField {
+fn field(change: &FieldChange, effect: &Effect, mut old: Side, new: Side) -> RedactedField {
     let (after, before) = (
         &effect.object,
         effect.live.as_ref().unwrap_or(&effect.object),
@@ -313,7 +320,7 @@ fn field(change: &FieldChange, effect: &Effect, mut old: Side, new: Side) -> Sho
 }
 
 /// Whether the path leads into a Secret that another object holds.
-fn is_in_secret(object: &Value, path: &[Step]) -> bool {
+fn is_in_secret(object: &Value, path: &[PathStep]) -> bool {
     starts(path)
         .filter_map(|start| at(object, start))
         .any(embeds_secret)
@@ -340,7 +347,7 @@ enum Proof {
 }
 
 impl Proof {
-    fn holds(&self, path: &[Step], test: impl Fn(&Value) -> bool) -> bool {
+    fn holds(&self, path: &[PathStep], test: impl Fn(&Value) -> bool) -> bool {
         match self {
             Self::NotNeeded => true,
             Self::Decoy(rendered, stored) => [rendered, stored]
@@ -352,19 +359,24 @@ impl Proof {
 }
 
 /// Each start of the path, from one step to all.
-fn starts(path: &[Step]) -> impl DoubleEndedIterator<Item = &[Step]> {
+fn starts(path: &[PathStep]) -> impl DoubleEndedIterator<Item = &[PathStep]> {
     (1..=path.len()).filter_map(|length| path.get(..length))
 }
 
 impl Side<'_> {
     /// The name of the innermost list item on `path`, which `object` has at `in_object`.
-    fn item_name(&self, path: &[Step], in_object: &[Step], object: &Value) -> Option<String> {
+    fn item_name(
+        &self,
+        path: &[PathStep],
+        in_object: &[PathStep],
+        object: &Value,
+    ) -> Option<String> {
         let length = path
             .iter()
-            .rposition(|step| matches!(step, Step::Index(_)))?
+            .rposition(|step| matches!(step, PathStep::Index(_)))?
             + 1;
         let name = at(object, in_object.get(..length)?)?.get("name")?;
-        let path = [path.get(..length)?, &[Step::Key("name".to_owned())]].concat();
+        let path = [path.get(..length)?, &[PathStep::Key("name".to_owned())]].concat();
         let name = self.mask_field(&path, name, is_in_secret(object, in_object));
         let name = name
             .as_str()
@@ -373,12 +385,12 @@ impl Side<'_> {
     }
 
     /// A field that has its path and no values yet.
-    fn place(&self, path: &[Step], item: Option<String>) -> ShownField {
-        let step = |start: &[Step]| match start.last()? {
-            Step::Key(key) => Some(Step::Key(self.key(start, key))),
+    fn place(&self, path: &[PathStep], item: Option<String>) -> RedactedField {
+        let step = |start: &[PathStep]| match start.last()? {
+            PathStep::Key(key) => Some(PathStep::Key(self.key(start, key))),
             index => Some(index.clone()),
         };
-        ShownField {
+        RedactedField {
             path: ValuePath::from_steps(starts(path).filter_map(step).collect()),
             item,
             old: Value::Null,
@@ -390,32 +402,32 @@ impl Side<'_> {
     }
 
     /// `path` ends in `key`.
-    fn key(&self, path: &[Step], key: &str) -> String {
+    fn key(&self, path: &[PathStep], key: &str) -> String {
         match self.proof.holds(path, |_| true) || !fields::is_free_key(self.id, path) {
             true => secret::hide(key),
             false => HIDDEN.to_owned(),
         }
     }
 
-    fn mask_field(&self, path: &[Step], value: &Value, is_in_secret: bool) -> Value {
+    fn mask_field(&self, path: &[PathStep], value: &Value, is_in_secret: bool) -> Value {
         match is_in_secret && !value.is_null() {
             true => HIDDEN.into(),
             false => self.mask(&mut path.to_vec(), value),
         }
     }
 
-    fn mask(&self, path: &mut Vec<Step>, value: &Value) -> Value {
+    fn mask(&self, path: &mut Vec<PathStep>, value: &Value) -> Value {
         match value {
             Value::Null => Value::Null,
             _ if !path.is_empty() && embeds_secret(value) => HIDDEN.into(),
             Value::Object(map) => Value::from_iter(map.iter().map(|(key, value)| {
-                path.push(Step::Key(key.clone()));
+                path.push(PathStep::Key(key.clone()));
                 let entry = (self.key(path, key), self.mask(path, value));
                 path.pop();
                 entry
             })),
             Value::Array(items) => Value::from_iter(items.iter().enumerate().map(|(at, item)| {
-                path.push(Step::Index(at));
+                path.push(PathStep::Index(at));
                 let item = self.mask(path, item);
                 path.pop();
                 item
@@ -426,7 +438,7 @@ impl Side<'_> {
         }
     }
 
-    fn stand_in(&self, path: &[Step], leaf: &Value) -> Option<&'static str> {
+    fn stand_in(&self, path: &[PathStep], leaf: &Value) -> Option<&'static str> {
         let harmless = fields::is_harmless(self.id, path);
         let has_flag = || {
             leaf.is_boolean()
@@ -435,7 +447,7 @@ impl Side<'_> {
                     .is_some_and(|text| text.contains("true") || text.contains("false"))
         };
         let repeats_secret = |text: &str| self.secret_data.iter().any(|data| text.contains(data));
-        if matches!(path, [Step::Key(key)] if key == "kind") {
+        if matches!(path, [PathStep::Key(key)] if key == "kind") {
             None
         } else if !harmless && !self.rules.show_values {
             Some(NOT_SHOWN)

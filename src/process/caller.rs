@@ -10,9 +10,10 @@ const PAUSE: Duration = Duration::from_millis(200);
 /// From now on, the end of whoever waits for the result interrupts as TERM does.
 pub fn stop_when_abandoned() {
     let _ = std::thread::Builder::new().spawn(|| {
-        let line = line_to_terraform();
+        let ancestors = ancestors_up_to_terraform();
         let is_unbroken = || {
-            line.iter()
+            ancestors
+                .iter()
                 .all(|&(id, parent)| parent_of(id) == Some(parent))
         };
         while stdout_is_read() && is_unbroken() {
@@ -34,13 +35,13 @@ fn stdout_is_read() -> bool {
 
 /// Each process and its parent, from this one up to Terraform. A plugin in between outlives
 /// Terraform and keeps our stdout open. Empty without Terraform, and without Linux's /proc.
-fn line_to_terraform() -> Vec<(u32, u32)> {
-    let (mut line, mut id) = (Vec::new(), std::process::id());
+fn ancestors_up_to_terraform() -> Vec<(u32, u32)> {
+    let (mut ancestors, mut id) = (Vec::new(), std::process::id());
     while let Some(parent) = parent_of(id) {
-        line.push((id, parent));
+        ancestors.push((id, parent));
         let command = std::fs::read(format!("/proc/{parent}/cmdline")).unwrap_or_default();
         if is_terraform(&String::from_utf8_lossy(&command)) {
-            return line;
+            return ancestors;
         }
         id = parent;
     }

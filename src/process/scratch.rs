@@ -87,10 +87,10 @@ fn in_memory() -> Option<File> {
 
 /// A secret that a child must read from a path. Give it to the child with `Command::sharing`.
 #[derive(Clone, Debug)]
-pub struct PrivateFile(Arc<Place>);
+pub struct PrivateFile(Arc<Backing>);
 
 #[derive(Debug)]
-enum Place {
+enum Backing {
     Unnamed(File),
     Named(TempPath),
 }
@@ -98,27 +98,27 @@ enum Place {
 impl PrivateFile {
     pub fn new(content: impl AsRef<[u8]>) -> Result<Self> {
         // Only on Linux does each open of /dev/fd/N read from the start, as Helm needs.
-        let place = if cfg!(target_os = "linux") {
-            Place::Unnamed(unnamed(content.as_ref())?)
+        let backing = if cfg!(target_os = "linux") {
+            Backing::Unnamed(unnamed(content.as_ref())?)
         } else {
             let mut file = tempfile::NamedTempFile::new_in(guard::get()?.folder())?;
             file.write_all(content.as_ref())?;
-            Place::Named(file.into_temp_path())
+            Backing::Named(file.into_temp_path())
         };
-        Ok(Self(Arc::new(place)))
+        Ok(Self(Arc::new(backing)))
     }
 
     pub fn path(&self) -> PathBuf {
         match &*self.0 {
-            Place::Unnamed(file) => format!("/dev/fd/{}", file.as_raw_fd()).into(),
-            Place::Named(path) => path.to_path_buf(),
+            Backing::Unnamed(file) => format!("/dev/fd/{}", file.as_raw_fd()).into(),
+            Backing::Named(path) => path.to_path_buf(),
         }
     }
 
     pub(super) fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         match &*self.0 {
-            Place::Unnamed(file) => Some(file.as_fd()),
-            Place::Named(_) => None,
+            Backing::Unnamed(file) => Some(file.as_fd()),
+            Backing::Named(_) => None,
         }
     }
 }

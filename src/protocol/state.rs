@@ -16,13 +16,13 @@ use std::path::{Path, PathBuf};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Shown {
+pub struct ShowOutput {
     format_version: Option<String>,
     terraform_version: String,
     values: Option<Values>,
     /// The fields from here on are only in a plan.
     planned_values: Option<IgnoredAny>,
-    prior_state: Option<Box<Shown>>,
+    prior_state: Option<Box<ShowOutput>>,
     pub resource_changes: Option<Vec<ResourceChange>>,
     configuration: Option<Configuration>,
     pub errored: bool,
@@ -76,13 +76,13 @@ pub struct ResourceChange {
     /// Set for an object that `create_before_destroy` has replaced and not yet destroyed.
     /// The object that took its place has the same address.
     pub deposed: Option<String>,
-    pub change: Planned,
+    pub change: PlannedChange,
 }
 
 /// What Terraform will do to one resource.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Planned {
+pub struct PlannedChange {
     /// For a replacement, two in the order in which they are done.
     pub actions: Vec<String>,
     #[serde(deserialize_with = "attributes")]
@@ -125,7 +125,7 @@ fn attributes<'de, D: Deserializer<'de>>(json: D) -> Result<Value, D::Error> {
     Ok(serde_json::from_str(<&RawValue>::deserialize(json)?.get()).unwrap_or_default())
 }
 
-impl Shown {
+impl ShowOutput {
     /// `what` names the input in errors, and `remedy` says how to make it.
     pub fn read(input: impl Read, what: &str, remedy: &str) -> Result<Self> {
         let bytes = limits::read_at_most(input, limits::UNPACKED_BYTES, what).bad_request()?;
@@ -227,18 +227,18 @@ pub fn every_resource(files: &[PathBuf]) -> Result<Vec<StateResource>> {
     Ok(managed(files.iter().map(whole).collect::<Result<_>>()?))
 }
 
-fn managed(mut all: Vec<Shown>) -> Vec<StateResource> {
-    let resources = all.iter_mut().flat_map(Shown::take_resources);
+fn managed(mut all: Vec<ShowOutput>) -> Vec<StateResource> {
+    let resources = all.iter_mut().flat_map(ShowOutput::take_resources);
     resources
         .filter(|resource| resource.mode == "managed")
         .collect()
 }
 
-fn read_file(path: &Path) -> Result<Shown> {
+fn read_file(path: &Path) -> Result<ShowOutput> {
     let what = format!("the state {}", path.display());
     let file = std::fs::File::open(path).with_context(|| format!("cannot open {what}"));
     let remedy = "write it with `terraform show -json > FILE`; a .tfstate file has another form";
-    Shown::read(file.bad_request()?, &what, remedy)
+    ShowOutput::read(file.bad_request()?, &what, remedy)
 }
 
 impl StateResource {
@@ -259,7 +259,7 @@ impl StateResource {
     }
 }
 
-impl Planned {
+impl PlannedChange {
     pub fn does(&self, action: &str) -> bool {
         self.actions.iter().any(|planned| planned == action)
     }
@@ -287,8 +287,8 @@ pub fn without_keys(address: &str) -> String {
 mod tests {
     use super::*;
 
-    fn read(json: &str) -> Result<Shown> {
-        Shown::read(json.as_bytes(), "the input", "make it anew")
+    fn read(json: &str) -> Result<ShowOutput> {
+        ShowOutput::read(json.as_bytes(), "the input", "make it anew")
     }
 
     #[test]

@@ -6,12 +6,17 @@ use super::plan::Deploy;
 use super::spec::Spec;
 use super::state::Observation;
 use crate::base::digest;
-use crate::helm::records::store::Stored;
+use crate::helm::records::store::StoredRecord;
 use crate::ownership::marker::{Applied, Sensitive};
 use crate::values::sensitive::Pointers;
 
 /// What to note of a revision that is known to come from `spec`.
-pub fn of(spec: &Spec, stored: &Stored, seen: &Observation, before: Option<&Applied>) -> Applied {
+pub fn of(
+    spec: &Spec,
+    stored: &StoredRecord,
+    seen: &Observation,
+    before: Option<&Applied>,
+) -> Applied {
     let fingerprint = stored.fingerprint().to_owned();
     let known = before
         .filter(|before| before.record == fingerprint)
@@ -67,7 +72,10 @@ fn of_spec(spec: &Spec, revision: u32) -> Applied {
 }
 
 /// `None` if nobody noted which of this record's values are secret.
-pub fn secret_pointers<'a>(applied: Option<&'a Applied>, stored: &Stored) -> Option<&'a Pointers> {
+pub fn secret_pointers<'a>(
+    applied: Option<&'a Applied>,
+    stored: &StoredRecord,
+) -> Option<&'a Pointers> {
     let sensitive = applied?.sensitive.as_ref()?;
     (sensitive.revision == stored.record.revision && applied?.record == stored.fingerprint())
         .then_some(&sensitive.places)

@@ -8,7 +8,7 @@ use super::spec::{Spec, Target};
 use super::state::{Manifest, Render};
 use crate::chart::Chart;
 use crate::helm::failure::Failure;
-use crate::helm::records::store::Stored;
+use crate::helm::records::store::StoredRecord;
 use crate::helm::release::Inputs;
 use crate::kube::Capabilities;
 use crate::manifest::Object;
@@ -29,7 +29,8 @@ pub trait Deployer: Sync {
     fn histories(&self, targets: &[&Target]) -> Result<Vec<History>>;
 
     /// The revisions after the last one that was deployed or uninstalled, newest first.
-    fn unfinished_revisions(&self, target: &Target, history: &History) -> Result<Vec<Stored>>;
+    fn unfinished_revisions(&self, target: &Target, history: &History)
+    -> Result<Vec<StoredRecord>>;
 
     /// The other releases that have one of the `wanted` objects and do not mark it as theirs.
     /// `wanted` gets a release's namespace and one of its objects.

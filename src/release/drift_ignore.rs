@@ -1,7 +1,7 @@
 //! The user's rules for what is not drift.
 
 use crate::manifest::ObjectId;
-use crate::values::{Step, ValuePath};
+use crate::values::{PathStep, ValuePath};
 use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -9,7 +9,7 @@ use serde::Deserialize;
 /// Objects, or fields of them, that may differ from the stored manifest.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
-pub struct Ignore {
+pub struct DriftIgnore {
     /// Such as `Deployment`. Left out: any kind.
     kind: Option<String>,
     /// The object's name, in which `*` stands for any text. Left out: any name.
@@ -45,14 +45,14 @@ fn parse(text: &str) -> Result<Vec<String>> {
     Ok(path.steps().iter().map(spell).collect())
 }
 
-fn spell(step: &Step) -> String {
+fn spell(step: &PathStep) -> String {
     match step {
-        Step::Key(key) => key.clone(),
-        Step::Index(index) => index.to_string(),
+        PathStep::Key(key) => key.clone(),
+        PathStep::Index(index) => index.to_string(),
     }
 }
 
-impl Ignore {
+impl DriftIgnore {
     pub fn applies_to(&self, ObjectId { kind, name, .. }: &ObjectId) -> bool {
         let is_kind = |own: &String| own == "*" || own.eq_ignore_ascii_case(kind);
         let is_name = |own: &String| {
@@ -93,7 +93,7 @@ mod tests {
     }
 
     fn covers(pattern: &str, path: &str) -> bool {
-        let rule: Ignore = from_value(json!({"paths": [pattern]})).unwrap();
+        let rule: DriftIgnore = from_value(json!({"paths": [pattern]})).unwrap();
         rule.covers(&path.parse().unwrap())
     }
 
@@ -118,7 +118,7 @@ mod tests {
 
     #[test]
     fn kind_and_name_narrow_a_rule() {
-        let rule: Ignore = from_value(json!({"kind": "configmap", "name": "web-*"})).unwrap();
+        let rule: DriftIgnore = from_value(json!({"kind": "configmap", "name": "web-*"})).unwrap();
         assert!(rule.applies_to(&id("ConfigMap", "web-1")) && rule.covers_everything());
         assert!(
             !rule.applies_to(&id("ConfigMap", "db")) && !rule.applies_to(&id("Secret", "web-1"))
@@ -127,7 +127,7 @@ mod tests {
 
     #[test]
     fn a_broken_path_is_refused() {
-        let error = from_value::<Ignore>(json!({"paths": ["a[x]"]})).unwrap_err();
+        let error = from_value::<DriftIgnore>(json!({"paths": ["a[x]"]})).unwrap_err();
         assert!(error.to_string().contains("`drift_ignore`"), "{error}");
     }
 }

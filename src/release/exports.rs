@@ -7,7 +7,7 @@ use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::{self, failure};
 use crate::base::{parallel, secret, text};
 use crate::helm::records::Format;
-use crate::helm::records::store::Entry;
+use crate::helm::records::store::ListedRecord;
 use crate::kube::{AT_ONCE, Fault, Resource};
 use crate::manifest::{self, Document, Object, merge, ownership};
 use crate::protocol::{Action, Answer};
@@ -98,7 +98,7 @@ fn read(run: &Run, all: &[&Spec], export: &Export) -> Result<Poll<String>> {
     let label = export.object.label(&resource);
     let is_record = Format::BOTH
         .into_iter()
-        .any(|format| Entry::of(format, object.clone()).is_some());
+        .any(|format| ListedRecord::of(format, object.clone()).is_some());
     if resource == Resource::SECRET || is_record {
         bail!("{label} holds secrets");
     }
@@ -136,21 +136,22 @@ fn depends_on_secret(
     path: &ValuePath,
     text: &str,
 ) -> Result<bool> {
-    let field = |documents: &[Document], home: &str| {
-        let listed = documents
-            .iter()
-            .find(|each| ObjectSet::of(std::slice::from_ref(each), home).has_object(live, home))?;
+    let field = |documents: &[Document], release_namespace: &str| {
+        let listed = documents.iter().find(|each| {
+            ObjectSet::of(std::slice::from_ref(each), release_namespace)
+                .has_object(live, release_namespace)
+        })?;
         merge::at(&listed.object, path.steps()).cloned()
     };
     let may_have_it = |spec: &&&Spec| {
         ownership::is_of(live, &spec.target.name, &spec.target.namespace) != Some(false)
     };
     for spec in all.iter().filter(may_have_it) {
-        let (home, history) = (&spec.target.namespace, run.history(&spec.target)?);
+        let (release_namespace, history) = (&spec.target.namespace, run.history(&spec.target)?);
         let Some(record) = history.record() else {
             continue;
         };
-        let Some(declared) = field(&manifest::parse(&record.manifest)?, home) else {
+        let Some(declared) = field(&manifest::parse(&record.manifest)?, release_namespace) else {
             continue;
         };
         let secrets = &spec.sensitive;
@@ -159,7 +160,10 @@ fn depends_on_secret(
         }
         let decoys =
             observe::stored_with_decoys(run, &spec.target, Some(spec), record, None, secrets);
-        return Ok(decoys.and_then(|(documents, _)| field(&documents, home)) != Some(declared));
+        return Ok(
+            decoys.and_then(|(documents, _)| field(&documents, release_namespace))
+                != Some(declared),
+        );
     }
     // A name may well be the same word as a user's.
     let rest = text

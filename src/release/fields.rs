@@ -1,13 +1,13 @@
 //! A release as a request spells it.
 
 use super::additions::{ManifestBody, PatchFields};
-use super::drift_ignore::Ignore;
+use super::drift_ignore::DriftIgnore;
 use super::provider::ProviderFields;
 use super::references::{ExportFields, ValuesFromFields};
-use super::settings::{ListEntry, Settings, Text};
+use super::settings::{ScalarText, SetListEntry, Settings};
 use crate::base::error::refusal;
 use crate::chart::ChartFields;
-use crate::helm::records::Backend;
+use crate::helm::records::Driver;
 use crate::helm::tiller_access::ClientTls;
 use crate::kube::conditions::ConditionFields;
 use crate::plan::token::IfStale;
@@ -22,7 +22,7 @@ use std::collections::{BTreeMap, BTreeSet};
 /// One Helm release. Every field may also be given as a string, as Terraform sends it.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields, title = "tillerman release")]
-pub struct Request {
+pub struct ReleaseRequest {
     /// Name of the release.
     pub name: String,
     #[serde(flatten)]
@@ -55,10 +55,10 @@ pub struct Fields {
     /// From a Helm path to a string. Applied after `set`.
     pub set_string: Option<BTreeMap<String, String>>,
     /// hashicorp/helm's list of `{name, value}`, in which each value is a list. Applied after `set_string`.
-    pub set_list: Option<Vec<ListEntry>>,
+    pub set_list: Option<Vec<SetListEntry>>,
     /// A list as for `set`, or a map from a Helm path to a string. It is never shown. Applied after `set_list`.
     #[schemars(extend("writeOnly" = true))]
-    pub set_sensitive: Option<Settings<Text>>,
+    pub set_sensitive: Option<Settings<ScalarText>>,
     /// The keys or indexes of `set` that `sensitive_fields` covers. Decoding fills this in.
     #[serde(default)]
     #[schemars(skip)]
@@ -108,7 +108,7 @@ pub struct Fields {
     /// Do not check the values against the chart's `values.schema.json`. Helm 3.16 and later.
     pub skip_schema_validation: Option<bool>,
     /// A program that rewrites the rendered manifest, or a list of the program and its arguments. Helm 3 and 4.
-    pub post_renderer: Option<Words>,
+    pub post_renderer: Option<CommandLine>,
     /// Add the subcharts' notes to the chart's. Changing it is no change.
     pub render_subchart_notes: Option<bool>,
     /// Stored with each new revision. Changing it is no change.
@@ -130,13 +130,13 @@ pub struct Fields {
     /// What to do when a live object differs from the stored manifest. Default: `repair`.
     pub drift: Option<DriftPolicy>,
     /// Objects and fields that others may change.
-    pub drift_ignore: Option<Vec<Ignore>>,
+    pub drift_ignore: Option<Vec<DriftIgnore>>,
     /// The age at which a pending revision is taken to be abandoned. Default: 1800.
     pub stale_after: Option<Seconds>,
     /// Take over a release of this name that is of another chart.
     pub adopt: Option<bool>,
     /// The kind of object that holds the records. Helm 3 and 4. Default: `secret`.
-    pub driver: Option<Backend>,
+    pub driver: Option<Driver>,
     /// Tiller's namespace. Helm 3 and 4 look there for a release that is not migrated yet. Default: `kube-system`.
     pub tiller_namespace: Option<String>,
     /// Tiller's `host:port`. Left out: Helm forwards a port. Helm 2.
@@ -169,7 +169,7 @@ pub enum Layer {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged)]
-pub enum Words {
+pub enum CommandLine {
     One(String),
     Many(Vec<String>),
 }
@@ -247,7 +247,7 @@ impl Layers {
     }
 }
 
-impl Words {
+impl CommandLine {
     pub fn as_slice(&self) -> &[String] {
         match self {
             Self::One(word) => std::slice::from_ref(word),

@@ -2,7 +2,7 @@
 
 use super::spec::Target;
 
-use crate::helm::records::store::{Store, Stored};
+use crate::helm::records::store::{Store, StoredRecord};
 use crate::helm::records::{Record, Status};
 use crate::ownership::lease::MarkerLocation;
 use crate::ownership::marker::{self, Applied, Marker};
@@ -13,9 +13,9 @@ use std::sync::Arc;
 pub struct History {
     /// `None` if this user may not read the records, so that Helm was asked for them.
     pub store: Option<Store>,
-    pub latest: Option<Arc<Stored>>,
+    pub latest: Option<Arc<StoredRecord>>,
     /// The newest deployed revision, if that is not the latest.
-    pub earlier_deployed: Option<Arc<Stored>>,
+    pub earlier_deployed: Option<Arc<StoredRecord>>,
     pub has_superseded: bool,
     /// The release exists, but not where this Helm would look.
     pub elsewhere: Option<Problem>,
@@ -179,7 +179,7 @@ impl History {
             .is_some_and(|marker| marker.deletion_protection)
     }
 
-    pub fn deployed(&self) -> Option<&Arc<Stored>> {
+    pub fn deployed(&self) -> Option<&Arc<StoredRecord>> {
         match self.status()? {
             Status::Deployed => self.latest.as_ref(),
             Status::Uninstalled => None,

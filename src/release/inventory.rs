@@ -1,9 +1,9 @@
 //! The objects that a release's revisions list, and what the cluster has of them and around them.
 
-use crate::helm::records::store::Stored;
+use crate::helm::records::store::StoredRecord;
 use crate::kube::live::Live;
+use crate::manifest::crd_metadata::{self, Generations};
 use crate::manifest::merge;
-use crate::manifest::outline::{self, Generations};
 use crate::manifest::removed_apis::Removed;
 use crate::manifest::{self, Document, Object, ObjectId};
 use crate::ownership::marker::Marker;
@@ -20,18 +20,18 @@ pub struct Inventory {
     /// The objects that a deploy or an uninstall may change or delete.
     pub entries: Vec<ManifestEntry>,
     pub live: LiveObjects,
-    pub surroundings: Surroundings,
+    pub related: RelatedObjects,
 }
 
 /// What is not the release's, and bears on what happens to its objects.
 #[derive(Clone, Default)]
-pub struct Surroundings {
+pub struct RelatedObjects {
     /// By namespace, for those in which a replica count differs. `None` where they may not be listed.
     pub autoscalers: BTreeMap<String, Option<Vec<Object>>>,
     /// The claims beside each StatefulSet whose controller deletes some.
     pub claims: Vec<Object>,
     /// By UID, for each Namespace and CRD that may be deleted.
-    pub contents: BTreeMap<String, Contents>,
+    pub contents: BTreeMap<String, ContainedObjects>,
     /// The markers of the other releases that have an object of the new manifest, by `NAMESPACE/NAME`.
     pub other_owners: BTreeMap<String, Marker>,
     /// The fields that `tillerman patch` has removed, each with the UID of its object.
@@ -44,7 +44,7 @@ pub struct Surroundings {
 
 /// What would go with a Namespace or a CRD.
 #[derive(Clone, Default)]
-pub struct Contents {
+pub struct ContainedObjects {
     /// Each release with an object or a record there, as `NAMESPACE/NAME`.
     pub releases: BTreeSet<String>,
     pub stacks: Vec<StoredStack>,
@@ -74,7 +74,7 @@ impl Inventory {
             .deployed_documents()
             .iter()
             .map(|each| &each.object)
-            .filter(|object| outline::is_crd(object));
+            .filter(|object| crd_metadata::is_crd(object));
         let generation = |crd| {
             let live = self
                 .live
@@ -97,7 +97,7 @@ impl Inventory {
 /// A record, read as it is once an adjustment is undone and removed APIs are replaced.
 #[derive(Clone)]
 pub struct Revision {
-    pub stored: Arc<Stored>,
+    pub stored: Arc<StoredRecord>,
     pub manifest: Arc<str>,
     pub hook_manifests: Vec<String>,
     pub documents: Arc<[Document]>,
@@ -114,7 +114,7 @@ impl Revision {
 /// One object as one revision's manifest has it.
 #[derive(Clone)]
 pub struct ManifestEntry {
-    pub stored: Arc<Stored>,
+    pub stored: Arc<StoredRecord>,
     /// In an API version that is served, if there is one.
     pub document: Document,
     pub live: Live,

@@ -11,10 +11,10 @@ use jiff::Timestamp;
 pub struct Journal {
     /// The release as it was before the first step, and when that was.
     pub start: Option<(History, Timestamp)>,
-    entries: Vec<Entry>,
+    entries: Vec<JournalEntry>,
 }
 
-enum Entry {
+enum JournalEntry {
     Done(Step),
     Failed(FailedStep),
     /// The gate stopped Helm, since this manifest needs other steps first.
@@ -24,20 +24,20 @@ enum Entry {
 pub struct FailedStep {
     pub step: Step,
     pub cause: Option<Cause>,
-    pub words: String,
+    pub message: String,
 }
 
 impl Journal {
     pub fn done(&mut self, step: Step) {
-        self.entries.push(Entry::Done(step));
+        self.entries.push(JournalEntry::Done(step));
     }
 
     pub fn failed(&mut self, failed: FailedStep) {
-        self.entries.push(Entry::Failed(failed));
+        self.entries.push(JournalEntry::Failed(failed));
     }
 
     pub fn stopped(&mut self, manifest: Manifest) {
-        self.entries.push(Entry::Stopped(manifest));
+        self.entries.push(JournalEntry::Stopped(manifest));
     }
 
     pub fn has_begun(&self) -> bool {
@@ -82,7 +82,7 @@ impl Journal {
     /// The manifest that the gate has just stopped Helm for.
     pub fn stopped_manifest(&self) -> Option<&Manifest> {
         match self.entries.last() {
-            Some(Entry::Stopped(manifest)) => Some(manifest),
+            Some(JournalEntry::Stopped(manifest)) => Some(manifest),
             _ => None,
         }
     }
@@ -96,28 +96,28 @@ impl Journal {
     pub fn done_since_failure(&self) -> impl Iterator<Item = &Step> {
         let mut parts = self
             .since_last_retry()
-            .splitn(2, |entry| matches!(entry, Entry::Failed(_)));
+            .splitn(2, |entry| matches!(entry, JournalEntry::Failed(_)));
         done(parts.nth(1).unwrap_or_default())
     }
 
-    fn since_last_retry(&self) -> &[Entry] {
+    fn since_last_retry(&self) -> &[JournalEntry] {
         let mut parts = self
             .entries
-            .rsplit(|entry| matches!(entry, Entry::Done(Step::Retry(_))));
+            .rsplit(|entry| matches!(entry, JournalEntry::Done(Step::Retry(_))));
         parts.next().unwrap_or_default()
     }
 }
 
-fn done(entries: &[Entry]) -> impl DoubleEndedIterator<Item = &Step> {
+fn done(entries: &[JournalEntry]) -> impl DoubleEndedIterator<Item = &Step> {
     entries.iter().filter_map(|entry| match entry {
-        Entry::Done(step) => Some(step),
+        JournalEntry::Done(step) => Some(step),
         _ => None,
     })
 }
 
-fn failures(entries: &[Entry]) -> impl Iterator<Item = &FailedStep> {
+fn failures(entries: &[JournalEntry]) -> impl Iterator<Item = &FailedStep> {
     entries.iter().filter_map(|entry| match entry {
-        Entry::Failed(failed) => Some(failed),
+        JournalEntry::Failed(failed) => Some(failed),
         _ => None,
     })
 }

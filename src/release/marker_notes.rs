@@ -8,7 +8,7 @@ use super::plan::{Deploy, Step, WritePurpose};
 use super::spec::{Spec, Target};
 use super::state::{Observation, State};
 use crate::helm::records::Record;
-use crate::ownership::marker::{self, Marker, Reached, Sensitive};
+use crate::ownership::marker::{self, ApplyProgress, Marker, Sensitive};
 use crate::ownership::{self, Requester};
 
 /// The marker with which a run takes the lease. The token is stored only once the apply has succeeded.
@@ -74,7 +74,7 @@ fn identify(marker: &mut Marker, record: &Record) {
 pub fn before(marker: &mut Marker, goal: Goal, history: &History, steps: &[Step]) {
     let new_revision = steps.iter().find_map(Step::new_revision);
     let revision = new_revision.unwrap_or(history.revision());
-    marker.reached = goal.approval.map(|approval| Reached {
+    marker.reached = goal.approval.map(|approval| ApplyProgress {
         change: approval.id.clone(),
         revision,
     });
@@ -160,11 +160,11 @@ pub fn inputs(
 }
 
 /// Notes the fields that later plans are to leave, and spares them the schemas of the CRDs just compared.
-pub fn objects(marker: &mut Marker, seen: &Observation, not_taken: Option<Vec<String>>) {
+pub fn objects(marker: &mut Marker, seen: &Observation, tolerated_drift: Option<Vec<String>>) {
     if let (State::InSync(state), Some(applied)) = (&seen.state, &mut marker.applied) {
         applied.crds_in_sync = state.inventory.crds_in_sync();
     }
-    if let Some(fingerprints) = not_taken {
+    if let Some(fingerprints) = tolerated_drift {
         marker.tolerated = fingerprints;
     }
 }

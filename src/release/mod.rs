@@ -41,7 +41,7 @@ mod wanted_values;
 
 pub use commands::{apply, destroy};
 pub use context::Run;
-pub use fields::Request;
+pub use fields::ReleaseRequest;
 pub use goal::{Goal, IfUnplanned, Peers};
 pub use history::History;
 pub use journal::Journal;
@@ -59,8 +59,8 @@ use anyhow::{Context, Result};
 use planning::settled_token;
 use spec::{Spec, Target};
 
-pub fn run(verb: Verb, request: Request) -> Result<Answer> {
-    let Request {
+pub fn run(verb: Verb, request: ReleaseRequest) -> Result<Answer> {
+    let ReleaseRequest {
         name,
         fields,
         if_stale,

@@ -3,7 +3,7 @@
 use super::state::InputChanges;
 use crate::chart::Chart;
 use crate::helm::records::Edit;
-use crate::helm::records::store::Stored;
+use crate::helm::records::store::StoredRecord;
 use crate::helm::release::Attempt;
 use crate::manifest::merge::FieldChange;
 use crate::manifest::{Document, Object, ObjectId};
@@ -79,7 +79,7 @@ pub enum Retry {
 
 #[derive(Clone)]
 pub struct RecordEdit {
-    pub stored: Arc<Stored>,
+    pub stored: Arc<StoredRecord>,
     pub edit: Edit,
     /// What it changes, in words.
     pub changes: Vec<String>,
@@ -113,7 +113,7 @@ pub enum WritePurpose {
 /// A stored manifest that lists other objects while Helm runs, and is restored afterwards.
 #[derive(Clone)]
 pub struct Adjustment {
-    pub stored: Arc<Stored>,
+    pub stored: Arc<StoredRecord>,
     pub manifest: String,
     pub original: Arc<str>,
 }

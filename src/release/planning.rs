@@ -64,10 +64,10 @@ pub fn plan_all<'a>(
             .insert(spec.target.id(), peer(spec, seen.as_ref().ok()));
     }
     for (target, seen) in unwanted.iter().zip(&going) {
-        let goes = seen.as_ref().is_ok_and(|seen| {
-            decide::goes(target, &seen.history, &seen.ownership(target, requester))
+        let will_uninstall = seen.as_ref().is_ok_and(|seen| {
+            decide::will_uninstall(target, &seen.history, &seen.ownership(target, requester))
         });
-        peers.leaving.extend(goes.then(|| target.id()));
+        peers.leaving.extend(will_uninstall.then(|| target.id()));
     }
 
     let plan = |target: &'a Target, spec, seen: Result<Observation>| {
@@ -108,17 +108,17 @@ pub fn plan_all<'a>(
 }
 
 fn peer(spec: &Spec, seen: Option<&Observation>) -> Peer {
-    let (home, state) = (&spec.target.namespace, seen.map(|seen| &seen.state));
+    let (release_namespace, state) = (&spec.target.namespace, seen.map(|seen| &seen.state));
     let inventory = state.and_then(State::inventory);
     let holds = inventory
-        .map(|inventory| ObjectSet::of(inventory.deployed_documents(), home))
+        .map(|inventory| ObjectSet::of(inventory.deployed_documents(), release_namespace))
         .unwrap_or_default();
     let will_hold = match state {
         Some(State::InSync(_)) => Some(holds.clone()),
         _ if spec.target.paused => Some(holds.clone()),
         _ => state
             .and_then(State::manifest)
-            .map(|manifest| ObjectSet::of(&manifest.documents, home)),
+            .map(|manifest| ObjectSet::of(&manifest.documents, release_namespace)),
     };
     Peer {
         will_hold,
@@ -140,7 +140,7 @@ impl PlannedRelease<'_> {
             .state
             .inventory()
             .into_iter()
-            .flat_map(|inventory| inventory.surroundings.contents.values());
+            .flat_map(|inventory| inventory.related.contents.values());
         contents.flat_map(|contents| &contents.releases)
     }
 
@@ -224,7 +224,7 @@ pub fn settled_token(
         &target.namespace,
         &target.name,
         &location.namespace,
-        location.backend.word(),
+        location.driver.word(),
         &since,
     ];
     let marker = history.marker.as_ref();

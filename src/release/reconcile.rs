@@ -242,13 +242,13 @@ impl Reconciler<'_, '_> {
             )?,
         };
         if let Some(lease) = self.lease.get() {
-            let not_taken = decide::not_taken(
+            let tolerated_drift = decide::tolerated_drift(
                 spec,
                 &seen,
                 &self.journal,
                 run.cluster.now().duration_since(jiff::Timestamp::now()),
             );
-            lease.note(|marker| marker_notes::objects(marker, &seen, not_taken));
+            lease.note(|marker| marker_notes::objects(marker, &seen, tolerated_drift));
             seen.history.marker = Some(lease.marker());
         }
         Ok(seen)
@@ -471,7 +471,7 @@ impl Reconciler<'_, '_> {
         let cause = error::find::<Failure>(error)
             .map(|failure| failure.cause)
             .or(is_conflict.then_some(Cause::Conflict));
-        let words = error::cause(error);
+        let message = error::cause(error);
         if let (None, Err(error)) = (&self.failure, taken) {
             self.failure = Some(match &step {
                 Step::Deploy(_) | Step::Uninstall(_) if lease.check().is_ok() => {
@@ -480,7 +480,11 @@ impl Reconciler<'_, '_> {
                 _ => error,
             });
         }
-        self.journal.failed(FailedStep { step, cause, words });
+        self.journal.failed(FailedStep {
+            step,
+            cause,
+            message,
+        });
         Ok(false)
     }
 

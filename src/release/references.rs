@@ -69,12 +69,12 @@ pub struct Export {
 }
 
 impl ValuesFrom {
-    pub fn new(fields: &ValuesFromFields, home: &str) -> Result<Self> {
+    pub fn new(fields: &ValuesFromFields, release_namespace: &str) -> Result<Self> {
         check_object_name(&fields.name)?;
         Ok(Self {
             kind: fields.kind,
             name: fields.name.clone(),
-            namespace: namespace(fields.namespace.as_deref(), home)?,
+            namespace: namespace(fields.namespace.as_deref(), release_namespace)?,
             key: fields.key.as_deref().unwrap_or("values.yaml").to_owned(),
             path: fields.path.as_deref().map(path).transpose()?,
             optional: fields.optional,
@@ -85,17 +85,17 @@ impl ValuesFrom {
         format!("the {:?} {}/{}", self.kind, self.namespace, self.name)
     }
 
-    pub fn place(&self) -> String {
+    pub fn description(&self) -> String {
         format!("the key {:?} of {}", self.key, self.object())
     }
 }
 
 impl Export {
-    pub fn new(output: &str, fields: &ExportFields, home: &str) -> Result<Self> {
+    pub fn new(output: &str, fields: &ExportFields, release_namespace: &str) -> Result<Self> {
         let object = Reference::new(
             &fields.kind,
             &fields.name,
-            fields.namespace.as_deref().unwrap_or(home),
+            fields.namespace.as_deref().unwrap_or(release_namespace),
         )?;
         if ["Secret", "Secrets"]
             .iter()
@@ -114,8 +114,8 @@ impl Export {
     }
 }
 
-fn namespace(given: Option<&str>, home: &str) -> Result<String> {
-    let namespace = given.unwrap_or(home);
+fn namespace(given: Option<&str>, release_namespace: &str) -> Result<String> {
+    let namespace = given.unwrap_or(release_namespace);
     check_namespace("namespace", namespace)?;
     Ok(namespace.to_owned())
 }

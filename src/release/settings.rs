@@ -10,23 +10,23 @@ use std::collections::BTreeMap;
 #[serde(untagged)]
 pub enum Settings<T> {
     Map(BTreeMap<String, T>),
-    List(Vec<Entry>),
+    List(Vec<SetEntry>),
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
-pub struct Entry {
+pub struct SetEntry {
     /// A Helm path.
     pub name: String,
     /// As after `--set`: `{a,b}` is a list, and a plain comma is written `\,`.
-    pub value: Option<Text>,
+    pub value: Option<ScalarText>,
     /// With `string`, nothing is typed. With `literal`, the value is YAML and the name one top-level key. Default: `auto`.
-    pub r#type: Option<EntryType>,
+    pub r#type: Option<SetEntryType>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum EntryType {
+pub enum SetEntryType {
     #[default]
     Auto,
     String,
@@ -35,17 +35,17 @@ pub enum EntryType {
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
-pub struct ListEntry {
+pub struct SetListEntry {
     /// A Helm path.
     pub name: String,
     /// The items, each typed as by `--set`.
-    pub value: Vec<Text>,
+    pub value: Vec<ScalarText>,
 }
 
 /// Any scalar, as the text that Terraform would make of it.
-pub struct Text(pub String);
+pub struct ScalarText(pub String);
 
-impl<'de> Deserialize<'de> for Text {
+impl<'de> Deserialize<'de> for ScalarText {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Value::deserialize(deserializer)? {
             Value::String(text) => Ok(Self(text)),
@@ -60,7 +60,7 @@ impl<'de> Deserialize<'de> for Text {
     }
 }
 
-impl JsonSchema for Text {
+impl JsonSchema for ScalarText {
     fn schema_name() -> Cow<'static, str> {
         "Text".into()
     }

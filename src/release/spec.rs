@@ -1,7 +1,7 @@
 //! A request, checked once and with its defaults filled in.
 
 use super::additions;
-use super::drift_ignore::Ignore;
+use super::drift_ignore::DriftIgnore;
 use super::fields::{CrdPolicy, DriftPolicy, Fields, ServerSide};
 use super::references::{Export, Sourced, ValuesFrom};
 use super::wanted_values::WantedValues;
@@ -11,7 +11,7 @@ use crate::base::{limits, progress, secret};
 use crate::chart::Source;
 use crate::helm::Helm;
 use crate::helm::features::Feature;
-use crate::helm::records::Backend;
+use crate::helm::records::Driver;
 use crate::helm::release::PostRenderer;
 use crate::helm::release::{Client, Inputs, Options};
 use crate::helm::tiller_access::TillerAccess;
@@ -36,7 +36,7 @@ pub const NO_HOOKS_VARIABLE: &str = "TILLERMAN_NO_HOOKS";
 pub struct Target {
     pub name: String,
     pub namespace: String,
-    pub driver: Backend,
+    pub driver: Driver,
     pub tiller: TillerAccess,
     pub timeout: Duration,
     pub stale_after: Duration,
@@ -80,7 +80,7 @@ pub struct Spec {
     pub wait_for: Vec<Condition>,
     pub crds: CrdPolicy,
     pub drift: DriftPolicy,
-    pub drift_ignore: Vec<Ignore>,
+    pub drift_ignore: Vec<DriftIgnore>,
     pub warnings: Vec<String>,
 }
 
@@ -144,7 +144,7 @@ impl Target {
         Ok(Self {
             name: name.to_owned(),
             namespace: namespace.to_owned(),
-            driver: fields.driver.unwrap_or(Backend::Secret),
+            driver: fields.driver.unwrap_or(Driver::Secret),
             tiller,
             // To Helm, no time at all means no limit.
             timeout: at_least_a_second(timeout),
@@ -221,12 +221,12 @@ impl Spec {
             .as_deref()
             .map(post_renderer)
             .transpose()?;
-        let home = &target.namespace;
+        let release_namespace = &target.namespace;
         let (manifests, patches) = (fields.manifests.as_deref(), fields.patches.as_deref());
         let additions = additions::parse(
             manifests.unwrap_or_default(),
             patches.unwrap_or_default(),
-            home,
+            release_namespace,
             helm,
         )?;
         let values_from = fields
@@ -235,11 +235,13 @@ impl Spec {
             .flatten()
             .enumerate()
             .map(|(at, given)| {
-                ValuesFrom::new(given, home).with_context(|| format!("`values_from[{at}]`"))
+                ValuesFrom::new(given, release_namespace)
+                    .with_context(|| format!("`values_from[{at}]`"))
             });
         let values_from: Vec<_> = values_from.collect::<Result<_>>()?;
         let exports = fields.exports.iter().flatten().map(|(output, given)| {
-            Export::new(output, given, home).with_context(|| format!("`exports.{output}`"))
+            Export::new(output, given, release_namespace)
+                .with_context(|| format!("`exports.{output}`"))
         });
         let description = fields.description.clone().filter(|text| !text.is_empty());
         let for_tiller = target.tiller.host.is_some() || target.tiller.tls.is_some();
@@ -297,7 +299,7 @@ impl Spec {
             values_from,
             awaited_source: None,
             exports: exports.collect::<Result<_>>()?,
-            wait_for: conditions::parse(fields.wait_for.as_deref(), home)?,
+            wait_for: conditions::parse(fields.wait_for.as_deref(), release_namespace)?,
             drift: fields.drift.unwrap_or_default(),
             drift_ignore: fields.drift_ignore.clone().unwrap_or_default(),
             warnings: unused.into_iter().chain(values.warnings).collect(),

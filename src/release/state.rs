@@ -5,7 +5,7 @@ use super::inventory::Inventory;
 use super::spec::Target;
 use crate::chart::Chart;
 use crate::helm::failure::Failure;
-use crate::helm::records::store::Stored;
+use crate::helm::records::store::StoredRecord;
 use crate::manifest::removed_apis::Removed;
 use crate::manifest::{Document, Object};
 use crate::ownership::{self, Ownership, Requester};
@@ -38,7 +38,7 @@ impl Observation {
         let stacks = self
             .state
             .inventory()
-            .map_or(&[][..], |inventory| &inventory.surroundings.stacks);
+            .map_or(&[][..], |inventory| &inventory.related.stacks);
         ownership::judge(
             &target.namespace,
             &target.name,
@@ -76,7 +76,7 @@ pub struct OutOfSync {
     /// The rendered objects whose APIs the cluster no longer serves.
     pub unserved: Vec<Removed>,
     /// The last revision that tillerman made, if someone has made another since.
-    pub last_own: Option<Arc<Stored>>,
+    pub last_own: Option<Arc<StoredRecord>>,
     pub inventory: Inventory,
 }
 
@@ -127,7 +127,7 @@ pub enum Namespace {
     /// Or it may not be read.
     Present,
     /// tillerman made it, and no release has it.
-    Unclaimed,
+    Unowned,
     Terminating,
     Missing,
 }

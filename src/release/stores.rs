@@ -1,8 +1,8 @@
 //! Reading the stores that may hold releases, side by side.
 
 use crate::base::parallel;
-use crate::helm::records::store::{self, Entry, Store};
-use crate::helm::records::{Backend, Format, Status};
+use crate::helm::records::store::{self, ListedRecord, Store};
+use crate::helm::records::{Driver, Format, Status};
 use crate::kube::{AT_ONCE, Cluster, unless_forbidden};
 use crate::manifest::Object;
 use crate::ownership::lease::MarkerLocation;
@@ -14,9 +14,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub fn both(format: Format, namespace: &str) -> [Store; 2] {
-    Backend::BOTH.map(|backend| Store {
+    Driver::BOTH.map(|driver| Store {
         format,
-        backend,
+        driver,
         namespace: namespace.to_owned(),
     })
 }
@@ -61,7 +61,7 @@ pub fn look_elsewhere(
     targets: &[&Target],
     history: &mut [History],
     other_stores: impl Fn(&Target, &History) -> Vec<Store>,
-    judge: impl Fn(&Target, &Store, &[Entry], &mut History) -> Result<()>,
+    judge: impl Fn(&Target, &Store, &[ListedRecord], &mut History) -> Result<()>,
 ) -> Result<()> {
     let wanted = targets.iter().zip(&*history).flat_map(|(target, history)| {
         other_stores(target, history)
@@ -71,7 +71,7 @@ pub fn look_elsewhere(
     let histories = read_each(wanted, |store, names| {
         unless_forbidden(store.histories(cluster, Some(names)))
     })?;
-    let is_installed = |entries: &&Vec<Entry>| {
+    let is_installed = |entries: &&Vec<ListedRecord>| {
         entries
             .last()
             .is_some_and(|latest| latest.status != Status::Uninstalled)
@@ -100,14 +100,14 @@ pub fn delete_records(cluster: &Cluster, name: &str, history: &History) -> Resul
         .iter()
         .filter(|entry| entry.revision <= history.revision())
     {
-        let deleted = cluster.delete(&store.backend.resource(), &entry.object);
+        let deleted = cluster.delete(&store.driver.resource(), &entry.object);
         deleted.context("cannot delete the release's records")?;
     }
     Ok(())
 }
 
 /// The newest revisions, newest first. Each attempt repeats most of the one before, so a few tell nearly all.
-pub fn newest_entries(cluster: &Cluster, store: &Store, name: &str) -> Result<Vec<Entry>> {
+pub fn newest_entries(cluster: &Cluster, store: &Store, name: &str) -> Result<Vec<ListedRecord>> {
     const MOST: usize = 20;
     Ok(store
         .history(cluster, name)?
@@ -152,7 +152,7 @@ pub fn list(cluster: &Cluster, store: &Store, names: &[&str]) -> Result<Records>
 }
 
 impl Records {
-    pub fn history(&self, name: &str) -> &[Entry] {
+    pub fn history(&self, name: &str) -> &[ListedRecord] {
         self.full
             .get(name)
             .or_else(|| self.current.get(name))
@@ -160,8 +160,8 @@ impl Records {
     }
 
     /// The entry with its payload, if that came with the listing and is as new.
-    fn whole<'a>(&'a self, entry: &'a Entry) -> &'a Entry {
-        let version = |entry: &'a Entry| entry.object.resource_version();
+    fn whole<'a>(&'a self, entry: &'a ListedRecord) -> &'a ListedRecord {
+        let version = |entry: &'a ListedRecord| entry.object.resource_version();
         let mut listed = self.current.get(&entry.release).into_iter().flatten();
         listed
             .find(|listed| listed.revision == entry.revision && version(listed) == version(entry))
@@ -169,17 +169,17 @@ impl Records {
     }
 }
 
-pub type Candidate<'a> = (&'a Store, &'a Records);
+pub type ListedStore<'a> = (&'a Store, &'a Records);
 
 pub fn open(
     cluster: &Cluster,
     target: &Target,
     store: &Store,
     listing: &Records,
-    readable: &[Candidate],
+    readable: &[ListedStore],
 ) -> Result<History> {
     let entries = listing.history(&target.name);
-    let decode = |entry: &Entry| {
+    let decode = |entry: &ListedRecord| {
         store
             .open(cluster, listing.whole(entry).clone())
             .map(Arc::new)
@@ -190,9 +190,9 @@ pub fn open(
     // The marker is written before the first record shows which storage Tiller uses.
     let marker = readable
         .iter()
-        .find_map(|(store, listing)| Some((store.backend, listing.markers.get(&target.name)?)));
+        .find_map(|(store, listing)| Some((store.driver, listing.markers.get(&target.name)?)));
     let stored = marker
-        .map(|(backend, object)| StoredMarker::decode(backend, object.clone()))
+        .map(|(driver, object)| StoredMarker::decode(driver, object.clone()))
         .transpose()?;
     Ok(History {
         store: Some(store.clone()),
@@ -207,9 +207,7 @@ pub fn open(
 
         marker_location: MarkerLocation {
             namespace: store.namespace.clone(),
-            backend: stored
-                .as_ref()
-                .map_or(store.backend, |stored| stored.backend),
+            driver: stored.as_ref().map_or(store.driver, |stored| stored.driver),
             stored,
         },
         ..History::default()

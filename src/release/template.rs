@@ -20,7 +20,7 @@ use std::path::Path;
 /// A chart to render. It takes a release's request as it is, and ignores what concerns a cluster.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields, title = "tillerman release template")]
-pub struct Request {
+pub struct TemplateRequest {
     /// Name of the release.
     name: String,
     #[serde(flatten)]
@@ -44,7 +44,7 @@ pub struct Request {
     common: Common,
 }
 
-pub fn run(_: Verb, request: Request) -> Result<Answer> {
+pub fn run(_: Verb, request: TemplateRequest) -> Result<Answer> {
     let target = Target::new(&request.name, &request.fields, request.common.timeout())?;
     let helm = Helm::find(request.common.helm.as_deref())?;
     let spec = Spec::new(target, &request.fields, &helm, None)?;
@@ -94,7 +94,7 @@ pub fn run(_: Verb, request: Request) -> Result<Answer> {
 }
 
 fn render(
-    request: &Request,
+    request: &TemplateRequest,
     target: &Target,
     helm: &Helm,
     chart: &Path,

@@ -46,7 +46,8 @@ fn attempt<'a>(run: &Run, spec: &'a Spec, fields: &Fields) -> Result<Poll<Cow<'a
         return Ok(Poll::Ready(Cow::Borrowed(spec)));
     }
     let found = parallel::map(&spec.values_from, AT_ONCE, |source| {
-        text_of(run.cluster, source).with_context(|| format!("cannot read {}", source.place()))
+        text_of(run.cluster, source)
+            .with_context(|| format!("cannot read {}", source.description()))
     });
     let (mut sourced, mut missing) = (Vec::new(), Vec::new());
     for (source, found) in spec.values_from.iter().zip(found) {
@@ -78,7 +79,7 @@ fn text_of(cluster: &Cluster, source: &ValuesFrom) -> Result<Poll<String>> {
             .ok()
             .context("it is not base64")?,
         (None, Some(text)) => text.into(),
-        (None, None) => return Ok(Poll::Waiting(source.place())),
+        (None, None) => return Ok(Poll::Waiting(source.description())),
     };
     // A single value stays as it is, byte for byte.
     let text = match source.path {

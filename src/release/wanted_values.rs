@@ -2,13 +2,13 @@
 
 use super::fields::{Fields, Layer, Layers};
 use super::references::{SourceKind, Sourced};
-use super::settings::{Entry, EntryType, Settings, Text};
+use super::settings::{ScalarText, SetEntry, SetEntryType, Settings};
 use crate::base::digest::Digest;
 use crate::base::error::Advice;
 use crate::base::secret;
 use crate::manifest::scalars;
 use crate::values::sensitive::{self, Pointers};
-use crate::values::{self, Assigner, Map, Step, ValuePath, YamlRules};
+use crate::values::{self, Assigner, Map, PathStep, ValuePath, YamlRules};
 use anyhow::{Context, Result};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -27,7 +27,7 @@ pub struct WantedValues {
 
 /// While it works, as in Helm, only what `--set` has typed is an integer.
 #[derive(Default)]
-struct Merger {
+struct ValuesMerger {
     wanted: WantedValues,
     assigner: Assigner,
     paths: Vec<ValuePath>,
@@ -35,7 +35,7 @@ struct Merger {
 
 impl WantedValues {
     pub fn of(fields: &Fields, rules: YamlRules, sourced: &[Sourced]) -> Result<Self> {
-        let mut merger = Merger::default();
+        let mut merger = ValuesMerger::default();
         merger.sourced_layers(sourced, rules)?;
         merger.layers(fields, rules)?;
         merger.settings(fields)?;
@@ -46,7 +46,7 @@ impl WantedValues {
         for (key, value) in &wanted.merged {
             find_integers(
                 value,
-                &mut vec![Step::Key(key.clone())],
+                &mut vec![PathStep::Key(key.clone())],
                 &mut wanted.integers,
             );
         }
@@ -91,12 +91,12 @@ impl WantedValues {
     }
 }
 
-impl Merger {
+impl ValuesMerger {
     /// As in Flux, a whole document gives way to the request's own values.
     fn sourced_layers(&mut self, sourced: &[Sourced], rules: YamlRules) -> Result<()> {
         for (source, text) in sourced.iter().filter(|(source, _)| source.path.is_none()) {
             let layers = values::parse_layers(text, rules)
-                .with_context(|| format!("cannot read {}", source.place()))
+                .with_context(|| format!("cannot read {}", source.description()))
                 .hint("without `path`, the key must hold a YAML map of values")?;
             for layer in layers {
                 if source.kind == SourceKind::Secret {
@@ -123,7 +123,7 @@ impl Merger {
                 SourceKind::ConfigMap => values::typed(text),
             };
             values::set(&mut self.wanted.merged, path, value)
-                .with_context(|| format!("cannot use {}", source.place()))?;
+                .with_context(|| format!("cannot use {}", source.description()))?;
         }
         Ok(())
     }
@@ -166,9 +166,9 @@ impl Merger {
         }
         for (at, entry) in fields.set_list.iter().flatten().enumerate() {
             let items = Vec::from_iter(entry.value.iter().map(|item| item.0.as_str()));
-            let entry = Entry {
+            let entry = SetEntry {
                 name: entry.name.clone(),
-                value: Some(Text(format!("{{{}}}", items.join(",")))),
+                value: Some(ScalarText(format!("{{{}}}", items.join(",")))),
                 r#type: None,
             };
             let is_marked = fields.sensitive_in_set_list.contains(&at.to_string());
@@ -236,7 +236,7 @@ impl Merger {
     fn list(
         &mut self,
         field: &str,
-        list: &[Entry],
+        list: &[SetEntry],
         is_sensitive: impl Fn(&str) -> bool,
     ) -> Result<()> {
         list.iter().enumerate().try_for_each(|(at, entry)| {
@@ -248,7 +248,7 @@ impl Merger {
         })
     }
 
-    fn entry(&mut self, field: &str, entry: &Entry, is_sensitive: bool) -> Result<()> {
+    fn entry(&mut self, field: &str, entry: &SetEntry, is_sensitive: bool) -> Result<()> {
         let about = || format!("cannot apply `{field}`, for {}", entry.name);
         let keys = assign(
             &mut self.assigner,
@@ -297,17 +297,17 @@ impl Merger {
 fn assign(
     assigner: &mut Assigner,
     map: &mut Map,
-    entry: &Entry,
+    entry: &SetEntry,
     is_sensitive: bool,
 ) -> Result<usize> {
     let (name, text) = (&entry.name, entry.value.as_ref().map_or("", |text| &text.0));
     let assignment = format!("{name}={text}");
     match entry.r#type.unwrap_or_default() {
-        EntryType::Auto => {
+        SetEntryType::Auto => {
             assigner.assign(map, &assignment, &|text| typed(&text.into(), is_sensitive))
         }
-        EntryType::String => assigner.assign(map, &assignment, &|text| text.into()),
-        EntryType::Literal => {
+        SetEntryType::String => assigner.assign(map, &assignment, &|text| text.into()),
+        SetEntryType::Literal => {
             let mut read = values::parse_values(&format!("{name}: {text}"), YamlRules::HELM3)?;
             let mut value = read.remove(name).unwrap_or_default();
             make_floats(&mut value);
@@ -358,7 +358,7 @@ fn make_floats(value: &mut Value) {
     }
 }
 
-fn find_integers(value: &Value, path: &mut Vec<Step>, found: &mut Vec<(ValuePath, i64)>) {
+fn find_integers(value: &Value, path: &mut Vec<PathStep>, found: &mut Vec<(ValuePath, i64)>) {
     let mut descend = |step, inner| {
         path.push(step);
         find_integers(inner, path, found);
@@ -367,11 +367,11 @@ fn find_integers(value: &Value, path: &mut Vec<Step>, found: &mut Vec<(ValuePath
     match value {
         Value::Object(map) => map
             .iter()
-            .for_each(|(key, inner)| descend(Step::Key(key.clone()), inner)),
+            .for_each(|(key, inner)| descend(PathStep::Key(key.clone()), inner)),
         Value::Array(items) => items
             .iter()
             .enumerate()
-            .for_each(|(at, inner)| descend(Step::Index(at), inner)),
+            .for_each(|(at, inner)| descend(PathStep::Index(at), inner)),
         _ => found.extend(
             value
                 .as_i64()
@@ -385,13 +385,13 @@ mod tests {
     use super::*;
     use crate::base::error;
     use crate::protocol::request;
-    use crate::release::fields::Request;
+    use crate::release::fields::ReleaseRequest;
     use serde_json::json;
 
     fn wanted(mut fields: Value) -> Result<WantedValues> {
         fields["name"] = json!("web");
         WantedValues::of(
-            &request::decode::<Request>(fields)?.fields,
+            &request::decode::<ReleaseRequest>(fields)?.fields,
             YamlRules::HELM3,
             &[],
         )

@@ -8,7 +8,7 @@ use crate::base::parallel::{self, lock};
 use crate::base::progress;
 use crate::kube::Approval;
 use crate::ownership::Requester;
-use crate::ownership::stack_lists::{Member, MemberList, StoredStack};
+use crate::ownership::stack_lists::{MemberList, StoredMember, StoredStack};
 use crate::protocol::{Action, Answer};
 use crate::release::spec::{Spec, Target};
 use crate::release::{
@@ -80,7 +80,7 @@ pub fn apply(
     }))?;
 
     // Before any member is made, so that one which fails can still be dropped or destroyed.
-    let mut store = |members: Vec<Member>, change: Option<&str>| {
+    let mut store = |members: Vec<StoredMember>, change: Option<&str>| {
         stored.update(run.cluster, |now| {
             Lists::new(now, requester).with(requester, members.clone(), change)
         })
@@ -95,7 +95,7 @@ pub fn apply(
     ));
     let counter = Counter::up_to(specs.len() + dropped.len());
     // Where names are unique across namespaces, a member that moves must free its name first.
-    let is_in_the_way = |(_, (target, _)): &(Member, (&Target, _))| {
+    let is_in_the_way = |(_, (target, _)): &(StoredMember, (&Target, _))| {
         specs.iter().zip(&histories).any(|(spec, history)| {
             spec.target.name == target.name
                 && history.name_is_taken_in.as_ref() == Some(&target.namespace)
@@ -235,7 +235,7 @@ pub fn destroy(run: &Run, stack: &Stack, requester: &Requester) -> Result<Answer
     Ok(summary::combine(&answers, "no release was uninstalled"))
 }
 
-fn needs(entries: &[Member]) -> order::Graph {
+fn needs(entries: &[StoredMember]) -> order::Graph {
     order::indices(
         entries
             .iter()
@@ -250,11 +250,11 @@ type Answers<'a> = Vec<(&'a Target, Answer)>;
 fn remove<'a, 'g>(
     run: &Run,
     stack: &Stack,
-    entries: &[Member],
+    entries: &[StoredMember],
     going: &[(&'a Target, PlannedRelease)],
     goal: impl Fn(&'a Target) -> Goal<'g> + Sync,
     counter: &Counter,
-) -> Result<(Answers<'a>, Vec<Member>)> {
+) -> Result<(Answers<'a>, Vec<StoredMember>)> {
     let positions = BTreeMap::from_iter(
         going
             .iter()

@@ -1,7 +1,7 @@
 //! Which of a stack's stored lists is this owner's, and what it says of the members. Pure.
 
 use crate::ownership::Requester;
-use crate::ownership::stack_lists::{Member, MemberList};
+use crate::ownership::stack_lists::{MemberList, StoredMember};
 use crate::release::spec::Target;
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -40,7 +40,7 @@ impl Lists {
     }
 
     /// The members that this owner declared and `wanted` no longer has.
-    pub fn dropped(&self, wanted: &[Member]) -> Vec<Member> {
+    pub fn dropped(&self, wanted: &[StoredMember]) -> Vec<StoredMember> {
         without(self.own.iter().flat_map(|own| &own.members), wanted)
     }
 
@@ -61,7 +61,7 @@ impl Lists {
     pub fn with(
         &self,
         requester: &Requester,
-        members: Vec<Member>,
+        members: Vec<StoredMember>,
         change: Option<&str>,
     ) -> Vec<MemberList> {
         let mut lists = self.others.clone();
@@ -82,14 +82,17 @@ impl Lists {
         lists
     }
 
-    pub fn warning(&self, wanted: &[Member]) -> Option<String> {
+    pub fn warning(&self, wanted: &[StoredMember]) -> Option<String> {
         let theirs = without(self.others.iter().flat_map(|other| &other.members), wanted);
         let names = crate::base::text::some_of(theirs.iter().map(|member| &member.name), 10);
         (!theirs.is_empty()).then(|| format!("another owner has a stack of this name in this cluster, whose members are left alone: {names}"))
     }
 }
 
-fn without<'a>(members: impl Iterator<Item = &'a Member>, unwanted: &[Member]) -> Vec<Member> {
+fn without<'a>(
+    members: impl Iterator<Item = &'a StoredMember>,
+    unwanted: &[StoredMember],
+) -> Vec<StoredMember> {
     let unwanted = BTreeSet::from_iter(
         unwanted
             .iter()
@@ -101,8 +104,8 @@ fn without<'a>(members: impl Iterator<Item = &'a Member>, unwanted: &[Member]) -
         .collect()
 }
 
-pub fn member_of(target: &Target, needs: &[String]) -> Member {
-    Member {
+pub fn member_of(target: &Target, needs: &[String]) -> StoredMember {
+    StoredMember {
         name: target.name.clone(),
         namespace: target.namespace.clone(),
         needs: needs.to_vec(),
@@ -118,7 +121,7 @@ pub fn member_of(target: &Target, needs: &[String]) -> Member {
 }
 
 /// `target` has the stack's defaults of today. Where either says to keep, it is kept.
-pub fn restore(member: &Member, mut target: Target) -> Target {
+pub fn restore(member: &StoredMember, mut target: Target) -> Target {
     target.namespace.clone_from(&member.namespace);
     target.driver = member.driver;
     if target.tiller.namespace != member.tiller_namespace || target.tiller.host.is_none() {

@@ -6,7 +6,7 @@ use super::summary;
 use crate::base::{parallel, text};
 use crate::kube;
 use crate::ownership::Requester;
-use crate::ownership::stack_lists::{Member, StoredStack};
+use crate::ownership::stack_lists::{StoredMember, StoredStack};
 use crate::plan::token;
 use crate::protocol::Answer;
 use crate::release::spec::Spec;
@@ -104,7 +104,7 @@ pub fn plan(
 }
 
 /// An owner destroys what it applied. The members in a module's request have only a few of their fields.
-pub fn destroyed(stack: &Stack, lists: &Lists, requester: &Requester) -> Vec<Member> {
+pub fn destroyed(stack: &Stack, lists: &Lists, requester: &Requester) -> Vec<StoredMember> {
     let mut entries = if requester.is_anonymous() {
         stack.entries()
     } else {

@@ -5,7 +5,7 @@ use super::order;
 use crate::base::error::{Advice, refusal};
 use crate::base::{parallel, text};
 use crate::helm::Helm;
-use crate::ownership::stack_lists::Member as Entry;
+use crate::ownership::stack_lists::StoredMember;
 use crate::plan::token::{IfStale, Token};
 use crate::protocol::{Common, Seconds, check_name, check_namespace, defaults};
 use crate::release::fields::Fields;
@@ -22,7 +22,7 @@ use std::time::Duration;
 /// Many Helm releases in one call. Every field may also be given as a string, as Terraform sends it.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields, title = "tillerman stack")]
-pub struct Request {
+pub struct StackRequest {
     /// Name of the stack.
     pub name: String,
     /// Where the list of members is kept, and their default namespace. Default: `default`.
@@ -42,7 +42,7 @@ pub struct Request {
     pub common: Common,
 }
 
-impl Request {
+impl StackRequest {
     pub fn gives_every_member(&self, field: &str) -> bool {
         let has_it = |fields: &Map| fields.contains_key(field);
         self.defaults.as_ref().is_some_and(has_it) || self.releases.values().all(has_it)
@@ -83,7 +83,7 @@ pub struct Stack {
 }
 
 impl Stack {
-    pub fn new(request: &Request) -> Result<Self> {
+    pub fn new(request: &StackRequest) -> Result<Self> {
         check_name("name", &request.name, 63)?;
         let namespace = request.namespace.as_deref().unwrap_or(defaults::NAMESPACE);
         check_namespace("namespace", namespace)?;
@@ -153,19 +153,19 @@ impl Stack {
         format!("{}/{}", self.namespace, self.name)
     }
 
-    pub fn entries(&self) -> Vec<Entry> {
+    pub fn entries(&self) -> Vec<StoredMember> {
         self.members
             .iter()
             .map(|member| member_of(&member.target, &member.needs))
             .collect()
     }
 
-    pub fn targets_of(&self, entries: &[Entry]) -> Result<Vec<Target>> {
+    pub fn targets_of(&self, entries: &[StoredMember]) -> Result<Vec<Target>> {
         entries.iter().map(|entry| self.target_of(entry)).collect()
     }
 
     /// How to remove a member. Its keys for Tiller are not stored, so they come from the request.
-    fn target_of(&self, entry: &Entry) -> Result<Target> {
+    fn target_of(&self, entry: &StoredMember) -> Result<Target> {
         let mut members = self.members.iter().map(|member| &member.target);
         let target = match members.find(|target| entry.is(&target.namespace, &target.name)) {
             Some(target) => target.clone(),

@@ -11,7 +11,7 @@ use super::steps::ObjectChange;
 use super::{approval, report, wait};
 use crate::base::error::failure;
 use crate::base::progress;
-use crate::kube::{Approval, Cluster, Patch, Resource, unless_conflict};
+use crate::kube::{Approval, Cluster, PatchMethod, Resource, unless_conflict};
 use crate::protocol::{Action, Answer, Common};
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeSet;
@@ -176,7 +176,7 @@ pub fn store(cluster: &Cluster, current: &CurrentTiller, state: &TillerState) ->
             resource,
             namespace,
             state::NAME,
-            Patch::Merge,
+            PatchMethod::Merge,
             &state_object,
         ),
         None => cluster.create(resource, namespace, &state_object),

@@ -5,7 +5,7 @@ use super::spec::{self, ContainerResources, Listen, Rbac, TillerRequest, Tolerat
 use super::users::RbacSubject;
 use crate::base::error::refusal;
 use crate::base::secret::{self, Secret};
-use crate::kube::Backend;
+use crate::kube::Driver;
 use crate::protocol::{check_name, check_namespace, defaults, either};
 use anyhow::Result;
 use semver::Version;
@@ -25,7 +25,7 @@ pub struct TillerSettings {
     pub namespaces: BTreeSet<String>,
     pub users: Option<BTreeSet<RbacSubject>>,
     pub listen: Option<Listen>,
-    pub storage: Option<Backend>,
+    pub storage: Option<Driver>,
     pub max_history: Option<u32>,
     pub tls: Option<Tls>,
     pub node_selector: Option<BTreeMap<String, String>>,

@@ -1,8 +1,8 @@
 //! The releases that still need a Tiller, by where their records are kept.
 
 use super::installed::Storage;
-use crate::helm::records::store::{Entry, Store};
-use crate::helm::records::{Backend, Format, Status};
+use crate::helm::records::store::{ListedRecord, Store};
+use crate::helm::records::{Driver, Format, Status};
 use crate::kube::{Cluster, unless_forbidden};
 use crate::manifest::Object;
 use anyhow::Result;
@@ -11,42 +11,42 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub struct TillerReleases {
     /// A storage that cannot be read has no entry.
-    names: BTreeMap<Backend, BTreeSet<String>>,
+    names: BTreeMap<Driver, BTreeSet<String>>,
     /// The metadata of each release's newest record.
     newest: Vec<Object>,
 }
 
 /// Whether a release with this newest revision is neither deleted nor migrated.
-fn needs_tiller(newest: &Entry) -> bool {
+fn needs_tiller(newest: &ListedRecord) -> bool {
     newest.status != Status::Uninstalled && !newest.is_migrated()
 }
 
 impl TillerReleases {
     pub fn read(cluster: &Cluster, namespace: &str) -> Result<Self> {
         let (mut names, mut newest) = (BTreeMap::new(), Vec::new());
-        for backend in Backend::BOTH {
+        for driver in Driver::BOTH {
             let store = Store {
                 format: Format::Helm2,
-                backend,
+                driver,
                 namespace: namespace.to_owned(),
             };
             if let Some(mut histories) = unless_forbidden(store.histories(cluster, None))? {
                 histories.retain(|_, history| history.last().is_some_and(needs_tiller));
-                let resource = backend.resource();
+                let resource = driver.resource();
                 newest.extend(histories.values().filter_map(|it| it.last()).map(|entry| {
                     let metadata = &entry.object["metadata"];
                     Object::from(
                         json!({"apiVersion": "v1", "kind": resource.kind, "metadata": metadata}),
                     )
                 }));
-                names.insert(backend, histories.into_keys().collect());
+                names.insert(driver, histories.into_keys().collect());
             }
         }
         Ok(Self { names, newest })
     }
 
     pub fn kept_in(&self, storage: &Storage) -> Option<&BTreeSet<String>> {
-        self.names.get(&storage.backend()?)
+        self.names.get(&storage.driver()?)
     }
 
     /// Another storage that has releases, and their names.

@@ -1,7 +1,7 @@
 //! The request, as it is sent. `checked` turns it into what the rest works from.
 
 use crate::base::secret::Secret;
-use crate::kube::Backend;
+use crate::kube::Driver;
 use crate::plan::token::IfStale;
 use crate::protocol::Common;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -44,7 +44,7 @@ pub struct TillerRequest {
     /// `localhost` has no Service, and is reached only by port-forward. Default: `localhost`.
     pub listen: Option<Listen>,
     /// Where Tiller keeps its records. A switch that would hide releases is refused. Default: `configmap`.
-    pub storage: Option<Backend>,
+    pub storage: Option<Driver>,
     /// The most revisions kept of each release, or 0 for all. Default: 0.
     pub max_history: Option<u32>,
     /// Makes Tiller serve TLS. A new certificate restarts it.

@@ -3,7 +3,7 @@
 use super::installed::{Installed, NAME};
 use super::spec::{SubjectKind, User};
 use crate::base::error::refusal;
-use crate::kube::Backend;
+use crate::kube::Driver;
 use crate::protocol::{check_name, check_namespace};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -75,10 +75,10 @@ impl fmt::Display for RbacSubject {
 /// The rules that Helm needs for its port-forward, and a plan for its reads.
 pub fn rules(tiller: &Installed) -> Value {
     let mut readable = vec!["pods"];
-    match tiller.storage.backend() {
-        Some(Backend::ConfigMap) => readable.push("configmaps"),
+    match tiller.storage.driver() {
+        Some(Driver::ConfigMap) => readable.push("configmaps"),
         // Tiller's own token may be among the Secrets, and would let a user bypass the client certificate.
-        Some(Backend::Secret) if !tiller.verifies_clients => readable.push("secrets"),
+        Some(Driver::Secret) if !tiller.verifies_clients => readable.push("secrets"),
         _ => {}
     }
     json!([

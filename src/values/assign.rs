@@ -5,7 +5,7 @@ use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
 use super::Map;
-use super::set_syntax::{Parser, Step};
+use super::set_syntax::{Parser, PathStep};
 use crate::base::limits::YAML_NODES;
 
 /// Applies assignments, and counts the list items that their indexes make.
@@ -26,7 +26,7 @@ impl Assigner {
         let mut count = 0;
         while !parser.is_at_end() {
             let (path, stop) = parser.path()?;
-            let ends_in_name = matches!(path.last(), Some(Step::Key(key)) if !key.is_empty());
+            let ends_in_name = matches!(path.last(), Some(PathStep::Key(key)) if !key.is_empty());
             let value = match stop {
                 Some('=') => Some(parser.value(scalar)?),
                 // Helm accepts a last path without a value if it ends in an index or an empty key.
@@ -41,16 +41,16 @@ impl Assigner {
         Ok(count)
     }
 
-    fn set_in_map(&mut self, map: &mut Map, path: &[Step], value: Option<Value>) -> Result<()> {
-        let [Step::Key(key), rest @ ..] = path else {
+    fn set_in_map(&mut self, map: &mut Map, path: &[PathStep], value: Option<Value>) -> Result<()> {
+        let [PathStep::Key(key), rest @ ..] = path else {
             bail!("a path must start with a key");
         };
         let value = match rest {
             [] => value,
-            [Step::Index(index), rest @ ..] => {
+            [PathStep::Index(index), rest @ ..] => {
                 Some(self.set_in_list(map.remove(key), *index, rest, value)?)
             }
-            [Step::Key(_), ..] => {
+            [PathStep::Key(_), ..] => {
                 let Value::Object(mut inner) = map.remove(key).unwrap_or(Map::new().into()) else {
                     bail!("it goes into a value that is already set, and not to a map");
                 };
@@ -70,7 +70,7 @@ impl Assigner {
         &mut self,
         old: Option<Value>,
         index: usize,
-        path: &[Step],
+        path: &[PathStep],
         value: Option<Value>,
     ) -> Result<Value> {
         let Value::Array(mut list) = old.unwrap_or(Value::Array(Vec::new())) else {
@@ -82,10 +82,10 @@ impl Assigner {
         let old_item = list.get_mut(index).map(Value::take);
         let item = match path {
             [] => value.unwrap_or_default(),
-            [Step::Index(inner), rest @ ..] => {
+            [PathStep::Index(inner), rest @ ..] => {
                 self.set_in_list(old_item.filter(|old| !old.is_null()), *inner, rest, value)?
             }
-            [Step::Key(_), ..] => {
+            [PathStep::Key(_), ..] => {
                 let mut inner = match old_item {
                     Some(Value::Object(inner)) => inner,
                     _ => Map::new(),

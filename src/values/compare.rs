@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Map, Step, ValuePath};
+use super::{Map, PathStep, ValuePath};
 
 /// Rounds every number to a float64 and gives it one form, so that `==` compares by meaning.
 pub fn normalize(mut value: Value) -> Value {
@@ -51,26 +51,26 @@ pub enum DifferenceKind {
 
 /// The paths that differ, in order. A map that comes or goes is listed leaf by leaf.
 pub fn differences(old: &Map, new: &Map) -> Vec<Difference> {
-    let mut walk = Walk::default();
+    let mut walk = DiffWalk::default();
     walk.maps(old, new);
     walk.found
 }
 
 #[derive(Default)]
-struct Walk {
-    steps: Vec<Step>,
+struct DiffWalk {
+    steps: Vec<PathStep>,
     found: Vec<Difference>,
 }
 
-impl Walk {
+impl DiffWalk {
     fn maps(&mut self, old: &Map, new: &Map) {
         let keys: std::collections::BTreeSet<_> = old.keys().chain(new.keys()).collect();
         for key in keys {
-            self.visit(Step::Key(key.clone()), old.get(key), new.get(key));
+            self.visit(PathStep::Key(key.clone()), old.get(key), new.get(key));
         }
     }
 
-    fn visit(&mut self, step: Step, old: Option<&Value>, new: Option<&Value>) {
+    fn visit(&mut self, step: PathStep, old: Option<&Value>, new: Option<&Value>) {
         use Value::{Array, Number, Object};
 
         self.steps.push(step);
@@ -80,7 +80,7 @@ impl Walk {
             (None, Some(Object(new))) if !new.is_empty() => self.maps(&Map::new(), new),
             (Some(Array(old)), Some(Array(new))) => {
                 for index in 0..old.len().max(new.len()) {
-                    self.visit(Step::Index(index), old.get(index), new.get(index));
+                    self.visit(PathStep::Index(index), old.get(index), new.get(index));
                 }
             }
             (Some(Number(old)), Some(Number(new))) if old.as_f64() == new.as_f64() => {}

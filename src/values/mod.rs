@@ -21,7 +21,7 @@ pub use read::{
     split_stream,
 };
 pub use scalar::float_key;
-pub use set_syntax::Step;
+pub use set_syntax::PathStep;
 pub use syntax::{each_scalar, pasting_fault};
 pub use write::{to_helm_text, to_yaml};
 

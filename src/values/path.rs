@@ -8,19 +8,19 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::Map;
-use super::set_syntax::{Parser, Step};
+use super::set_syntax::{Parser, PathStep};
 use crate::base::limits::YAML_NODES;
 
 /// A path such as `a.b[0].c` or `annotations.example\.io/x`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ValuePath(Vec<Step>);
+pub struct ValuePath(Vec<PathStep>);
 
 impl ValuePath {
-    pub fn from_steps(steps: Vec<Step>) -> Self {
+    pub fn from_steps(steps: Vec<PathStep>) -> Self {
         Self(steps)
     }
 
-    pub fn steps(&self) -> &[Step] {
+    pub fn steps(&self) -> &[PathStep] {
         &self.0
     }
 
@@ -46,7 +46,7 @@ impl FromStr for ValuePath {
             "the path ends in a backslash"
         );
         ensure!(
-            !steps.contains(&Step::Key(String::new())),
+            !steps.contains(&PathStep::Key(String::new())),
             "the path has an empty key"
         );
         ensure!(!text.contains('\0'), "the path has a NUL character");
@@ -58,8 +58,8 @@ impl fmt::Display for ValuePath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, step) in self.0.iter().enumerate() {
             match step {
-                Step::Index(index) => write!(f, "[{index}]")?,
-                Step::Key(key) => {
+                PathStep::Index(index) => write!(f, "[{index}]")?,
+                PathStep::Key(key) => {
                     f.write_str(if position == 0 { "" } else { "." })?;
                     for character in key.chars() {
                         if matches!(character, '\\' | '.' | '[' | ',' | '=') {
@@ -75,47 +75,47 @@ impl fmt::Display for ValuePath {
 }
 
 pub fn get<'a>(values: &'a Map, path: &ValuePath) -> Option<&'a Value> {
-    let (Step::Key(first), rest) = path.0.split_first()? else {
+    let (PathStep::Key(first), rest) = path.0.split_first()? else {
         return None;
     };
     rest.iter()
         .try_fold(values.get(first)?, |value, step| match step {
-            Step::Key(key) => value.get(key),
-            Step::Index(index) => value.get(index),
+            PathStep::Key(key) => value.get(key),
+            PathStep::Index(index) => value.get(index),
         })
 }
 
 /// Makes the maps and lists on the way, padding lists with null. As in Helm, a value of another
 /// type that is in the way is an error, except that a list's item gives way to a map.
 pub fn set(values: &mut Map, path: &ValuePath, value: Value) -> Result<()> {
-    let Some((Step::Key(first), rest)) = path.0.split_first() else {
+    let Some((PathStep::Key(first), rest)) = path.0.split_first() else {
         bail!("a path must start with a key");
     };
-    let mut slot = values.entry(first).or_insert(Value::Null);
+    let mut target = values.entry(first).or_insert(Value::Null);
     let mut in_list = false;
     for (depth, step) in rest.iter().enumerate() {
         match step {
-            Step::Key(_) if slot.is_null() || (in_list && !slot.is_object()) => {
-                *slot = Map::new().into();
+            PathStep::Key(_) if target.is_null() || (in_list && !target.is_object()) => {
+                *target = Map::new().into();
             }
-            Step::Index(_) if slot.is_null() => *slot = Value::Array(Vec::new()),
+            PathStep::Index(_) if target.is_null() => *target = Value::Array(Vec::new()),
             _ => {}
         }
-        in_list = matches!(step, Step::Index(_));
-        slot = descend(slot, step).with_context(|| {
+        in_list = matches!(step, PathStep::Index(_));
+        target = descend(target, step).with_context(|| {
             let parent = ValuePath(path.0.iter().take(depth + 1).cloned().collect());
             let needed = if in_list { "list" } else { "map" };
             format!("cannot set `{path}`: `{parent}` is already set, and not to a {needed}")
         })?;
     }
-    *slot = value;
+    *target = value;
     Ok(())
 }
 
-fn descend<'a>(parent: &'a mut Value, step: &Step) -> Option<&'a mut Value> {
+fn descend<'a>(parent: &'a mut Value, step: &PathStep) -> Option<&'a mut Value> {
     match (parent, step) {
-        (Value::Object(map), Step::Key(key)) => Some(map.entry(key).or_insert(Value::Null)),
-        (Value::Array(items), &Step::Index(index)) => {
+        (Value::Object(map), PathStep::Key(key)) => Some(map.entry(key).or_insert(Value::Null)),
+        (Value::Array(items), &PathStep::Index(index)) => {
             items.resize(items.len().max(index + 1), Value::Null);
             items.get_mut(index)
         }
@@ -126,11 +126,11 @@ fn descend<'a>(parent: &'a mut Value, step: &Step) -> Option<&'a mut Value> {
 /// Refuses paths that together would pad lists past the limit on nodes. Call it before [`set`]:
 /// each `[65536]` costs megabytes.
 pub fn check_list_sizes<'a>(paths: impl IntoIterator<Item = &'a ValuePath>) -> Result<()> {
-    let mut lengths: HashMap<&[Step], usize> = HashMap::new();
+    let mut lengths: HashMap<&[PathStep], usize> = HashMap::new();
     for path in paths {
         let mut steps = path.steps();
         while let Some((last, parent)) = steps.split_last() {
-            if let Step::Index(index) = last {
+            if let PathStep::Index(index) = last {
                 let length = lengths.entry(parent).or_default();
                 *length = (*length).max(index + 1);
             }

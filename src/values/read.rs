@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
-use super::syntax::{self, Budget, Extent, Node, Position, is_unprintable};
-use super::typing::{Place, value_of};
+use super::syntax::{self, Extent, Node, Position, YamlBudget, is_unprintable};
+use super::typing::{NodeRole, value_of};
 use super::{Map, merge, normalize_map};
 
 /// The most characters, quotes included, that YAML allows in a key that has no `?` before it.
@@ -51,7 +51,7 @@ pub fn parse_values(text: &str, rules: YamlRules) -> Result<Map> {
 }
 
 fn read_values(text: &str, rules: YamlRules) -> Result<Map> {
-    let mut budget = Budget::default();
+    let mut budget = YamlBudget::default();
     let mut values = Map::new();
     if rules.merges_documents {
         for part in split(text) {
@@ -93,10 +93,10 @@ pub fn parse_documents(text: &str) -> Result<Vec<Value>> {
 
 /// Every document, null if empty, with its text from its `---` on. The texts add up to `text`.
 pub fn parse_stream(text: &str) -> Result<Vec<(&str, Value)>> {
-    let mut budget = Budget::default();
+    let mut budget = YamlBudget::default();
     split(text)
         .map(|part| match part.parse(&mut budget)? {
-            Some(node) => Ok((part.text, value_of(&node, Place::Data)?)),
+            Some(node) => Ok((part.text, value_of(&node, NodeRole::Data)?)),
             None => Ok((part.text, Value::Null)),
         })
         .collect()
@@ -110,19 +110,19 @@ pub fn split_stream(text: &str) -> impl Iterator<Item = &str> {
 /// A request file, null if empty. Names, versions, credentials and the entries of `set` and its
 /// like keep their spelling, as strings; what is inside `values` is typed as Helm 3 types it.
 pub fn parse_request(text: &str) -> Result<Value> {
-    let parsed = syntax::parse(text, 0, Extent::Everything, &mut Budget::default())?;
+    let parsed = syntax::parse(text, 0, Extent::Everything, &mut YamlBudget::default())?;
     if let Some(at) = parsed.second {
         return Err(at.error("a second document starts here, and a request is one document"));
     }
     let root = parsed.first;
-    root.map_or(Ok(Value::Null), |node| value_of(&node, Place::Fields))
+    root.map_or(Ok(Value::Null), |node| value_of(&node, NodeRole::Fields))
 }
 
 fn map_of(root: Option<Node>) -> Result<Map> {
     let Some(node) = root else {
         return Ok(Map::new());
     };
-    match value_of(&node, Place::Data)? {
+    match value_of(&node, NodeRole::Data)? {
         Value::Null => Ok(Map::new()),
         Value::Object(map) => Ok(map),
         Value::Array(_) => Err(node.at.error("values must be a map, not a list")),
@@ -130,13 +130,13 @@ fn map_of(root: Option<Node>) -> Result<Map> {
     }
 }
 
-struct Part<'a> {
+struct DocumentText<'a> {
     text: &'a str,
     lines_before: usize,
 }
 
 /// Cuts before each line that starts with `---`, as Helm and Kubernetes do before they parse.
-fn split(text: &str) -> impl Iterator<Item = Part<'_>> {
+fn split(text: &str) -> impl Iterator<Item = DocumentText<'_>> {
     let (mut rest, mut lines) = (text, 0);
     std::iter::from_fn(move || {
         let end = rest.find("\n---").map_or(rest.len(), |newline| newline + 1);
@@ -144,11 +144,11 @@ fn split(text: &str) -> impl Iterator<Item = Part<'_>> {
         let lines_before = lines;
         lines += text.matches('\n').count();
         rest = after;
-        (!text.is_empty()).then_some(Part { text, lines_before })
+        (!text.is_empty()).then_some(DocumentText { text, lines_before })
     })
 }
 
-impl Part<'_> {
+impl DocumentText<'_> {
     fn check_marker(&self) -> Result<()> {
         let after = self.text.strip_prefix("---").unwrap_or_default();
         let after = after.lines().next().unwrap_or_default().trim();
@@ -162,7 +162,7 @@ impl Part<'_> {
         Err(at.error("only a comment may follow `---`"))
     }
 
-    fn parse(&self, budget: &mut Budget) -> Result<Option<Node>> {
+    fn parse(&self, budget: &mut YamlBudget) -> Result<Option<Node>> {
         let body = self.text.strip_prefix("---");
         let mut body = Cow::from(body.map_or(self.text, |b| b.trim_start_matches([' ', '\t'])));
         // The splitter ends every line, which shows in a block scalar at the very end.

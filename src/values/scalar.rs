@@ -7,7 +7,7 @@ use super::compare::canonical_number;
 use super::syntax::{Form, Scalar};
 
 #[derive(PartialEq)]
-pub enum Meaning {
+pub enum TypedScalar {
     Null,
     Bool(bool),
     /// Within the range of `i64` or of `u64`.
@@ -16,7 +16,7 @@ pub enum Meaning {
     Text(String),
 }
 
-impl Meaning {
+impl TypedScalar {
     pub fn of(scalar: &Scalar) -> Result<Self, &'static str> {
         let text = scalar.text.as_str();
         let tag = match &scalar.form {
@@ -81,11 +81,11 @@ impl Meaning {
     }
 }
 
-fn number(text: &str) -> Option<Meaning> {
+fn number(text: &str) -> Option<TypedScalar> {
     match text.bytes().next()? {
         b'0'..=b'9' | b'+' | b'-' => {
             let bare = text.replace('_', "");
-            let whole = integer(&bare).map(Meaning::Integer);
+            let whole = integer(&bare).map(TypedScalar::Integer);
             whole.or_else(|| float(&bare))
         }
         // After a leading point, an underscore may only stand between two digits.
@@ -124,10 +124,10 @@ fn integer(text: &str) -> Option<i128> {
     (unsigned == text || i64::try_from(number).is_ok()).then_some(number)
 }
 
-fn float(text: &str) -> Option<Meaning> {
+fn float(text: &str) -> Option<TypedScalar> {
     // Rust's grammar is YAML's, apart from its words for infinity and NaN.
     let number: f64 = text.parse().ok()?;
-    number.is_finite().then_some(Meaning::Float(number))
+    number.is_finite().then_some(TypedScalar::Float(number))
 }
 
 /// Go's shortest `%g`.

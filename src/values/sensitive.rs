@@ -1,6 +1,6 @@
 //! Where secrets lie in a chart's values, and decoys to render in their place.
 
-use super::{Map, Step, ValuePath};
+use super::{Map, PathStep, ValuePath};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -39,17 +39,17 @@ pub fn pointer(path: &ValuePath) -> String {
     path.steps()
         .iter()
         .fold(String::new(), |at, step| match step {
-            Step::Key(key) => below(&at, key),
-            Step::Index(index) => format!("{at}/{index}"),
+            PathStep::Key(key) => below(&at, key),
+            PathStep::Index(index) => format!("{at}/{index}"),
         })
 }
 
 /// Whether one of the places is at `path`, or inside what is there.
-pub fn touches(places: &Pointers, path: &ValuePath) -> bool {
+pub fn touches(pointers: &Pointers, path: &ValuePath) -> bool {
     let at = pointer(path);
     let inside = format!("{at}/");
-    places.contains(&at)
-        || places
+    pointers.contains(&at)
+        || pointers
             .range(inside.clone()..)
             .next()
             .is_some_and(|next| next.starts_with(&inside))
@@ -69,10 +69,10 @@ pub enum Decoy {
 
 impl Decoy {
     /// `None` if some secret has no such decoy. Flags stay as they are.
-    pub fn replace(self, values: &Map, places: &Pointers) -> Option<Map> {
+    pub fn replace(self, values: &Map, pointers: &Pointers) -> Option<Map> {
         let mut values = Value::Object(values.clone());
-        for place in places {
-            match values.pointer_mut(place) {
+        for pointer in pointers {
+            match values.pointer_mut(pointer) {
                 Some(Value::String(text)) => *text = self.of(text)?,
                 Some(number @ Value::Number(_)) => *number = other_number(number)?,
                 _ => {}

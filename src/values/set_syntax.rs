@@ -13,7 +13,7 @@ const HELM_MAX_INDEX: usize = 65536;
 const HELM_MAX_DOTS: usize = 30;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Step {
+pub enum PathStep {
     Key(String),
     Index(usize),
 }
@@ -30,7 +30,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads a path, and returns it with the `=` or `,` that ended it. As in Helm, a key may be empty.
-    pub fn path(&mut self) -> Result<(Vec<Step>, Option<char>)> {
+    pub fn path(&mut self) -> Result<(Vec<PathStep>, Option<char>)> {
         let (mut steps, mut dots) = (Vec::new(), 0);
         let mut separator = Some('.');
         loop {
@@ -45,13 +45,13 @@ impl<'a> Parser<'a> {
             separator = match separator {
                 Some('.') => {
                     let (key, next) = self.until("=[,.");
-                    steps.push(Step::Key(key));
+                    steps.push(PathStep::Key(key));
                     // Helm does not count a dot that follows an index.
                     dots += usize::from(next == Some('.'));
                     next
                 }
                 Some('[') => {
-                    steps.push(Step::Index(self.index()?));
+                    steps.push(PathStep::Index(self.index()?));
                     let (between, next) = self.until("[.=");
                     ensure!(between.is_empty(), "only `.`, `[` or `=` may follow `]`");
                     next

@@ -6,8 +6,8 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::Map;
-use super::scalar::Meaning;
-use super::syntax::{Content, Form, Node, Scalar};
+use super::scalar::TypedScalar;
+use super::syntax::{Form, Node, NodeContent, Scalar};
 
 /// A request's fields that hold names, versions and credentials. Typed, `007` would become `7`,
 /// and `no` would become `false`.
@@ -36,7 +36,7 @@ const TEXT_FIELDS: [&str; 20] = [
 
 /// What a node is part of, which decides whether its spelling matters.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Place {
+pub enum NodeRole {
     /// Values or a manifest.
     Data,
     /// The fields of a request, of its `kubernetes`, of a stack's member or of its defaults.
@@ -54,7 +54,7 @@ pub enum Place {
     RequestData,
 }
 
-impl Place {
+impl NodeRole {
     fn under(self, key: &str) -> Self {
         match (self, key) {
             (Self::Data, _) => Self::Data,
@@ -71,7 +71,7 @@ impl Place {
     fn keeps_spelling(self, scalar: &Scalar) -> bool {
         scalar.form == Form::Plain
             && match self {
-                Self::Text => Meaning::of_plain(&scalar.text) != Meaning::Null,
+                Self::Text => TypedScalar::of_plain(&scalar.text) != TypedScalar::Null,
                 Self::Setting => scalar.text != "~",
                 _ => false,
             }
@@ -79,61 +79,63 @@ impl Place {
 }
 
 /// Integers stay exact.
-pub fn value_of(node: &Node, place: Place) -> Result<Value> {
+pub fn value_of(node: &Node, role: NodeRole) -> Result<Value> {
     match &*node.content {
-        Content::Scalar(scalar) if place.keeps_spelling(scalar) => Ok(scalar.text.clone().into()),
-        Content::Scalar(scalar) => Meaning::of(scalar)
-            .and_then(Meaning::into_value)
+        NodeContent::Scalar(scalar) if role.keeps_spelling(scalar) => {
+            Ok(scalar.text.clone().into())
+        }
+        NodeContent::Scalar(scalar) => TypedScalar::of(scalar)
+            .and_then(TypedScalar::into_value)
             .map_err(|cause| node.at.error(cause)),
-        Content::List(items) => {
-            let inner = match place {
-                Place::Data => Place::Data,
-                Place::Text | Place::Members => Place::Text,
-                Place::Settings => Place::Entry,
-                _ => Place::RequestData,
+        NodeContent::List(items) => {
+            let inner = match role {
+                NodeRole::Data => NodeRole::Data,
+                NodeRole::Text | NodeRole::Members => NodeRole::Text,
+                NodeRole::Settings => NodeRole::Entry,
+                _ => NodeRole::RequestData,
             };
             items.iter().map(|item| value_of(item, inner)).collect()
         }
-        Content::Map(_) => {
+        NodeContent::Map(_) => {
             let mut map = Map::new();
-            fill(&mut map, node, place)?;
+            fill(&mut map, node, role)?;
             Ok(map.into())
         }
     }
 }
 
 /// Entries apply in the order in which they are written, so a late `<<` wins.
-fn fill(map: &mut Map, node: &Node, place: Place) -> Result<()> {
-    let Content::Map(entries) = &*node.content else {
+fn fill(map: &mut Map, node: &Node, role: NodeRole) -> Result<()> {
+    let NodeContent::Map(entries) = &*node.content else {
         return Err(node.at.error("`<<` needs a map or a list of maps"));
     };
     let mut written = HashSet::new();
     for [key, value] in entries.as_chunks().0 {
-        let Content::Scalar(scalar) = &*key.content else {
+        let NodeContent::Scalar(scalar) = &*key.content else {
             return Err(key.at.error(
                 "a key is a list or a map; if this is a template in braces, put it in quotes",
             ));
         };
         if is_merge(scalar) {
             let sources = match &*value.content {
-                Content::List(sources) => sources.as_slice(),
+                NodeContent::List(sources) => sources.as_slice(),
                 _ => std::slice::from_ref(value),
             };
             for source in sources.iter().rev() {
-                fill(map, source, place)?;
+                fill(map, source, role)?;
             }
             continue;
         }
-        let name = match place {
-            Place::Members | Place::Settings => scalar.text.clone(),
-            _ => Meaning::of(scalar)
-                .and_then(Meaning::into_key)
+        let name = match role {
+            NodeRole::Members | NodeRole::Settings => scalar.text.clone(),
+            _ => TypedScalar::of(scalar)
+                .and_then(TypedScalar::into_key)
                 .map_err(|cause| key.at.error(cause))?,
         };
-        if place != Place::Data && !written.insert(name.clone()) {
+        if role != NodeRole::Data && !written.insert(name.clone()) {
             return Err(key.at.error("this key is given twice"));
         }
-        let value = value_of(value, place.under(&name))?;
+        let value = value_of(value, role.under(&name))?;
         map.insert(name, value);
     }
     Ok(())

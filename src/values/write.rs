@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::Map;
-use super::scalar::Meaning;
+use super::scalar::TypedScalar;
 use super::syntax::is_unprintable;
 
 /// Past this many bytes a key is written after a `?`, which lifts YAML's limit on its length.
@@ -104,7 +104,7 @@ fn is_block(value: &Value) -> bool {
 fn word(out: &mut String, text: &str) {
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && !text.contains(|c: char| !c.is_ascii_alphanumeric() && !"-_./".contains(c))
-        && matches!(Meaning::of_plain(text), Meaning::Text(_));
+        && matches!(TypedScalar::of_plain(text), TypedScalar::Text(_));
     if is_plain {
         out.push_str(text);
     } else {

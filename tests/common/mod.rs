@@ -5,7 +5,7 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use proptest::{collection, sample};
 use serde_json::Value;
-use tillerman::values::{Map, Step, ValuePath};
+use tillerman::values::{Map, PathStep, ValuePath};
 
 /// The same `count` samples on every run.
 pub fn samples<S: Strategy>(count: usize, strategy: S) -> Vec<S::Value> {
@@ -56,8 +56,8 @@ pub fn any_map() -> impl Strategy<Value = Map> {
 }
 
 pub fn any_path() -> impl Strategy<Value = ValuePath> {
-    let key = || awkward_text().prop_map(Step::Key);
-    let step = prop_oneof![key(), (0..3_usize).prop_map(Step::Index)];
+    let key = || awkward_text().prop_map(PathStep::Key);
+    let step = prop_oneof![key(), (0..3_usize).prop_map(PathStep::Index)];
     (key(), collection::vec(step, 0..4))
         .prop_map(|(first, rest)| ValuePath::from_steps([vec![first], rest].concat()))
 }

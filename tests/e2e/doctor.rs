@@ -3,7 +3,7 @@
 use crate::support::*;
 use crate::tiller::{grant_name, helm_init, seed_release, tiller, tls_of};
 use std::process::Stdio;
-use tillerman::helm::records::{self, Backend, Record, Status, store};
+use tillerman::helm::records::{self, Driver, Record, Status, store};
 use tillerman::ownership::marker::Marker;
 
 fn doctor(t: &Sandbox) -> Outcome {
@@ -61,7 +61,7 @@ fn a_sound_cluster_shows_its_tools_and_what_tillerman_manages() {
             namespace: t.namespace.clone(),
             ..Marker::default()
         };
-        t.create(marker.encode(Backend::Secret, None).unwrap().into_json());
+        t.create(marker.encode(Driver::Secret, None).unwrap().into_json());
         let labels = json!({"owner": "tillerman", "kind": "stack", "name": "shop"});
         let metadata = json!({"name": "tillerman.stack.shop", "labels": labels});
         let data = json!({"roster": r#"{"format": 1, "members": []}"#});

@@ -1,7 +1,7 @@
 //! Edits by hand: what counts as drift, and what a repair does.
 
 use crate::support::*;
-use tillerman::helm::records::{Backend, Format, decode, to_helm3};
+use tillerman::helm::records::{Driver, Format, decode, to_helm3};
 
 const CANARY: &str = "drift-canary-4711";
 
@@ -185,12 +185,7 @@ fn a_usual_kind_that_an_old_cluster_lacks_is_unserved_and_not_deleted() {
     let map = map("web", "1").to_string();
     let release = Release::in_sandbox(Sandbox::on(Kubernetes::V1_18), Helm::V3_9, &map);
     let (t, name) = (&release.t, "sh.helm.release.v1.web.v1");
-    let mut record = decode(
-        Format::Helm3,
-        Backend::Secret,
-        &t.get("secret", name).into(),
-    )
-    .unwrap();
+    let mut record = decode(Format::Helm3, Driver::Secret, &t.get("secret", name).into()).unwrap();
     // One is read alone, and six as a list.
     let budget = [("policy/v1", "PodDisruptionBudget")];
     let kinds = budget

@@ -7,7 +7,7 @@ mod common;
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tillerman::helm::records::{Backend, Format, decode, to_helm3};
+use tillerman::helm::records::{Driver, Format, decode, to_helm3};
 use tillerman::manifest::removed_apis;
 use tillerman::values::*;
 
@@ -138,7 +138,8 @@ fn paths_and_their_values_mean_the_same_to_helm() {
     ];
     let (mut values, mut settings) = (Map::new(), Vec::new());
     for (n, path) in samples(400, any_path()).into_iter().enumerate() {
-        let path = ValuePath::from_steps([&[Step::Key(format!("k{n}"))], path.steps()].concat());
+        let path =
+            ValuePath::from_steps([&[PathStep::Key(format!("k{n}"))], path.steps()].concat());
         let text = texts[n % texts.len()];
         set(&mut values, &path, typed(text)).unwrap();
         settings.push(format!("{path}={text}"));
@@ -282,7 +283,7 @@ fn helm_reads_a_converted_record_and_writes_one_that_decodes() {
         serde_json::from_str(include_str!("../data/helm2/storage/hooks.json")).unwrap();
     let mut record = decode(
         Format::Helm2,
-        Backend::ConfigMap,
+        Driver::ConfigMap,
         &list["items"][0].clone().into(),
     )
     .unwrap();
@@ -304,7 +305,7 @@ fn helm_reads_a_converted_record_and_writes_one_that_decodes() {
             ["install", &name, chart.to_str().unwrap(), "--set=a=1"],
         );
         let secret = t.get("secret", &format!("sh.helm.release.v1.{name}.v1"));
-        let installed = decode(Format::Helm3, Backend::Secret, &secret.into()).unwrap();
+        let installed = decode(Format::Helm3, Driver::Secret, &secret.into()).unwrap();
         assert_eq!(installed.server_side, helm == Helm::V4);
         assert_eq!(json!(installed.values), json!({"a": 1}));
         assert!(installed.last_deployed.is_some() && !installed.chart.templates.is_empty());

@@ -13,9 +13,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let decoded = parse_json_or_yaml(&text).and_then(|raw| match kind {
         b'd' => decode::<doctor::DoctorRequest>(raw).map(drop),
         b'm' => decode::<migrate::MigrateRequest>(raw).map(drop),
-        b's' => decode::<stack::Request>(raw).map(drop),
+        b's' => decode::<stack::StackRequest>(raw).map(drop),
         b't' => decode::<tiller::TillerRequest>(raw).map(drop),
-        _ => decode::<release::Request>(raw).map(drop),
+        _ => decode::<release::ReleaseRequest>(raw).map(drop),
     });
     if let Err(failure) = decoded {
         assert!(error::is_bad_request(&failure), "{failure:?}");

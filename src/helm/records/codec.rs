@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{Backend, Edit, Format, Record, envelope, helm2, helm3};
-use crate::values::{self, Step, ValuePath};
+use super::{Driver, Edit, Format, Record, envelope, helm2, helm3};
+use crate::values::{self, PathStep, ValuePath};
 
-pub fn decode(format: Format, backend: Backend, object: &Object) -> Result<Record> {
+pub fn decode(format: Format, driver: Driver, object: &Object) -> Result<Record> {
     let read = || {
-        let payload = envelope::open(backend, object)?;
+        let payload = envelope::open(driver, object)?;
         let record = match format {
             Format::Helm2 => helm2::decode(&payload)?,
             Format::Helm3 => helm3::decode(&payload)?,
@@ -27,19 +27,19 @@ pub fn decode(format: Format, backend: Backend, object: &Object) -> Result<Recor
 
 /// The same object with its payload and status label changed. Every other field is kept, in the
 /// payload too, whether it is known here or not.
-pub fn edit(format: Format, backend: Backend, object: &Object, edit: &Edit) -> Result<Object> {
+pub fn edit(format: Format, driver: Driver, object: &Object, edit: &Edit) -> Result<Object> {
     let change = || {
-        let payload = envelope::open(backend, object)?;
+        let payload = envelope::open(driver, object)?;
         let (payload, status_label) = match format {
             Format::Helm2 => (helm2::edit(&payload, edit)?, "STATUS"),
             Format::Helm3 => (helm3::edit(&payload, edit)?, "status"),
         };
         let mut fields = object.as_object().cloned().unwrap_or_default();
         let mut put = |keys: &[&str], text: &str| {
-            let steps = keys.iter().map(|&key| Step::Key(key.into())).collect();
+            let steps = keys.iter().map(|&key| PathStep::Key(key.into())).collect();
             values::set(&mut fields, &ValuePath::from_steps(steps), text.into())
         };
-        put(&["data", "release"], &envelope::seal(backend, &payload)?)?;
+        put(&["data", "release"], &envelope::seal(driver, &payload)?)?;
         if let Some(status) = edit.status {
             put(&["metadata", "labels", status_label], status.label(format))?;
         }
@@ -53,7 +53,7 @@ pub fn edit(format: Format, backend: Backend, object: &Object, edit: &Edit) -> R
 pub fn to_helm3(record: &Record, labels: &BTreeMap<String, String>) -> Result<Object> {
     let Record { name, revision, .. } = record;
     let payload = helm3::encode(record.as_helm3())
-        .and_then(|payload| envelope::seal(Backend::Secret, &payload))
+        .and_then(|payload| envelope::seal(Driver::Secret, &payload))
         .with_context(|| format!("cannot store revision {revision} of {name} for Helm 3"))?;
     let mut labels = labels.clone();
     labels.insert("owner".into(), "helm".into());

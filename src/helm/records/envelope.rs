@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
 use serde_json::Value;
 
-use super::Backend;
+use super::Driver;
 use crate::base::limits::{MIB, UNPACKED_BYTES};
 
 const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 0x08];
@@ -17,10 +17,10 @@ const GREATEST_RATIO: usize = 1032;
 /// Kubernetes' limit on the data of a Secret or ConfigMap.
 const OBJECT_BYTES: usize = MIB;
 
-pub fn open(backend: Backend, object: &Object) -> Result<Vec<u8>> {
+pub fn open(driver: Driver, object: &Object) -> Result<Vec<u8>> {
     let field = object.pointer("/data/release").and_then(Value::as_str);
     let mut bytes = from_base64(field.context("it has no `data.release`")?.as_bytes())?;
-    if backend == Backend::Secret {
+    if driver == Driver::Secret {
         bytes = from_base64(&bytes)?;
     }
     if bytes.starts_with(&GZIP_MAGIC) {
@@ -31,7 +31,7 @@ pub fn open(backend: Backend, object: &Object) -> Result<Vec<u8>> {
 }
 
 /// The text for `data.release`. The same payload always gives the same text.
-pub fn seal(backend: Backend, payload: &[u8]) -> Result<String> {
+pub fn seal(driver: Driver, payload: &[u8]) -> Result<String> {
     let mut stored = gzip(payload, Compression::default())?;
     if stored.len() > OBJECT_BYTES {
         stored = gzip(payload, Compression::best())?;
@@ -40,9 +40,9 @@ pub fn seal(backend: Backend, payload: &[u8]) -> Result<String> {
         stored.len() <= OBJECT_BYTES,
         "it would be larger than Kubernetes' limit of 1 MiB for one object"
     );
-    Ok(match backend {
-        Backend::Secret => BASE64_STANDARD.encode(stored),
-        Backend::ConfigMap => stored,
+    Ok(match driver {
+        Driver::Secret => BASE64_STANDARD.encode(stored),
+        Driver::ConfigMap => stored,
     })
 }
 

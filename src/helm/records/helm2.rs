@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::wire::{Allowance, Change, Message};
+use super::wire::{EncodedField, Message, NodeBudget};
 use super::{
     DeletePolicy, Edit, Format, Hook, HookEvent, HookPhase, HookRun, Record, Status, StoredChart,
 };
@@ -23,8 +23,8 @@ const STATUS_CODE: u64 = 1;
 const HOOK_MANIFEST: u64 = 4;
 
 pub fn decode(payload: &[u8]) -> Result<Record> {
-    let allowance = Allowance::new();
-    let release = Message::parse(payload, &allowance)?;
+    let budget = NodeBudget::new();
+    let release = Message::parse(payload, &budget)?;
     let info = release.message(RELEASE_INFO)?;
     let status = info.message(INFO_STATUS)?;
     let test_runs = test_runs(&status.message(5)?)?;
@@ -50,29 +50,29 @@ pub fn decode(payload: &[u8]) -> Result<Record> {
 }
 
 pub fn edit(payload: &[u8], edit: &Edit) -> Result<Vec<u8>> {
-    let allowance = Allowance::new();
-    let release = Message::parse(payload, &allowance)?;
+    let budget = NodeBudget::new();
+    let release = Message::parse(payload, &budget)?;
     let info = release.message(RELEASE_INFO)?;
 
     let mut to_info = Vec::new();
     if let Some(status) = edit.status {
-        let code = Change::integer(STATUS_CODE, status as u64);
+        let code = EncodedField::integer(STATUS_CODE, status as u64);
         let status = info.message(INFO_STATUS)?.with(&[code]);
-        to_info.push(Change::bytes(INFO_STATUS, status));
+        to_info.push(EncodedField::bytes(INFO_STATUS, status));
     }
     if let Some(description) = &edit.description {
-        to_info.push(Change::bytes(INFO_DESCRIPTION, description));
+        to_info.push(EncodedField::bytes(INFO_DESCRIPTION, description));
     }
 
-    let mut to_release = vec![Change::bytes(RELEASE_INFO, info.with(&to_info))];
+    let mut to_release = vec![EncodedField::bytes(RELEASE_INFO, info.with(&to_info))];
     if let Some(manifest) = &edit.manifest {
-        to_release.push(Change::bytes(RELEASE_MANIFEST, manifest));
+        to_release.push(EncodedField::bytes(RELEASE_MANIFEST, manifest));
     }
     let hooks = release.messages(RELEASE_HOOKS)?;
     let manifests = edit.manifests_for(hooks.len())?.unwrap_or_default();
     for (hook, manifest) in hooks.iter().zip(manifests) {
-        let hook = hook.with(&[Change::bytes(HOOK_MANIFEST, manifest)]);
-        to_release.push(Change::bytes(RELEASE_HOOKS, hook));
+        let hook = hook.with(&[EncodedField::bytes(HOOK_MANIFEST, manifest)]);
+        to_release.push(EncodedField::bytes(RELEASE_HOOKS, hook));
     }
     Ok(release.with(&to_release))
 }
@@ -139,7 +139,7 @@ fn texts(message: &Message, fields: &[(u64, &str)]) -> Map {
 /// Tiller reads this text directly, as Helm 3 would; it is the client that rewrites values.
 fn values(config: &Message) -> Result<Map> {
     let values = parse_values(&config.text(1), YamlRules::HELM3)?;
-    config.allowance.spend(weight_of_map(&values))?;
+    config.budget.spend(weight_of_map(&values))?;
     Ok(values)
 }
 

@@ -17,23 +17,23 @@ use crate::values::{Map, normalize_map};
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
-struct Release {
+struct JsonRelease {
     name: String,
     namespace: String,
     version: u32,
-    info: Option<Info>,
-    chart: Option<Chart>,
+    info: Option<JsonInfo>,
+    chart: Option<JsonChart>,
     #[serde(skip_serializing_if = "Option::is_none")]
     config: Option<Map>,
     manifest: String,
-    hooks: Option<Vec<StoredHook>>,
+    hooks: Option<Vec<JsonHook>>,
     #[serde(skip_serializing_if = "String::is_empty")]
     apply_method: String,
 }
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
-struct Info {
+struct JsonInfo {
     first_deployed: Time,
     last_deployed: Time,
     deleted: Time,
@@ -44,24 +44,24 @@ struct Info {
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
-struct Chart {
+struct JsonChart {
     metadata: Option<Map>,
-    templates: Option<Vec<File>>,
-    files: Option<Vec<File>>,
+    templates: Option<Vec<JsonFile>>,
+    files: Option<Vec<JsonFile>>,
     values: Option<Map>,
     schema: Option<Bytes>,
 }
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
-struct File {
+struct JsonFile {
     name: String,
     data: Option<Bytes>,
 }
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
-struct StoredHook {
+struct JsonHook {
     name: String,
     kind: String,
     path: String,
@@ -69,12 +69,12 @@ struct StoredHook {
     events: Option<Vec<HookEvent>>,
     weight: i64,
     delete_policies: Option<Vec<DeletePolicy>>,
-    last_run: Run,
+    last_run: JsonHookRun,
 }
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
-struct Run {
+struct JsonHookRun {
     started_at: Time,
     completed_at: Time,
     phase: HookPhase,
@@ -87,8 +87,8 @@ struct Bytes(Vec<u8>);
 impl<'de> Deserialize<'de> for Bytes {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
-        struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-        let Text(text) = Text::deserialize(deserializer)?;
+        struct Base64Text<'a>(#[serde(borrow)] Cow<'a, str>);
+        let Base64Text(text) = Base64Text::deserialize(deserializer)?;
         BASE64_STANDARD
             .decode(&*text)
             .map(Self)
@@ -125,14 +125,14 @@ impl From<Time> for String {
 }
 
 pub fn decode(payload: &[u8]) -> Result<Record> {
-    let release: Release = parse(checked(payload)?)?;
+    let release: JsonRelease = parse(checked(payload)?)?;
     let info = release.info.unwrap_or_default();
     let chart = release.chart.unwrap_or_default();
-    let files = |files: Option<Vec<File>>| {
-        let entry = |file: File| (file.name, file.data.map(|data| data.0).unwrap_or_default());
+    let files = |files: Option<Vec<JsonFile>>| {
+        let entry = |file: JsonFile| (file.name, file.data.map(|data| data.0).unwrap_or_default());
         files.into_iter().flatten().map(entry).collect()
     };
-    let hook = |hook: StoredHook| Hook {
+    let hook = |hook: JsonHook| Hook {
         name: hook.name,
         kind: hook.kind,
         path: hook.path,
@@ -173,13 +173,13 @@ pub fn decode(payload: &[u8]) -> Result<Record> {
 
 pub fn encode(record: Record) -> Result<Vec<u8>> {
     let files = |files: BTreeMap<String, Vec<u8>>| {
-        let file = |(name, data)| File {
+        let file = |(name, data)| JsonFile {
             name,
             data: Some(Bytes(data)),
         };
         Some(files.into_iter().map(file).collect())
     };
-    let hook = |hook: Hook| StoredHook {
+    let hook = |hook: Hook| JsonHook {
         name: hook.name,
         kind: hook.kind,
         path: hook.path,
@@ -187,17 +187,17 @@ pub fn encode(record: Record) -> Result<Vec<u8>> {
         events: Some(hook.events),
         weight: hook.weight,
         delete_policies: Some(hook.delete_policies),
-        last_run: Run {
+        last_run: JsonHookRun {
             started_at: Time(hook.last_run.started),
             completed_at: Time(hook.last_run.completed),
             phase: hook.last_run.phase,
         },
     };
-    Ok(serde_json::to_vec(&Release {
+    Ok(serde_json::to_vec(&JsonRelease {
         name: record.name,
         namespace: record.namespace,
         version: record.revision,
-        info: Some(Info {
+        info: Some(JsonInfo {
             first_deployed: Time(record.first_deployed),
             last_deployed: Time(record.last_deployed),
             deleted: Time(record.deleted),
@@ -205,7 +205,7 @@ pub fn encode(record: Record) -> Result<Vec<u8>> {
             status: record.status.as_str().into(),
             notes: record.notes,
         }),
-        chart: Some(Chart {
+        chart: Some(JsonChart {
             metadata: Some(record.chart.metadata),
             templates: files(record.chart.templates),
             files: files(record.chart.files),
@@ -220,17 +220,17 @@ pub fn encode(record: Record) -> Result<Vec<u8>> {
 }
 
 /// An object whose fields keep their exact text.
-type Fields = BTreeMap<String, Box<RawValue>>;
+type RawFields = BTreeMap<String, Box<RawValue>>;
 
 pub fn edit(payload: &[u8], edit: &Edit) -> Result<Vec<u8>> {
-    let mut release: Fields = parse(checked(payload)?)?;
-    let mut info: Fields = field(&release, "info")?;
+    let mut release: RawFields = parse(checked(payload)?)?;
+    let mut info: RawFields = field(&release, "info")?;
     put(&mut info, "status", edit.status.map(Status::as_str))?;
     put(&mut info, "description", edit.description.as_ref())?;
     put(&mut release, "info", Some(info))?;
     put(&mut release, "manifest", edit.manifest.as_ref())?;
 
-    let mut hooks: Vec<Fields> = field(&release, "hooks")?;
+    let mut hooks: Vec<RawFields> = field(&release, "hooks")?;
     if let Some(manifests @ [_, ..]) = edit.manifests_for(hooks.len())? {
         for (hook, manifest) in hooks.iter_mut().zip(manifests) {
             put(hook, "manifest", Some(manifest))?;
@@ -240,12 +240,12 @@ pub fn edit(payload: &[u8], edit: &Edit) -> Result<Vec<u8>> {
     Ok(serde_json::to_vec(&release)?)
 }
 
-fn field<'a, T: Deserialize<'a> + Default>(fields: &'a Fields, name: &str) -> Result<T> {
+fn field<'a, T: Deserialize<'a> + Default>(fields: &'a RawFields, name: &str) -> Result<T> {
     let text = fields.get(name).map_or("null", |raw| raw.get());
     parse(text).map(Option::unwrap_or_default)
 }
 
-fn put(fields: &mut Fields, name: &str, value: Option<impl Serialize>) -> Result<()> {
+fn put(fields: &mut RawFields, name: &str, value: Option<impl Serialize>) -> Result<()> {
     if let Some(value) = value {
         fields.insert(name.into(), to_raw_value(&value)?);
     }

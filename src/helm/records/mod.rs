@@ -15,7 +15,7 @@ pub mod store;
 
 mod wire;
 
-pub use crate::kube::Backend;
+pub use crate::kube::Driver;
 pub use changes::Edit;
 pub use codec::{decode, edit, to_helm3};
 pub use format::Format;

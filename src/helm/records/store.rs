@@ -1,6 +1,6 @@
 //! Finding and changing release records in the cluster.
 
-use super::{Backend, Edit, Format, Record, Status};
+use super::{Driver, Edit, Format, Record, Status};
 use crate::base::digest::Digest;
 use crate::kube::{Cluster, Fault, Query};
 use crate::manifest::Object;
@@ -22,13 +22,13 @@ pub const MARKERS: &str = "owner=tillerman,kind=release";
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Store {
     pub format: Format,
-    pub backend: Backend,
+    pub driver: Driver,
     pub namespace: String,
 }
 
 /// One revision, as its labels tell it.
 #[derive(Clone)]
-pub struct Entry {
+pub struct ListedRecord {
     pub release: String,
     pub revision: u32,
     pub status: Status,
@@ -38,13 +38,13 @@ pub struct Entry {
 
 /// One revision, decoded.
 #[derive(Clone)]
-pub struct Stored {
+pub struct StoredRecord {
     pub object: Object,
     pub record: Record,
     fingerprint: OnceLock<String>,
 }
 
-impl Stored {
+impl StoredRecord {
     pub fn new(object: Object, record: Record) -> Self {
         Self {
             object,
@@ -70,7 +70,7 @@ impl Stored {
 }
 
 /// Each release's revisions, oldest first.
-pub type Histories = BTreeMap<String, Vec<Entry>>;
+pub type Histories = BTreeMap<String, Vec<ListedRecord>>;
 
 struct Labels {
     owned: &'static str,
@@ -108,7 +108,7 @@ impl Format {
     }
 }
 
-impl Entry {
+impl ListedRecord {
     /// `None` if the object is no record of this format.
     pub fn of(format: Format, object: Object) -> Option<Self> {
         let labels = format.labels();
@@ -132,7 +132,7 @@ pub fn histories(format: Format, objects: impl IntoIterator<Item = Object>) -> H
     let mut histories = Histories::new();
     for entry in objects
         .into_iter()
-        .filter_map(|object| Entry::of(format, object))
+        .filter_map(|object| ListedRecord::of(format, object))
     {
         histories
             .entry(entry.release.clone())
@@ -158,7 +158,7 @@ impl Store {
         Ok(histories(self.format, objects))
     }
 
-    pub fn history(&self, cluster: &Cluster, name: &str) -> Result<Vec<Entry>> {
+    pub fn history(&self, cluster: &Cluster, name: &str) -> Result<Vec<ListedRecord>> {
         Ok(self
             .histories(cluster, Some(&[name]))?
             .remove(name)
@@ -206,22 +206,17 @@ impl Store {
         };
         let pick = |object| is_wanted(&object).then(|| without_managed_fields(object));
         cluster
-            .list_picking(
-                &self.backend.resource(),
-                Some(&self.namespace),
-                &query,
-                pick,
-            )
+            .list_picking(&self.driver.resource(), Some(&self.namespace), &query, pick)
             .with_context(|| format!("cannot read the release records in {}", self.namespace))
     }
 
     /// Decodes the entry, first fetching its payload if it has none.
-    pub fn open(&self, cluster: &Cluster, entry: Entry) -> Result<Stored> {
+    pub fn open(&self, cluster: &Cluster, entry: ListedRecord) -> Result<StoredRecord> {
         let name = entry.object.name().to_owned();
         let object = match entry.object.get("data") {
             Some(_) => entry.object,
             None => cluster
-                .get(&self.backend.resource(), &self.namespace, &name)?
+                .get(&self.driver.resource(), &self.namespace, &name)?
                 .with_context(|| {
                     format!("the release record {name} was deleted while it was being read")
                 })?,
@@ -235,8 +230,8 @@ impl Store {
         &self,
         cluster: &Cluster,
         name: &str,
-        listed: &[Entry],
-        read: impl Fn(&[Entry]) -> Result<T>,
+        listed: &[ListedRecord],
+        read: impl Fn(&[ListedRecord]) -> Result<T>,
     ) -> Result<T> {
         match read(listed) {
             Err(error) if Fault::of(&error).is_none() => read(&self.history(cluster, name)?),
@@ -244,22 +239,27 @@ impl Store {
         }
     }
 
-    fn decode(&self, object: Object) -> Result<Stored> {
-        let record = super::decode(self.format, self.backend, &object).with_context(|| {
+    fn decode(&self, object: Object) -> Result<StoredRecord> {
+        let record = super::decode(self.format, self.driver, &object).with_context(|| {
             format!(
                 "cannot decode the release record {}/{}",
                 self.namespace,
                 object.name()
             )
         })?;
-        Ok(Stored::new(object, record))
+        Ok(StoredRecord::new(object, record))
     }
 
     /// One write, which fails with a conflict if the record has changed since it was read.
-    pub fn edit(&self, cluster: &Cluster, stored: &Stored, edit: &Edit) -> Result<Stored> {
-        let edited = super::edit(self.format, self.backend, &stored.object, edit)?;
+    pub fn edit(
+        &self,
+        cluster: &Cluster,
+        stored: &StoredRecord,
+        edit: &Edit,
+    ) -> Result<StoredRecord> {
+        let edited = super::edit(self.format, self.driver, &stored.object, edit)?;
         let written = cluster
-            .replace(&self.backend.resource(), &self.namespace, &edited)
+            .replace(&self.driver.resource(), &self.namespace, &edited)
             .with_context(|| format!("cannot update the release record {}", edited.name()))?;
         self.decode(written)
     }

@@ -15,9 +15,9 @@ const BYTES: u64 = 2;
 const FIXED_32: u64 = 5;
 
 /// How many more fields and values a record may unfold into.
-pub struct Allowance(Cell<usize>);
+pub struct NodeBudget(Cell<usize>);
 
-impl Allowance {
+impl NodeBudget {
     pub fn new() -> Self {
         Self(Cell::new(YAML_NODES))
     }
@@ -31,13 +31,13 @@ impl Allowance {
     }
 }
 
-struct Field<'a> {
+struct WireField<'a> {
     number: u64,
-    content: Content<'a>,
+    content: WireValue<'a>,
     encoded: &'a [u8],
 }
 
-enum Content<'a> {
+enum WireValue<'a> {
     Integer(u64),
     Bytes(&'a [u8]),
     Other,
@@ -45,35 +45,35 @@ enum Content<'a> {
 
 /// One level of a message. A field that is absent reads as zero or empty.
 pub struct Message<'a> {
-    fields: Vec<Field<'a>>,
-    pub allowance: &'a Allowance,
+    fields: Vec<WireField<'a>>,
+    pub budget: &'a NodeBudget,
 }
 
 impl<'a> Message<'a> {
-    pub fn parse(mut rest: &'a [u8], allowance: &'a Allowance) -> Result<Self> {
+    pub fn parse(mut rest: &'a [u8], budget: &'a NodeBudget) -> Result<Self> {
         let mut fields = Vec::new();
         while !rest.is_empty() {
-            allowance.spend(1)?;
+            budget.spend(1)?;
             fields.push(take_field(&mut rest).context(DAMAGED)?);
         }
-        Ok(Self { fields, allowance })
+        Ok(Self { fields, budget })
     }
 
-    fn contents(&self, number: u64) -> impl Iterator<Item = &Content<'a>> {
+    fn contents(&self, number: u64) -> impl Iterator<Item = &WireValue<'a>> {
         let fields = self.fields.iter().filter(move |f| f.number == number);
         fields.map(|field| &field.content)
     }
 
     fn all_bytes(&self, number: u64) -> impl Iterator<Item = &'a [u8]> {
         self.contents(number).filter_map(|content| match content {
-            Content::Bytes(bytes) => Some(*bytes),
+            WireValue::Bytes(bytes) => Some(*bytes),
             _ => None,
         })
     }
 
     pub fn integer(&self, number: u64) -> u64 {
         match self.contents(number).last() {
-            Some(Content::Integer(integer)) => *integer,
+            Some(WireValue::Integer(integer)) => *integer,
             _ => 0,
         }
     }
@@ -83,14 +83,14 @@ impl<'a> Message<'a> {
         let mut integers = Vec::new();
         for content in self.contents(number) {
             match *content {
-                Content::Integer(integer) => integers.push(integer),
-                Content::Bytes(mut packed) => {
-                    self.allowance.spend(packed.len())?;
+                WireValue::Integer(integer) => integers.push(integer),
+                WireValue::Bytes(mut packed) => {
+                    self.budget.spend(packed.len())?;
                     while !packed.is_empty() {
                         integers.push(take_varint(&mut packed).context(DAMAGED)?);
                     }
                 }
-                Content::Other => {}
+                WireValue::Other => {}
             }
         }
         Ok(integers)
@@ -110,17 +110,17 @@ impl<'a> Message<'a> {
     }
 
     pub fn message(&self, number: u64) -> Result<Self> {
-        Self::parse(self.bytes(number), self.allowance)
+        Self::parse(self.bytes(number), self.budget)
     }
 
     pub fn messages(&self, number: u64) -> Result<Vec<Self>> {
         self.all_bytes(number)
-            .map(|bytes| Self::parse(bytes, self.allowance))
+            .map(|bytes| Self::parse(bytes, self.budget))
             .collect()
     }
 
     /// This message encoded, with `changes` in place of the fields that have their numbers.
-    pub fn with(&self, changes: &[Change]) -> Vec<u8> {
+    pub fn with(&self, changes: &[EncodedField]) -> Vec<u8> {
         let numbers: std::collections::HashSet<_> = changes.iter().map(|c| c.number).collect();
         let kept = self.fields.iter().filter(|f| !numbers.contains(&f.number));
         let mut parts: Vec<_> = kept.map(|field| (field.number, field.encoded)).collect();
@@ -132,12 +132,12 @@ impl<'a> Message<'a> {
 }
 
 /// A field to be written.
-pub struct Change {
+pub struct EncodedField {
     number: u64,
     encoded: Vec<u8>,
 }
 
-impl Change {
+impl EncodedField {
     pub fn integer(number: u64, integer: u64) -> Self {
         let encoded = [varint(number << 3 | VARINT), varint(integer)].concat();
         Self { number, encoded }
@@ -151,20 +151,20 @@ impl Change {
     }
 }
 
-fn take_field<'a>(rest: &mut &'a [u8]) -> Option<Field<'a>> {
+fn take_field<'a>(rest: &mut &'a [u8]) -> Option<WireField<'a>> {
     let start = *rest;
     let key = take_varint(rest)?;
     let content = match key & 7 {
-        VARINT => Content::Integer(take_varint(rest)?),
+        VARINT => WireValue::Integer(take_varint(rest)?),
         BYTES => {
             let length = usize::try_from(take_varint(rest)?).ok()?;
-            Content::Bytes(rest.split_off(..length)?)
+            WireValue::Bytes(rest.split_off(..length)?)
         }
-        FIXED_64 => rest.split_off(..8).map(|_| Content::Other)?,
-        FIXED_32 => rest.split_off(..4).map(|_| Content::Other)?,
+        FIXED_64 => rest.split_off(..8).map(|_| WireValue::Other)?,
+        FIXED_32 => rest.split_off(..4).map(|_| WireValue::Other)?,
         _ => return None,
     };
-    Some(Field {
+    Some(WireField {
         number: Some(key >> 3).filter(|&number| number != 0)?,
         content,
         encoded: start.get(..start.len() - rest.len())?,

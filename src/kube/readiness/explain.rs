@@ -37,12 +37,12 @@ fn details(cluster: &Cluster, Unready { object, pods, .. }: &Unready) -> Vec<Str
         lines.extend(
             trouble::of_conditions(workload)
                 .into_iter()
-                .map(|each| each.words),
+                .map(|each| each.message),
         );
         lines.extend(events(cluster, workload));
     }
     for pod in pods.iter().take(PODS) {
-        let mut said = Vec::from_iter(trouble::of_pod(pod).into_iter().map(|each| each.words));
+        let mut said = Vec::from_iter(trouble::of_pod(pod).into_iter().map(|each| each.message));
         if said.is_empty() {
             said.push(object::text(pod, "/status/phase").to_owned());
         }

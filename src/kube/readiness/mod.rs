@@ -13,7 +13,7 @@ use super::live::{self, Live};
 use super::{Cluster, Query, Resource, unless_forbidden};
 use crate::base::{parallel, secret, text};
 use crate::manifest::{self, Document, Object, merge, object};
-use crate::values::Step;
+use crate::values::PathStep;
 use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -52,11 +52,11 @@ impl Unready {
 impl fmt::Display for Unready {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.label, self.shortfall)?;
-        if let Some(Trouble { words, logs, .. }) = &self.trouble {
+        if let Some(Trouble { message, logs, .. }) = &self.trouble {
             write!(
                 f,
                 ": {}",
-                text::abridge(&secret::hide_fragments(words), 160)
+                text::abridge(&secret::hide_fragments(message), 160)
             )?;
             logs.iter()
                 .try_for_each(|command| write!(f, " (see `{command}`)"))?;
@@ -120,10 +120,10 @@ fn examine(
         !is_done && !pod.is_terminating() && trouble::is_updated(pod, live, &replica_sets)
     });
     pods.sort_by_key(|pod| std::cmp::Reverse(pod.created()));
-    let is_in_pod = |steps: &[Step]| {
-        steps
-            .iter()
-            .any(|step| matches!(step, Step::Key(key) if key == "template" || key == "containers"))
+    let is_in_pod = |steps: &[PathStep]| {
+        steps.iter().any(
+            |step| matches!(step, PathStep::Key(key) if key == "template" || key == "containers"),
+        )
     };
     let has_template = !merge::drift(declared, live)
         .iter()

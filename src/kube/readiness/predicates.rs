@@ -22,7 +22,7 @@ pub fn is_awaited(group: &str, kind: &str) -> bool {
 /// What is lacking, or `None` if it is ready. `replica_sets` matters only if [`has_old_pods`].
 pub fn shortfall(object: &Object, replica_sets: &[Object]) -> Option<String> {
     let (spec, status) = (&object["spec"], &object["status"]);
-    let lacking = |words: &str, ready: bool| (!ready).then(|| words.to_owned());
+    let lacking = |message: &str, ready: bool| (!ready).then(|| message.to_owned());
     match object["kind"].as_str()? {
         "Deployment" if spec["paused"] == true => None,
         "Deployment" => unobserved(object).or_else(|| deployment(object, replica_sets)),

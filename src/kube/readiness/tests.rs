@@ -139,7 +139,7 @@ fn a_pod_gives_its_reasons_and_not_its_log() {
         panic!("not one trouble")
     };
     assert_eq!(
-        trouble.words,
+        trouble.message,
         "container main: CrashLoopBackOff; before that, exit code 137 (OOMKilled)"
     );
     assert_eq!(

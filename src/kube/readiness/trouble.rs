@@ -17,7 +17,7 @@ pub enum Outlook {
 
 #[derive(Clone, Debug)]
 pub struct Trouble {
-    pub words: String,
+    pub message: String,
     pub outlook: Outlook,
     /// The `kubectl logs` command for a container that has run.
     pub logs: Option<String>,
@@ -66,7 +66,7 @@ pub fn of_conditions(object: &Object) -> Vec<Trouble> {
         _ => false,
     });
     let trouble = |condition| Trouble {
-        words: reason(condition),
+        message: reason(condition),
         outlook: Outlook::MayPass,
         logs: None,
         crashed_at: None,
@@ -116,7 +116,7 @@ fn of_container(pod: &Object, status: &Value) -> Option<Trouble> {
         crashed_at: object::text(status, "/lastState/terminated/finishedAt")
             .parse()
             .ok(),
-        words: format!("container {name}: {now}{}", before.unwrap_or_default()),
+        message: format!("container {name}: {now}{}", before.unwrap_or_default()),
     })
 }
 

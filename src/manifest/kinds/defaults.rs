@@ -1,6 +1,6 @@
 //! What the API server does to the fields of a built-in kind: which it drops, fills in or refuses together.
 
-use crate::manifest::trail::Trail;
+use crate::manifest::cursor::PathCursor;
 use serde_json::Value;
 
 /// Maps of plain text, in which an empty entry is stored and a spelling is never changed.
@@ -62,7 +62,7 @@ pub const OVERWRITTEN: [&str; 6] = [
 ];
 
 /// Whether a manifest that leaves the field out gives it this very value.
-pub fn is_default(kind: &str, at: &Trail, value: &Value) -> bool {
+pub fn is_default(kind: &str, at: &PathCursor, value: &Value) -> bool {
     let (parent, field) = (at.key(1), at.key(0));
     let is_probe = parent.ends_with("Probe");
     match (field, value) {
@@ -131,7 +131,7 @@ pub fn is_default(kind: &str, at: &Trail, value: &Value) -> bool {
 
 /// Whether the server would refuse a mix of the maps `wanted` and `live`, since each has another
 /// of some alternatives, such as `value` and `valueFrom`.
-pub fn exclude_each_other(at: &Trail, wanted: &Value, live: &Value) -> bool {
+pub fn exclude_each_other(at: &PathCursor, wanted: &Value, live: &Value) -> bool {
     const HANDLERS: &[&str] = &["exec", "grpc", "httpGet", "sleep", "tcpSocket"];
     let (parent, field) = (at.key(1), at.key(0));
     let alternatives: &[&str] = match (parent, field) {

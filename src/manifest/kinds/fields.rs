@@ -3,7 +3,7 @@
 use super::{built_in_kind, is_built_in};
 use crate::manifest::Object;
 use crate::manifest::ObjectId;
-use crate::values::Step;
+use crate::values::PathStep;
 
 const VERSION_LABELS: [&str; 4] = [
     "app.kubernetes.io/version",
@@ -22,25 +22,25 @@ const IN_A_PROBE: &str = "failureThreshold httpGet.port httpGet.scheme initialDe
     periodSeconds successThreshold tcpSocket.port timeoutSeconds";
 
 /// The steps after `place`, if `path` lies there.
-fn below<'a>(path: &'a [Step], place: &str) -> Option<&'a [Step]> {
-    place.split('.').try_fold(path, |path, wanted| {
+fn below<'a>(path: &'a [PathStep], pattern: &str) -> Option<&'a [PathStep]> {
+    pattern.split('.').try_fold(path, |path, wanted| {
         let (step, rest) = path.split_first()?;
-        (wanted == "*" || matches!(step, Step::Key(key) if key == wanted)).then_some(rest)
+        (wanted == "*" || matches!(step, PathStep::Key(key) if key == wanted)).then_some(rest)
     })
 }
 
-fn is_in(path: &[Step], places: &str) -> bool {
-    let mut places = places.split_whitespace();
-    places.any(|place| below(path, place).is_some())
+fn is_in(path: &[PathStep], patterns: &str) -> bool {
+    let mut patterns = patterns.split_whitespace();
+    patterns.any(|pattern| below(path, pattern).is_some())
 }
 
-pub fn is_version_label(path: &[Step]) -> bool {
-    matches!(below(path, "metadata.labels"), Some([Step::Key(key)]) if VERSION_LABELS.contains(&key.as_str()))
+pub fn is_version_label(path: &[PathStep]) -> bool {
+    matches!(below(path, "metadata.labels"), Some([PathStep::Key(key)]) if VERSION_LABELS.contains(&key.as_str()))
 }
 
 /// Whether the field is no place for free text, so that its value shows by default.
-pub fn is_harmless(id: &ObjectId, path: &[Step]) -> bool {
-    let places = match built_in_kind(id) {
+pub fn is_harmless(id: &ObjectId, path: &[PathStep]) -> bool {
+    let patterns = match built_in_kind(id) {
         "DaemonSet" | "Deployment" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => {
             "spec.minReadySeconds spec.podManagementPolicy spec.progressDeadlineSeconds \
              spec.replicas spec.revisionHistoryLimit spec.serviceName spec.strategy \
@@ -79,11 +79,11 @@ pub fn is_harmless(id: &ObjectId, path: &[Step]) -> bool {
     };
     is_in(path, "apiVersion kind metadata.name metadata.namespace")
         || is_version_label(path)
-        || is_in(path, places)
+        || is_in(path, patterns)
         || in_template.is_some_and(is_harmless_in_pod)
 }
 
-fn is_harmless_in_pod(path: &[Step]) -> bool {
+fn is_harmless_in_pod(path: &[PathStep]) -> bool {
     let Some(spec) = below(path, "spec") else {
         return is_version_label(path);
     };
@@ -97,35 +97,35 @@ fn is_harmless_in_pod(path: &[Step]) -> bool {
 }
 
 /// Whether the chart chose the path's last key, and not the kind's schema.
-pub fn is_free_key(id: &ObjectId, path: &[Step]) -> bool {
+pub fn is_free_key(id: &ObjectId, path: &[PathStep]) -> bool {
     const OPEN_MAPS: &str = "annotations binaryData data labels matchLabels nodeSelector options \
         parameters selector stringData volumeAttributes";
     let is_open = |parent: &str| OPEN_MAPS.split_whitespace().any(|map| map == parent);
     match path {
         _ if is_version_label(path) => false,
-        [.., Step::Key(parent), _] if is_open(parent) => true,
+        [.., PathStep::Key(parent), _] if is_open(parent) => true,
         _ => !is_built_in(&id.group) && path.len() > 1 && !is_in(path, "metadata"),
     }
 }
 
 /// A Secret's data, also where an annotation repeats it.
-pub fn is_secret_data(id: &ObjectId, path: &[Step]) -> bool {
-    let repeats = |step: &Step| matches!(step, Step::Key(key) if key.ends_with("/last-applied-configuration"));
+pub fn is_secret_data(id: &ObjectId, path: &[PathStep]) -> bool {
+    let repeats = |step: &PathStep| matches!(step, PathStep::Key(key) if key.ends_with("/last-applied-configuration"));
     id.kind == "Secret" && !is_in(path, "apiVersion kind metadata type immutable")
         || path.iter().any(repeats)
 }
 
 /// How many steps of the path lead to a CRD's schema, whose many fields a summary does not list.
-pub fn schema_depth(id: &ObjectId, path: &[Step]) -> Option<usize> {
+pub fn schema_depth(id: &ObjectId, path: &[PathStep]) -> Option<usize> {
     let inside =
         below(path, "spec.versions.*.schema").or_else(|| below(path, "spec.validation"))?;
     (built_in_kind(id) == "CustomResourceDefinition").then_some(path.len() - inside.len())
 }
 
 /// Whether the server refuses a change of this field of `live`.
-pub fn is_immutable(id: &ObjectId, live: &Object, path: &[Step]) -> bool {
+pub fn is_immutable(id: &ObjectId, live: &Object, path: &[PathStep]) -> bool {
     let sealed = live["immutable"] == true;
-    let places = match built_in_kind(id) {
+    let patterns = match built_in_kind(id) {
         "DaemonSet" | "Deployment" | "ReplicaSet" => "spec.selector",
         "StatefulSet" => {
             "spec.selector spec.volumeClaimTemplates spec.serviceName spec.podManagementPolicy"
@@ -150,5 +150,5 @@ pub fn is_immutable(id: &ObjectId, live: &Object, path: &[Step]) -> bool {
         "CustomResourceDefinition" => "spec.scope spec.names.kind",
         _ => "",
     };
-    is_in(path, places)
+    is_in(path, patterns)
 }

@@ -1,7 +1,7 @@
 //! Which item of one list is which item of another.
 
 use crate::manifest::Object;
-use crate::manifest::trail::Trail;
+use crate::manifest::cursor::PathCursor;
 use crate::values::Map;
 use serde_json::Value;
 use similar::{Algorithm, DiffTag};
@@ -11,21 +11,21 @@ use std::collections::{HashMap, HashSet, VecDeque};
 const LONGEST_ALIGNED: usize = 1000;
 
 /// The fields that tell an item from the others. With none, it is the item itself.
-pub type Key = &'static [&'static str];
+pub type ListKey = &'static [&'static str];
 
 /// How the items of a list are told apart.
 struct ListKeys {
     /// The keys to try in turn. Server-side apply goes by the last.
-    identity: &'static [Key],
+    identity: &'static [ListKey],
     /// What a strategic merge patch goes by. Without it, such a patch replaces the list.
-    merge: Option<Key>,
+    merge: Option<ListKey>,
 }
 
-const NAME: Key = &["name"];
-const PORT: Key = &["port", "containerPort", "protocol"];
+const NAME: ListKey = &["name"];
+const PORT: ListKey = &["port", "containerPort", "protocol"];
 
 fn keys_of(field: &str) -> ListKeys {
-    let (identity, merge): (&'static [Key], Option<Key>) = match field {
+    let (identity, merge): (&'static [ListKey], Option<ListKey>) = match field {
         "containers"
         | "drivers"
         | "env"
@@ -63,7 +63,7 @@ fn keys_of(field: &str) -> ListKeys {
 }
 
 /// What a strategic merge patch goes by in the list at this place. `None` if it replaces the list.
-pub fn patch_key(object: &Object, at: &Trail) -> Option<Key> {
+pub fn patch_key(object: &Object, at: &PathCursor) -> Option<ListKey> {
     let is_in_container = at.key(2).to_lowercase().ends_with("containers");
     match (object.kind(), at.key(1), at.key(0)) {
         _ if !super::is_built_in(super::group_of(object.api_version())) => None,
@@ -89,7 +89,7 @@ pub fn identity(field: &str, item: &Value) -> Option<Map> {
     )
 }
 
-pub fn key_of(key: Key, item: &Value) -> Option<String> {
+pub fn key_of(key: ListKey, item: &Value) -> Option<String> {
     if key.is_empty() {
         return Some(item.to_string());
     }
@@ -191,16 +191,16 @@ pub fn folded(field: &str, wanted: &[Value], live: &[Value]) -> HashSet<usize> {
 }
 
 /// Whether items of a list in the object share the key that a strategic merge patch goes by.
-pub fn holds_repeats(object: &Value) -> bool {
+pub fn has_duplicate_merge_keys(object: &Value) -> bool {
     shares_key(object, |keys| keys.merge)
 }
 
 /// The same for server-side apply, which also tells ports apart by their protocols.
-pub fn holds_duplicates(object: &Value) -> bool {
+pub fn has_duplicate_apply_keys(object: &Value) -> bool {
     shares_key(object, |keys| keys.merge.and(keys.identity.last().copied()))
 }
 
-fn shares_key(value: &Value, choose: fn(ListKeys) -> Option<Key>) -> bool {
+fn shares_key(value: &Value, choose: fn(ListKeys) -> Option<ListKey>) -> bool {
     let repeats = |field: &str, items: &[Value]| {
         let mut known = HashSet::new();
         choose(keys_of(field)).is_some_and(|key| {

@@ -73,7 +73,7 @@ pub fn data_lost_with(id: &ObjectId, object: &Object) -> Option<&'static str> {
 }
 
 /// Whether deleting `container`, a Namespace or a CRD, deletes the object `id` too.
-pub fn takes_along(container: &Object, id: &ObjectId) -> bool {
+pub fn deletion_cascades_to(container: &Object, id: &ObjectId) -> bool {
     match container.kind() {
         NAMESPACE => id.namespace.as_deref() == Some(container.name()) && id.kind != NAMESPACE,
         CRD => {
@@ -86,7 +86,7 @@ pub fn takes_along(container: &Object, id: &ObjectId) -> bool {
 
 /// Whether `crd` is the CRD of `custom`.
 pub fn defines(crd: &Object, custom: &Object) -> bool {
-    crd.kind() == CRD && ObjectId::of(custom).is_some_and(|id| takes_along(crd, &id))
+    crd.kind() == CRD && ObjectId::of(custom).is_some_and(|id| deletion_cascades_to(crd, &id))
 }
 
 /// Whether making the object again would do its work again.

@@ -2,7 +2,7 @@
 
 use super::{FieldChange, Operation, at};
 use crate::manifest::Object;
-use crate::values::{Map, Step};
+use crate::values::{Map, PathStep};
 use serde_json::Value;
 use std::cmp::Reverse;
 
@@ -41,25 +41,25 @@ pub fn with_live_values(manifest: &Object, live: &Object, changes: &[FieldChange
     object
 }
 
-fn write(object: &mut Value, path: &[Step], operation: Operation, value: Value) -> Option<()> {
+fn write(object: &mut Value, path: &[PathStep], operation: Operation, value: Value) -> Option<()> {
     let (last, parents) = path.split_last()?;
     let mut parent = object;
     for step in parents {
         parent = match step {
-            Step::Key(key) => as_map(parent).entry(key).or_insert(Value::Null),
-            Step::Index(index) => parent.get_mut(index)?,
+            PathStep::Key(key) => as_map(parent).entry(key).or_insert(Value::Null),
+            PathStep::Index(index) => parent.get_mut(index)?,
         };
     }
     match (last, operation) {
         (_, Operation::Reorder) => {}
-        (Step::Key(key), Operation::Remove) => drop(as_map(parent).remove(key)),
-        (Step::Key(key), _) => drop(as_map(parent).insert(key.clone(), value)),
-        (Step::Index(index), Operation::Set) => *parent.get_mut(index)? = value,
-        (Step::Index(index), Operation::Remove) => {
+        (PathStep::Key(key), Operation::Remove) => drop(as_map(parent).remove(key)),
+        (PathStep::Key(key), _) => drop(as_map(parent).insert(key.clone(), value)),
+        (PathStep::Index(index), Operation::Set) => *parent.get_mut(index)? = value,
+        (PathStep::Index(index), Operation::Remove) => {
             let items = parent.as_array_mut().filter(|items| *index < items.len())?;
             items.remove(*index);
         }
-        (Step::Index(index), Operation::Insert) => {
+        (PathStep::Index(index), Operation::Insert) => {
             if !parent.is_array() {
                 *parent = Value::Array(Vec::new());
             }

@@ -1,7 +1,7 @@
 //! What the merge finds.
 
 use crate::manifest::scalars;
-use crate::values::{Step, ValuePath};
+use crate::values::{PathStep, ValuePath};
 use serde_json::Value;
 
 /// One field of a live object, as it is and as it will be. A side that is absent is null.
@@ -31,7 +31,7 @@ pub enum Operation {
 
 impl FieldChange {
     pub fn is_replica_count(&self) -> bool {
-        matches!(self.path.steps(), [Step::Key(spec), Step::Key(field)] if spec == "spec" && field == "replicas")
+        matches!(self.path.steps(), [PathStep::Key(spec), PathStep::Key(field)] if spec == "spec" && field == "replicas")
     }
 
     /// Whether the manifest leaves the field empty, and something has filled it.

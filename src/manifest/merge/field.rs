@@ -1,17 +1,17 @@
 //! What the API server makes of one field of a manifest.
 
 use crate::manifest::Object;
+use crate::manifest::cursor::PathCursor;
 use crate::manifest::kinds::{self, defaults};
 use crate::manifest::scalars::{self, is_empty};
-use crate::manifest::trail::Trail;
-use crate::values::Step;
+use crate::values::PathStep;
 use serde_json::Value;
 
 /// A place in an object.
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
     pub object: &'a Object,
-    pub at: &'a Trail,
+    pub at: &'a PathCursor,
 }
 
 impl<'a> Field<'a> {
@@ -21,7 +21,8 @@ impl<'a> Field<'a> {
 
     /// Whether the server knows the field. A CRD's schema is free text to it.
     pub fn is_built_in(self) -> bool {
-        let is_schema = |step: &Step| matches!(step, Step::Key(key) if key == "openAPIV3Schema");
+        let is_schema =
+            |step: &PathStep| matches!(step, PathStep::Key(key) if key == "openAPIV3Schema");
         kinds::is_built_in(kinds::group_of(self.object.api_version()))
             && !self.at.steps().iter().any(is_schema)
     }

@@ -15,7 +15,7 @@ pub use walk::is_stored_as;
 
 use super::kinds::{self, lists};
 use super::{Object, managers, object, scalars};
-use crate::values::{Step, ValuePath};
+use crate::values::{PathStep, ValuePath};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
@@ -26,7 +26,7 @@ pub fn three_way(old: &Object, new: &Object, live: &Object) -> Vec<FieldChange> 
         &as_stored(old),
         &as_stored(new),
         live,
-        walk::Live::FromServer,
+        walk::LiveSource::FromServer,
     )
 }
 
@@ -38,7 +38,7 @@ pub fn drift(manifest: &Object, live: &Object) -> Vec<FieldChange> {
 /// The difference of two objects that are both whole, or both from manifests.
 pub fn two_way(old: &Object, new: &Object) -> Vec<FieldChange> {
     let old = as_stored(old);
-    walk::compare(&old, &as_stored(new), &old, walk::Live::FromManifest)
+    walk::compare(&old, &as_stored(new), &old, walk::LiveSource::FromManifest)
 }
 
 /// The removal of what `earlier` set and `new` does not, where the live value is still that one.
@@ -97,7 +97,7 @@ pub fn mounts_of_removed_volumes(live: &Object, changes: &[FieldChange]) -> Vec<
         .iter()
         .filter(|change| change.operation == Operation::Remove)
     {
-        let [pod @ .., Step::Key(list), Step::Index(_)] = volume.live_path.steps() else {
+        let [pod @ .., PathStep::Key(list), PathStep::Index(_)] = volume.live_path.steps() else {
             continue;
         };
         for containers in ["initContainers", "containers"]
@@ -116,10 +116,10 @@ pub fn mounts_of_removed_volumes(live: &Object, changes: &[FieldChange]) -> Vec<
                     mounts.filter(|(_, mount)| mount["name"] == volume.live["name"])
                 {
                     let below = [
-                        Step::Key(containers.into()),
-                        Step::Index(index),
-                        Step::Key("volumeMounts".into()),
-                        Step::Index(position),
+                        PathStep::Key(containers.into()),
+                        PathStep::Index(index),
+                        PathStep::Key("volumeMounts".into()),
+                        PathStep::Index(position),
                     ];
                     let path = ValuePath::from_steps([pod, &below].concat());
                     removals.push(FieldChange {
@@ -177,7 +177,7 @@ pub fn with_exact_variables(manifest: &Object, live: Object) -> Object {
             _ => {}
         }
     }
-    if !lists::holds_repeats(manifest) {
+    if !lists::has_duplicate_merge_keys(manifest) {
         return live;
     }
     let mut bare = live;

@@ -3,27 +3,27 @@
 use super::field::Field;
 use super::{FieldChange, Operation};
 use crate::manifest::Object;
+use crate::manifest::cursor::PathCursor;
 use crate::manifest::kinds::{defaults, lists};
 use crate::manifest::scalars::is_empty;
-use crate::manifest::trail::Trail;
 use serde_json::Value;
 use std::collections::{BTreeSet, HashMap};
 
 /// Where the third side comes from.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Live {
+pub enum LiveSource {
     /// The server has filled in defaults, and dropped empty values.
     FromServer,
     FromManifest,
 }
 
-pub fn compare(old: &Object, new: &Object, live: &Object, source: Live) -> Vec<FieldChange> {
-    let mut walk = Walk {
+pub fn compare(old: &Object, new: &Object, live: &Object, source: LiveSource) -> Vec<FieldChange> {
+    let mut walk = MergeWalk {
         object: new,
         source,
-        old_at: Trail::default(),
-        new_at: Trail::default(),
-        live_at: Trail::default(),
+        old_at: PathCursor::default(),
+        new_at: PathCursor::default(),
+        live_at: PathCursor::default(),
         changes: Vec::new(),
     };
     walk.value(Sides { old, new, live });
@@ -31,13 +31,13 @@ pub fn compare(old: &Object, new: &Object, live: &Object, source: Live) -> Vec<F
 }
 
 /// Whether the server would leave `live` as it is, if it were sent `wanted` for this field of `object`.
-pub fn is_stored_as(object: &Object, at: &Trail, wanted: &Value, live: &Value) -> bool {
-    let mut walk = Walk {
+pub fn is_stored_as(object: &Object, at: &PathCursor, wanted: &Value, live: &Value) -> bool {
+    let mut walk = MergeWalk {
         object,
-        source: Live::FromServer,
-        old_at: Trail::default(),
+        source: LiveSource::FromServer,
+        old_at: PathCursor::default(),
         new_at: at.clone(),
-        live_at: Trail::default(),
+        live_at: PathCursor::default(),
         changes: Vec::new(),
     };
     walk.value(Sides {
@@ -56,12 +56,12 @@ struct Sides<'a> {
     live: &'a Value,
 }
 
-struct Walk<'a> {
+struct MergeWalk<'a> {
     object: &'a Object,
-    source: Live,
-    old_at: Trail,
-    new_at: Trail,
-    live_at: Trail,
+    source: LiveSource,
+    old_at: PathCursor,
+    new_at: PathCursor,
+    live_at: PathCursor,
     changes: Vec<FieldChange>,
 }
 
@@ -73,7 +73,7 @@ fn item(list: &Value, at: Option<usize>) -> &Value {
     at.and_then(|at| list.get(at)).unwrap_or(&Value::Null)
 }
 
-impl Walk<'_> {
+impl MergeWalk<'_> {
     fn field(&self) -> Field<'_> {
         Field {
             object: self.object,
@@ -98,7 +98,9 @@ impl Walk<'_> {
             }
             (Value::Object(_), Value::Object(_) | Value::Null) => return self.map(sides),
             (Value::Array(_), Value::Array(_) | Value::Null) => return self.list(sides),
-            (_, Value::Null) => self.source == Live::FromManifest && field.is_as_if_absent(new),
+            (_, Value::Null) => {
+                self.source == LiveSource::FromManifest && field.is_as_if_absent(new)
+            }
             _ if is_empty(new) && field.is_filled_by_server(new) => {
                 is_empty(old) || !self.is_still(old, live) || field.is_as_if_absent(live)
             }
@@ -155,8 +157,8 @@ impl Walk<'_> {
             if is_stored_as_null || self.field().ignores(key, new) {
                 continue;
             }
-            for trail in [&mut self.old_at, &mut self.new_at, &mut self.live_at] {
-                trail.push_key(key);
+            for cursor in [&mut self.old_at, &mut self.new_at, &mut self.live_at] {
+                cursor.push_key(key);
             }
             self.value(Sides {
                 old: &old[key],
@@ -315,10 +317,10 @@ impl Walk<'_> {
         if old.is_null() || live.is_null() {
             return false;
         }
-        let mut walk = Walk {
+        let mut walk = MergeWalk {
             new_at: self.new_at.clone(),
-            old_at: Trail::default(),
-            live_at: Trail::default(),
+            old_at: PathCursor::default(),
+            live_at: PathCursor::default(),
             changes: Vec::new(),
             ..*self
         };
@@ -357,8 +359,8 @@ impl Walk<'_> {
     }
 
     fn pop(&mut self) {
-        for trail in [&mut self.old_at, &mut self.new_at, &mut self.live_at] {
-            trail.pop();
+        for cursor in [&mut self.old_at, &mut self.new_at, &mut self.live_at] {
+            cursor.pop();
         }
     }
 }

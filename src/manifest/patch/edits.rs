@@ -2,11 +2,11 @@
 //!
 //! An item of a list is known by its key or by its value, since its position may shift.
 
+use crate::manifest::cursor::PathCursor;
 use crate::manifest::kinds::{defaults, lists};
 use crate::manifest::merge::{self, FieldChange, Operation};
-use crate::manifest::trail::Trail;
 use crate::manifest::{Object, object};
-use crate::values::{Map, Step};
+use crate::values::{Map, PathStep};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -26,7 +26,7 @@ enum Selector {
 /// A side that is absent is null. A map or a list that a patch makes is an edit to an empty one,
 /// followed by an edit for each entry, so it goes again only if nobody else has added to it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Edit {
+pub struct FieldEdit {
     place: Vec<Selector>,
     /// Of an item that comes or goes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -36,7 +36,7 @@ pub struct Edit {
 }
 
 /// The edits that lead from `old` to `new`, without what the server notes along the way.
-pub fn between(old: &Object, new: &Object) -> Vec<Edit> {
+pub fn between(old: &Object, new: &Object) -> Vec<FieldEdit> {
     let [old, new] = [old, new].map(|object| {
         let mut fields = merge::without_nulls(&object.without_status());
         for (map, key) in [
@@ -56,12 +56,17 @@ pub fn between(old: &Object, new: &Object) -> Vec<Edit> {
 }
 
 /// Those of `between` that a write of `wanted` would really make: the server respells some values and fills in others.
-pub fn needed(live: &Object, wanted: &Object) -> Vec<Edit> {
+pub fn needed(live: &Object, wanted: &Object) -> Vec<FieldEdit> {
     let mut edits = between(live, wanted);
     edits.retain(|edit| {
         let is_only_a_parent = edit.makes_parent() && *edit.value_in(wanted) != edit.after;
         !is_only_a_parent
-            && !merge::is_stored_as(wanted, &edit.trail(live, wanted), &edit.after, &edit.before)
+            && !merge::is_stored_as(
+                wanted,
+                &edit.cursor(live, wanted),
+                &edit.after,
+                &edit.before,
+            )
     });
     edits
 }
@@ -69,7 +74,7 @@ pub fn needed(live: &Object, wanted: &Object) -> Vec<Edit> {
 /// `object` with what was there before, wherever it still holds what an edit wrote.
 pub fn undo<'e>(
     object: &Object,
-    edits: impl IntoIterator<Item = &'e Edit, IntoIter: DoubleEndedIterator>,
+    edits: impl IntoIterator<Item = &'e FieldEdit, IntoIter: DoubleEndedIterator>,
 ) -> Object {
     let mut object = object.clone();
     for edit in edits.into_iter().rev() {
@@ -80,7 +85,7 @@ pub fn undo<'e>(
     object
 }
 
-impl Edit {
+impl FieldEdit {
     /// Whether one of the two is at the place of the other, or inside it.
     pub fn overlaps(&self, other: &Self) -> bool {
         self.place
@@ -103,7 +108,7 @@ impl Edit {
         parent.is_some_and(|parent| object::at(wanted, &parent).is_some())
             && merge::is_stored_as(
                 wanted,
-                &self.trail(wanted, wanted),
+                &self.cursor(wanted, wanted),
                 self.value_in(wanted),
                 &self.after,
             )
@@ -112,8 +117,8 @@ impl Edit {
     /// For a plan. `old` and `new` are the objects that the edit lies between.
     pub fn as_change(&self, old: &Object, new: &Object) -> FieldChange {
         FieldChange {
-            path: self.trail(old, new).path(),
-            live_path: self.trail(new, old).path(),
+            path: self.cursor(old, new).path(),
+            live_path: self.cursor(new, old).path(),
             stored_path: None,
             live: self.before.clone(),
             wanted: self.after.clone(),
@@ -126,22 +131,22 @@ impl Edit {
         }
     }
 
-    fn trail(&self, fallback: &Value, object: &Value) -> Trail {
+    fn cursor(&self, fallback: &Value, object: &Value) -> PathCursor {
         let steps = self
             .steps(&self.place, object)
             .or_else(|| self.steps(&self.place, fallback));
-        Trail::from(steps.unwrap_or_default())
+        PathCursor::from(steps.unwrap_or_default())
     }
 
     /// `None` if `object` lacks an item on the way.
-    fn steps(&self, place: &[Selector], object: &Value) -> Option<Vec<Step>> {
+    fn steps(&self, place: &[Selector], object: &Value) -> Option<Vec<PathStep>> {
         let mut steps = Vec::new();
         for selector in place {
             let items = || object::at(object, &steps)?.as_array();
             let step = match selector {
-                Selector::Field(key) => Step::Key(key.clone()),
-                Selector::Index(index) => Step::Index(*index),
-                Selector::Key(key) => Step::Index(items()?.iter().position(|item| {
+                Selector::Field(key) => PathStep::Key(key.clone()),
+                Selector::Index(index) => PathStep::Index(*index),
+                Selector::Key(key) => PathStep::Index(items()?.iter().position(|item| {
                     key.iter().all(|(field, value)| {
                         item[field] == *value
                             || field == "protocol" && item[field].is_null() && value == "TCP"
@@ -150,7 +155,7 @@ impl Edit {
                 Selector::Item(value) => {
                     let items = items()?;
                     let in_its_place = self.position.filter(|at| items.get(*at) == Some(value));
-                    Step::Index(
+                    PathStep::Index(
                         in_its_place.or_else(|| items.iter().rposition(|item| item == value))?,
                     )
                 }
@@ -170,7 +175,7 @@ impl Edit {
         let (last, above) = self.place.split_last()?;
         let (found, above) = (self.steps(&self.place, object), self.steps(above, object)?);
         // The server drops a list, or a map such as `annotations`, when its last entry goes.
-        if let Some((Step::Key(field), owner)) = above.split_last() {
+        if let Some((PathStep::Key(field), owner)) = above.split_last() {
             let empty = match last {
                 Selector::Field(_) => defaults::TEXT_MAPS
                     .contains(&field.as_str())
@@ -187,16 +192,18 @@ impl Edit {
         let before = self.before.clone();
         match (
             at_mut(object, &above)?,
-            found.as_deref().and_then(<[Step]>::last),
+            found.as_deref().and_then(<[PathStep]>::last),
         ) {
-            (Value::Object(map), Some(Step::Key(key))) if before.is_null() => drop(map.remove(key)),
-            (Value::Object(map), Some(Step::Key(key))) => drop(map.insert(key.clone(), before)),
-            (Value::Array(items), Some(Step::Index(at)))
+            (Value::Object(map), Some(PathStep::Key(key))) if before.is_null() => {
+                drop(map.remove(key))
+            }
+            (Value::Object(map), Some(PathStep::Key(key))) => drop(map.insert(key.clone(), before)),
+            (Value::Array(items), Some(PathStep::Index(at)))
                 if before.is_null() && *at < items.len() =>
             {
                 drop(items.remove(*at))
             }
-            (Value::Array(items), Some(Step::Index(at))) => *items.get_mut(*at)? = before,
+            (Value::Array(items), Some(PathStep::Index(at))) => *items.get_mut(*at)? = before,
             (Value::Array(items), None) => items.insert(self.position?.min(items.len()), before),
             _ => {}
         }
@@ -204,17 +211,17 @@ impl Edit {
     }
 }
 
-fn at_mut<'v>(object: &'v mut Value, path: &[Step]) -> Option<&'v mut Value> {
+fn at_mut<'v>(object: &'v mut Value, path: &[PathStep]) -> Option<&'v mut Value> {
     path.iter().try_fold(object, |value, step| match step {
-        Step::Key(key) => value.get_mut(key),
-        Step::Index(index) => value.get_mut(index),
+        PathStep::Key(key) => value.get_mut(key),
+        PathStep::Index(index) => value.get_mut(index),
     })
 }
 
 #[derive(Default)]
 struct Finder {
     place: Vec<Selector>,
-    edits: Vec<Edit>,
+    edits: Vec<FieldEdit>,
 }
 
 impl Finder {
@@ -334,7 +341,7 @@ impl Finder {
     }
 
     fn item(&mut self, selector: Selector, position: usize, before: &Value, after: &Value) {
-        self.edits.push(Edit {
+        self.edits.push(FieldEdit {
             place: [self.place.as_slice(), &[selector]].concat(),
             position: Some(position),
             before: before.clone(),
@@ -343,7 +350,7 @@ impl Finder {
     }
 
     fn edit(&mut self, before: &Value, after: &Value) {
-        self.edits.push(Edit {
+        self.edits.push(FieldEdit {
             place: self.place.clone(),
             position: None,
             before: before.clone(),

@@ -1,8 +1,8 @@
 //! JSON patches: once, as kubectl applies them, or so that a second run changes nothing.
 
 use crate::base::error::{failure, refusal};
+use crate::manifest::cursor::PathCursor;
 use crate::manifest::kinds::{defaults, lists};
-use crate::manifest::trail::Trail;
 use crate::manifest::{Object, merge};
 use anyhow::Result;
 use json_patch::jsonptr::Pointer;
@@ -134,7 +134,7 @@ fn still_to_do(object: &Object, group: &[PatchOperation]) -> Result<Vec<PatchOpe
     else {
         return Ok(group.to_vec());
     };
-    let (present, at) = (parent(object, path).as_array(), trail(object, list));
+    let (present, at) = (parent(object, path).as_array(), cursor(object, list));
     if let [PatchOperation::Remove(_)] = group {
         return match present {
             Some(_) => Err(removal_by_index(object, path, &at)),
@@ -177,8 +177,8 @@ fn still_to_do(object: &Object, group: &[PatchOperation]) -> Result<Vec<PatchOpe
 }
 
 /// Only the object can tell an index from a key that is a number.
-fn trail(mut value: &Value, path: &Pointer) -> Trail {
-    let mut at = Trail::default();
+fn cursor(mut value: &Value, path: &Pointer) -> PathCursor {
+    let mut at = PathCursor::default();
     for token in path.tokens() {
         let key = token.decoded();
         match key.parse::<usize>().ok().filter(|_| value.is_array()) {
@@ -195,7 +195,7 @@ fn trail(mut value: &Value, path: &Pointer) -> Trail {
     at
 }
 
-fn removal_by_index(object: &Object, path: &Pointer, list: &Trail) -> anyhow::Error {
+fn removal_by_index(object: &Object, path: &Pointer, list: &PathCursor) -> anyhow::Error {
     let field = list.key(0);
     let remedy = match lists::patch_key(object, list) {
         Some([]) => format!(

@@ -2,9 +2,9 @@
 
 use crate::base::error::refusal;
 use crate::manifest::Object;
-use crate::manifest::kinds::lists::{self, Key};
+use crate::manifest::cursor::PathCursor;
+use crate::manifest::kinds::lists::{self, ListKey};
 use crate::manifest::merge::without_nulls;
-use crate::manifest::trail::Trail;
 use crate::values::Map;
 use anyhow::Result;
 use serde_json::Value;
@@ -17,7 +17,7 @@ const DELETE_FROM: &str = "$deleteFromPrimitiveList/";
 pub fn apply(object: &Object, patch: &Map) -> Result<Object> {
     let mut merger = Merger {
         object,
-        at: Trail::default(),
+        at: PathCursor::default(),
     };
     Ok(merger.map(object, patch)?.into())
 }
@@ -47,7 +47,7 @@ fn items(list: &Value) -> &[Value] {
 
 struct Merger<'a> {
     object: &'a Object,
-    at: Trail,
+    at: PathCursor,
 }
 
 impl Merger<'_> {
@@ -124,7 +124,7 @@ impl Merger<'_> {
 
     fn list(
         &mut self,
-        key: Key,
+        key: ListKey,
         original: &[Value],
         patch: &[Value],
         order: Option<&Value>,

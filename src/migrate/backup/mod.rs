@@ -9,7 +9,7 @@ use crate::base::digest::sha256;
 use crate::base::error::Advice;
 use crate::base::{deadline, progress, text};
 use crate::helm::records::store::{MIGRATED_LABEL, MOST_NAMES_IN_SELECTOR};
-use crate::helm::records::{Backend, Format};
+use crate::helm::records::{Driver, Format};
 use crate::kube::{Cluster, Query};
 use crate::manifest::Object;
 use anyhow::{Context, Result};
@@ -112,14 +112,14 @@ fn each_record(
     sources: &[Helm2Release],
     mut visit: impl FnMut(Object) -> Result<()>,
 ) -> Result<()> {
-    for backend in Backend::BOTH {
+    for driver in Driver::BOTH {
         let names: Vec<&str> = sources
             .iter()
             .filter(|source| {
                 source
                     .records
                     .iter()
-                    .any(|metadata| metadata.backend == backend)
+                    .any(|metadata| metadata.driver == driver)
             })
             .map(|source| source.name.as_str())
             .collect();
@@ -129,10 +129,10 @@ fn each_record(
                 page_size: Some(RECORDS_IN_PAGE),
                 ..Query::labelled(selector)
             };
-            cluster.each_page(&backend.resource(), Some(namespace), &query, |page| {
+            cluster.each_page(&driver.resource(), Some(namespace), &query, |page| {
                 deadline::check_interrupt()?;
                 let mut records = page.into_iter();
-                records.try_for_each(|record| visit(restorable(backend, record)))
+                records.try_for_each(|record| visit(restorable(driver, record)))
             })?;
         }
     }
@@ -140,7 +140,7 @@ fn each_record(
 }
 
 /// The record as Tiller made it, without the migration's label and the metadata that the API server adds.
-fn restorable(backend: Backend, mut record: Object) -> Object {
+fn restorable(driver: Driver, mut record: Object) -> Object {
     let mut labels = record["metadata"]["labels"].clone();
     if let Value::Object(labels) = &mut labels {
         labels.remove(MIGRATED_LABEL);
@@ -148,7 +148,7 @@ fn restorable(backend: Backend, mut record: Object) -> Object {
     let (name, namespace) = (record.name(), record.namespace_or(""));
     record["metadata"] = json!({"name": name, "namespace": namespace, "labels": labels});
     record["apiVersion"] = "v1".into();
-    record["kind"] = backend.resource().kind.as_ref().into();
+    record["kind"] = driver.resource().kind.as_ref().into();
     record
 }
 

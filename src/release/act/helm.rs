@@ -1,7 +1,7 @@
 //! Watching over a running Helm, and saying meanwhile what it waits for.
 
 use super::waiting::{Awaited, GAVE_UP};
-use crate::base::deadline::{Deadline, Narrator};
+use crate::base::deadline::{Deadline, WaitReporter};
 use crate::base::{error, parallel, text};
 use crate::helm::failure::{Cause, Failure};
 use crate::ownership::lease::Lease;
@@ -44,15 +44,15 @@ pub fn supervise(
         Ok(())
     };
     let (running, ended) = channel::<()>();
-    let narrate = move || {
-        let (mut narrator, mut pause) = (Narrator::new(started), FIRST_LOOK);
+    let report_waits = move || {
+        let (mut reporter, mut pause) = (WaitReporter::new(started), FIRST_LOOK);
         let mut was_lost = false;
         while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
             let awaited = look(run, target, step, hooks);
-            narrator.waiting_for(&format!("{target}: {}", in_words(&awaited, step)));
+            reporter.waiting_for(&format!("{target}: {}", in_words(&awaited, step)));
             // The second look gives Helm the time to write the rest of the objects.
             let lost = awaited
-                .lost_cause(target)
+                .first_hopeless(target)
                 .filter(|_| step.deploy().is_some() && run.deployer.rules().stops_with_helm());
             if let Some(lost) = lost.filter(|_| was_lost) {
                 given_up_on.get_or_init(|| lost.to_string());
@@ -67,7 +67,7 @@ pub fn supervise(
             );
         }
     };
-    let ((), outcome) = parallel::both(narrate, || {
+    let ((), outcome) = parallel::both(report_waits, || {
         let outcome = helm(&check);
         drop(running);
         outcome

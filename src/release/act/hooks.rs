@@ -11,8 +11,8 @@ use crate::release::spec::Target;
 use anyhow::{Context, Result};
 
 pub fn run(run: &Run, target: &Target, effects: &[Effect]) -> Result<()> {
-    let remove = |resource: &Resource, home: &str, name: &str| {
-        let Some(live) = run.cluster.get(resource, home, name)? else {
+    let remove = |resource: &Resource, namespace: &str, name: &str| {
+        let Some(live) = run.cluster.get(resource, namespace, name)? else {
             return Ok(());
         };
         run.cluster.delete(resource, &live)?;
@@ -28,21 +28,21 @@ pub fn run(run: &Run, target: &Target, effects: &[Effect]) -> Result<()> {
         };
         let label = format!("the {event} hook {} {}", hook.kind(), hook.name());
         target.say(format!("running {label}"));
-        let (resource, home) = (
+        let (resource, namespace) = (
             run.cluster.resource_of(hook)?,
             hook.namespace_or(&target.namespace),
         );
         if run.deployer.rules().replaces_hook(hook) && !hook.name().is_empty() {
-            remove(&resource, home, hook.name())?;
+            remove(&resource, namespace, hook.name())?;
         }
         let live = run
             .cluster
-            .create(&resource, home, hook)
+            .create(&resource, namespace, hook)
             .map_err(without_values);
         let live = live.with_context(|| format!("cannot create {label}"))?;
         if !succeeds(run, target, &resource, &live)? {
             if hook::has_policy(hook, "hook-failed") {
-                remove(&resource, home, live.name())?;
+                remove(&resource, namespace, live.name())?;
             }
             return Err(failure(
                 format!(
@@ -52,10 +52,12 @@ pub fn run(run: &Run, target: &Target, effects: &[Effect]) -> Result<()> {
                 waiting::skipping_hooks(target),
             ));
         }
-        made.extend(hook::has_policy(hook, "hook-succeeded").then_some((resource, home, live)));
+        made.extend(
+            hook::has_policy(hook, "hook-succeeded").then_some((resource, namespace, live)),
+        );
     }
     made.iter()
-        .try_for_each(|(resource, home, live)| remove(resource, home, live.name()))
+        .try_for_each(|(resource, namespace, live)| remove(resource, namespace, live.name()))
 }
 
 fn succeeds(run: &Run, target: &Target, resource: &Resource, made: &Object) -> Result<bool> {

@@ -1,7 +1,7 @@
 //! Making the release's namespace, and deleting what Helm leaves to us.
 
 use crate::base::parallel;
-use crate::kube::{Patch, Resource};
+use crate::kube::{PatchMethod, Resource};
 use crate::manifest::{self, ownership};
 use crate::plan::Effect;
 use crate::release::context::Run;
@@ -17,7 +17,7 @@ pub fn create_namespace(run: &Run, target: &Target, marked: bool) -> Result<()> 
     if marked {
         let marks = json!({"metadata": ownership::marks(&target.name, name)});
         run.cluster
-            .patch(&Resource::NAMESPACE, "", name, Patch::Merge, &marks)?;
+            .patch(&Resource::NAMESPACE, "", name, PatchMethod::Merge, &marks)?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use crate::base::error::failure;
 use crate::helm::records::Edit;
-use crate::helm::records::store::{Entry, Store, Stored};
+use crate::helm::records::store::{ListedRecord, Store, StoredRecord};
 use crate::kube::Cluster;
 use crate::ownership::lease::{Lease, Written};
 use crate::ownership::marker::Marker;
@@ -15,7 +15,7 @@ use std::collections::HashMap;
 pub struct Editor<'a> {
     cluster: &'a Cluster,
     store: Option<&'a Store>,
-    written: HashMap<u32, Stored>,
+    written: HashMap<u32, StoredRecord>,
 }
 
 impl<'a> Editor<'a> {
@@ -36,7 +36,7 @@ impl<'a> Editor<'a> {
         })
     }
 
-    pub fn edit(&mut self, stored: &Stored, edit: &Edit) -> Result<()> {
+    pub fn edit(&mut self, stored: &StoredRecord, edit: &Edit) -> Result<()> {
         let revision = stored.record.revision;
         let written = self.store()?.edit(
             self.cluster,
@@ -78,8 +78,8 @@ impl<'a> Editor<'a> {
         let (store, name) = (self.store()?, adjustment.stored.object.name());
         let current = self
             .cluster
-            .get(&store.backend.resource(), &store.namespace, name)?;
-        if let Some(entry) = current.and_then(|object| Entry::of(store.format, object)) {
+            .get(&store.driver.resource(), &store.namespace, name)?;
+        if let Some(entry) = current.and_then(|object| ListedRecord::of(store.format, object)) {
             store.edit(
                 self.cluster,
                 &store.open(self.cluster, entry)?,

@@ -3,7 +3,7 @@
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::{self, failure};
 use crate::base::{phrases, text};
-use crate::helm::records::store::Stored;
+use crate::helm::records::store::StoredRecord;
 use crate::helm::records::{Hook, HookEvent};
 use crate::kube::live::{self, Live};
 use crate::kube::readiness::{self, Outlook, Unready};
@@ -25,10 +25,11 @@ pub struct Awaited {
 }
 
 impl Awaited {
-    pub fn read(run: &Run, target: &Target, step: &Step, stored: &Stored) -> Result<Self> {
-        let (home, record, since) = (&target.namespace, &stored.record, stored.object.created());
+    pub fn read(run: &Run, target: &Target, step: &Step, stored: &StoredRecord) -> Result<Self> {
+        let (release_namespace, record, since) =
+            (&target.namespace, &stored.record, stored.object.created());
         let existing = |documents: &[Document], jobs| {
-            let mut unready = readiness::unready(run.cluster, documents, home, jobs)?;
+            let mut unready = readiness::unready(run.cluster, documents, release_namespace, jobs)?;
             unready.retain(|each| each.created().is_some());
             anyhow::Ok(unready)
         };
@@ -54,7 +55,7 @@ impl Awaited {
     }
 
     /// The first object for which it is not worth waiting any longer.
-    pub fn lost_cause(&self, target: &Target) -> Option<&Unready> {
+    pub fn first_hopeless(&self, target: &Target) -> Option<&Unready> {
         let limit = if target.fail_fast {
             Outlook::Failing
         } else {
@@ -177,7 +178,7 @@ pub fn until_ready(run: &Run, target: &Target, step: &Step, documents: &[Documen
     deadline.poll(|| {
         awaited.unready = readiness::unready(run.cluster, documents, &target.namespace, false)?;
         Ok(
-            match awaited.unready.is_empty() || awaited.lost_cause(target).is_some() {
+            match awaited.unready.is_empty() || awaited.first_hopeless(target).is_some() {
                 true => Poll::Ready(()),
                 false => Poll::Waiting(format!("{target}: {}", text::some_of(&awaited.unready, 3))),
             },
@@ -210,7 +211,7 @@ pub fn until_gone(run: &Run, target: &Target, objects: &[Object]) -> Result<()> 
             true => Poll::Ready(()),
             false => Poll::Waiting(format!(
                 "{} to go",
-                text::some_of(lingering.iter().map(held_by), 5)
+                text::some_of(lingering.iter().map(describe_terminating), 5)
             )),
         })
     })?;
@@ -220,14 +221,14 @@ pub fn until_gone(run: &Run, target: &Target, objects: &[Object]) -> Result<()> 
                 "timed out after {}s waiting for {what}",
                 target.timeout.as_secs()
             ),
-            letting_go(first),
+            finalizer_hint(first),
         )),
         _ => Ok(()),
     }
 }
 
 /// The object's name, and what keeps it from going.
-fn held_by(live: &Object) -> String {
+fn describe_terminating(live: &Object) -> String {
     let mut words = format!("{} {}", live.kind(), live.name());
     let finalizers = ["/metadata/finalizers", "/spec/finalizers"]
         .into_iter()
@@ -247,7 +248,7 @@ fn held_by(live: &Object) -> String {
     words
 }
 
-fn letting_go(live: &Object) -> String {
+fn finalizer_hint(live: &Object) -> String {
     let (kind, name) = (live.kind().to_lowercase(), live.name());
     let place = String::from_iter(live.namespace().map(|namespace| format!(" -n {namespace}")));
     let first = match live.kind() {

@@ -3,7 +3,9 @@
 use crate::base::deadline::{self, Deadline, Poll};
 use crate::base::error::{self, Advice, failure};
 use crate::base::{parallel, phrases, text};
-use crate::kube::{ApiError, Cluster, Fault, Patch, Resource, unless_conflict, without_values};
+use crate::kube::{
+    ApiError, Cluster, Fault, PatchMethod, Resource, unless_conflict, without_values,
+};
 use crate::manifest::kinds::{CRD, NAMESPACE};
 use crate::manifest::merge::{self, FieldChange};
 use crate::manifest::ownership::{self, FIELD_MANAGER as HELM};
@@ -46,7 +48,7 @@ pub fn all(run: &Run, target: &Target, write: &Write) -> Result<Vec<String>> {
         let due = Vec::from_iter(objects.values().filter(|(effect, _)| stage(effect) == now));
         let written = parallel::map(&due, WRITERS, |(effect, fields)| {
             deadline::check_interrupt()?;
-            Writer {
+            ObjectWriter {
                 cluster: run.cluster,
                 target,
                 write,
@@ -66,14 +68,14 @@ pub fn all(run: &Run, target: &Target, write: &Write) -> Result<Vec<String>> {
     outcomes.into_iter().filter_map(Result::transpose).collect()
 }
 
-struct Writer<'a> {
+struct ObjectWriter<'a> {
     cluster: &'a Cluster,
     target: &'a Target,
     write: &'a Write,
     effect: &'a Effect,
 }
 
-impl Writer<'_> {
+impl ObjectWriter<'_> {
     fn label(&self) -> String {
         manifest::label(&self.effect.id, &self.target.namespace)
     }
@@ -128,7 +130,9 @@ impl Writer<'_> {
             self.namespace(),
             &object,
         ))?;
-        created.map_or(Ok(()), |created| self.book_as_applied(resource, created))
+        created.map_or(Ok(()), |created| {
+            self.transfer_fields_to_apply(resource, created)
+        })
     }
 
     /// In a repair, fields that the server refuses are left, and named in a warning.
@@ -139,7 +143,11 @@ impl Writer<'_> {
         fields: &[&FieldChange],
     ) -> Result<Option<String>> {
         let error = match self.patch(resource, live, live, fields) {
-            Ok(patched) => return self.book_as_applied(resource, patched).map(|()| None),
+            Ok(patched) => {
+                return self
+                    .transfer_fields_to_apply(resource, patched)
+                    .map(|()| None);
+            }
             Err(error) => error,
         };
         let Some(why) = refusal(&error).filter(|_| self.write.purpose == WritePurpose::Repair)
@@ -167,7 +175,7 @@ impl Writer<'_> {
                 Err(error) => return Err(error),
             }
         }
-        self.book_as_applied(resource, current)?;
+        self.transfer_fields_to_apply(resource, current)?;
         Ok((!refused.is_empty()).then(|| {
             format!("{}: {} cannot be repaired in place ({why}); give the chart the live value, or use `drift_ignore`", self.label(), text::some_of(refused, 8))
         }))
@@ -202,11 +210,11 @@ impl Writer<'_> {
         )
     }
 
-    fn book_as_applied(&self, resource: &Resource, mut object: Object) -> Result<()> {
+    fn transfer_fields_to_apply(&self, resource: &Resource, mut object: Object) -> Result<()> {
         const TRIES: usize = 20;
         for _ in 0..TRIES {
             let Some(entries) =
-                managers::booked_as_applied(&object).filter(|_| self.write.server_side)
+                managers::with_patches_as_apply(&object).filter(|_| self.write.server_side)
             else {
                 return Ok(());
             };
@@ -216,7 +224,7 @@ impl Writer<'_> {
                 resource,
                 self.namespace(),
                 object.name(),
-                Patch::Merge,
+                PatchMethod::Merge,
                 &patch,
             ))?
             .is_some()

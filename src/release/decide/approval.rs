@@ -177,7 +177,7 @@ impl Planner<'_> {
                 None => return self.unplanned(plan),
             }
         }
-        let Some(approved) = self.approved().filter(|_| !self.is_guess(state)) else {
+        let Some(approved) = self.approved().filter(|_| !self.has_unsure_render(state)) else {
             return Ok(plan);
         };
         let unnamed = plan

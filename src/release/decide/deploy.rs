@@ -41,7 +41,7 @@ impl Planner<'_> {
             .check_deploy(self.target, self.history, manifest)?;
 
         let mut steps = self.namespace(spec, state)?;
-        steps.extend(self.unstick(spec, inventory)?);
+        steps.extend(self.prepare_records(spec, inventory)?);
         steps.extend(crds::write(self.crd_effects(spec, &state.crds)));
         let (mut deploy, before) = self.deploy(spec, state)?;
         if let Some(write) = self.crds_of_manifest(state) {
@@ -182,8 +182,8 @@ impl Planner<'_> {
                 return Ok(vec![Step::AwaitNamespaceGone, create]);
             }
             Namespace::Missing if may_create => return Ok(vec![create]),
-            Namespace::Unclaimed if declared.is_some() => return Ok(vec![create]),
-            Namespace::Present | Namespace::Unclaimed => return Ok(Vec::new()),
+            Namespace::Unowned if declared.is_some() => return Ok(vec![create]),
+            Namespace::Present | Namespace::Unowned => return Ok(Vec::new()),
             Namespace::Missing => "does not exist",
             Namespace::Terminating => "is being deleted",
         };
@@ -198,7 +198,7 @@ impl Planner<'_> {
     }
 
     /// Puts the records into a state from which Helm can deploy.
-    fn unstick(&self, spec: &Spec, inventory: &Inventory) -> Result<Vec<Step>> {
+    fn prepare_records(&self, spec: &Spec, inventory: &Inventory) -> Result<Vec<Step>> {
         let history = self.history;
         let stuck = history.latest.iter().filter(|_| history.is_stuck());
         let mut steps =
@@ -254,7 +254,7 @@ impl Planner<'_> {
             manifest
                 .documents
                 .iter()
-                .any(|each| lists::holds_duplicates(&each.object))
+                .any(|each| lists::has_duplicate_apply_keys(&each.object))
         });
         let mut deploy = Deploy {
             revision: history.next_revision(),
@@ -284,7 +284,7 @@ impl Planner<'_> {
             tidy_since: None,
         };
 
-        let listed = self.sort_out(current.map_or(0, Revision::number), &inventory.entries);
+        let listed = self.classify_objects(current.map_or(0, Revision::number), &inventory.entries);
         let (mut before, mut pruning) = (Vec::new(), Pruning::default());
         if let Some(manifest) = manifest {
             if history.is_installed() || base.is_some() {
@@ -312,7 +312,7 @@ impl Planner<'_> {
                 before.extend([Step::Write(write), Step::LookAgain]);
             }
             before.extend(delete_and_await(writes.in_the_way));
-            before.extend(self.clear_the_way(inventory, &hooks));
+            before.extend(self.delete_hook_leftovers(inventory, &hooks));
             deploy.effects = [
                 self.pruning_effects(inventory, &pruning),
                 hooks,
@@ -338,7 +338,7 @@ impl Planner<'_> {
                 revision
                     .documents
                     .iter()
-                    .any(|each| lists::holds_repeats(&each.object))
+                    .any(|each| lists::has_duplicate_merge_keys(&each.object))
             })
         };
         if history.is_installed()
@@ -367,14 +367,14 @@ impl Planner<'_> {
     pub(super) fn rollback(&self, spec: &Spec, inventory: &Inventory) -> Result<Vec<Step>> {
         let revisions = inventory.deployed.as_ref().zip(inventory.latest());
         let (to, failed) = revisions.context("there is no revision to roll back to")?;
-        let listed = self.sort_out(failed.number(), &inventory.entries);
+        let listed = self.classify_objects(failed.number(), &inventory.entries);
         let staying = Staying {
             objects: ObjectSet::of(&to.documents, &self.target.namespace),
             crds: &[],
         };
         let pruning = self.prune(inventory, &listed, &staying, true)?;
         let hooks = self.hook_effects(inventory, &to.hooks, &["pre-rollback", "post-rollback"])?;
-        let mut steps = self.clear_the_way(inventory, &hooks);
+        let mut steps = self.delete_hook_leftovers(inventory, &hooks);
         let writes = self.with_lost_claims(
             inventory,
             self.changes_toward(&to.documents, &listed, inventory),

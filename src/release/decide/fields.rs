@@ -10,7 +10,7 @@ use crate::release::inventory::Inventory;
 use crate::release::journal::Journal;
 use crate::release::spec::Spec;
 use crate::release::state::Observation;
-use crate::values::Step;
+use crate::values::PathStep;
 use jiff::{SignedDuration, Timestamp};
 
 /// What is to be done about a live field that is not as the manifest has it.
@@ -33,7 +33,7 @@ pub enum Verdict {
 
 /// One object of a manifest, beside the live one.
 #[derive(Clone, Copy)]
-pub struct Compared<'a> {
+pub struct ComparedObject<'a> {
     pub id: &'a ObjectId,
     pub live: &'a Object,
     /// The whole manifest that the object is in.
@@ -45,7 +45,7 @@ impl Planner<'_> {
         &self,
         spec: &Spec,
         inventory: &Inventory,
-        object: Compared,
+        object: ComparedObject,
         field: &FieldChange,
     ) -> Verdict {
         let writer = managers::writer(object.live, &field.live_path);
@@ -68,7 +68,7 @@ impl Planner<'_> {
             field.path.clone(),
         );
         let is_patched = writer.controller() == Some(managers::PATCH_MANAGER)
-            || inventory.surroundings.removed_by_patches.contains(&place);
+            || inventory.related.removed_by_patches.contains(&place);
         match writer {
             _ if is_placeholder || is_scaled == Some(Some(true)) => Verdict::LeftOpen,
             _ if rules.any(|rule| rule.covers_everything() || rule.covers(&field.path)) => {
@@ -87,9 +87,9 @@ impl Planner<'_> {
     /// Whether an autoscaler that is to stay scales the object. `None` if that is not known.
     ///
     /// `managedFields` is not enough for this: a server before 1.22 does not note who scaled.
-    fn is_autoscaled(&self, inventory: &Inventory, object: Compared) -> Option<bool> {
-        let home = &self.target.namespace;
-        let scales = |autoscaler: &Object| kinds::scales(autoscaler, object.id, home);
+    fn is_autoscaled(&self, inventory: &Inventory, object: ComparedObject) -> Option<bool> {
+        let release_namespace = &self.target.namespace;
+        let scales = |autoscaler: &Object| kinds::scales(autoscaler, object.id, release_namespace);
         if object.manifest.iter().any(|each| scales(&each.object)) {
             return Some(true);
         }
@@ -101,7 +101,7 @@ impl Planner<'_> {
             return Some(false);
         }
         let listed = inventory
-            .surroundings
+            .related
             .autoscalers
             .get(object.id.namespace.as_deref()?)?;
         Some(listed.as_ref()?.iter().any(scales))
@@ -111,8 +111,10 @@ impl Planner<'_> {
 /// Charts leave an entry of a Secret, or a CA bundle, empty for a hook or a person to fill.
 fn holds_credential(id: &ObjectId, field: &FieldChange) -> bool {
     match field.path.steps() {
-        [Step::Key(map), Step::Key(_)] if map == "data" && id.kind == "Secret" => field.is_drift,
-        [.., Step::Key(key)] => key == "caBundle" && field.is_drift,
+        [PathStep::Key(map), PathStep::Key(_)] if map == "data" && id.kind == "Secret" => {
+            field.is_drift
+        }
+        [.., PathStep::Key(key)] => key == "caBundle" && field.is_drift,
         _ => false,
     }
 }
@@ -137,7 +139,7 @@ pub fn fingerprint_of_all(id: &ObjectId, fields: &[FieldChange]) -> String {
 
 /// The fingerprints of the fields that later plans are to leave: those that the server has kept
 /// although this run wrote them, and those that the hooks of its deploy wrote with a person's tool.
-pub fn not_taken(
+pub fn tolerated_drift(
     spec: &Spec,
     seen: &Observation,
     journal: &Journal,
@@ -147,7 +149,7 @@ pub fn not_taken(
         .state
         .inventory()
         .filter(|_| seen.history.is_deployed() && spec.drift != DriftPolicy::Ignore)?;
-    let (deployed, home) = (inventory.deployed.as_ref()?, &spec.target.namespace);
+    let (deployed, release_namespace) = (inventory.deployed.as_ref()?, &spec.target.namespace);
     let known = seen
         .history
         .marker
@@ -174,15 +176,16 @@ pub fn not_taken(
     };
     let mut fingerprints = Vec::new();
     for Document { object, .. } in deployed.documents.iter() {
-        let (Some(id), Some(live)) = (manifest::locate(object, home), inventory.live.found(object))
-        else {
+        let (Some(id), Some(live)) = (
+            manifest::locate(object, release_namespace),
+            inventory.live.found(object),
+        ) else {
             continue;
         };
         let is_also_a_hook = deploy.is_some()
-            && deployed
-                .hooks
-                .iter()
-                .any(|each| manifest::locate(&each.object, home).as_ref() == Some(&id));
+            && deployed.hooks.iter().any(|each| {
+                manifest::locate(&each.object, release_namespace).as_ref() == Some(&id)
+            });
         let is_of_it = |effect: &&crate::plan::Effect| {
             effect
                 .live

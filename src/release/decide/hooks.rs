@@ -63,10 +63,10 @@ impl Planner<'_> {
             ));
         }
         if live.kind() == NAMESPACE {
-            self.refuse_if_inhabited(
+            self.refuse_if_used_by_others(
                 live,
                 live.uid()
-                    .and_then(|uid| inventory.surroundings.contents.get(uid)),
+                    .and_then(|uid| inventory.related.contents.get(uid)),
             )?;
         }
         let deletion = Deletion {
@@ -79,7 +79,11 @@ impl Planner<'_> {
     }
 
     /// Deletes what is in the way of these hooks, where it is sure to be of no use to anyone.
-    pub(super) fn clear_the_way(&self, inventory: &Inventory, effects: &[Effect]) -> Vec<Step> {
+    pub(super) fn delete_hook_leftovers(
+        &self,
+        inventory: &Inventory,
+        effects: &[Effect],
+    ) -> Vec<Step> {
         let runs = effects.iter().filter(|effect| {
             matches!(effect.kind, EffectKind::Hook(_)) && !self.rules.replaces_hook(&effect.object)
         });

@@ -1,7 +1,7 @@
 //! The work that needs no new revision: repairs, leftovers, CRDs and tests.
 
 use super::Planner;
-use super::fields::{Compared, Verdict, fingerprint_of_all};
+use super::fields::{ComparedObject, Verdict, fingerprint_of_all};
 use super::pruning::Staying;
 use super::{crds, reason, records};
 use crate::base::text;
@@ -147,7 +147,7 @@ impl Planner<'_> {
         {
             let tests = self.hook_effects(inventory, &deployed.hooks, &["test"])?;
             let steps = self
-                .clear_the_way(inventory, &tests)
+                .delete_hook_leftovers(inventory, &tests)
                 .into_iter()
                 .chain([Step::Test(tests)]);
             add(
@@ -204,7 +204,7 @@ impl Planner<'_> {
         };
         let mut pruning = self.prune(
             inventory,
-            &self.sort_out(deployed.number(), &inventory.entries),
+            &self.classify_objects(deployed.number(), &inventory.entries),
             &staying,
             false,
         )?;
@@ -224,11 +224,13 @@ impl Planner<'_> {
 
     /// Of two documents for one object, the later counts.
     pub(super) fn drift(&self, spec: &Spec, inventory: &Inventory, deployed: &Revision) -> Drift {
-        let home = &self.target.namespace;
-        let located = deployed
-            .documents
-            .iter()
-            .filter_map(|each| Some((manifest::locate(&each.object, home)?, &each.object)));
+        let release_namespace = &self.target.namespace;
+        let located = deployed.documents.iter().filter_map(|each| {
+            Some((
+                manifest::locate(&each.object, release_namespace)?,
+                &each.object,
+            ))
+        });
         let objects = BTreeMap::from_iter(located);
         let earlier = self.earlier_versions(inventory, deployed);
         let mut drift = Drift::default();
@@ -250,7 +252,7 @@ impl Planner<'_> {
                         "is being deleted; an apply makes it again once it is gone".to_owned()
                     }
                     _ => {
-                        let compared = Compared {
+                        let compared = ComparedObject {
                             id,
                             live,
                             manifest: &deployed.documents,
@@ -263,9 +265,12 @@ impl Planner<'_> {
                         for earlier in earlier.get(id).into_iter().flatten() {
                             merge::extend(&mut fields, self.leftover_fields(earlier, object, live));
                         }
-                        drift
-                            .effects
-                            .extend(Effect::updates(&fields, object, Some(live), home));
+                        drift.effects.extend(Effect::updates(
+                            &fields,
+                            object,
+                            Some(live),
+                            release_namespace,
+                        ));
                         continue;
                     }
                 },
@@ -274,9 +279,10 @@ impl Planner<'_> {
                     "is not checked for drift: its API is not served".to_owned()
                 }
                 Some(_) if is_watched && spec.drift == DriftPolicy::Warn => {
-                    drift
-                        .warnings
-                        .push(format!("drift: + {}: deleted", manifest::label(id, home)));
+                    drift.warnings.push(format!(
+                        "drift: + {}: deleted",
+                        manifest::label(id, release_namespace)
+                    ));
                     continue;
                 }
                 Some(_) if is_watched => {
@@ -287,15 +293,15 @@ impl Planner<'_> {
                 }
                 _ => continue,
             };
-            drift
-                .warnings
-                .extend(is_watched.then(|| format!("{} {trouble}", manifest::label(id, home))));
+            drift.warnings.extend(
+                is_watched.then(|| format!("{} {trouble}", manifest::label(id, release_namespace))),
+            );
         }
         let controlled = std::mem::take(&mut drift.controlled);
         drift.warnings.extend(
             controlled
                 .iter()
-                .map(|(controller, objects)| left_to(controller, objects, home)),
+                .map(|(controller, objects)| left_to(controller, objects, release_namespace)),
         );
         drift
     }
@@ -306,7 +312,7 @@ impl Planner<'_> {
         spec: &Spec,
         inventory: &Inventory,
         object: &Object,
-        compared: Compared,
+        compared: ComparedObject,
         drift: &mut Drift,
     ) -> Vec<FieldChange> {
         let all = merge::drift(object, compared.live);
@@ -400,11 +406,15 @@ impl Planner<'_> {
 }
 
 /// One warning for each controller, with the rule that silences it.
-fn left_to(controller: &str, objects: &BTreeMap<ObjectId, Vec<String>>, home: &str) -> String {
+fn left_to(
+    controller: &str,
+    objects: &BTreeMap<ObjectId, Vec<String>>,
+    release_namespace: &str,
+) -> String {
     let fields = objects.iter().map(|(id, paths)| {
         format!(
             "{} ({})",
-            manifest::label(id, home),
+            manifest::label(id, release_namespace),
             text::some_of(paths, 4)
         )
     });

@@ -17,10 +17,10 @@ mod writes;
 
 pub use approval::basis;
 pub use crds::warnings as crd_warnings;
-pub use fields::not_taken;
+pub use fields::tolerated_drift;
 pub use hooks::hooks_run;
 pub use reason::deprecation;
-pub use removal::{OTHER_DECLARER, goes};
+pub use removal::{OTHER_DECLARER, will_uninstall};
 
 use super::goal::Goal;
 use super::history::History;
@@ -85,7 +85,7 @@ impl Planner<'_> {
             }
             (None, state) => self.removal(state),
             (Some(spec), state) => {
-                let mut plan = self.toward(spec, state)?;
+                let mut plan = self.plan_for_spec(spec, state)?;
                 self.set_protection(spec, &mut plan);
                 plan.warnings = [
                     self.ownership.warnings.as_slice(),
@@ -98,7 +98,7 @@ impl Planner<'_> {
         }
     }
 
-    fn toward(&self, spec: &Spec, state: &State) -> Result<Plan> {
+    fn plan_for_spec(&self, spec: &Spec, state: &State) -> Result<Plan> {
         self.refuse_another_chart(spec, state)?;
         let waiting = |reason: String, what: String| {
             Plan::new(Action::Unknown, reason, vec![Step::Await(what)])

@@ -68,7 +68,7 @@ impl<'a> ListedObjects<'a> {
 
 impl Planner<'_> {
     /// `base` is the revision whose manifest Helm will go by.
-    pub(super) fn sort_out<'e>(
+    pub(super) fn classify_objects<'e>(
         &self,
         base: u32,
         entries: &'e [ManifestEntry],
@@ -158,7 +158,7 @@ fn nearest<'e>(all: &[&'e ManifestEntry], base: u32) -> Option<&'e ManifestEntry
     let repeats = all.len() > 1
         && all
             .iter()
-            .any(|entry| lists::holds_repeats(&entry.document.object));
+            .any(|entry| lists::has_duplicate_merge_keys(&entry.document.object));
     let distance = |entry: &&ManifestEntry| {
         let (object, revision) = (&entry.document.object, entry.revision());
         match entry.live.found() {

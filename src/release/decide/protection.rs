@@ -18,7 +18,7 @@ impl Planner<'_> {
     }
 
     /// Whether the effects come from a render that may differ from Helm's, which the gate will see.
-    pub(super) fn is_guess(&self, state: &State) -> bool {
+    pub(super) fn has_unsure_render(&self, state: &State) -> bool {
         let is_unsure =
             matches!(state, State::OutOfSync(state) if matches!(state.render, Render::Unsure(..)));
         is_unsure && self.rules.gate_view() != GateView::Nothing
@@ -52,7 +52,7 @@ impl Planner<'_> {
 
     pub(super) fn check_protection(&self, mut plan: Plan, state: &State) -> Result<Plan> {
         match self.breach(&plan, state) {
-            Some(error) if self.is_guess(state) => {
+            Some(error) if self.has_unsure_render(state) => {
                 plan.warnings.push(format!(
                     "if the real manifest is like this one, the apply will stop: {}",
                     crate::base::error::cause(&error)
@@ -70,7 +70,7 @@ impl Planner<'_> {
             plan.effects()
                 .filter(|effect| kinds::is_protected(&effect.id.kind))
         };
-        let other_owners = &state.inventory()?.surroundings.other_owners;
+        let other_owners = &state.inventory()?.related.other_owners;
         for effect in guarded() {
             if let EffectKind::Update(Update::Adoption(Some(owner)), _) = &effect.kind
                 && other_owners

@@ -8,7 +8,7 @@ use crate::kube::live::Live;
 use crate::manifest::kinds::{self, CRD, NAMESPACE};
 use crate::manifest::{self, Document, Object, ObjectId, adjust, merge, ownership};
 use crate::plan::{Deletion, Effect, EffectKind};
-use crate::release::inventory::{Contents, Inventory, ObjectSet, Revision};
+use crate::release::inventory::{ContainedObjects, Inventory, ObjectSet, Revision};
 use crate::release::plan::Adjustment;
 use anyhow::Result;
 use std::collections::BTreeSet;
@@ -45,8 +45,8 @@ impl Planner<'_> {
         let mut pruning = Pruning::default();
         for each in listed.own.iter().filter(leaves) {
             let is_crd = each.id.kind == CRD;
-            let why = match self.taker(each)? {
-                Some(taker) => format!("it moves to {taker}"),
+            let why = match self.adopting_member(each)? {
+                Some(adopting_member) => format!("it moves to {adopting_member}"),
                 None if each.is_marked_keep() => {
                     format!("it has {}: keep", ownership::RESOURCE_POLICY)
                 }
@@ -126,7 +126,7 @@ impl Planner<'_> {
                 .flat_map(Effect::fields);
             let after = merge::apply(before, fields);
             for claim in inventory
-                .surroundings
+                .related
                 .claims
                 .iter()
                 .filter(|claim| !claim.is_terminating())
@@ -165,7 +165,7 @@ impl Planner<'_> {
     }
 
     /// The member of the stack whose new manifest holds the object.
-    fn taker(&self, listed: &ListedObject) -> Result<Option<String>> {
+    fn adopting_member(&self, listed: &ListedObject) -> Result<Option<String>> {
         let label = manifest::label(&listed.id, &self.target.namespace);
         for (other, peer) in self.goal.staying_peers() {
             match &peer.will_hold {
@@ -207,8 +207,8 @@ impl Planner<'_> {
         let object = &container.document().object;
         let contents = container
             .live()
-            .and_then(|live| inventory.surroundings.contents.get(live.uid()?));
-        self.refuse_if_inhabited(object, contents)?;
+            .and_then(|live| inventory.related.contents.get(live.uid()?));
+        self.refuse_if_used_by_others(object, contents)?;
         let Some(contents) = contents else {
             return Ok(Some("what is in it may not be read".to_owned()));
         };
@@ -219,7 +219,7 @@ impl Planner<'_> {
             .any(|stack| Some(stack.id()) == requester.stack);
         let kept = staying
             .chain(&contents.kept)
-            .find(|id| kinds::takes_along(object, id));
+            .find(|id| kinds::deletion_cascades_to(object, id));
         Ok(match (kept, &contents.unlisted) {
             _ if has_own_list && !self.goal.peers.staying.is_empty() => {
                 Some("the stack's list of members is in it".to_owned())
@@ -232,14 +232,14 @@ impl Planner<'_> {
         })
     }
 
-    pub(super) fn refuse_if_inhabited(
+    pub(super) fn refuse_if_used_by_others(
         &self,
         container: &Object,
-        contents: Option<&Contents>,
+        contents: Option<&ContainedObjects>,
     ) -> Result<()> {
         let declaring = self.goal.staying_peers().filter(|(_, peer)| {
             let mut ids = peer.will_hold.as_ref().unwrap_or(&peer.holds).ids();
-            ids.any(|id| kinds::takes_along(container, id))
+            ids.any(|id| kinds::deletion_cascades_to(container, id))
         });
         let releases = contents.into_iter().flat_map(|contents| &contents.releases);
         let mut others = BTreeSet::from_iter(releases.chain(declaring.map(|(id, _)| id)).cloned());

@@ -1,7 +1,7 @@
 //! Edits of release records.
 
 use super::Planner;
-use crate::helm::records::store::Stored;
+use crate::helm::records::store::StoredRecord;
 use crate::helm::records::{Edit, Status};
 use crate::manifest::adjust;
 use crate::release::inventory::{Inventory, Revision};
@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub const WAS_UNINSTALLING: &str = "An uninstall stopped halfway";
 
 /// `why` is the start of the new description.
-pub fn mark_failed(stored: &Arc<Stored>, why: &str) -> Step {
+pub fn mark_failed(stored: &Arc<StoredRecord>, why: &str) -> Step {
     let why = if stored.record.status == Status::Uninstalling {
         WAS_UNINSTALLING
     } else {
@@ -25,7 +25,7 @@ pub fn mark_failed(stored: &Arc<Stored>, why: &str) -> Step {
     )
 }
 
-pub fn set_status(stored: &Arc<Stored>, status: Status, description: Option<String>) -> Step {
+pub fn set_status(stored: &Arc<StoredRecord>, status: Status, description: Option<String>) -> Step {
     Step::EditRecord(RecordEdit {
         stored: Arc::clone(stored),
         edit: Edit {
@@ -40,7 +40,7 @@ pub fn set_status(stored: &Arc<Stored>, status: Status, description: Option<Stri
     })
 }
 
-pub fn describe(stored: &Arc<Stored>, description: &str) -> Step {
+pub fn describe(stored: &Arc<StoredRecord>, description: &str) -> Step {
     Step::EditRecord(RecordEdit {
         stored: Arc::clone(stored),
         edit: Edit {

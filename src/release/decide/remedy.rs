@@ -83,7 +83,7 @@ impl Planner<'_> {
         let mut later_failures = self.journal.open_failures().skip(1);
         if let Some(second) = later_failures.find(|failed| !matches!(failed.step, Step::Write(_))) {
             return Ok(vec![Step::Fail(spec.atomic.then(|| {
-                format!("atomic: undoing it failed too: {}", second.words)
+                format!("atomic: undoing it failed too: {}", second.message)
             }))]);
         }
         if self
@@ -152,7 +152,8 @@ impl Planner<'_> {
                         self.rules.hook_events(deploy.attempt),
                     )
                     .ok()?;
-                retry(Retry::Again).filter(|_| !self.clear_the_way(inventory, &hooks).is_empty())
+                retry(Retry::Again)
+                    .filter(|_| !self.delete_hook_leftovers(inventory, &hooks).is_empty())
             }
             Cause::Transient => Some(vec![
                 Step::Pause(self.pause_within_timeout()?),
@@ -180,13 +181,13 @@ impl Planner<'_> {
     /// sides, and the second also removes what people have added.
     fn write_in_helms_place(&self, inventory: &Inventory, made: &Revision) -> Option<Step> {
         let has_tried = |purpose| self.journal.has_tried(|step| step.writes(purpose));
-        let listed = self.sort_out(made.number(), &inventory.entries);
+        let listed = self.classify_objects(made.number(), &inventory.entries);
         let mut effects = self.changes_toward(&made.documents, &listed, inventory);
         // Helm cannot patch a list with repeats even where it means the same already.
         for each in listed.own.iter().filter(|each| {
-            each.entries
-                .iter()
-                .any(|entry| crate::manifest::kinds::lists::holds_repeats(&entry.document.object))
+            each.entries.iter().any(|entry| {
+                crate::manifest::kinds::lists::has_duplicate_merge_keys(&entry.document.object)
+            })
         }) {
             let wanted = each
                 .entries
@@ -219,7 +220,7 @@ impl Planner<'_> {
 
     /// Takes the objects that the `refused` revision could not change there, without people's additions.
     fn write_without_additions(&self, inventory: &Inventory, refused: &Revision) -> Option<Step> {
-        let listed = self.sort_out(refused.number(), &inventory.entries);
+        let listed = self.classify_objects(refused.number(), &inventory.entries);
         let mut effects = Vec::new();
         for behind in self.changes_toward(&refused.documents, &listed, inventory) {
             let is_named = refused.stored.record.description.contains(&behind.id.name);

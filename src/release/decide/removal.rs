@@ -27,7 +27,7 @@ const AGGREGATION_DELAY: Duration = Duration::from_secs(2);
 pub const OTHER_DECLARER: &str = "its other declarer to show that it still exists";
 
 /// Whether a removal will uninstall the release, unless something refuses that.
-pub fn goes(target: &Target, history: &History, ownership: &Ownership) -> bool {
+pub fn will_uninstall(target: &Target, history: &History, ownership: &Ownership) -> bool {
     history.elsewhere.is_none() && ownership.stays.is_none() && !target.keep_on_destroy
 }
 
@@ -137,7 +137,7 @@ impl Planner<'_> {
         let Some(latest) = inventory.latest() else {
             return Ok(Vec::new());
         };
-        let listed = self.sort_out(latest.number(), &inventory.entries);
+        let listed = self.classify_objects(latest.number(), &inventory.entries);
         let mut pruning = self.prune(inventory, &listed, &Staying::default(), true)?;
         let is_under_way = self.history.is_installed() || self.history.marker.is_some();
         pruning.deletes.retain(|_| is_under_way);
@@ -160,7 +160,7 @@ impl Planner<'_> {
                 steps.extend(self.without_helm(inventory, latest, &pruning, has_run_hooks)?)
             }
             _ if !self.history.is_installed() => {
-                steps.extend(self.what_is_left(inventory, &pruning))
+                steps.extend(self.finish_uninstall(inventory, &pruning))
             }
             _ if self
                 .journal
@@ -189,7 +189,7 @@ impl Planner<'_> {
     ) -> Result<Vec<Step>> {
         let [before, after] = self.delete_hooks(inventory, latest)?;
         let mut effects = self.pruning_effects(inventory, pruning);
-        effects.extend(self.staying_behind(inventory));
+        effects.extend(self.kept_after_uninstall(inventory));
         let spared = [
             pruning.unmarked_in_manifest(),
             Vec::from_iter(&last.deletes),
@@ -201,7 +201,8 @@ impl Planner<'_> {
             .map(Revision::number)
             .min()
             .unwrap_or_default();
-        let mut steps = self.clear_the_way(inventory, &[before.as_slice(), &after].concat());
+        let mut steps =
+            self.delete_hook_leftovers(inventory, &[before.as_slice(), &after].concat());
 
         // Helm deletes all objects at once, so it would delete an operator while that still has
         // finalizers to lift. Such objects go first, and so the hooks cannot be left to Helm.
@@ -256,11 +257,11 @@ impl Planner<'_> {
     }
 
     /// What the release has made and no uninstall deletes.
-    fn staying_behind(&self, inventory: &Inventory) -> Vec<Effect> {
+    fn kept_after_uninstall(&self, inventory: &Inventory) -> Vec<Effect> {
         let keep = |why: &str, object: &Object, live| {
             self.effect(EffectKind::Keep(why.to_owned()), object, Some(live))
         };
-        let mut effects = Vec::from_iter(inventory.surroundings.crds.iter().map(|crd| {
+        let mut effects = Vec::from_iter(inventory.related.crds.iter().map(|crd| {
             keep(
                 "it is from the chart's crds/, which Helm never deletes",
                 crd,
@@ -309,7 +310,8 @@ impl Planner<'_> {
         }
         let [before, after] = self.delete_hooks(inventory, latest)?;
         let before = if has_run_hooks { Vec::new() } else { before };
-        let mut steps = self.clear_the_way(inventory, &[before.as_slice(), &after].concat());
+        let mut steps =
+            self.delete_hook_leftovers(inventory, &[before.as_slice(), &after].concat());
         steps.extend([
             Step::RunHooks(before),
             records::set_status(&latest.stored, Status::Uninstalling, None),
@@ -326,7 +328,7 @@ impl Planner<'_> {
     }
 
     /// Some Helms report success although the server refused their deletes.
-    fn what_is_left(&self, inventory: &Inventory, pruning: &Pruning) -> Vec<Step> {
+    fn finish_uninstall(&self, inventory: &Inventory, pruning: &Pruning) -> Vec<Step> {
         let mut left = self.still_there(inventory, pruning);
         let listed = || inventory.entries.iter();
         let returned = listed()

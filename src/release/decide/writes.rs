@@ -1,7 +1,7 @@
 //! What a new manifest does to the objects that it holds: the live object now, against what it will be.
 
 use super::Planner;
-use super::fields::{Compared, Verdict};
+use super::fields::{ComparedObject, Verdict};
 use super::objects::{ListedObject, ListedObjects};
 use crate::helm::release::{Attempt, Mode};
 use crate::kube::live::Live;
@@ -38,10 +38,10 @@ impl Planner<'_> {
         listed: &ListedObjects,
         attempt: Attempt,
     ) -> Writes {
-        let (home, inventory) = (&self.target.namespace, &state.inventory);
-        let own = listed.by_id(home);
+        let (release_namespace, inventory) = (&self.target.namespace, &state.inventory);
+        let own = listed.by_id(release_namespace);
         let mut writes = Writes::default();
-        for (id, object) in by_id(&manifest.documents, home) {
+        for (id, object) in by_id(&manifest.documents, release_namespace) {
             let listed = own.get(&id).copied();
             let old = listed.map(|each| &each.document().object);
             match inventory.live.of(object) {
@@ -63,22 +63,25 @@ impl Planner<'_> {
                 Some(Live::Found(_, live))
                     if listed.is_some() || self.is_marked_as_ours(live) == Some(true) =>
                 {
-                    let compared = Compared {
+                    let compared = ComparedObject {
                         id: &id,
                         live,
                         manifest: &manifest.documents,
                     };
                     let method = self.rules.update_method(object, attempt.client_side);
-                    let (written, kept) = self.sort_fields(
+                    let (written, kept) = self.classify_fields(
                         spec,
                         inventory,
                         compared,
                         method,
                         changes(listed, object, live, spec.options.force_update),
                     );
-                    writes
-                        .effects
-                        .extend(Effect::updates(&written, object, Some(live), home));
+                    writes.effects.extend(Effect::updates(
+                        &written,
+                        object,
+                        Some(live),
+                        release_namespace,
+                    ));
                     writes.kept.extend((!kept.is_empty()).then(|| KeptFields {
                         declared: object.clone(),
                         live: live.clone(),
@@ -90,9 +93,12 @@ impl Planner<'_> {
                     let kind = EffectKind::Update(adoption, Vec::new());
                     writes.inherited.push(self.effect(kind, object, Some(live)));
                     let fields = merge::three_way(&Object::default(), object, live);
-                    writes
-                        .effects
-                        .extend(Effect::updates(&fields, object, Some(live), home));
+                    writes.effects.extend(Effect::updates(
+                        &fields,
+                        object,
+                        Some(live),
+                        release_namespace,
+                    ));
                 }
                 Some(Live::Found(_, live)) => {
                     let owner = ownership::owner(live);
@@ -115,9 +121,12 @@ impl Planner<'_> {
                 Some(Live::Unreadable(_)) => {
                     writes.unread.push(id);
                     writes.effects.extend(match old {
-                        Some(old) => {
-                            Effect::updates(&merge::two_way(old, object), object, None, home)
-                        }
+                        Some(old) => Effect::updates(
+                            &merge::two_way(old, object),
+                            object,
+                            None,
+                            release_namespace,
+                        ),
                         None => vec![self.effect(EffectKind::Create, object, None)],
                     });
                 }
@@ -139,7 +148,7 @@ impl Planner<'_> {
     /// Under `create_before_destroy`, Terraform installs a module's new release before it uninstalls
     /// the old one. An object that both have, such as a ClusterRole, must then pass to the new one.
     fn is_inherited(&self, inventory: &Inventory, live: &Object) -> bool {
-        let other_owners = &inventory.surroundings.other_owners;
+        let other_owners = &inventory.related.other_owners;
         let marker = ownership::owner(live).and_then(|owner| other_owners.get(&owner));
         !self.target.keep_on_destroy
             && marker.is_some_and(|marker| {
@@ -148,11 +157,11 @@ impl Planner<'_> {
     }
 
     /// The fields that will be written, and those for which the gate is to give Helm the live value.
-    fn sort_fields(
+    fn classify_fields(
         &self,
         spec: &Spec,
         inventory: &Inventory,
-        object: Compared,
+        object: ComparedObject,
         method: UpdateMethod,
         all: Vec<FieldChange>,
     ) -> (Vec<FieldChange>, Vec<FieldChange>) {
@@ -193,7 +202,7 @@ impl Planner<'_> {
         (written, kept)
     }
 
-    fn loses_autoscaler(&self, inventory: &Inventory, object: Compared) -> bool {
+    fn loses_autoscaler(&self, inventory: &Inventory, object: ComparedObject) -> bool {
         let scales =
             |each: &Document| kinds::scales(&each.object, object.id, &self.target.namespace);
         inventory.deployed_documents().iter().any(scales) && !object.manifest.iter().any(scales)
@@ -206,10 +215,10 @@ impl Planner<'_> {
         listed: &ListedObjects,
         inventory: &Inventory,
     ) -> Vec<Effect> {
-        let home = &self.target.namespace;
-        let own = listed.by_id(home);
+        let release_namespace = &self.target.namespace;
+        let own = listed.by_id(release_namespace);
         let mut effects = Vec::new();
-        for (id, object) in by_id(documents, home) {
+        for (id, object) in by_id(documents, release_namespace) {
             if let Some((listed, live)) = own.get(&id).zip(inventory.live.found(object)) {
                 let mut fields = changes(Some(listed), object, live, false);
                 fields.retain(|field| {
@@ -219,7 +228,12 @@ impl Planner<'_> {
                             .is_none()
                 });
                 fields.iter_mut().for_each(|field| field.is_drift = false);
-                effects.extend(Effect::updates(&fields, object, Some(live), home));
+                effects.extend(Effect::updates(
+                    &fields,
+                    object,
+                    Some(live),
+                    release_namespace,
+                ));
             }
         }
         effects

@@ -11,7 +11,7 @@ const START: &str = " tillerman:{";
 const FORMAT: u64 = 1;
 
 #[derive(Serialize, Deserialize)]
-struct Note {
+struct DescribedMarker {
     /// The version of the marker's own object that this one outranks. A later write there wins.
     over: Option<String>,
     marker: Marker,
@@ -25,7 +25,7 @@ pub fn describe(text: &str, marker: &Marker, history: &History) -> Result<String
         ..marker.clone()
     };
     let over = object_version(history);
-    let note = versioned::encode(&Note { over, marker }, FORMAT)?;
+    let note = versioned::encode(&DescribedMarker { over, marker }, FORMAT)?;
     Ok(format!("{text} tillerman:{note}"))
 }
 
@@ -39,13 +39,14 @@ pub fn find<'a>(
     else {
         return Ok(None);
     };
-    let note: Note = versioned::decode(note.as_bytes(), FORMAT, "the marker in its description")?;
+    let note: DescribedMarker =
+        versioned::decode(note.as_bytes(), FORMAT, "the marker in its description")?;
     let version = object_version(history);
     Ok((version.is_none() || version == note.over).then_some(note.marker))
 }
 
 /// Whether the two differ in anything that is worth a revision.
-pub fn is_news(marker: &Marker, stored: Option<&Marker>) -> bool {
+pub fn needs_new_revision(marker: &Marker, stored: Option<&Marker>) -> bool {
     let gist = |it: &Marker| {
         (
             it.all_declarers(),
@@ -70,7 +71,7 @@ fn object_version(history: &History) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::helm::records::Backend;
+    use crate::helm::records::Driver;
     use crate::ownership::marker::StoredMarker;
     use serde_json::json;
 
@@ -94,7 +95,7 @@ mod tests {
             let mut history = History::default();
             history.marker_location.stored = Some(StoredMarker {
                 marker: Marker::default(),
-                backend: Backend::ConfigMap,
+                driver: Driver::ConfigMap,
                 object: json!({"metadata": {"resourceVersion": version}}).into(),
             });
             history

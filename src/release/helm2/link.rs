@@ -52,24 +52,25 @@ impl<'a> TillerLink<'a> {
     }
 
     fn reach_pod(&self, client: &Client, deadline: &Deadline) -> Result<()> {
-        let (cluster, home) = (self.cluster, &client.tiller.namespace);
+        let (cluster, tiller_namespace) = (self.cluster, &client.tiller.namespace);
         loop {
-            serving::wait_until_serving(cluster, home, deadline)?;
-            let mismatch = self.look(home)?.and_then(|tiller| {
+            serving::wait_until_serving(cluster, tiller_namespace, deadline)?;
+            let mismatch = self.look(tiller_namespace)?.and_then(|tiller| {
                 let tls = tiller.tls_mismatch(client.tiller.tls.is_some());
                 tls.or_else(|| tiller.refusal_of(&client.helm.version))
             });
             if let Some(fault) = mismatch {
                 return Err(fault.into_error());
             }
-            let pods = serving::processes(cluster, home)?;
+            let pods = serving::processes(cluster, tiller_namespace)?;
             let Err(error) = client.check_tiller() else {
                 return Ok(());
             };
             deadline::check_interrupt()?;
             // A pod that has just died is still called ready for a moment.
-            let is_restarting = serving::readiness(cluster, home)? != Readiness::Serving
-                || serving::processes(cluster, home)? != pods;
+            let is_restarting = serving::readiness(cluster, tiller_namespace)?
+                != Readiness::Serving
+                || serving::processes(cluster, tiller_namespace)? != pods;
             if !is_restarting || deadline.passed() {
                 return Err(error);
             }
@@ -102,12 +103,12 @@ impl Helm2<'_> {
 
     /// Only for a Tiller that is known to be this cluster's. One at `tiller_host` may be another.
     pub fn can_be_bypassed(&self, target: &Target) -> Result<bool> {
-        let home = &target.tiller.namespace;
+        let tiller_namespace = &target.tiller.namespace;
         match target.tiller.host {
-            None => serving::belongs_in(self.cluster, home),
+            None => serving::belongs_in(self.cluster, tiller_namespace),
             Some(_) => Ok(self
                 .link
-                .tiller(home)?
+                .tiller(tiller_namespace)?
                 .is_some_and(|tiller| !tiller.diagnose().is_empty())),
         }
     }

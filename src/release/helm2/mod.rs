@@ -27,7 +27,7 @@ use crate::base::error::{self, failure};
 use crate::chart::Chart;
 use crate::helm::Helm;
 use crate::helm::failure::{Cause, Failure};
-use crate::helm::records::store::Stored;
+use crate::helm::records::store::StoredRecord;
 use crate::helm::release::{Inputs, Mode};
 use crate::kube::{Cluster, unless_forbidden};
 use crate::manifest::{Object, removed_apis};
@@ -65,7 +65,11 @@ impl Deployer for Helm2<'_> {
         self.read_histories(targets)
     }
 
-    fn unfinished_revisions(&self, target: &Target, history: &History) -> Result<Vec<Stored>> {
+    fn unfinished_revisions(
+        &self,
+        target: &Target,
+        history: &History,
+    ) -> Result<Vec<StoredRecord>> {
         records::unfinished_revisions(self.cluster, target, history)
     }
 
@@ -139,7 +143,7 @@ impl Deployer for Helm2<'_> {
     /// nothing. Tiller may be out of reach because it has been removed already.
     fn confirm_absence(&self, target: &Target, history: &History) -> Result<Option<String>> {
         let in_doubt = history.store.is_some() && history.latest.is_none();
-        let (home, Some(host)) = (
+        let (tiller_namespace, Some(host)) = (
             &target.tiller.namespace,
             target.tiller.host.as_ref().filter(|_| in_doubt),
         ) else {
@@ -149,14 +153,14 @@ impl Deployer for Helm2<'_> {
             Ok(revisions) if revisions.is_empty() => Ok(None),
             Ok(_) => Err(failure(
                 format!(
-                    "Tiller at {host} has this release, and yet the namespace {home} has no record of it"
+                    "Tiller at {host} has this release, and yet the namespace {tiller_namespace} has no record of it"
                 ),
                 "set `tiller_namespace` to where that Tiller keeps its records, and check that it serves this cluster",
             )),
             Err(cause) => {
                 deadline::check_interrupt()?;
                 Ok(Some(format!(
-                    "Tiller at {host} could not be asked, so the release is gone only if its records belong in {home}: {}",
+                    "Tiller at {host} could not be asked, so the release is gone only if its records belong in {tiller_namespace}: {}",
                     error::cause(&cause)
                 )))
             }
@@ -240,7 +244,7 @@ impl Deployer for Helm2<'_> {
     /// A rollback to the deployed revision is a new description, with no render and no hook.
     fn store_marker_elsewhere(&self, target: &Target, marker: &Marker) -> Result<bool> {
         let history = self.read_histories(&[target])?.pop().unwrap_or_default();
-        if !described_marker::is_news(marker, history.marker.as_ref()) {
+        if !described_marker::needs_new_revision(marker, history.marker.as_ref()) {
             return Ok(true);
         }
         if !history.is_deployed() {

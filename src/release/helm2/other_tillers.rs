@@ -1,7 +1,7 @@
 //! A release that another Tiller has, which this one would install a second time.
 
 use crate::helm::records::store::{self, Store};
-use crate::helm::records::{Backend, Format, Status};
+use crate::helm::records::{Driver, Format, Status};
 use crate::kube::{Cluster, Query, unless_forbidden};
 use crate::ownership::marker;
 use crate::protocol::defaults;
@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 pub fn holding(cluster: &Cluster, target: &Target) -> Result<Option<Problem>> {
     for store in stores_with_the_name(cluster, target)? {
         let entries = unless_forbidden(store.history(cluster, &target.name))?.unwrap_or_default();
-        let is_migrated = entries.iter().any(store::Entry::is_migrated);
+        let is_migrated = entries.iter().any(store::ListedRecord::is_migrated);
         if let Some(latest) = entries
             .last()
             .filter(|latest| latest.status != Status::Uninstalled && !is_migrated)
@@ -30,11 +30,11 @@ pub fn holding(cluster: &Cluster, target: &Target) -> Result<Option<Problem>> {
 fn stores_with_the_name(cluster: &Cluster, target: &Target) -> Result<BTreeSet<Store>> {
     let query = Query::labelled(Format::Helm2.selector_of(&target.name)).metadata_only();
     let mut found = BTreeSet::new();
-    for backend in Backend::BOTH {
-        match unless_forbidden(cluster.list(&backend.resource(), None, &query))? {
+    for driver in Driver::BOTH {
+        match unless_forbidden(cluster.list(&driver.resource(), None, &query))? {
             Some(records) => found.extend(records.iter().map(|record| Store {
                 format: Format::Helm2,
-                backend,
+                driver,
                 namespace: record.namespace_or("").to_owned(),
             })),
             None => found.extend(
@@ -52,7 +52,7 @@ fn problem(store: &Store, target: &Target) -> Problem {
     let (old, new, kind) = (
         &store.namespace,
         &target.tiller.namespace,
-        store.backend.word(),
+        store.driver.word(),
     );
     let (records, marker) = (
         Format::Helm2.selector_of(&target.name),

@@ -3,13 +3,13 @@
 use super::link::Helm2;
 use super::{described_marker, other_tillers, rights, through_helm, traces};
 use crate::base::error::failure;
-use crate::helm::records::store::{Entry, Store, Stored};
+use crate::helm::records::store::{ListedRecord, Store, StoredRecord};
 use crate::helm::records::{Format, Status};
 use crate::kube::{Cluster, unless_forbidden};
 use crate::manifest::{self, Object};
 use crate::release::history::{History, Problem};
 use crate::release::spec::Target;
-use crate::release::stores::{self, Candidate};
+use crate::release::stores::{self, ListedStore};
 use crate::tiller::serving;
 use anyhow::Result;
 use std::collections::BTreeSet;
@@ -35,7 +35,7 @@ impl Helm2<'_> {
                         history.elsewhere = listing
                             .history(&target.name)
                             .iter()
-                            .any(Entry::is_migrated)
+                            .any(ListedRecord::is_migrated)
                             .then(migrated);
                         let opened = history.latest.iter().chain(&history.earlier_deployed);
                         let descriptions = opened.map(|it| it.record.description.clone()).collect();
@@ -43,7 +43,7 @@ impl Helm2<'_> {
                     }
                     None => {
                         self.reach(target)?;
-                        through_helm::see(cluster, &self.client(target), target)?
+                        through_helm::read_history(cluster, &self.client(target), target)?
                     }
                 };
             read_described_marker(&mut history, &descriptions)?;
@@ -69,20 +69,20 @@ impl Helm2<'_> {
     fn choose<'c>(
         &self,
         target: &Target,
-        readable: &[Candidate<'c>],
+        readable: &[ListedStore<'c>],
         all_readable: bool,
-    ) -> Result<Option<Candidate<'c>>> {
+    ) -> Result<Option<ListedStore<'c>>> {
         let configured = self
             .link
             .tiller(&target.tiller.namespace)?
-            .map(|tiller| tiller.storage.backend());
+            .map(|tiller| tiller.storage.driver());
         // Such a Tiller keeps its records in a database or in memory.
         if configured == Some(None) {
             return Ok(None);
         }
         let tillers_own = readable
             .iter()
-            .find(|(store, _)| Some(store.backend) == configured.flatten());
+            .find(|(store, _)| Some(store.driver) == configured.flatten());
         let holders: Vec<_> = readable
             .iter()
             .filter(|(_, listing)| !listing.history(&target.name).is_empty())
@@ -143,17 +143,17 @@ impl Helm2<'_> {
                 history.refusal = rights::lacking(self.cluster, &tiller, &target.namespace)?;
             }
             history.warnings.extend(tiller.faults());
-            if let Some(backend) = tiller.storage.backend().filter(|backend| {
+            if let Some(driver) = tiller.storage.driver().filter(|driver| {
                 history.is_installed()
                     && history
                         .store
                         .as_ref()
-                        .is_some_and(|store| store.backend != *backend)
+                        .is_some_and(|store| store.driver != *driver)
             }) {
                 history.elsewhere.get_or_insert(Problem::new(
                     format!(
                         "Tiller's storage is {}, so it does not see this release's records",
-                        backend.word()
+                        driver.word()
                     ),
                     "set Tiller's `storage` back",
                 ));
@@ -193,12 +193,12 @@ pub fn note_unmigrated(
     cluster: &Cluster,
     target: &Target,
     store: &Store,
-    entries: &[Entry],
+    entries: &[ListedRecord],
     history: &mut History,
 ) -> Result<()> {
     let Some(latest) = entries
         .last()
-        .filter(|_| !entries.iter().any(Entry::is_migrated))
+        .filter(|_| !entries.iter().any(ListedRecord::is_migrated))
     else {
         return Ok(());
     };
@@ -225,7 +225,7 @@ pub fn unfinished_revisions(
     cluster: &Cluster,
     target: &Target,
     history: &History,
-) -> Result<Vec<Stored>> {
+) -> Result<Vec<StoredRecord>> {
     let mut revisions = Vec::new();
     let Some(store) = &history.store else {
         return Ok(revisions);
@@ -256,7 +256,7 @@ pub fn releases_listing(
     let Some(store) = &history.store else {
         return Ok(releases);
     };
-    let home_if_wanted = |entries: &[Entry]| {
+    let home_if_wanted = |entries: &[ListedRecord]| {
         let mut newest_first = entries.iter().rev();
         let latest = newest_first.next();
         let deployed = newest_first.find(|entry| entry.status == Status::Deployed);

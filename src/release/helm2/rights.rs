@@ -25,19 +25,20 @@ pub fn lacking(cluster: &Cluster, tiller: &Installed, namespace: &str) -> Result
 }
 
 fn binds(binding: &Object, tiller: &Installed) -> bool {
-    let (home, account) = (&tiller.namespace, &tiller.service_account);
+    let (tiller_namespace, account) = (&tiller.namespace, &tiller.service_account);
     let is_tillers = |subject: &Value| match (
         object::text(subject, "/kind"),
         object::text(subject, "/name"),
     ) {
         ("ServiceAccount", name) => {
-            name == account && subject["namespace"].as_str().or(binding.namespace()) == Some(home)
+            name == account
+                && subject["namespace"].as_str().or(binding.namespace()) == Some(tiller_namespace)
         }
-        ("User", name) => name == format!("system:serviceaccount:{home}:{account}"),
+        ("User", name) => name == format!("system:serviceaccount:{tiller_namespace}:{account}"),
         (_, name) => [
             "system:authenticated",
             "system:serviceaccounts",
-            &format!("system:serviceaccounts:{home}"),
+            &format!("system:serviceaccounts:{tiller_namespace}"),
         ]
         .contains(&name),
     };

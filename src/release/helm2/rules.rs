@@ -95,7 +95,7 @@ impl Rules for TillerRules {
 
     fn may_have_made(&self, revision: &Revision, live: &Live) -> bool {
         matches!(live, Live::Found(resource, live)
-            if !traces::tripped_over(&revision.stored.record.description, resource, live.name()) && traces::is_of_its_time(live, &revision.stored))
+            if !traces::conflicted_with(&revision.stored.record.description, resource, live.name()) && traces::was_created_during(live, &revision.stored))
     }
 
     fn marks(&self, _: &Target) -> Option<Value> {
@@ -107,23 +107,23 @@ impl Rules for TillerRules {
         if record.deleted.is_some() {
             return ownership::is_kept(&entry.document.object);
         }
-        let tripped = |entry: &ManifestEntry| matches!(&entry.live, Live::Found(resource, _) if traces::tripped_over(&entry.stored.record.description, resource, live.name()));
+        let conflicted = |entry: &ManifestEntry| matches!(&entry.live, Live::Found(resource, _) if traces::conflicted_with(&entry.stored.record.description, resource, live.name()));
         // Superseding a revision overwrites the time at which it ended, so later attempts get a say.
-        let was_in_the_way = tripped(entry)
-            || record.status == Status::Superseded && all.iter().any(|other| tripped(other));
+        let was_in_the_way = conflicted(entry)
+            || record.status == Status::Superseded && all.iter().any(|other| conflicted(other));
         let is_described = || {
             all.iter()
                 .any(|each| merge::drift(&each.document.object, live).is_empty())
         };
         traces::was_deployed(record)
-            || traces::is_of_its_time(live, &entry.stored)
+            || traces::was_created_during(live, &entry.stored)
                 && !was_in_the_way
                 && (traces::placed_every_object(record) || is_described())
     }
 
     /// Tiller may delete what this user may not even see.
     fn may_be_an_obstacle(&self, entry: &ManifestEntry, all: &[&ManifestEntry]) -> bool {
-        traces::tripped_over_something(&entry.stored.record.description)
+        traces::reports_conflict(&entry.stored.record.description)
             && all
                 .iter()
                 .all(|other| other.stored.record.status != Status::Deployed)

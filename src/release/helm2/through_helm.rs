@@ -1,9 +1,9 @@
 //! Asking Tiller, where its records may not be read or may not be where the request says.
 
-use crate::helm::records::store::Stored;
-use crate::helm::records::{Backend, Format, Record, Status, StoredChart};
+use crate::helm::records::store::StoredRecord;
+use crate::helm::records::{Driver, Format, Record, Status, StoredChart};
 use crate::helm::release::Client;
-use crate::helm::tiller::Revision;
+use crate::helm::tiller::HistoryLine;
 use crate::kube::{Cluster, unless_forbidden};
 use crate::manifest::Object;
 use crate::ownership::lease::MarkerLocation;
@@ -17,15 +17,19 @@ use jiff::tz::TimeZone;
 use std::sync::Arc;
 
 /// Also gives the description of every revision, newest first.
-pub fn see(cluster: &Cluster, client: &Client, target: &Target) -> Result<(History, Vec<String>)> {
+pub fn read_history(
+    cluster: &Cluster,
+    client: &Client,
+    target: &Target,
+) -> Result<(History, Vec<String>)> {
     let entries = client.history()?;
-    let status = |line: &Revision| Status::from_label(Format::Helm2, &line.status);
+    let status = |line: &HistoryLine| Status::from_label(Format::Helm2, &line.status);
     let namespace = if entries.is_empty() {
         String::new()
     } else {
         client.release_namespace()?
     };
-    let read = |line: &Revision| -> Result<Arc<Stored>> {
+    let read = |line: &HistoryLine| -> Result<Arc<StoredRecord>> {
         let (name, version) = split_chart(&line.chart);
         let updated = DateTime::strptime("%a %b %e %T %Y", &line.updated)
             .and_then(|time| TimeZone::UTC.to_timestamp(time));
@@ -50,7 +54,7 @@ pub fn see(cluster: &Cluster, client: &Client, target: &Target) -> Result<(Histo
             manifest: client.get("manifest", line.revision)?,
             ..Record::default()
         };
-        Ok(Arc::new(Stored::new(Object::default(), record)))
+        Ok(Arc::new(StoredRecord::new(Object::default(), record)))
     };
     let deployed = entries
         .iter()
@@ -59,15 +63,15 @@ pub fn see(cluster: &Cluster, client: &Client, target: &Target) -> Result<(Histo
         .filter(|at| at + 1 < entries.len())
         .and_then(|at| entries.get(at));
     // Tiller's namespace is closed to this user, so the marker goes beside the release's objects.
-    let backend = Backend::ConfigMap;
+    let driver = Driver::ConfigMap;
     let object = unless_forbidden(cluster.get(
-        &backend.resource(),
+        &driver.resource(),
         &target.namespace,
         &marker::object_name(&target.name),
     ))?;
     let stored = object
         .flatten()
-        .map(|object| StoredMarker::decode(backend, object))
+        .map(|object| StoredMarker::decode(driver, object))
         .transpose()?;
     let history = History {
         is_read_only: true,
@@ -75,7 +79,7 @@ pub fn see(cluster: &Cluster, client: &Client, target: &Target) -> Result<(Histo
         earlier_deployed: earlier.map(read).transpose()?,
         marker_location: MarkerLocation {
             namespace: target.namespace.clone(),
-            backend,
+            driver,
             stored,
         },
         warnings: vec![format!(

@@ -2,7 +2,7 @@
 
 use crate::base::phrases;
 use crate::helm::errors;
-use crate::helm::records::store::Stored;
+use crate::helm::records::store::StoredRecord;
 use crate::helm::records::{Record, Status};
 use crate::kube::Resource;
 use crate::manifest::Object;
@@ -33,7 +33,7 @@ pub fn placed_every_object(record: &Record) -> bool {
 }
 
 /// Whether the object was created between the revision's start and Tiller's last word on it.
-pub fn is_of_its_time(live: &Object, revision: &Stored) -> bool {
+pub fn was_created_during(live: &Object, revision: &StoredRecord) -> bool {
     let ended = revision
         .object
         .label("MODIFIED_AT")
@@ -43,19 +43,19 @@ pub fn is_of_its_time(live: &Object, revision: &Stored) -> bool {
     times.is_some_and(|(made, begun)| (begun.as_second()..=ended).contains(&made.as_second()))
 }
 
-pub fn tripped_over_something(description: &str) -> bool {
+pub fn reports_conflict(description: &str) -> bool {
     phrases::any_in(description, errors::OBJECT_IN_TILLERS_WAY)
 }
 
 /// Reads `configmaps "a" already exists`, `deployments.apps "a" already exists`,
 /// `kind ConfigMap with the name "a" in "b" already exists`, and before Tiller 2.14
 /// `no ConfigMap with the name "a" found`.
-pub fn tripped_over(description: &str, resource: &Resource, name: &str) -> bool {
+pub fn conflicted_with(description: &str, resource: &Resource, name: &str) -> bool {
     let quoted = format!(" {name:?}");
     let mut befores = description
         .match_indices(&quoted)
         .filter_map(|(at, _)| description.get(..at));
-    tripped_over_something(description)
+    reports_conflict(description)
         && befores.any(|before| {
             let last_word = before.rsplit(' ').next().unwrap_or_default();
             last_word.split('.').next() == Some(&resource.plural)
@@ -71,13 +71,13 @@ mod tests {
     fn only_the_object_that_tiller_names_was_in_its_way() {
         let install = r#"Release "a" failed: configmaps "web" already exists"#;
         let upgrade = r#"Upgrade "a" failed: kind Deployment with the name "web" in "b" already exists in the cluster"#;
-        assert!(tripped_over(install, &Resource::CONFIG_MAP, "web"));
-        assert!(!tripped_over(install, &Resource::DEPLOYMENT, "web"));
-        assert!(tripped_over(upgrade, &Resource::DEPLOYMENT, "web"));
-        assert!(!tripped_over(upgrade, &Resource::CONFIG_MAP, "web"));
+        assert!(conflicted_with(install, &Resource::CONFIG_MAP, "web"));
+        assert!(!conflicted_with(install, &Resource::DEPLOYMENT, "web"));
+        assert!(conflicted_with(upgrade, &Resource::DEPLOYMENT, "web"));
+        assert!(!conflicted_with(upgrade, &Resource::CONFIG_MAP, "web"));
         let old = r#"Upgrade "a" failed: no Deployment with the name "web" found"#;
-        assert!(tripped_over(old, &Resource::DEPLOYMENT, "web"));
-        assert!(tripped_over(
+        assert!(conflicted_with(old, &Resource::DEPLOYMENT, "web"));
+        assert!(conflicted_with(
             r#"deployments.apps "web" already exists"#,
             &Resource::DEPLOYMENT,
             "web"

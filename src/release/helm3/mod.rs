@@ -17,7 +17,7 @@ use super::{post_render, stores};
 use crate::chart::Chart;
 use crate::helm::Helm;
 use crate::helm::gate::Gate;
-use crate::helm::records::store::Stored;
+use crate::helm::records::store::StoredRecord;
 use crate::helm::release::{Client, Inputs};
 use crate::kube::Cluster;
 use crate::ownership::marker::ATTEMPT_LABEL;
@@ -53,7 +53,11 @@ impl Deployer for Helm3<'_> {
         histories(self.cluster, targets)
     }
 
-    fn unfinished_revisions(&self, target: &Target, history: &History) -> Result<Vec<Stored>> {
+    fn unfinished_revisions(
+        &self,
+        target: &Target,
+        history: &History,
+    ) -> Result<Vec<StoredRecord>> {
         unfinished_revisions(self.cluster, target, history)
     }
 

@@ -1,6 +1,6 @@
 //! Reading the records of Helm 3 and 4.
 
-use crate::helm::records::store::{Entry, Store, Stored};
+use crate::helm::records::store::{ListedRecord, Store, StoredRecord};
 use crate::helm::records::{Format, Status};
 use crate::kube::Cluster;
 use crate::release::history::History;
@@ -22,10 +22,13 @@ pub fn histories(cluster: &Cluster, targets: &[&Target]) -> Result<Vec<History>>
             .context("its records were not read")?;
         stores::open(cluster, target, own.0, own.1, &[own])
     })?;
-    let judge = |target: &Target, store: &Store, entries: &[Entry], history: &mut History| {
+    let judge = |target: &Target,
+                 store: &Store,
+                 entries: &[ListedRecord],
+                 history: &mut History| {
         match store.format {
             Format::Helm3 => {
-                let driver = store.backend.word();
+                let driver = store.driver.word();
                 let cause = format!(
                     "its records are kept with the driver {driver}, where this `driver` would hide them"
                 );
@@ -44,7 +47,7 @@ pub fn histories(cluster: &Cluster, targets: &[&Target]) -> Result<Vec<History>>
 fn store(target: &Target) -> Store {
     Store {
         format: Format::Helm3,
-        backend: target.driver,
+        driver: target.driver,
         namespace: target.namespace.clone(),
     }
 }
@@ -55,7 +58,7 @@ fn other_stores(target: &Target, history: &History) -> Vec<Store> {
         return Vec::new();
     }
     let mut stores = Vec::from(stores::both(Format::Helm3, &target.namespace));
-    stores.retain(|store| store.backend != target.driver);
+    stores.retain(|store| store.driver != target.driver);
     stores.extend(helm2::likely_stores(target));
     stores
 }
@@ -64,7 +67,7 @@ pub fn unfinished_revisions(
     cluster: &Cluster,
     target: &Target,
     history: &History,
-) -> Result<Vec<Stored>> {
+) -> Result<Vec<StoredRecord>> {
     let store = store(target);
     let mut revisions = Vec::new();
     for entry in stores::newest_entries(cluster, &store, &target.name)? {

@@ -129,18 +129,18 @@ impl Renderer<'_> {
 /// The objects and the hooks in what a dry run has printed.
 fn manifest_in(printed: &str, how: DryRun) -> Result<String, Failure> {
     #[derive(Deserialize)]
-    struct Release {
+    struct DryRunOutput {
         #[serde(default)]
         manifest: String,
         #[serde(default)]
         path: String,
-        hooks: Option<Vec<Release>>,
+        hooks: Option<Vec<DryRunOutput>>,
     }
     if how.ignores_records {
         return Ok(printed.to_owned());
     }
     let unreadable = |_| Failure::malformed("Helm's dry run printed no release".into());
-    let release: Release = serde_json::from_str(printed).map_err(unreadable)?;
+    let release: DryRunOutput = serde_json::from_str(printed).map_err(unreadable)?;
     let hooks = release.hooks.iter().flatten();
     let hooks = hooks.map(|hook| format!("---\n# Source: {}\n{}\n", hook.path, hook.manifest));
     Ok(format!(

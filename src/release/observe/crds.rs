@@ -5,7 +5,7 @@ use crate::chart::Chart;
 use crate::helm::additions::Additions;
 use crate::helm::release::Inputs;
 use crate::kube::live::{self, Live};
-use crate::manifest::{self, Document, Object, ObjectId, kinds, merge, outline};
+use crate::manifest::{self, Document, Object, ObjectId, crd_metadata, kinds, merge};
 use crate::release::context::Run;
 use crate::release::deployer::Offline;
 use crate::release::fields::CrdPolicy;
@@ -24,7 +24,9 @@ pub fn compare(run: &Run, spec: &Spec, chart: &Chart) -> Result<Crds> {
         .into_iter()
         .map(|(path, bytes)| {
             let documents = text::decode(bytes).and_then(|text| match skips {
-                true => Ok(manifest::parse(&outline::of_manifest(&text)).unwrap_or_default()),
+                true => {
+                    Ok(manifest::parse(&crd_metadata::without_specs(&text)).unwrap_or_default())
+                }
                 false => manifest::parse(&text),
             });
             Ok((
@@ -102,17 +104,17 @@ pub fn left_by_uninstall(run: &Run, history: &History) -> Result<Vec<Object>> {
         .into_iter()
         .flat_map(|record| &record.chart.files);
     for (_, bytes) in files.filter(|(path, _)| path.starts_with("crds/")) {
-        let outlines =
-            text::decode(bytes).and_then(|text| manifest::parse(&outline::of_manifest(&text)));
-        let objects = outlines.into_iter().flatten().map(|each| each.object);
+        let without_specs = text::decode(bytes)
+            .and_then(|text| manifest::parse(&crd_metadata::without_specs(&text)));
+        let objects = without_specs.into_iter().flatten().map(|each| each.object);
         names.extend(
             objects
                 .filter(|object| object.kind() == kinds::CRD)
                 .map(|crd| crd.name().to_owned()),
         );
     }
-    let outlines = Vec::from_iter(names.iter().map(|name| outline::named(name)));
-    let found = live::fetch_in(run.cluster, "", &outlines)?;
+    let without_specs = Vec::from_iter(names.iter().map(|name| crd_metadata::named(name)));
+    let found = live::fetch_in(run.cluster, "", &without_specs)?;
     Ok(found.iter().filter_map(Live::found).cloned().collect())
 }
 

@@ -3,11 +3,11 @@
 mod crds;
 mod decoys;
 mod inputs;
-mod outlines;
 mod patches;
+mod related;
 mod rerender;
 mod revisions;
-mod surroundings;
+mod unchanged_crds;
 
 pub use decoys::{of_stored as stored_with_decoys, render_with_decoys, with_decoys};
 
@@ -74,10 +74,11 @@ pub fn all_wanted(
     releases: &[(&Spec, &History)],
     purpose: Purpose,
 ) -> Result<Vec<Result<Observation>>> {
-    let with_outlines = matches!(purpose, Purpose::Plan);
-    let mut all = once(run, releases, purpose, with_outlines)?;
-    let in_doubt =
-        |(_, seen): &(_, &mut Result<Observation>)| seen.as_ref().is_ok_and(outlines::leave_doubt);
+    let may_skip_crd_specs = matches!(purpose, Purpose::Plan);
+    let mut all = once(run, releases, purpose, may_skip_crd_specs)?;
+    let in_doubt = |(_, seen): &(_, &mut Result<Observation>)| {
+        seen.as_ref().is_ok_and(unchanged_crds::need_full_read)
+    };
     let (doubted, places): (Vec<_>, Vec<_>) = releases
         .iter()
         .copied()
@@ -94,10 +95,10 @@ fn once(
     run: &Run,
     releases: &[(&Spec, &History)],
     purpose: Purpose,
-    with_outlines: bool,
+    may_skip_crd_specs: bool,
 ) -> Result<Vec<Result<Observation>>> {
     let mut all = parallel::map(releases, READERS, |(spec, history)| {
-        compare(run, spec, history, purpose, with_outlines)
+        compare(run, spec, history, purpose, may_skip_crd_specs)
     });
     let in_sync =
         releases
@@ -115,18 +116,23 @@ fn once(
         .iter()
         .enumerate()
         .flat_map(|(at, (spec, _, inventory))| {
-            let home = spec.target.namespace.as_str();
+            let release_namespace = spec.target.namespace.as_str();
             let is_watched = |each: &&Document| {
-                manifest::locate(&each.object, home).is_some_and(|id| spec.watches(&id))
+                manifest::locate(&each.object, release_namespace)
+                    .is_some_and(|id| spec.watches(&id))
                     && inventory.live.of(&each.object).is_none()
             };
             let documents = inventory.deployed_documents().iter().filter(is_watched);
-            Vec::from_iter(documents.map(|each| (at, each.object.clone(), home)))
+            Vec::from_iter(documents.map(|each| (at, each.object.clone(), release_namespace)))
         });
     let watched = Vec::from_iter(watched);
     let found = live::fetch(
         run.cluster,
-        &Vec::from_iter(watched.iter().map(|(_, object, home)| (object, *home))),
+        &Vec::from_iter(
+            watched
+                .iter()
+                .map(|(_, object, release_namespace)| (object, *release_namespace)),
+        ),
     )?;
     for ((at, object, _), live) in watched.iter().zip(found) {
         if let Some((.., inventory)) = in_sync.get_mut(*at) {
@@ -136,12 +142,12 @@ fn once(
     for (spec, history, inventory) in in_sync.into_iter().filter(|(spec, _, inventory)| {
         spec.drift != DriftPolicy::Ignore || !inventory.entries.is_empty()
     }) {
-        inventory.surroundings.removed_by_patches = patches::removed_fields(run, inventory)?;
+        inventory.related.removed_by_patches = patches::removed_fields(run, inventory)?;
         let documents = inventory
             .deployed
             .as_ref()
             .map(|deployed| deployed.documents.clone());
-        surroundings::read(
+        related::read(
             run,
             &spec.target,
             history,
@@ -181,9 +187,9 @@ pub fn recorded(run: &Run, target: &Target, history: &History) -> Result<Observa
             &mut inventory.live,
             revisions.iter().flat_map(|revision| revision.hooks.iter()),
         )?;
-        surroundings::read(run, target, history, &mut inventory, &[])?;
-        inventory.surroundings.stacks = run.stacks(&target.namespace)?;
-        inventory.surroundings.crds = crds::left_by_uninstall(run, history)?;
+        related::read(run, target, history, &mut inventory, &[])?;
+        inventory.related.stacks = run.stacks(&target.namespace)?;
+        inventory.related.crds = crds::left_by_uninstall(run, history)?;
     }
     seen.state = State::Recorded(Box::new(inventory));
     Ok(seen)
@@ -209,11 +215,11 @@ fn deployed_inventory(
     target: &Target,
     history: &History,
     earlier: Option<&Inventory>,
-    as_outline: bool,
+    skips_crd_specs: bool,
 ) -> Result<Inventory> {
     let deployed = history
         .deployed()
-        .map(|stored| revisions::read(run, stored, earlier, as_outline));
+        .map(|stored| revisions::read(run, stored, earlier, skips_crd_specs));
     Ok(Inventory {
         deployed: deployed.transpose()?,
         live: LiveObjects::new(&target.namespace),
@@ -226,7 +232,7 @@ fn compare(
     spec: &Spec,
     history: &History,
     purpose: Purpose,
-    with_outlines: bool,
+    may_skip_crd_specs: bool,
 ) -> Result<Observation> {
     let (target, now) = (&spec.target, run.cluster.now());
     let mut seen = Observation::new(history, now, State::Locked);
@@ -257,8 +263,10 @@ fn compare(
         return Ok(seen);
     }
 
-    let as_outline = with_outlines && is_settled && outlines::may_do(history);
-    let mut inventory = deployed_inventory(run, target, history, purpose.earlier(), as_outline)?;
+    let skips_crd_specs =
+        may_skip_crd_specs && is_settled && unchanged_crds::may_skip_specs(history);
+    let mut inventory =
+        deployed_inventory(run, target, history, purpose.earlier(), skips_crd_specs)?;
     let Some(chart) = chart else {
         read_after_deploy(run, spec, history, purpose, &mut inventory)?;
         seen.state = State::InSync(Box::new(InSync {
@@ -332,10 +340,8 @@ fn read_before_deploy(
             revisions::entries(run, target, &mut inventory.live, &revisions, |_| true)?;
         revisions::last_own(run, target, history)
     };
-    let (namespace, last_own) = parallel::both(
-        || surroundings::namespace(run, &target.namespace),
-        read_objects,
-    );
+    let (namespace, last_own) =
+        parallel::both(|| related::namespace(run, &target.namespace), read_objects);
     (state.namespace, state.last_own) = (namespace?, last_own?);
 
     state.render = match purpose.journal().and_then(Journal::stopped_manifest) {
@@ -425,16 +431,16 @@ fn read_for_manifest(
         &mut state.inventory.live,
         manifest.documents.iter().chain(hooks),
     )?;
-    surroundings::read(
+    related::read(
         run,
         target,
         history,
         &mut state.inventory,
         &manifest.documents,
     )?;
-    surroundings::read_for_replaced_hooks(run, history, &mut state.inventory, &manifest.hooks)?;
-    state.inventory.surroundings.other_owners =
-        surroundings::other_owners(run, target, &state.inventory, &manifest.documents)?;
+    related::read_for_replaced_hooks(run, history, &mut state.inventory, &manifest.hooks)?;
+    state.inventory.related.other_owners =
+        related::other_owners(run, target, &state.inventory, &manifest.documents)?;
     Ok(())
 }
 

@@ -1,8 +1,8 @@
 //! The revisions that may have objects in the cluster, and those objects.
 
-use crate::helm::records::store::Stored;
+use crate::helm::records::store::StoredRecord;
 use crate::kube::live::{self, Live};
-use crate::manifest::{self, Document, ObjectId, adjust, outline, removed_apis};
+use crate::manifest::{self, Document, ObjectId, adjust, crd_metadata, removed_apis};
 use crate::release::context::Run;
 use crate::release::history::History;
 use crate::release::inventory::{Inventory, LiveObjects, ManifestEntry, Revision};
@@ -14,9 +14,9 @@ use std::sync::Arc;
 /// `earlier` may have parsed the same manifest. `as_outline` leaves out the schemas of CRDs.
 pub fn read(
     run: &Run,
-    stored: &Arc<Stored>,
+    stored: &Arc<StoredRecord>,
     earlier: Option<&Inventory>,
-    as_outline: bool,
+    skips_crd_specs: bool,
 ) -> Result<Revision> {
     let record = &stored.record;
     let known = earlier.and_then(|earlier| earlier.revision(record.revision));
@@ -28,9 +28,11 @@ pub fn read(
             ..known.clone()
         });
     }
-    let parse = |text: &str| match as_outline {
+    let parse = |text: &str| match skips_crd_specs {
         // An alias may point into what is left out.
-        true => manifest::parse(&outline::of_manifest(text)).or_else(|_| manifest::parse(text)),
+        true => {
+            manifest::parse(&crd_metadata::without_specs(text)).or_else(|_| manifest::parse(text))
+        }
         false => manifest::parse(text),
     };
     let mut removed = Vec::new();
@@ -117,7 +119,11 @@ pub fn earlier(
 }
 
 /// The last revision that tillerman made, if someone has made another since and it is still stored.
-pub fn last_own(run: &Run, target: &Target, history: &History) -> Result<Option<Arc<Stored>>> {
+pub fn last_own(
+    run: &Run,
+    target: &Target,
+    history: &History,
+) -> Result<Option<Arc<StoredRecord>>> {
     let own = history
         .marker
         .as_ref()

@@ -7,12 +7,12 @@ use crate::base::error;
 use crate::chart::Chart;
 use crate::helm::Generation;
 use crate::helm::failure::{Cause, Failure};
-use crate::helm::records::store::{Store, Stored};
+use crate::helm::records::store::{Store, StoredRecord};
 use crate::helm::records::{
-    self, Backend, Edit, Format, Hook, HookEvent, Record, Status, StoredChart,
+    self, Driver, Edit, Format, Hook, HookEvent, Record, Status, StoredChart,
 };
 use crate::helm::release::{Inputs, Mode};
-use crate::kube::{Cluster, Patch, Resource};
+use crate::kube::{Cluster, PatchMethod, Resource};
 use crate::manifest::{self, Document, Object, ownership};
 use crate::ownership::marker::ATTEMPT_LABEL;
 use crate::release::deployer::{Deployer, GateCheck, HelmJob, Offline, Rendered, Warnings};
@@ -42,7 +42,11 @@ impl Deployer for FakeHelm<'_> {
         helm3::histories(self.0, targets)
     }
 
-    fn unfinished_revisions(&self, target: &Target, history: &History) -> Result<Vec<Stored>> {
+    fn unfinished_revisions(
+        &self,
+        target: &Target,
+        history: &History,
+    ) -> Result<Vec<StoredRecord>> {
         helm3::unfinished_revisions(self.0, target, history)
     }
 
@@ -133,7 +137,7 @@ impl FakeHelm<'_> {
     }
 
     /// Oldest first.
-    pub fn records(&self) -> Result<Vec<Stored>> {
+    pub fn records(&self) -> Result<Vec<StoredRecord>> {
         let entries = store().history(self.0, NAME)?;
         entries
             .into_iter()
@@ -143,7 +147,7 @@ impl FakeHelm<'_> {
 
     fn make_revision(
         &self,
-        history: &[Stored],
+        history: &[StoredRecord],
         mode: Mode,
         record: Record,
         attempt: Option<&str>,
@@ -259,11 +263,11 @@ impl FakeHelm<'_> {
 
     fn create_record(
         &self,
-        latest: Option<&Stored>,
-        base: Option<&Stored>,
+        latest: Option<&StoredRecord>,
+        base: Option<&StoredRecord>,
         record: Record,
         attempt: Option<&str>,
-    ) -> Result<Stored> {
+    ) -> Result<StoredRecord> {
         let now = Some(self.0.now());
         let metadata = json!({"name": "objects", "version": "1.0.0", "apiVersion": "v2"});
         let record = Record {
@@ -287,13 +291,13 @@ impl FakeHelm<'_> {
             HOME,
             &*records::to_helm3(&record, &labels)?,
         )?;
-        Ok(Stored::new(object, record))
+        Ok(StoredRecord::new(object, record))
     }
 
     fn finish<'s>(
         &self,
-        made: &Stored,
-        superseded: impl Iterator<Item = &'s Stored>,
+        made: &StoredRecord,
+        superseded: impl Iterator<Item = &'s StoredRecord>,
         done: Result<()>,
     ) -> Result<()> {
         if let Err(error) = done {
@@ -308,7 +312,12 @@ impl FakeHelm<'_> {
     }
 
     /// Like Helm, it writes the record as it has read it, over whatever is there.
-    fn set_status(&self, stored: &Stored, status: Status, description: &str) -> Result<Stored> {
+    fn set_status(
+        &self,
+        stored: &StoredRecord,
+        status: Status,
+        description: &str,
+    ) -> Result<StoredRecord> {
         let mut unconditional = stored.clone();
         unconditional.object["metadata"]["resourceVersion"] = Value::Null;
         let edit = Edit {
@@ -348,7 +357,7 @@ impl FakeHelm<'_> {
                     &resource,
                     HOME,
                     object.name(),
-                    Patch::Merge,
+                    PatchMethod::Merge,
                     &with_removals(old, &marked),
                 )?,
             };
@@ -384,7 +393,7 @@ impl FakeHelm<'_> {
 fn store() -> Store {
     Store {
         format: Format::Helm3,
-        backend: Backend::Secret,
+        driver: Driver::Secret,
         namespace: HOME.into(),
     }
 }

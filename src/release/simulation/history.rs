@@ -1,11 +1,11 @@
 //! One seeded history, and the rules that hold in it.
 
 use super::helm::{FakeHelm, HOME};
-use super::server::Change;
-use super::world::{Mishap, Planned, SharedChart, World};
+use super::server::LoggedWrite;
+use super::world::{InjectedFault, SavedPlan, SharedChart, World};
 use crate::base::error;
 use crate::base::parallel::lock;
-use crate::kube::{Patch, Resource};
+use crate::kube::{PatchMethod, Resource};
 use crate::plan::{ChangeAction, Effect};
 use crate::protocol::Action;
 use anyhow::{Result, bail, ensure};
@@ -19,7 +19,7 @@ const CONTROLLER: &str = "some-operator";
 const MOST_WRITES: usize = 12;
 
 #[derive(Default)]
-pub struct Story {
+pub struct ScenarioLog {
     pub events: Vec<String>,
     pub outcomes: Vec<&'static str>,
     /// The first rule that was broken.
@@ -27,21 +27,21 @@ pub struct Story {
 }
 
 #[derive(Clone)]
-struct History {
+struct Scenario {
     world: World,
     random: Arc<Mutex<TestRng>>,
-    story: Arc<Mutex<Story>>,
+    log: Arc<Mutex<ScenarioLog>>,
 }
 
-pub fn play(seed: u64, chart: &SharedChart) -> Story {
+pub fn play(seed: u64, chart: &SharedChart) -> ScenarioLog {
     let random = TestRng::from_seed(
         RngAlgorithm::ChaCha,
         &[seed, 0, 0, 0].map(u64::to_le_bytes).concat(),
     );
-    let history = History {
+    let history = Scenario {
         world: World::new(chart),
         random: Arc::new(random.into()),
-        story: Arc::default(),
+        log: Arc::default(),
     };
     let (mut fields, mut saved) = (history.any_fields(), None);
     for _ in 0..=history.below(5) {
@@ -65,23 +65,21 @@ pub fn play(seed: u64, chart: &SharedChart) -> Story {
         }
     }
     history.check(history.converge(fields));
-    std::mem::take(&mut lock(&history.story))
+    std::mem::take(&mut lock(&history.log))
 }
 
-impl History {
+impl Scenario {
     fn below(&self, limit: usize) -> usize {
         lock(&self.random).random_range(0..limit)
     }
 
     fn note(&self, event: String) {
-        lock(&self.story).events.push(event);
+        lock(&self.log).events.push(event);
     }
 
     fn check(&self, rule: Result<()>) {
         if let Err(breach) = rule {
-            lock(&self.story)
-                .breach
-                .get_or_insert(error::cause(&breach));
+            lock(&self.log).breach.get_or_insert(error::cause(&breach));
         }
     }
 
@@ -142,7 +140,7 @@ impl History {
         let maps = &Resource::CONFIG_MAP;
         let patch = |manager, resource, name, patch| {
             cluster
-                .patch_as(manager, resource, HOME, name, Patch::Merge, &patch)
+                .patch_as(manager, resource, HOME, name, PatchMethod::Merge, &patch)
                 .map(drop)
         };
         let create = |name| {
@@ -215,9 +213,9 @@ impl History {
         }
     }
 
-    fn plan(&self, fields: &Value, is_destroy: bool) -> Option<Planned> {
+    fn plan(&self, fields: &Value, is_destroy: bool) -> Option<SavedPlan> {
         let planned = self.world.plan(fields, is_destroy);
-        let described = planned.as_ref().map(|Planned { plan, .. }| {
+        let described = planned.as_ref().map(|SavedPlan { plan, .. }| {
             (&plan.reason, Vec::from_iter(plan.effects().map(in_words)))
         });
         self.note(format!(
@@ -227,11 +225,11 @@ impl History {
             described.map_err(error::cause)
         ));
         planned
-            .inspect_err(|error| self.count(Err(error), &Mishap::None, is_destroy))
+            .inspect_err(|error| self.count(Err(error), &InjectedFault::None, is_destroy))
             .ok()
     }
 
-    fn any_mishap(&self) -> (&'static str, Mishap) {
+    fn any_mishap(&self) -> (&'static str, InjectedFault) {
         let other = self.clone();
         let other_run = move || {
             other
@@ -240,22 +238,24 @@ impl History {
                 .for_each(|planned| other.carry_out(planned, false))
         };
         match self.below(8) {
-            0 => ("a refusal", Mishap::Refused),
-            1 => ("a lost answer", Mishap::Unanswered),
-            2 | 3 => ("a kill", Mishap::Killed),
-            4 => ("another run", Mishap::Meanwhile(Arc::new(other_run))),
-            _ => ("nothing", Mishap::None),
+            0 => ("a refusal", InjectedFault::Refused),
+            1 => ("a lost answer", InjectedFault::Unanswered),
+            2 | 3 => ("a kill", InjectedFault::Killed),
+            4 => ("another run", InjectedFault::Meanwhile(Arc::new(other_run))),
+            _ => ("nothing", InjectedFault::None),
         }
     }
 
-    fn carry_out(&self, planned: &Planned, may_meet_mishap: bool) {
-        let (what, mishap) = if may_meet_mishap {
+    fn carry_out(&self, planned: &SavedPlan, may_meet_mishap: bool) {
+        let (what, injected) = if may_meet_mishap {
             self.any_mishap()
         } else {
-            ("nothing", Mishap::None)
+            ("nothing", InjectedFault::None)
         };
         let (run, at_write) = (self.world.next_run(), 1 + self.below(MOST_WRITES));
-        let outcome = self.world.carry_out(run, planned, at_write, mishap.clone());
+        let outcome = self
+            .world
+            .carry_out(run, planned, at_write, injected.clone());
         let log = self.world.server.log();
         let changes = Vec::from_iter(log.iter().filter(|change| change.run == run));
         let names = Vec::from_iter(
@@ -270,7 +270,7 @@ impl History {
         ));
         // A destroy is bound to no plan, and one that said it could not tell binds nothing.
         if planned.plan.action != Action::Unknown
-            && !(planned.is_destroy && matches!(mishap, Mishap::Meanwhile(_)))
+            && !(planned.is_destroy && matches!(injected, InjectedFault::Meanwhile(_)))
         {
             self.check(
                 changes
@@ -278,13 +278,18 @@ impl History {
                     .try_for_each(|change| is_approved(planned, change, &changes)),
             );
         }
-        self.count(outcome.as_ref().copied(), &mishap, planned.is_destroy);
+        self.count(outcome.as_ref().copied(), &injected, planned.is_destroy);
         if may_meet_mishap {
             self.world.server.let_pass([2, 30][self.below(2)]);
         }
     }
 
-    fn count(&self, outcome: Result<(), &anyhow::Error>, mishap: &Mishap, is_destroy: bool) {
+    fn count(
+        &self,
+        outcome: Result<(), &anyhow::Error>,
+        injected: &InjectedFault,
+        is_destroy: bool,
+    ) {
         let words = outcome.err().map(error::cause);
         let causes = [
             ("is stale", "stale"),
@@ -295,11 +300,11 @@ impl History {
         let known = causes
             .into_iter()
             .find(|(phrase, _)| words.as_ref().is_some_and(|words| words.contains(phrase)));
-        lock(&self.story).outcomes.push(match (known, words) {
+        lock(&self.log).outcomes.push(match (known, words) {
             (Some((_, outcome)), _) => outcome,
             (_, None) if is_destroy => "destroyed",
             (_, None) => "applied",
-            _ if matches!(mishap, Mishap::Killed) => "killed",
+            _ if matches!(injected, InjectedFault::Killed) => "killed",
             _ => "failed",
         });
     }
@@ -330,7 +335,8 @@ impl History {
             Vec::from_iter(planned.plan.effects().map(in_words))
         ));
         let run = self.world.next_run();
-        self.world.carry_out(run, &planned, 0, Mishap::None)?;
+        self.world
+            .carry_out(run, &planned, 0, InjectedFault::None)?;
         let log = self.world.server.log();
         let changes = Vec::from_iter(log.iter().filter(|change| change.run == run));
         changes
@@ -384,9 +390,9 @@ impl History {
 
 /// `all` are the changes of the same run. Undoing a failed deploy may reverse the plan's effects.
 fn is_approved(
-    Planned { plan, fields, .. }: &Planned,
-    change: &Change,
-    all: &[&Change],
+    SavedPlan { plan, fields, .. }: &SavedPlan,
+    change: &LoggedWrite,
+    all: &[&LoggedWrite],
 ) -> Result<()> {
     let effects = Vec::from_iter(
         plan.effects()
@@ -453,7 +459,7 @@ fn is_foreign(object: &Value) -> bool {
     object["data"]["foreign"].is_string() && object["metadata"]["annotations"].is_null()
 }
 
-fn action_of(change: &Change) -> ChangeAction {
+fn action_of(change: &LoggedWrite) -> ChangeAction {
     match (&change.before, &change.after) {
         (Value::Null, _) => ChangeAction::Create,
         (_, Value::Null) => ChangeAction::Delete,

@@ -22,20 +22,18 @@ fn every_write_is_an_effect_of_the_approved_plan() {
     let charts = world::SharedChart::new();
     let mut tally = BTreeMap::<&str, usize>::new();
     let mut broken = Vec::new();
-    for (seed, story) in seeds
+    for (seed, log) in seeds
         .iter()
         .zip(crate::base::parallel::map(&seeds, 2, |seed| {
             history::play(*seed, &charts)
         }))
     {
-        story
-            .outcomes
+        log.outcomes
             .iter()
             .for_each(|outcome| *tally.entry(outcome).or_default() += 1);
         broken.extend(
-            story
-                .breach
-                .map(|breach| format!("seed {seed}: {breach}\n  {}", story.events.join("\n  "))),
+            log.breach
+                .map(|breach| format!("seed {seed}: {breach}\n  {}", log.events.join("\n  "))),
         );
     }
     println!("{tally:?}");

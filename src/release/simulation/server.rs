@@ -7,19 +7,19 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 #[derive(Default)]
-pub struct Server(Mutex<State>);
+pub struct Server(Mutex<ServerState>);
 
 #[derive(Default)]
-struct State {
+struct ServerState {
     /// By their paths.
-    objects: BTreeMap<String, Stored>,
+    objects: BTreeMap<String, StoredObject>,
     version: u64,
     clock_ahead: SignedDuration,
-    log: Vec<Change>,
+    log: Vec<LoggedWrite>,
 }
 
 #[derive(Clone)]
-struct Stored {
+struct StoredObject {
     object: Value,
     /// The manager of each field.
     managers: BTreeMap<Vec<String>, String>,
@@ -27,7 +27,7 @@ struct Stored {
 
 /// A write that has changed something. A side that does not exist is null.
 #[derive(Clone, Debug)]
-pub struct Change {
+pub struct LoggedWrite {
     /// The run that made it, or 0 for a person or a controller.
     pub run: usize,
     pub kind: String,
@@ -47,7 +47,7 @@ impl Server {
         lock(&self.0).clock_ahead += SignedDuration::from_secs(seconds);
     }
 
-    pub fn log(&self) -> Vec<Change> {
+    pub fn log(&self) -> Vec<LoggedWrite> {
         lock(&self.0).log.clone()
     }
 
@@ -113,10 +113,10 @@ impl Server {
     }
 }
 
-impl State {
+impl ServerState {
     fn list(&self, path: &str, selector: Option<&String>) -> Value {
         let plural = path.rsplit('/').next().unwrap();
-        let is_listed = |(path, stored): &(&String, &Stored)| {
+        let is_listed = |(path, stored): &(&String, &StoredObject)| {
             path.rsplit('/').nth(1) == Some(plural)
                 && selector
                     .is_none_or(|selector| selects(selector, &stored.object["metadata"]["labels"]))
@@ -132,10 +132,10 @@ impl State {
         mut object: Value,
         now: Timestamp,
     ) -> Value {
-        let Stored {
+        let StoredObject {
             object: before,
             mut managers,
-        } = self.objects.remove(path).unwrap_or(Stored {
+        } = self.objects.remove(path).unwrap_or(StoredObject {
             object: Value::Null,
             managers: BTreeMap::new(),
         });
@@ -168,7 +168,7 @@ impl State {
             if path.contains("/namespaces/home/") {
                 object["metadata"]["namespace"] = "home".into();
             }
-            let stored = Stored {
+            let stored = StoredObject {
                 object: object.clone(),
                 managers,
             };
@@ -181,7 +181,7 @@ impl State {
             && (before.is_null() || object.is_null() || !fields.is_empty())
         {
             let text = |value: &Value| value.as_str().unwrap().to_owned();
-            self.log.push(Change {
+            self.log.push(LoggedWrite {
                 run,
                 kind: text(&either["kind"]),
                 name: text(&either["metadata"]["name"]),
@@ -194,7 +194,7 @@ impl State {
     }
 }
 
-impl Stored {
+impl StoredObject {
     fn as_served(&self) -> Value {
         let mut sets = BTreeMap::<&str, Value>::new();
         for (path, manager) in &self.managers {

@@ -49,7 +49,7 @@ impl SharedChart {
 
 /// What happens at one write of a run.
 #[derive(Clone, Default)]
-pub enum Mishap {
+pub enum InjectedFault {
     #[default]
     None,
     Refused,
@@ -70,7 +70,7 @@ pub struct World {
 
 /// A request's fields, and the plan that was made for them.
 #[derive(Clone)]
-pub struct Planned {
+pub struct SavedPlan {
     pub fields: Value,
     pub plan: Plan,
     pub is_destroy: bool,
@@ -89,7 +89,7 @@ impl World {
     }
 
     pub fn by_hand(&self) -> Cluster {
-        self.connect(0, 0, Mishap::None)
+        self.connect(0, 0, InjectedFault::None)
     }
 
     /// A number by which the server's log knows the writes of one run.
@@ -97,7 +97,7 @@ impl World {
         self.runs.fetch_add(1, Ordering::Relaxed)
     }
 
-    fn connect(&self, run: usize, at_write: usize, mishap: Mishap) -> Cluster {
+    fn connect(&self, run: usize, at_write: usize, injected: InjectedFault) -> Cluster {
         let (server, writes) = (Arc::clone(&self.server), AtomicUsize::new(0));
         Cluster::in_memory(move |method, target, body| {
             let is_write = method != "GET";
@@ -113,12 +113,12 @@ impl World {
                     serde_json::from_str(body).unwrap_or_default(),
                 )
             };
-            let (status, body) = match &mishap {
-                Mishap::Killed if so_far >= at_write => (500, json!("connection refused")),
+            let (status, body) = match &injected {
+                InjectedFault::Killed if so_far >= at_write => (500, json!("connection refused")),
                 _ if !is_write || so_far != at_write => answer(),
-                Mishap::Refused => failure(500, "the server has failed"),
-                Mishap::Unanswered => (answer(), failure(504, "the answer is lost")).1,
-                Mishap::Meanwhile(other) => (other(), answer()).1,
+                InjectedFault::Refused => failure(500, "the server has failed"),
+                InjectedFault::Unanswered => (answer(), failure(504, "the answer is lost")).1,
+                InjectedFault::Meanwhile(other) => (other(), answer()).1,
                 _ => answer(),
             };
             (status, body, server.now())
@@ -163,11 +163,11 @@ impl World {
     }
 
     /// A plan's first write would end it.
-    pub fn plan(&self, fields: &Value, is_destroy: bool) -> Result<Planned> {
+    pub fn plan(&self, fields: &Value, is_destroy: bool) -> Result<SavedPlan> {
         let cluster = self.connect(
             0,
             1,
-            Mishap::Meanwhile(Arc::new(|| panic!("a plan has written"))),
+            InjectedFault::Meanwhile(Arc::new(|| panic!("a plan has written"))),
         );
         self.with_goal(
             &cluster,
@@ -197,7 +197,7 @@ impl World {
                     }
                     _ => release::token_for(run, &[&planned])?,
                 };
-                Ok(Planned {
+                Ok(SavedPlan {
                     fields: fields.clone(),
                     plan: planned.plan,
                     is_destroy,
@@ -210,14 +210,14 @@ impl World {
     pub fn carry_out(
         &self,
         run: usize,
-        planned: &Planned,
+        planned: &SavedPlan,
         at_write: usize,
-        mishap: Mishap,
+        injected: InjectedFault,
     ) -> Result<()> {
         // A destroy is given no token.
         let token = Some(planned.token.as_str()).filter(|_| !planned.is_destroy);
         self.with_goal(
-            &self.connect(run, at_write, mishap),
+            &self.connect(run, at_write, injected),
             &planned.fields,
             token,
             |run, goal, spec| match planned.is_destroy {

@@ -3,7 +3,7 @@
 use super::triggers::Triggers;
 use crate::base::error::refusal;
 use crate::kube::ClusterId;
-use crate::protocol::state::{Planned, Shown, StateResource};
+use crate::protocol::state::{PlannedChange, ShowOutput, StateResource};
 use anyhow::Result;
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -17,19 +17,19 @@ pub struct Instance {
     /// The attributes of `data.external.plan`. It has no `result` if it waits for the apply.
     plan: Value,
     pub owners: Vec<PlannedOwner>,
-    pub sync: Planned,
+    pub sync: PlannedChange,
 }
 
 pub struct PlannedOwner {
     pub address: String,
     /// Its key.
     pub identity: String,
-    pub change: Planned,
+    pub change: PlannedChange,
     pub is_tainted: bool,
 }
 
 /// Leaves the changes of other resources in `plan`.
-pub fn take_from(plan: &mut Shown) -> Result<Vec<Instance>> {
+pub fn take_from(plan: &mut ShowOutput) -> Result<Vec<Instance>> {
     let mut found: BTreeMap<String, Instance> = BTreeMap::new();
     let mut prior_owners: BTreeMap<String, StateResource> = BTreeMap::new();
     for resource in plan.take_resources() {

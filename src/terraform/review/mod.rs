@@ -18,7 +18,7 @@ pub use finding::Concern;
 pub use print::{markdown, text};
 
 use crate::base::error::refusal;
-use crate::protocol::state::{ResourceChange, Shown};
+use crate::protocol::state::{ResourceChange, ShowOutput};
 use anyhow::Result;
 use finding::{Fate, Finding};
 use instances::Instance;
@@ -40,7 +40,7 @@ pub struct Review {
 impl Review {
     /// `folder` holds the root module.
     pub fn read(json: impl Read, folder: &Path) -> Result<Self> {
-        let mut plan = Shown::read(json, "the plan", HOW)?;
+        let mut plan = ShowOutput::read(json, "the plan", HOW)?;
         check(&plan)?;
         let instances = instances::take_from(&mut plan)?;
         let destroy_steps = match instances.iter().all(|instance| instance.is_configured) {
@@ -80,7 +80,7 @@ impl Review {
     }
 }
 
-fn check(plan: &Shown) -> Result<()> {
+fn check(plan: &ShowOutput) -> Result<()> {
     if !plan.is_plan() {
         return Err(refusal("this is a Terraform state, and not a plan", HOW));
     }

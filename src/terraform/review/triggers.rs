@@ -1,6 +1,6 @@
 //! The chart, its version and a stack's members, which `sync`'s triggers show even if tillerman was not asked.
 
-use crate::protocol::state::Planned;
+use crate::protocol::state::PlannedChange;
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ pub struct Triggers<'a> {
 }
 
 impl<'a> Triggers<'a> {
-    pub fn of(sync: &'a Planned) -> Self {
+    pub fn of(sync: &'a PlannedChange) -> Self {
         let whole = Self {
             before: &sync.before,
             after: &sync.after,

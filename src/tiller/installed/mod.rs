@@ -175,7 +175,7 @@ pub fn is_loopback(address: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kube::Backend;
+    use crate::kube::Driver;
     use serde_json::json;
 
     fn made_by_helm_init(name: &str) -> Installed {
@@ -195,13 +195,13 @@ mod tests {
     fn what_helm_init_makes_is_read() {
         let plain = made_by_helm_init("default");
         assert_eq!(plain.version, Some(Version::new(2, 17, 0)));
-        assert_eq!(plain.storage.backend(), Some(Backend::ConfigMap));
+        assert_eq!(plain.storage.driver(), Some(Driver::ConfigMap));
         assert_eq!(plain.service_account, "default");
         assert!(plain.token_mounted && plain.open_to().is_some() && !plain.tls);
 
         assert_eq!(
-            made_by_helm_init("secret-storage").storage.backend(),
-            Some(Backend::Secret)
+            made_by_helm_init("secret-storage").storage.driver(),
+            Some(Driver::Secret)
         );
         assert_eq!(made_by_helm_init("canary").version, None);
         assert_eq!(made_by_helm_init("listen-localhost").open_to(), None);

@@ -1,12 +1,12 @@
 //! Where a Tiller keeps its records.
 
-use crate::kube::Backend;
+use crate::kube::Driver;
 use std::fmt;
 
 /// The value of Tiller's `--storage`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Storage {
-    Objects(Backend),
+    Objects(Driver),
     Memory,
     /// Such as `sql`.
     Other(String),
@@ -15,19 +15,19 @@ pub enum Storage {
 impl Storage {
     pub(super) fn from_flag(flag: Option<&str>) -> Self {
         let Some(word) = flag else {
-            return Self::Objects(Backend::ConfigMap);
+            return Self::Objects(Driver::ConfigMap);
         };
-        match Backend::BOTH.into_iter().find(|it| it.word() == word) {
-            Some(backend) => Self::Objects(backend),
+        match Driver::BOTH.into_iter().find(|it| it.word() == word) {
+            Some(driver) => Self::Objects(driver),
             None if word == "memory" => Self::Memory,
             None => Self::Other(word.to_owned()),
         }
     }
 
     /// `None` if the records are outside the cluster's API.
-    pub fn backend(&self) -> Option<Backend> {
+    pub fn driver(&self) -> Option<Driver> {
         match self {
-            Self::Objects(backend) => Some(*backend),
+            Self::Objects(driver) => Some(*driver),
             Self::Memory | Self::Other(_) => None,
         }
     }
@@ -36,7 +36,7 @@ impl Storage {
 impl fmt::Display for Storage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Objects(backend) => backend.word(),
+            Self::Objects(driver) => driver.word(),
             Self::Memory => "memory",
             Self::Other(word) => word,
         })

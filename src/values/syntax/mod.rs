@@ -32,11 +32,11 @@ impl Position {
 /// An alias shares its anchor's content, so a tree is never larger than its text.
 #[derive(Clone)]
 pub struct Node {
-    pub content: Rc<Content>,
+    pub content: Rc<NodeContent>,
     pub at: Position,
 }
 
-pub enum Content {
+pub enum NodeContent {
     Scalar(Scalar),
     List(Vec<Node>),
     /// Keys and values in turn.
@@ -67,7 +67,7 @@ struct Size {
 
 /// What has been read so far. The documents of one text share it.
 #[derive(Clone, Copy, Default)]
-pub struct Budget {
+pub struct YamlBudget {
     nodes: usize,
     aliased_bytes: usize,
     reread_bytes: usize,
@@ -90,7 +90,7 @@ pub fn parse(
     text: &str,
     lines_before: usize,
     extent: Extent,
-    budget: &mut Budget,
+    budget: &mut YamlBudget,
 ) -> Result<Parsed> {
     let mut text = prepare(text, lines_before)?;
     loop {
@@ -209,7 +209,7 @@ enum Stop {
 }
 
 /// A list or map whose end is still to come.
-struct Open {
+struct OpenCollection {
     children: Vec<Node>,
     size: Size,
     anchor: usize,
@@ -218,9 +218,9 @@ struct Open {
 
 struct Builder {
     lines_before: usize,
-    budget: Budget,
-    open: Vec<Open>,
-    anchors: HashMap<usize, (Rc<Content>, Size)>,
+    budget: YamlBudget,
+    open: Vec<OpenCollection>,
+    anchors: HashMap<usize, (Rc<NodeContent>, Size)>,
     root: Option<Node>,
 }
 
@@ -291,19 +291,24 @@ impl Builder {
                 };
                 self.spend(1, 0, at)?;
                 let text = respell::unindent(text, span, style, value.into_owned());
-                self.add(Content::Scalar(Scalar { text, form }), size, anchor_id, at);
+                self.add(
+                    NodeContent::Scalar(Scalar { text, form }),
+                    size,
+                    anchor_id,
+                    at,
+                );
             }
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
                 self.spend(1, 1, at)?;
-                self.open.push(Open {
+                self.open.push(OpenCollection {
                     children: Vec::new(),
                     size: Size::default(),
                     anchor: anchor_id,
                     at,
                 });
             }
-            Event::SequenceEnd { .. } => self.close(Content::List),
-            Event::MappingEnd { .. } => self.close(Content::Map),
+            Event::SequenceEnd { .. } => self.close(NodeContent::List),
+            Event::MappingEnd { .. } => self.close(NodeContent::Map),
             Event::Alias { anchor_id, .. } => {
                 let Some((content, size)) = self.anchors.get(&anchor_id).cloned() else {
                     return Err(at.error("an alias refers to a node that contains it"));
@@ -332,7 +337,7 @@ impl Builder {
         Err(at.error(cause))
     }
 
-    fn close(&mut self, content: fn(Vec<Node>) -> Content) {
+    fn close(&mut self, content: fn(Vec<Node>) -> NodeContent) {
         if let Some(mut open) = self.open.pop() {
             open.size.nodes += 1;
             open.size.depth += 1;
@@ -340,7 +345,7 @@ impl Builder {
         }
     }
 
-    fn add(&mut self, content: Content, size: Size, anchor: usize, at: Position) {
+    fn add(&mut self, content: NodeContent, size: Size, anchor: usize, at: Position) {
         let content = Rc::new(content);
         if anchor != 0 {
             self.anchors.insert(anchor, (Rc::clone(&content), size));

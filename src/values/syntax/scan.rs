@@ -2,16 +2,16 @@
 
 use granit_parser::{Event, Parser, ScalarStyle};
 
-use crate::values::set_syntax::Step;
+use crate::values::set_syntax::PathStep;
 
-enum Open {
+enum Parent {
     List { next: usize },
     Map { at_key: bool },
 }
 
 /// Gives `visit` the path and the text of each value in the first document, but for nulls.
 /// `None` if the text is not valid, or has an alias or a key that is no scalar.
-pub fn each_scalar(text: &str, mut visit: impl FnMut(&[Step], &str)) -> Option<()> {
+pub fn each_scalar(text: &str, mut visit: impl FnMut(&[PathStep], &str)) -> Option<()> {
     let (mut open, mut path) = (Vec::new(), Vec::new());
     for event in Parser::new_from_str(text) {
         let (event, _) = event.ok()?;
@@ -24,14 +24,14 @@ pub fn each_scalar(text: &str, mut visit: impl FnMut(&[Step], &str)) -> Option<(
                 continue;
             }
             _ if !event.is_node() => continue,
-            (_, Some(Open::Map { at_key })) if *at_key => {
+            (_, Some(Parent::Map { at_key })) if *at_key => {
                 *at_key = false;
-                path.push(Step::Key(event.scalar()?.0.to_owned()));
+                path.push(PathStep::Key(event.scalar()?.0.to_owned()));
                 continue;
             }
-            (_, Some(Open::Map { at_key })) => *at_key = true,
-            (_, Some(Open::List { next })) => {
-                path.push(Step::Index(*next));
+            (_, Some(Parent::Map { at_key })) => *at_key = true,
+            (_, Some(Parent::List { next })) => {
+                path.push(PathStep::Index(*next));
                 *next += 1;
             }
             (_, None) => {}
@@ -47,9 +47,9 @@ pub fn each_scalar(text: &str, mut visit: impl FnMut(&[Step], &str)) -> Option<(
                 path.pop();
             }
             None if matches!(event, Event::MappingStart { .. }) => {
-                open.push(Open::Map { at_key: true });
+                open.push(Parent::Map { at_key: true });
             }
-            None => open.push(Open::List { next: 0 }),
+            None => open.push(Parent::List { next: 0 }),
         }
     }
     Some(())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tillerman::chart::{Chart, ChartFields, Charts, Source};
-use tillerman::helm::records::{self, Backend, Format, Record};
+use tillerman::helm::records::{self, Driver, Format, Record};
 use tillerman::helm::{self, Generation};
 use tillerman::process::Program;
 
@@ -169,10 +169,10 @@ fn install(t: &Sandbox, helm: Helm, name: &str, chart: &Path, set: &str) -> Reco
     );
     let record = if helm == Helm::V2 {
         let object = t.get("configmap", &format!("{name}.v1"));
-        records::decode(Format::Helm2, Backend::ConfigMap, &object.into())
+        records::decode(Format::Helm2, Driver::ConfigMap, &object.into())
     } else {
         let object = t.get("secret", &format!("sh.helm.release.v1.{name}.v1"));
-        records::decode(Format::Helm3, Backend::Secret, &object.into())
+        records::decode(Format::Helm3, Driver::Secret, &object.into())
     };
     record.unwrap()
 }
@@ -286,7 +286,7 @@ fn helm2_live_a_chart_agrees_with_what_tiller_stored_and_with_its_migration() {
     assert_eq!(found, ["charts/main/templates/object.yaml"]);
 
     let migrated = records::to_helm3(&record, &Default::default()).unwrap();
-    let migrated = records::decode(Format::Helm3, Backend::Secret, &migrated).unwrap();
+    let migrated = records::decode(Format::Helm3, Driver::Secret, &migrated).unwrap();
     assert_eq!(differences(Helm::V3, &folder, &migrated), [""; 0]);
 
     t.write(

@@ -4,7 +4,7 @@ use super::reruns::upgrade_as_tiller;
 use super::seed::{self, Revision};
 use super::{apply, plan, records, request};
 use crate::support::*;
-use tillerman::helm::records::Backend;
+use tillerman::helm::records::Driver;
 use tillerman::helm::records::Status::*;
 use tillerman::ownership::marker::{Applied, Marker, StoredMarker};
 
@@ -75,12 +75,12 @@ fn the_marker_goes_with_the_release_and_cleanup_removes_the_old_one() {
     let away = t.name("away");
     t.create_namespace(&away);
     let places = [
-        ("far", &away, Backend::ConfigMap),
-        ("near", &t.namespace, Backend::ConfigMap),
+        ("far", &away, Driver::ConfigMap),
+        ("near", &t.namespace, Driver::ConfigMap),
         // Here the old marker and the new one are the same Secret.
-        ("same", &t.namespace, Backend::Secret),
+        ("same", &t.namespace, Driver::Secret),
     ];
-    for (name, home, backend) in places {
+    for (name, home, driver) in places {
         let mut revision = Revision::new(&t, name, 1, Deployed);
         revision.namespace.clone_from(home);
         let old = Marker {
@@ -91,7 +91,7 @@ fn the_marker_goes_with_the_release_and_cleanup_removes_the_old_one() {
             &t,
             [
                 revision.record(),
-                old.encode(backend, None).unwrap().into_json(),
+                old.encode(driver, None).unwrap().into_json(),
             ],
         );
     }
@@ -101,7 +101,7 @@ fn the_marker_goes_with_the_release_and_cleanup_removes_the_old_one() {
     assert_eq!(t.list("configmaps", "kind=release").len(), 0);
     for (name, home, _) in places {
         let secret = t.get_in(home, "secret", &format!("tillerman.release.{name}"));
-        let carried = StoredMarker::decode(Backend::Secret, secret.into())
+        let carried = StoredMarker::decode(Driver::Secret, secret.into())
             .unwrap()
             .marker;
         assert_eq!(carried, marker(name, home));
@@ -118,7 +118,7 @@ fn a_release_waits_while_another_run_holds_its_lease() {
             lease: serde_json::from_value(holder).unwrap(),
             ..marker("web", &t.namespace)
         };
-        t.apply(leased.encode(Backend::ConfigMap, None).unwrap().into_json());
+        t.apply(leased.encode(Driver::ConfigMap, None).unwrap().into_json());
     };
     let now = || jiff::Timestamp::now().as_second();
     lease(now());
@@ -139,7 +139,7 @@ fn a_release_waits_while_another_run_holds_its_lease() {
 #[test]
 fn a_release_that_is_destroyed_before_the_cleanup_is_no_longer_managed() {
     let t = Sandbox::new();
-    let old = marker("web", &t.namespace).encode(Backend::ConfigMap, None);
+    let old = marker("web", &t.namespace).encode(Driver::ConfigMap, None);
     let record = Revision::new(&t, "web", 1, Deployed).record();
     seed::create(&t, [record, old.unwrap().into_json()]);
     let in_namespace = json!({"namespace": t.namespace}).to_string();

@@ -4,7 +4,7 @@ use super::*;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use tillerman::helm::records::{self, Backend, Edit, Format, Status};
+use tillerman::helm::records::{self, Driver, Edit, Format, Status};
 
 /// The ConfigMap `core` and one for each of `parts`, each with `value` and a field for each of `keys`.
 /// With `bad`, the API server rejects one more, after it has taken the others.
@@ -147,18 +147,14 @@ impl App {
     }
 
     pub fn manifest(&self, revision: u32) -> String {
-        records::decode(
-            Format::Helm3,
-            Backend::Secret,
-            &self.record(revision).into(),
-        )
-        .unwrap()
-        .manifest
+        records::decode(Format::Helm3, Driver::Secret, &self.record(revision).into())
+            .unwrap()
+            .manifest
     }
 
     pub fn edit_record(&self, revision: u32, edit: &Edit) {
         let record = self.record(revision);
-        let edited = records::edit(Format::Helm3, Backend::Secret, &record.into(), edit).unwrap();
+        let edited = records::edit(Format::Helm3, Driver::Secret, &record.into(), edit).unwrap();
         let replace = self.t.kubectl_call(["replace", "--validate=false", "-f-"]);
         replace.stdin(edited.to_string()).run().succeeds();
     }

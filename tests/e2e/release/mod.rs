@@ -1,11 +1,11 @@
 //! `tillerman release` on Helm 3 and 4. A test runs on several Helms only where they could differ.
 
 mod comparing;
+mod crd_metadata;
 mod crds;
 mod diff;
 mod life;
 mod options;
-mod outlines;
 mod ownership;
 mod provider;
 mod references;

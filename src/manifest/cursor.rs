@@ -1,37 +1,37 @@
 //! The place that a walk through an object has reached.
 
-use crate::values::{Step, ValuePath};
+use crate::values::{PathStep, ValuePath};
 
 #[derive(Clone, Default)]
-pub struct Trail(Vec<Step>);
+pub struct PathCursor(Vec<PathStep>);
 
-impl From<Vec<Step>> for Trail {
-    fn from(steps: Vec<Step>) -> Self {
+impl From<Vec<PathStep>> for PathCursor {
+    fn from(steps: Vec<PathStep>) -> Self {
         Self(steps)
     }
 }
 
-impl Trail {
+impl PathCursor {
     pub fn push_key(&mut self, key: &str) {
-        self.0.push(Step::Key(key.to_owned()));
+        self.0.push(PathStep::Key(key.to_owned()));
     }
 
     pub fn push_index(&mut self, index: usize) {
-        self.0.push(Step::Index(index));
+        self.0.push(PathStep::Index(index));
     }
 
     pub fn pop(&mut self) {
         self.0.pop();
     }
 
-    pub fn steps(&self) -> &[Step] {
+    pub fn steps(&self) -> &[PathStep] {
         &self.0
     }
 
     /// The key that many steps before the last, or `""` if that step is an index or there is none.
     pub fn key(&self, back: usize) -> &str {
         match self.0.iter().nth_back(back) {
-            Some(Step::Key(key)) => key,
+            Some(PathStep::Key(key)) => key,
             _ => "",
         }
     }

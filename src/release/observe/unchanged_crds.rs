@@ -2,13 +2,13 @@
 //! is as the last apply left it: after any other finding, the release is read again in full.
 
 use crate::kube::live::Live;
+use crate::manifest::crd_metadata::{Generations, is_metadata_only};
 use crate::manifest::merge;
-use crate::manifest::outline::{Generations, is_outline};
 use crate::release::history::History;
 use crate::release::state::Observation;
 
 /// For a release whose noted inputs are those of its deployed revision.
-pub fn may_do(history: &History) -> bool {
+pub fn may_skip_specs(history: &History) -> bool {
     let left_nothing = history
         .marker
         .as_ref()
@@ -16,7 +16,7 @@ pub fn may_do(history: &History) -> bool {
     left_nothing && noted(history).is_some_and(|noted| !noted.is_empty())
 }
 
-pub fn leave_doubt(seen: &Observation) -> bool {
+pub fn need_full_read(seen: &Observation) -> bool {
     let Some(inventory) = seen.state.inventory() else {
         return false;
     };
@@ -28,10 +28,12 @@ pub fn leave_doubt(seen: &Observation) -> bool {
     };
     // A repair would need the whole CRD only if it concerned that CRD, or a missing object of its kind.
     let is_untouched = |object| match inventory.live.of(object) {
-        Some(Live::Found(_, live)) => !is_outline(object) || merge::drift(object, live).is_empty(),
+        Some(Live::Found(_, live)) => {
+            !is_metadata_only(object) || merge::drift(object, live).is_empty()
+        }
         other => other.is_none(),
     };
-    objects().any(is_outline)
+    objects().any(is_metadata_only)
         && !(objects().all(is_untouched) && noted(&seen.history) == Some(&inventory.crds_in_sync()))
 }
 

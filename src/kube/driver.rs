@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema,
 )]
 #[serde(rename_all = "lowercase")]
-pub enum Backend {
+pub enum Driver {
     Secret,
     ConfigMap,
 }
 
-impl Backend {
+impl Driver {
     pub const BOTH: [Self; 2] = [Self::ConfigMap, Self::Secret];
 
     pub fn resource(self) -> Resource {

@@ -12,27 +12,27 @@ const API_VERSION: &str = "apiextensions.k8s.io/v1";
 pub type Generations = BTreeMap<String, u64>;
 
 /// The manifest with outlines in the place of its CRDs. One that is written in an unusual way stays whole.
-pub fn of_manifest(text: &str) -> String {
+pub fn without_specs(text: &str) -> String {
     let (kind, version) = (
         format!("kind: {KIND}"),
         format!("apiVersion: {API_VERSION}"),
     );
-    let mut outline = String::new();
+    let mut crd_metadata = String::new();
     for section in text.split_inclusive("\n---") {
         let has = |wanted: &str| section.lines().any(|line| line.trim_end() == wanted);
         if !section.contains(&kind) || !has(&kind) || !has(&version) {
-            outline.push_str(section);
+            crd_metadata.push_str(section);
             continue;
         }
         let mut in_spec = false;
-        outline.extend(section.split_inclusive('\n').filter(|line| {
+        crd_metadata.extend(section.split_inclusive('\n').filter(|line| {
             if !line.starts_with([' ', '\t', '#', '\r', '\n']) {
                 in_spec = line.trim_end() == "spec:";
             }
             !in_spec
         }));
     }
-    outline
+    crd_metadata
 }
 
 pub fn named(name: &str) -> Object {
@@ -43,7 +43,7 @@ pub fn is_crd(object: &Object) -> bool {
     object["kind"] == KIND && object["apiVersion"] == API_VERSION
 }
 
-pub fn is_outline(object: &Object) -> bool {
+pub fn is_metadata_only(object: &Object) -> bool {
     is_crd(object) && object.get("spec").is_none()
 }
 
@@ -68,7 +68,7 @@ mod tests {
             for crd in &mut expected[..2] {
                 crd.object.as_object_mut().unwrap().remove("spec").unwrap();
             }
-            assert_eq!(parse(&of_manifest(&text)).unwrap(), expected);
+            assert_eq!(parse(&without_specs(&text)).unwrap(), expected);
         }
     }
 }

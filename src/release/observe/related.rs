@@ -2,7 +2,7 @@
 //! Namespaces and CRDs that it may delete.
 
 use crate::base::parallel;
-use crate::helm::records::store::Entry;
+use crate::helm::records::store::ListedRecord;
 use crate::helm::records::{Format, Status};
 use crate::kube::{AT_ONCE, Fault, Query, Resource, unless_forbidden, unless_missing};
 use crate::manifest::kinds::{self, CRD, NAMESPACE};
@@ -10,7 +10,7 @@ use crate::manifest::{Document, Object, ObjectId, object, ownership};
 use crate::ownership::marker::Marker;
 use crate::release::context::Run;
 use crate::release::history::History;
-use crate::release::inventory::{Contents, Inventory, ObjectSet};
+use crate::release::inventory::{ContainedObjects, Inventory, ObjectSet};
 use crate::release::spec::Target;
 use crate::release::state::Namespace;
 use anyhow::Result;
@@ -24,7 +24,7 @@ const AUTOSCALER: Resource = Resource::known(
 );
 
 pub fn namespace(run: &Run, name: &str) -> Result<Namespace> {
-    let is_unclaimed = |live: &Object| {
+    let is_unowned = |live: &Object| {
         let mut writers = object::items(live, "/metadata/managedFields").iter();
         ownership::owner(live).is_none() && writers.any(|entry| entry["manager"] == "tillerman")
     };
@@ -32,7 +32,7 @@ pub fn namespace(run: &Run, name: &str) -> Result<Namespace> {
         match unless_forbidden(run.cluster.get(&Resource::NAMESPACE, "", name))? {
             Some(None) => Namespace::Missing,
             Some(Some(live)) if live.is_terminating() => Namespace::Terminating,
-            Some(Some(live)) if is_unclaimed(&live) => Namespace::Unclaimed,
+            Some(Some(live)) if is_unowned(&live) => Namespace::Unowned,
             _ => Namespace::Present,
         },
     )
@@ -83,7 +83,7 @@ pub fn read(
         );
     }
 
-    let around = &mut inventory.surroundings;
+    let around = &mut inventory.related;
     for namespace in scaled.into_iter().filter(|namespace| !namespace.is_empty()) {
         let listed = unless_forbidden(unless_missing(run.cluster.list(
             &AUTOSCALER,
@@ -125,7 +125,7 @@ pub fn read_for_replaced_hooks(
     for live in namespaces.filter_map(|each| inventory.live.found(&each.object)) {
         let uid = live.uid().unwrap_or_default().to_owned();
         inventory
-            .surroundings
+            .related
             .contents
             .insert(uid, contents(run, history, live)?);
     }
@@ -158,8 +158,8 @@ pub fn other_owners(
     Ok(markers)
 }
 
-fn contents(run: &Run, history: &History, container: &Object) -> Result<Contents> {
-    let mut contents = Contents::default();
+fn contents(run: &Run, history: &History, container: &Object) -> Result<ContainedObjects> {
+    let mut contents = ContainedObjects::default();
     let (resources, namespace) = if container.kind() == NAMESPACE {
         let name = container.name();
         contents.stacks = Vec::from_iter(
@@ -204,7 +204,7 @@ fn contents(run: &Run, history: &History, container: &Object) -> Result<Contents
             ids.extend(ObjectId::of(&live).map(|id| (id.kind, id.name)));
             if let Some(record) = Format::BOTH
                 .into_iter()
-                .find_map(|format| Entry::of(format, live.clone()))
+                .find_map(|format| ListedRecord::of(format, live.clone()))
             {
                 let latest = latest_records
                     .entry(record.release)
@@ -222,8 +222,8 @@ fn contents(run: &Run, history: &History, container: &Object) -> Result<Contents
         .releases
         .extend(installed.map(|(name, _)| format!("{}/{name}", container.name())));
 
-    let is_inside = |home: &str, listed: &Object| match namespace {
-        Some(name) => home == name || listed.namespace() == Some(name),
+    let is_inside = |release_namespace: &str, listed: &Object| match namespace {
+        Some(name) => release_namespace == name || listed.namespace() == Some(name),
         None => {
             kinds::defines(container, listed)
                 && ids.contains(&(listed.kind().to_owned(), listed.name().to_owned()))
