@@ -65,6 +65,13 @@ def stack(_: Lab, charts: list[Chart], upgraded: bool) -> Json:
     return {"module": {"stack": {"source": "../modules/stack", "name": "bench", "defaults": {"no_hooks": True}, "releases": releases}}}
 
 
+def for_each(_: Lab, charts: list[Chart], upgraded: bool) -> Json:
+    releases = {chart.name: chart.release(upgraded, "chart_version") for chart in charts}
+    fields = {field: f"${{each.value.{field}}}" for field in releases[charts[0].name]}
+    block = {"source": "../modules/release", "for_each": releases, "name": "${each.key}", "no_hooks": True}
+    return {"module": {"release": block | fields}}
+
+
 def modules(_: Lab, charts: list[Chart], upgraded: bool) -> Json:
     fixed = {"source": "../modules/release", "no_hooks": True}
     return {"module": {chart.name: {"name": chart.name} | fixed | chart.release(upgraded, "chart_version") for chart in charts}}

@@ -19,12 +19,13 @@ FOLDER: Json = {"chart": str(CHART)}
 
 # What is timed, what it is set against, and how many times faster it should be.
 RATIOS = [
-    ("real charts, stack, plan", "real charts, provider, plan", 1.5),
-    ("real charts, modules, plan", "real charts, provider, plan", 1),
+    ("real charts, stack, plan", "real charts, provider, plan", 1.6),
+    ("real charts, modules, plan", "real charts, provider, plan", 1.15),
+    ("real charts, for_each, plan", "real charts, provider, plan", 1.3),
     ("real charts, stack, install", "real charts, provider, install", 1.2),
-    ("real charts, modules, install", "real charts, provider, install", 1),
-    ("real charts, stack, upgrade", "real charts, provider, upgrade", 1.3),
-    ("real charts, modules, upgrade", "real charts, provider, upgrade", 1.3),
+    ("real charts, modules, install", "real charts, provider, install", 1.1),
+    ("real charts, stack, upgrade", "real charts, provider, upgrade", 1.4),
+    ("real charts, modules, upgrade", "real charts, provider, upgrade", 1.4),
     ("stack plan", "provider with manifest, plan", 30),
     ("stack plan", "provider plan", 3),
     ("stack plan, repository", "provider plan, repository", 80),
@@ -73,14 +74,16 @@ def provider(lab: Lab, namespace: str, chart: Json, count: int = 50, manifest: b
 
 def real_charts(binary: Path, source: Path) -> None:
     """Each side has a cluster of its own, since the charts' CRDs and cluster roles would collide."""
-    for side in [charts.provider] * PEERS + [charts.stack, charts.modules]:
+    for side in [charts.provider] * PEERS + [charts.stack, charts.modules, charts.for_each]:
         with new_lab(binary) as lab, lab.far_away(50):
             published, work = charts.publish(lab, source), f"real charts, {side.__name__}"
             folder = lab.terraform("real", side(lab, published, False))
             note(f"{work}, install", lab.apply(folder))
             note_plans(lab, {f"{work}, plan": folder})
-            lab.terraform("real", side(lab, published, True))
-            note(f"{work}, upgrade", lab.apply(folder))
+            # Terraform's own cost is all that tells for_each from separate blocks, and only a plan shows it.
+            if side is not charts.for_each:
+                lab.terraform("real", side(lab, published, True))
+                note(f"{work}, upgrade", lab.apply(folder))
 
 
 def repair(lab: Lab) -> None:
