@@ -1,6 +1,6 @@
 //! Who declares a release, and so who may remove it. Pure.
 
-use crate::ownership::marker::{Declarer, DeclarerState, Marker, STACK_OWNER};
+use crate::ownership::marker::{self, Declarer, DeclarerState, Marker, STACK_OWNER};
 use crate::ownership::stack_lists::StoredStack;
 use crate::protocol::{Common, Origin};
 
@@ -140,6 +140,7 @@ pub fn judge(
     if was == Some(DeclarerState::Displaced) && requester.origin.is_some() {
         warnings.push("another owner took it over, and this one declares it again".to_owned());
     }
+    let marker_name = marker::object_name(name);
     let is_newcomer = own.is_none() || requester.origin.is_none();
     for other in others.iter_mut().filter(|other| is_active(other)) {
         let name = describe(other);
@@ -150,8 +151,14 @@ pub fn judge(
             (other.state, other.is_unconfirmed) = (DeclarerState::Displaced, false);
             warnings.extend(requester.origin.is_some().then(|| format!("it is taken over from {name}; if that still declares it, remove one of the two with `keep_on_destroy`")));
         } else {
+            let remedy = match other.is_unconfirmed {
+                true => format!(
+                    ". If that one's block is gone, delete the marker {marker_name} and apply again"
+                ),
+                false => String::new(),
+            };
             other.is_unconfirmed |= !is_active_now && requester.is_same_configuration(other);
-            warnings.push(format!("it is also declared by {name}; where the two differ, each apply undoes the other's, and it stays installed until both have dropped it"));
+            warnings.push(format!("it is also declared by {name}; where the two differ, each apply undoes the other's, and it stays installed until both have dropped it{remedy}"));
         }
     }
     let is_shared = others.iter().any(is_active);

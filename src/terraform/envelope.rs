@@ -305,12 +305,7 @@ fn destroy(
         }
         match run(request) {
             Err(error) if is_rejection(&error) => _ = first_rejection.get_or_insert(error),
-            Err(error) => {
-                return Err(error.hint(
-                    "a destroy has the module's settings of the last apply. To change one, apply it first; \
-                     keep_on_destroy and no_hooks may also be set along with enabled = false",
-                ));
-            }
+            Err(error) => return Err(with_note_on_settings(error)),
             Ok(answer) => {
                 handoff.inspect(|handoff| handoff.discard(owner.subject()));
                 return Ok(answer);
@@ -324,6 +319,18 @@ fn destroy(
         "a destroy gets fresh credentials from a plan that this user made in this folder within the hour, \
          without -refresh=false. If the module's key or block is gone, put it back with enabled = false",
     ))
+}
+
+/// A failure's own hint may name a setting, which a destroy step cannot simply be given.
+fn with_note_on_settings(error: anyhow::Error) -> anyhow::Error {
+    const NOTE: &str = "a destroy has the module's settings of the last apply. To change one, apply it first; \
+        keep_on_destroy and no_hooks may also be set along with enabled = false";
+    if error::is_bad_request(&error) {
+        return error.hint(NOTE);
+    }
+    let mut hints = error::hints(&error);
+    hints.push(NOTE);
+    error::with_hints(error::cause(&error), hints)
 }
 
 fn is_rejection(error: &anyhow::Error) -> bool {
