@@ -35,4 +35,4 @@ jobs:
 
       - name: Stop a loss that nobody has approved
         if: ${{ !contains(github.event.pull_request.labels.*.name, 'may-delete') }}
-        run: tillerman review --fail-on delete,uninstall,abandon <"$RUNNER_TEMP/tfplan.json"
+        run: tillerman review --fail-on delete,uninstall,abandon,overwrite,unknown <"$RUNNER_TEMP/tfplan.json"
