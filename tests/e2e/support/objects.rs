@@ -46,7 +46,7 @@ pub fn pod_spec(image: &str) -> Value {
 #[derive(Clone)]
 pub struct Declared<'a> {
     t: &'a Sandbox,
-    resource: &'static str,
+    pub resource: &'static str,
     pub request: Value,
 }
 

@@ -74,7 +74,12 @@ fn a_plan_to_upgrade_installs_if_the_former_declarer_went_first() {
     for pair in declarers.windows(2) {
         let plan = pair[1].plan().has("action", "upgrade");
         pair[0].run("destroy").ok().has("action", "uninstall");
-        pair[1].apply(&plan).ok().has("action", "install");
+        // This apply rightly does more than its plan, so it goes without the harness's check of that.
+        let Declared {
+            resource, request, ..
+        } = pair[1].with(json!({"change": plan["change"]}));
+        let apply = t.command(resource, "apply", request).run();
+        apply.ok().has("action", "install");
     }
 }
 
