@@ -1,4 +1,6 @@
 //! Idempotent Tiller and Helm releases for Terraform. `docs/architecture.md` is the map.
+//!
+//! The library is not an API. What is public here is public only for `main.rs`, `tests/` and `fuzz/`.
 
 #![deny(unsafe_code)]
 
@@ -6,15 +8,14 @@ pub mod base;
 pub mod chart;
 pub mod cli;
 pub mod doctor;
-
 pub mod helm;
-pub mod import;
-pub mod kube;
+pub(crate) mod import;
+pub(crate) mod kube;
 pub mod manifest;
 pub mod migrate;
 pub mod ownership;
-pub mod patch;
-pub mod plan;
+pub(crate) mod patch;
+pub(crate) mod plan;
 pub mod process;
 pub mod protocol;
 pub mod release;

@@ -1,13 +1,13 @@
 //! What every other module stands on: errors, secrets, progress, time and limits.
 
-pub mod deadline;
+pub(crate) mod deadline;
 pub mod digest;
 pub mod error;
-pub mod folders;
+pub(crate) mod folders;
 mod fragments;
 pub mod limits;
-pub mod parallel;
-pub mod phrases;
-pub mod progress;
+pub(crate) mod parallel;
+pub(crate) mod phrases;
+pub(crate) mod progress;
 pub mod secret;
 pub mod text;

@@ -28,9 +28,9 @@ mod version;
 #[cfg(test)]
 mod tests;
 
-pub use additions::{is_added, stored_additions};
-pub use fields::{ChartFields, SourceType};
-pub use heritage::needs_tillers_heritage;
+pub(crate) use additions::{is_added, stored_additions};
+pub use fields::ChartFields;
+pub(crate) use heritage::needs_tillers_heritage;
 pub use load::Charts;
 pub use source::Source;
 

@@ -8,7 +8,7 @@ mod report;
 mod tillers;
 mod tools;
 
-pub use report::DoctorReport;
+pub(crate) use report::DoctorReport;
 
 use crate::base::{deadline, error};
 use crate::kube::Cluster;
@@ -35,7 +35,7 @@ pub struct DoctorRequest {
     pub states: Vec<PathBuf>,
 }
 
-pub fn run(mut request: DoctorRequest) -> Result<DoctorReport> {
+pub(crate) fn run(mut request: DoctorRequest) -> Result<DoctorReport> {
     if let Some(namespace) = &request.namespace {
         check_namespace("namespace", namespace)?;
     }

@@ -1,18 +1,18 @@
 //! Helm 2, 3 and 4 behind one face. What differs between them lives in this module.
 
-pub mod additions;
+pub(crate) mod additions;
 mod detect;
-pub mod errors;
-pub mod failure;
-pub mod features;
-pub mod fetch;
-pub mod gate;
+pub(crate) mod errors;
+pub(crate) mod failure;
+pub(crate) mod features;
+pub(crate) mod fetch;
+pub(crate) mod gate;
 pub mod records;
-pub mod release;
-pub mod repositories;
-pub mod respelling;
-pub mod tiller;
-pub mod tiller_access;
+pub(crate) mod release;
+pub(crate) mod repositories;
+pub(crate) mod respelling;
+pub(crate) mod tiller;
+pub(crate) mod tiller_access;
 
 use crate::process::{Command, Program};
 use crate::values::YamlRules;

@@ -22,7 +22,7 @@ const NOT_RECORDS: &str = "owner notin (helm,tillerman),OWNER!=TILLER";
 #[derive(Clone)]
 pub enum Live {
     Found(Resource, Object),
-    Missing(Resource),
+    Missing,
     /// The server does not serve this kind in this version.
     Unserved,
     /// With the reason.
@@ -54,7 +54,7 @@ pub fn fetch(cluster: &Cluster, wanted: &[(&Object, &str)]) -> Result<Vec<Live>>
                     let collection = Collection::of(resource, object, namespace);
                     collections.entry(collection).or_default().push((at, name));
                 }
-                Live::Missing(resource.clone())
+                Live::Missing
             }
         });
     }
@@ -174,7 +174,7 @@ impl<'a> Collection<'a> {
         Ok(
             match read.with_context(|| format!("cannot read {} {name}", resource.kind))? {
                 None => Live::Unreadable(FORBIDDEN),
-                Some(None) => Live::Missing(resource),
+                Some(None) => Live::Missing,
                 Some(Some(object)) => Live::Found(resource, object),
             },
         )

@@ -1,22 +1,23 @@
 //! Kubernetes objects as data. Nothing here reads or writes anything.
 
-pub mod adjust;
-pub mod crd_metadata;
-pub mod cursor;
+pub(crate) mod adjust;
+pub(crate) mod crd_metadata;
+pub(crate) mod cursor;
 mod document;
-pub mod heritage;
-pub mod hook;
+pub(crate) mod heritage;
+pub(crate) mod hook;
 mod id;
-pub mod kinds;
-pub mod managers;
+pub(crate) mod kinds;
+pub(crate) mod managers;
 pub mod merge;
-pub mod object;
-pub mod ownership;
+pub(crate) mod object;
+pub(crate) mod ownership;
 pub mod patch;
 pub mod removed_apis;
-pub mod scalars;
+pub(crate) mod scalars;
 
-pub use crate::values::split_stream as split;
-pub use document::{Document, label, locate, parse, replace_objects, sections};
+pub(crate) use crate::values::split_stream as split;
+pub use document::{Document, parse};
+pub(crate) use document::{label, locate, replace_objects, sections};
 pub use id::ObjectId;
 pub use object::Object;

@@ -36,7 +36,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 const RELEASES_AT_ONCE: usize = 6;
 
 /// Every verb but `Apply` only plans.
-pub fn run(verb: Verb, request: MigrateRequest) -> Result<Answer> {
+pub(crate) fn run(verb: Verb, request: MigrateRequest) -> Result<Answer> {
     request.check()?;
     let token = request
         .common

@@ -82,7 +82,7 @@ pub fn plan_adoptions(release: &Record, objects: &[(ManifestObject, Live)]) -> A
         plan.warnings
             .extend(hazards::resource_policy(label, fullest));
         match live {
-            Live::Missing(_) => {}
+            Live::Missing => {}
             Live::Unreadable(_) => plan.unreadable.push(label.clone()),
             Live::Unserved => plan.warnings.push(format!(
                 "the cluster does not serve {}, so Helm can neither upgrade nor uninstall {label} until it does",

@@ -113,7 +113,7 @@ pub struct Announcement {
 
 impl Announcement {
     /// The number is not enough: if our Helm never got that far, anyone's may have used it since.
-    pub fn is_of(&self, stored: &StoredRecord) -> bool {
+    pub(crate) fn is_of(&self, stored: &StoredRecord) -> bool {
         stored.record.revision == self.revision
             && match &self.attempt {
                 Some(attempt) => stored.object.label(ATTEMPT_LABEL) == Some(attempt),

@@ -2,10 +2,10 @@
 //! members, and what follows from these for whoever asks.
 
 mod declarers;
-pub mod lease;
+pub(crate) mod lease;
 pub mod marker;
-pub mod patches;
-pub mod stack_lists;
-pub mod versioned;
+pub(crate) mod patches;
+pub(crate) mod stack_lists;
+pub(crate) mod versioned;
 
-pub use declarers::{Ownership, Requester, judge};
+pub(crate) use declarers::{Ownership, Requester, judge};

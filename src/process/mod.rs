@@ -2,10 +2,11 @@
 
 mod caller;
 mod command;
-pub mod expiry;
+pub(crate) mod expiry;
 mod guard;
-pub mod scratch;
+pub(crate) mod scratch;
 
-pub use caller::stop_when_abandoned;
-pub use command::{Child, Command, Output, Program};
-pub use guard::shut_down;
+pub(crate) use caller::stop_when_abandoned;
+pub use command::Program;
+pub(crate) use command::{Child, Command, Output};
+pub(crate) use guard::shut_down;

@@ -4,13 +4,13 @@ mod answer;
 
 mod coerce;
 mod common;
-pub mod defaults;
+pub(crate) mod defaults;
 pub mod request;
 mod scalars;
 mod secrets;
-pub mod state;
+pub(crate) mod state;
 mod validate;
 
-pub use answer::{Action, Answer, Verb};
-pub use common::{Common, ExecPlugin, IfUnreachable, Kubernetes, Origin};
-pub use scalars::{Seconds, check_name, check_namespace, either};
+pub(crate) use answer::{Action, Answer, Verb};
+pub(crate) use common::{Common, ExecPlugin, Kubernetes, Origin};
+pub(crate) use scalars::{Seconds, check_name, check_namespace, either};

@@ -8,7 +8,7 @@ mod context;
 mod decide;
 mod deployer;
 mod drift_ignore;
-pub mod exports;
+pub(crate) mod exports;
 pub mod fields;
 mod goal;
 mod helm2;
@@ -31,23 +31,23 @@ mod secrecy;
 pub mod settings;
 #[cfg(test)]
 mod simulation;
-pub mod spec;
+pub(crate) mod spec;
 mod state;
 mod stores;
-pub mod template;
-pub mod values_from;
-pub mod wait_for;
+pub(crate) mod template;
+pub(crate) mod values_from;
+pub(crate) mod wait_for;
 mod wanted_values;
 
-pub use commands::{apply, destroy};
-pub use context::Run;
+pub(crate) use commands::{apply, destroy};
+pub(crate) use context::Run;
 pub use fields::ReleaseRequest;
-pub use goal::{Goal, IfUnplanned, Peers};
-pub use history::History;
-pub use journal::Journal;
-pub use observe::Purpose;
-pub use planning::{PlannedRelease, PlannedReleases, plan_all, token_for};
-pub use provider::check_environment;
+pub(crate) use goal::{Goal, IfUnplanned, Peers};
+pub(crate) use history::History;
+pub(crate) use journal::Journal;
+pub(crate) use observe::Purpose;
+pub(crate) use planning::{PlannedRelease, PlannedReleases, plan_all, token_for};
+pub(crate) use provider::check_environment;
 
 use crate::base::parallel;
 use crate::helm::Helm;
@@ -59,7 +59,7 @@ use anyhow::{Context, Result};
 use planning::settled_token;
 use spec::{Spec, Target};
 
-pub fn run(verb: Verb, request: ReleaseRequest) -> Result<Answer> {
+pub(crate) fn run(verb: Verb, request: ReleaseRequest) -> Result<Answer> {
     let ReleaseRequest {
         name,
         fields,
@@ -135,7 +135,7 @@ pub fn run(verb: Verb, request: ReleaseRequest) -> Result<Answer> {
 }
 
 /// A status needs the values only to know which of them are secret.
-pub fn needs_spec(verb: Verb, common: &Common, has_exports: bool) -> bool {
+pub(crate) fn needs_spec(verb: Verb, common: &Common, has_exports: bool) -> bool {
     match verb {
         Verb::Apply => true,
         Verb::Plan => !common.plan_destroy,
@@ -145,7 +145,7 @@ pub fn needs_spec(verb: Verb, common: &Common, has_exports: bool) -> bool {
 }
 
 /// A plan's answer. With nothing to do, it also has what the release gives to others. `all` are the run's releases.
-pub fn planned(run: &Run, planned: &PlannedRelease, all: &[&Spec]) -> Result<Answer> {
+pub(crate) fn planned(run: &Run, planned: &PlannedRelease, all: &[&Spec]) -> Result<Answer> {
     let answer = planned.answer(run);
     let Some(spec) = planned.spec else {
         return Ok(answer);
@@ -158,7 +158,7 @@ pub fn planned(run: &Run, planned: &PlannedRelease, all: &[&Spec]) -> Result<Ans
     })
 }
 
-pub fn status(
+pub(crate) fn status(
     run: &Run,
     target: &Target,
     spec: Option<&Spec>,

@@ -19,7 +19,7 @@ use crate::release::{Run, check_environment, needs_spec};
 use anyhow::Result;
 use request::Stack;
 
-pub fn run(verb: Verb, request: StackRequest) -> Result<Answer> {
+pub(crate) fn run(verb: Verb, request: StackRequest) -> Result<Answer> {
     let stack = Stack::new(&request)?;
     let common = &request.common;
     let has_namespaces = request.namespace.is_some() || request.gives_every_member("namespace");

@@ -6,24 +6,24 @@ mod baseline;
 mod checked;
 mod current;
 mod decide;
-pub mod declarers;
+pub(crate) mod declarers;
 mod deployment;
 mod destroy;
-pub mod diagnosis;
+pub(crate) mod diagnosis;
 mod exposure;
 mod flags;
 mod guards;
-pub mod installed;
-pub mod leftover_bindings;
+pub(crate) mod installed;
+pub(crate) mod leftover_bindings;
 mod merge;
 mod objects;
 mod observe;
 mod releases;
 mod report;
-pub mod rights;
-pub mod serving;
+pub(crate) mod rights;
+pub(crate) mod serving;
 mod spec;
-pub mod state;
+pub(crate) mod state;
 mod steps;
 mod users;
 mod wait;
@@ -39,7 +39,7 @@ use checked::TillerSettings;
 use current::CurrentTiller;
 use observe::TillerObservation;
 
-pub fn run(verb: Verb, request: TillerRequest) -> Result<Answer> {
+pub(crate) fn run(verb: Verb, request: TillerRequest) -> Result<Answer> {
     let (common, namespace) = (&request.common, &checked::namespace(&request)?);
     let answer = match verb {
         Verb::Plan if common.plan_destroy => session::run(verb, common, |cluster| {

@@ -14,13 +14,13 @@ use std::sync::OnceLock;
 pub const MIGRATED_LABEL: &str = "tillerman.io/migrated";
 
 /// More names would make a URL that gateways refuse.
-pub const MOST_NAMES_IN_SELECTOR: usize = 100;
+pub(crate) const MOST_NAMES_IN_SELECTOR: usize = 100;
 /// Selects tillerman's markers, which lie beside the records.
-pub const MARKERS: &str = "owner=tillerman,kind=release";
+pub(crate) const MARKERS: &str = "owner=tillerman,kind=release";
 
 /// A place that holds records: a release's namespace for Helm 3 and 4, Tiller's for Helm 2.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Store {
+pub(crate) struct Store {
     pub format: Format,
     pub driver: Driver,
     pub namespace: String,
@@ -28,7 +28,7 @@ pub struct Store {
 
 /// One revision, as its labels tell it.
 #[derive(Clone)]
-pub struct ListedRecord {
+pub(crate) struct ListedRecord {
     pub release: String,
     pub revision: u32,
     pub status: Status,
@@ -38,14 +38,14 @@ pub struct ListedRecord {
 
 /// One revision, decoded.
 #[derive(Clone)]
-pub struct StoredRecord {
+pub(crate) struct StoredRecord {
     pub object: Object,
     pub record: Record,
     fingerprint: OnceLock<String>,
 }
 
 impl StoredRecord {
-    pub fn new(object: Object, record: Record) -> Self {
+    pub(crate) fn new(object: Object, record: Record) -> Self {
         Self {
             object,
             record,
@@ -54,7 +54,7 @@ impl StoredRecord {
     }
 
     /// A digest of the record's chart and manifest. Markers hold these, so the method may not change.
-    pub fn fingerprint(&self) -> &str {
+    pub(crate) fn fingerprint(&self) -> &str {
         self.fingerprint.get_or_init(|| {
             let (chart, mut digest) = (&self.record.chart, Digest::default());
             digest
@@ -70,7 +70,7 @@ impl StoredRecord {
 }
 
 /// Each release's revisions, oldest first.
-pub type Histories = BTreeMap<String, Vec<ListedRecord>>;
+pub(crate) type Histories = BTreeMap<String, Vec<ListedRecord>>;
 
 struct Labels {
     owned: &'static str,
@@ -98,19 +98,19 @@ impl Format {
     }
 
     /// Selects every record of this format.
-    pub fn selector(self) -> &'static str {
+    pub(crate) fn selector(self) -> &'static str {
         self.labels().owned
     }
 
     /// Selects the records of one release, whose name must be valid.
-    pub fn selector_of(self, release: &str) -> String {
+    pub(crate) fn selector_of(self, release: &str) -> String {
         format!("{},{}={release}", self.selector(), self.labels().name)
     }
 }
 
 impl ListedRecord {
     /// `None` if the object is no record of this format.
-    pub fn of(format: Format, object: Object) -> Option<Self> {
+    pub(crate) fn of(format: Format, object: Object) -> Option<Self> {
         let labels = format.labels();
         let (key, owner) = labels.owned.split_once('=')?;
         (object.label(key)? == owner).then_some(())?;
@@ -122,13 +122,13 @@ impl ListedRecord {
         })
     }
 
-    pub fn is_migrated(&self) -> bool {
+    pub(crate) fn is_migrated(&self) -> bool {
         self.object.label(MIGRATED_LABEL).is_some()
     }
 }
 
 /// Groups the records among `objects` by release.
-pub fn histories(format: Format, objects: impl IntoIterator<Item = Object>) -> Histories {
+pub(crate) fn histories(format: Format, objects: impl IntoIterator<Item = Object>) -> Histories {
     let mut histories = Histories::new();
     for entry in objects
         .into_iter()
@@ -147,7 +147,7 @@ pub fn histories(format: Format, objects: impl IntoIterator<Item = Object>) -> H
 
 impl Store {
     /// Every revision of these releases, or of all, without their payloads.
-    pub fn histories(&self, cluster: &Cluster, names: Option<&[&str]>) -> Result<Histories> {
+    pub(crate) fn histories(&self, cluster: &Cluster, names: Option<&[&str]>) -> Result<Histories> {
         let labels = self.format.labels();
         let objects = self.list(
             cluster,
@@ -158,7 +158,7 @@ impl Store {
         Ok(histories(self.format, objects))
     }
 
-    pub fn history(&self, cluster: &Cluster, name: &str) -> Result<Vec<ListedRecord>> {
+    pub(crate) fn history(&self, cluster: &Cluster, name: &str) -> Result<Vec<ListedRecord>> {
         Ok(self
             .histories(cluster, Some(&[name]))?
             .remove(name)
@@ -167,7 +167,7 @@ impl Store {
 
     /// The whole records of these releases that are not superseded, and tillerman's markers.
     /// For Helm 3 and 4 that is one request.
-    pub fn current_objects(&self, cluster: &Cluster, names: &[&str]) -> Result<Vec<Object>> {
+    pub(crate) fn current_objects(&self, cluster: &Cluster, names: &[&str]) -> Result<Vec<Object>> {
         let list = |selector: &str, name_label| {
             let query = Query {
                 uncompressed: true,
@@ -211,7 +211,7 @@ impl Store {
     }
 
     /// Decodes the entry, first fetching its payload if it has none.
-    pub fn open(&self, cluster: &Cluster, entry: ListedRecord) -> Result<StoredRecord> {
+    pub(crate) fn open(&self, cluster: &Cluster, entry: ListedRecord) -> Result<StoredRecord> {
         let name = entry.object.name().to_owned();
         let object = match entry.object.get("data") {
             Some(_) => entry.object,
@@ -226,7 +226,7 @@ impl Store {
 
     /// For reading a release that others may be changing. If a record cannot be opened, the release
     /// may have been uninstalled or pruned since it was listed, so `read` gets its history anew.
-    pub fn with_history<T>(
+    pub(crate) fn with_history<T>(
         &self,
         cluster: &Cluster,
         name: &str,
@@ -251,7 +251,7 @@ impl Store {
     }
 
     /// One write, which fails with a conflict if the record has changed since it was read.
-    pub fn edit(
+    pub(crate) fn edit(
         &self,
         cluster: &Cluster,
         stored: &StoredRecord,

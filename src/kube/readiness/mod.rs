@@ -85,7 +85,7 @@ pub fn unready(
         match live {
             Live::Found(_, live) => examine(cluster, label, declared, live),
             // A finished Job may have been cleaned up.
-            Live::Missing(_) if id.kind != "Job" => Ok(Some(Unready {
+            Live::Missing if id.kind != "Job" => Ok(Some(Unready {
                 label,
                 shortfall: "not found".to_owned(),
                 ..Unready::default()

@@ -8,10 +8,11 @@ mod field;
 mod tests;
 mod walk;
 
-pub use super::object::at;
-pub use apply::{apply, drop_node_ports, merge_patch, with_live_values, without_nulls};
-pub use change::{FieldChange, Operation};
-pub use walk::is_stored_as;
+pub(crate) use super::object::at;
+pub use apply::without_nulls;
+pub(crate) use apply::{apply, drop_node_ports, merge_patch, with_live_values};
+pub(crate) use change::{FieldChange, Operation};
+pub(crate) use walk::is_stored_as;
 
 use super::kinds::{self, lists};
 use super::{Object, managers, object, scalars};
@@ -21,7 +22,7 @@ use serde_json::Value;
 
 /// What must change for `live` to be as `new` says. A field that only `old` sets is removed,
 /// and one that neither sets stays.
-pub fn three_way(old: &Object, new: &Object, live: &Object) -> Vec<FieldChange> {
+pub(crate) fn three_way(old: &Object, new: &Object, live: &Object) -> Vec<FieldChange> {
     walk::compare(
         &as_stored(old),
         &as_stored(new),
@@ -31,18 +32,18 @@ pub fn three_way(old: &Object, new: &Object, live: &Object) -> Vec<FieldChange> 
 }
 
 /// The fields that `manifest` sets, and that `live` lacks or holds otherwise.
-pub fn drift(manifest: &Object, live: &Object) -> Vec<FieldChange> {
+pub(crate) fn drift(manifest: &Object, live: &Object) -> Vec<FieldChange> {
     three_way(manifest, manifest, live)
 }
 
 /// The difference of two objects that are both whole, or both from manifests.
-pub fn two_way(old: &Object, new: &Object) -> Vec<FieldChange> {
+pub(crate) fn two_way(old: &Object, new: &Object) -> Vec<FieldChange> {
     let old = as_stored(old);
     walk::compare(&old, &as_stored(new), &old, walk::LiveSource::FromManifest)
 }
 
 /// The removal of what `earlier` set and `new` does not, where the live value is still that one.
-pub fn leftovers(earlier: &Object, new: &Object, live: &Object) -> Vec<FieldChange> {
+pub(crate) fn leftovers(earlier: &Object, new: &Object, live: &Object) -> Vec<FieldChange> {
     let mut changes = three_way(earlier, new, live);
     changes.retain(|change| change.operation == Operation::Remove && change.stored_path.is_some());
     changes
@@ -50,7 +51,7 @@ pub fn leftovers(earlier: &Object, new: &Object, live: &Object) -> Vec<FieldChan
 
 /// What must change for a live CRD to be the chart's. All of its `spec` is the chart's, so what the
 /// chart lacks is removed, unless the server or a controller has put it there.
-pub fn of_crd(wanted: &Object, live: &Object) -> Vec<FieldChange> {
+pub(crate) fn of_crd(wanted: &Object, live: &Object) -> Vec<FieldChange> {
     const FILLED_IN: [&str; 8] = [
         "spec.conversion.webhook.clientConfig.caBundle",
         "spec.conversion.webhook.clientConfig.service.port",
@@ -91,7 +92,10 @@ pub fn of_crd(wanted: &Object, live: &Object) -> Vec<FieldChange> {
 }
 
 /// The removal of the mounts that someone has added for a volume that `changes` remove.
-pub fn mounts_of_removed_volumes(live: &Object, changes: &[FieldChange]) -> Vec<FieldChange> {
+pub(crate) fn mounts_of_removed_volumes(
+    live: &Object,
+    changes: &[FieldChange],
+) -> Vec<FieldChange> {
     let mut removals = Vec::new();
     for volume in changes
         .iter()
@@ -138,7 +142,7 @@ pub fn mounts_of_removed_volumes(live: &Object, changes: &[FieldChange]) -> Vec<
 }
 
 /// Adds those of `more` that concern other fields than `changes` do.
-pub fn extend(changes: &mut Vec<FieldChange>, more: Vec<FieldChange>) {
+pub(crate) fn extend(changes: &mut Vec<FieldChange>, more: Vec<FieldChange>) {
     for change in more {
         let overlaps = |known: &FieldChange| {
             known.operation <= Operation::Remove && change.live_path.starts_with(&known.live_path)
@@ -151,7 +155,7 @@ pub fn extend(changes: &mut Vec<FieldChange>, more: Vec<FieldChange>) {
 
 /// `live` with the very variables of `manifest` in each `env`, and not only ones that mean the
 /// same. Helm's next patch fails on a list whose repeated names an earlier patch has folded.
-pub fn with_exact_variables(manifest: &Object, live: Object) -> Object {
+pub(crate) fn with_exact_variables(manifest: &Object, live: Object) -> Object {
     fn drop_variables(wanted: &Value, live: &mut Value) {
         match (wanted, live) {
             (Value::Object(wanted), Value::Object(live)) => {
@@ -188,7 +192,7 @@ pub fn with_exact_variables(manifest: &Object, live: Object) -> Object {
 }
 
 /// The object with a Secret's `stringData` folded into `data`, as the server does it.
-pub fn as_stored(manifest: &Object) -> Object {
+pub(crate) fn as_stored(manifest: &Object) -> Object {
     let plain = manifest["stringData"].as_object();
     let Some(plain) = plain.filter(|_| manifest.kind() == "Secret") else {
         return manifest.clone();

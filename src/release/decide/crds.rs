@@ -52,7 +52,7 @@ impl Planner<'_> {
             .iter()
             .filter(|crd| unserved.iter().any(|object| kinds::defines(crd, object)));
         let effect = |crd: &&Object| match live.of(crd)? {
-            Live::Missing(_) => Some(self.effect(EffectKind::Create, crd, None)),
+            Live::Missing => Some(self.effect(EffectKind::Create, crd, None)),
             Live::Found(_, found) if self.is_marked_as_ours(found) == Some(true) => {
                 let fields = Some(merge::of_crd(crd, found)).filter(|fields| !fields.is_empty())?;
                 Some(self.effect(

@@ -354,7 +354,7 @@ impl Planner<'_> {
         let skipped = hooks.iter().map(|each| &each.object).filter(|object| {
             self.journal.has_retried(Retry::WithoutCrdHooks)
                 && hook::runs_on(object, "crd-install")
-                && matches!(inventory.live.of(object), Some(Live::Missing(_)))
+                && matches!(inventory.live.of(object), Some(Live::Missing))
         });
         crds::write(
             skipped

@@ -239,7 +239,7 @@ impl Planner<'_> {
             let is_defined_here = || {
                 objects.values().any(|crd| {
                     kinds::defines(crd, object)
-                        && matches!(inventory.live.of(crd), Some(Live::Missing(_)))
+                        && matches!(inventory.live.of(crd), Some(Live::Missing))
                 })
             };
             let trouble = match inventory.live.of(object) {

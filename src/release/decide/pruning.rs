@@ -40,7 +40,7 @@ impl Planner<'_> {
         by_helm: bool,
     ) -> Result<Pruning<'a>> {
         let leaves = |each: &&ListedObject| {
-            !matches!(each.entry.live, Live::Missing(_)) && !staying.objects.has(&each.id)
+            !matches!(each.entry.live, Live::Missing) && !staying.objects.has(&each.id)
         };
         let mut pruning = Pruning::default();
         for each in listed.own.iter().filter(leaves) {

@@ -60,7 +60,7 @@ pub fn compare(run: &Run, spec: &Spec, chart: &Chart) -> Result<Crds> {
     let found = live::fetch_in(run.cluster, &spec.target.namespace, objects.iter().copied())?;
     for (object, live) in objects.into_iter().zip(found) {
         match live {
-            Live::Missing(_) => crds.missing.push(object.clone()),
+            Live::Missing => crds.missing.push(object.clone()),
             Live::Found(_, live) if !merge::of_crd(object, &live).is_empty() => {
                 crds.outdated.push((object.clone(), live))
             }
