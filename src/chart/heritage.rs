@@ -6,6 +6,7 @@
 
 use super::Chart;
 use super::contents::{HERITAGE, VALUES};
+use crate::base::text::decode_lossy;
 use crate::helm::records::{Format, Record};
 use crate::manifest::heritage::{self, TILLER};
 use crate::manifest::{self, Document};
@@ -48,7 +49,7 @@ fn spells_tiller(record: &Record, chart: &Chart) -> bool {
     let mut values = record.values.values().chain(record.chart.values.values());
     values.any(|value| values::any_leaf(value, &|leaf| leaf == TILLER))
         || sources.any(|(_, bytes)| {
-            let text = String::from_utf8_lossy(bytes);
+            let text = decode_lossy(bytes);
             let mut lines = text.lines();
             lines.any(|line| !line.trim_start().starts_with('#') && line.contains(TILLER))
         })

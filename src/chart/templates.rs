@@ -2,6 +2,7 @@
 //! or say when a render is worth its time.
 
 use super::contents::Contents;
+use crate::base::text::decode_lossy;
 use crate::manifest::kinds;
 
 /// Whether they can write to a map, which may be one of the chart's default values.
@@ -17,9 +18,7 @@ pub fn change_maps(chart: &Contents) -> bool {
 pub fn ask_cluster_in(chart: &Contents, named: impl Fn(&str) -> bool) -> bool {
     let asks = |word: &str| word == "lookup" || word == "tpl" || word.contains(".APIVersions");
     chart.plain_files().any(|(path, data)| {
-        path.starts_with("templates/")
-            && named(path)
-            && words(&String::from_utf8_lossy(data)).any(asks)
+        path.starts_with("templates/") && named(path) && words(&decode_lossy(data)).any(asks)
     })
 }
 
@@ -36,7 +35,7 @@ pub fn custom_apis(chart: &Contents) -> Vec<String> {
         .plain_files()
         .filter(|(path, _)| path.starts_with("templates/"))
     {
-        let template = String::from_utf8_lossy(data);
+        let template = decode_lossy(data);
         let asking = actions(&template)
             .filter(|code| code.contains("APIVersions") || code.contains("apiVersions"));
         apis.extend(
@@ -52,7 +51,7 @@ pub fn custom_apis(chart: &Contents) -> Vec<String> {
 fn mention(chart: &Contents, wanted: impl Fn(&str) -> bool) -> bool {
     let mut files = chart.plain_files();
     files.any(|(path, data)| {
-        path.starts_with("templates/") && words(&String::from_utf8_lossy(data)).any(&wanted)
+        path.starts_with("templates/") && words(&decode_lossy(data)).any(&wanted)
     })
 }
 

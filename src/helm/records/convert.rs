@@ -55,10 +55,9 @@ fn with_defaults(chart: &StoredChart, given: Map) -> Map {
 
 /// The entries of `requirements.yaml` whose subcharts were stored. The file itself is kept too.
 fn enabled_dependencies(chart: &StoredChart) -> Vec<Map> {
-    let requirements = chart
-        .files
-        .get("requirements.yaml")
-        .and_then(|bytes| parse_values(&String::from_utf8_lossy(bytes), YamlRules::HELM3).ok());
+    let requirements = chart.files.get("requirements.yaml").and_then(|bytes| {
+        parse_values(&crate::base::text::decode_lossy(bytes), YamlRules::HELM3).ok()
+    });
     let declared = requirements.as_ref().and_then(|r| r.get("dependencies"));
     let is_stored = |entry: &Map| {
         let name = entry.get("name").and_then(Value::as_str);
