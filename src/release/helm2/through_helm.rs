@@ -83,7 +83,7 @@ pub fn read_history(
             stored,
         },
         warnings: vec![format!(
-            "the records in {} may not be read, so Tiller was asked: a chart that someone else changed under the same version is not history, and a stuck release may need to be fixed by hand",
+            "the records in {} may not be read, so Tiller was asked: a chart that someone else changed under the same version is not noticed, and a stuck release may need to be fixed by hand",
             target.tiller.namespace
         )],
         ..History::default()
