@@ -1,4 +1,4 @@
-//! Every wait ends: at its deadline, or when the user interrupts.
+//! Deadlines and interrupts. Every wait ends at its deadline, or when the user interrupts it.
 
 use super::progress;
 use anyhow::{Result, bail};
@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
-/// From now on INT, TERM and HUP end waits in good order. A second signal ends the process.
+/// Makes INT, TERM and HUP end all waits with an error, so that the run can clean up. A second
+/// signal ends the process.
 pub fn catch_interrupts() -> Result<()> {
     use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
     for signal in [SIGINT, SIGTERM, SIGHUP] {
@@ -47,7 +48,7 @@ impl Deadline {
         }
     }
 
-    /// The same start, and no shorter than `length`.
+    /// Returns a deadline with the same start that is no shorter than `length`.
     pub fn at_least(self, length: Duration) -> Self {
         Self {
             length: self.length.max(length),
@@ -81,8 +82,8 @@ impl Deadline {
         check_interrupt()
     }
 
-    /// Looks until the thing is there, saying meanwhile what is awaited.
-    /// At the deadline, returns the last `Waiting`, for the caller's error.
+    /// Calls `look` until it is ready, and reports meanwhile what it waits for. At the deadline it
+    /// returns the last `Waiting`, so that the caller can word the error.
     pub fn poll<T>(self, mut look: impl FnMut() -> Result<Poll<T>>) -> Result<Poll<T>> {
         let mut pause = Duration::from_millis(50);
         let mut reporter = WaitReporter::new(self);
@@ -100,11 +101,11 @@ impl Deadline {
 #[derive(Debug, PartialEq)]
 pub enum Poll<T> {
     Ready(T),
-    /// Completes "waiting for …".
+    /// The text completes the sentence "waiting for …".
     Waiting(String),
 }
 
-/// Says what is awaited when that changes, and otherwise every ten seconds.
+/// Prints what a wait is for whenever that changes, and otherwise every ten seconds.
 pub struct WaitReporter {
     deadline: Deadline,
     last: Option<(String, Instant)>,

@@ -3,7 +3,8 @@
 use anyhow::{Result, anyhow};
 use sha2::{Digest as _, Sha256};
 
-/// A digest of several parts. Each carries its length, so that moving a boundary changes it.
+/// A digest of several parts. The length of each part is hashed too, so that `ab, c` and `a, bc`
+/// differ.
 #[derive(Default)]
 pub struct Digest(Sha256);
 
@@ -19,13 +20,13 @@ impl Digest {
         hex(&self.0.clone().finalize())
     }
 
-    /// Its first 16 digits: enough to tell a change, and short enough to show.
+    /// Returns the first 16 digits, which are enough to notice a change and short enough to print.
     pub fn finish_short(&self) -> String {
         self.finish().chars().take(16).collect()
     }
 }
 
-/// What `sha256sum` prints.
+/// Returns the digest that `sha256sum` would print.
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex(&Sha256::digest(bytes))
 }

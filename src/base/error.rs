@@ -1,8 +1,9 @@
-//! Errors are `anyhow` chains. Two marks can ride along: a remedy, and "the request is at fault".
+//! Errors are `anyhow` chains. A chain can also carry hints for the user, and a mark that blames
+//! the request.
 
 use std::fmt;
 
-/// A link in the chain that says nothing itself and carries a mark for [`render`].
+/// A link in an error chain that adds no message, and only carries a mark.
 #[derive(Debug)]
 struct Marked {
     mark: Mark,
@@ -27,14 +28,15 @@ impl std::error::Error for Marked {
     }
 }
 
-/// Marks for an error, or for the error of a `Result`.
+/// Adds marks to an error, or to the error of a `Result`.
 pub trait Advice: Sized {
     type Output;
 
     /// Adds a remedy, printed on a `hint:` line.
     fn hint(self, remedy: impl Into<String>) -> Self::Output;
 
-    /// Blames the request, for exit code 2. Only for errors raised before anything is touched.
+    /// Blames the request, which gives exit code 2. That code promises that nothing was changed, so
+    /// use this only before the first write.
     fn bad_request(self) -> Self::Output;
 }
 
@@ -68,24 +70,25 @@ impl<T, E: Into<anyhow::Error>> Advice for Result<T, E> {
     }
 }
 
-/// A bad request, with its remedy.
+/// Makes an error that blames the request, with a hint.
 pub fn refusal(cause: impl Into<String>, remedy: impl Into<String>) -> anyhow::Error {
     failure(cause, remedy).bad_request()
 }
 
-/// A failure, with its remedy.
+/// Makes an error with a hint.
 pub fn failure(cause: impl Into<String>, remedy: impl Into<String>) -> anyhow::Error {
     anyhow::Error::msg(cause.into()).hint(remedy)
 }
 
-/// A failure, with any number of remedies in this order.
+/// Makes an error with several hints, which are printed in this order.
 pub fn with_hints(cause: String, remedies: Vec<&str>) -> anyhow::Error {
     remedies
         .into_iter()
         .rfold(anyhow::Error::msg(cause), Advice::hint)
 }
 
-/// The first error of type `E` in the chain. Unlike `downcast_ref`, this sees through marks.
+/// Finds the first error of type `E` in the chain. `downcast_ref` would miss one that is behind a
+/// mark.
 pub fn find<E: std::error::Error + 'static>(error: &anyhow::Error) -> Option<&E> {
     error.chain().find_map(|link| link.downcast_ref())
 }
@@ -113,19 +116,20 @@ pub fn hints(error: &anyhow::Error) -> Vec<&str> {
     found
 }
 
-/// The causes, outermost first. Use this and not `{:#}`, which repeats marked links.
+/// Joins the chain's messages, outermost first. Use this and not `{:#}`, which prints a marked
+/// message twice.
 pub fn cause(error: &anyhow::Error) -> String {
     let mut links: Vec<String> = error
         .chain()
         .filter(|link| !link.is::<Marked>())
         .map(ToString::to_string)
         .collect();
-    // Two layers may each name the release that they work on.
+    // Two callers may each have added the same release's name as context.
     links.dedup();
     links.join(": ")
 }
 
-/// The causes and then the `hint:` lines.
+/// Returns the error as the user sees it: its messages, and then its `hint:` lines.
 pub fn render(error: &anyhow::Error) -> String {
     let mut text = cause(error);
     for remedy in hints(error) {
@@ -135,7 +139,8 @@ pub fn render(error: &anyhow::Error) -> String {
     text
 }
 
-/// The same words and marks, for one failure that several callers must each report.
+/// Copies an error's message and marks, since `anyhow` errors cannot be cloned and several threads
+/// may report the same one.
 pub fn duplicate(error: &anyhow::Error) -> anyhow::Error {
     let copy = with_hints(cause(error), hints(error));
     if is_bad_request(error) {

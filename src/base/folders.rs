@@ -13,7 +13,7 @@ pub fn home() -> Option<PathBuf> {
     from_variable("HOME")
 }
 
-/// `path`, with a leading `~/` read as a shell would.
+/// Expands a leading `~/` as a shell would.
 pub fn expand(path: &str) -> PathBuf {
     match (path.strip_prefix("~/"), home()) {
         (Some(rest), Some(home)) => home.join(rest),
@@ -21,7 +21,7 @@ pub fn expand(path: &str) -> PathBuf {
     }
 }
 
-/// Where things are kept that only save time. It may not exist, or be unwritable.
+/// Returns the cache folder. It may not exist or be writable, so nothing may depend on it.
 pub fn cache() -> Option<PathBuf> {
     from_variable("TILLERMAN_CACHE").or_else(|| {
         let base = from_variable("XDG_CACHE_HOME").or_else(|| Some(home()?.join(".cache")))?;

@@ -1,23 +1,26 @@
-//! Finds the parts of secrets in another program's message, and leaves its own words readable.
+//! Finds parts of secrets in another program's message, without hiding that program's own words.
 
 use std::collections::HashSet;
 use std::ops::Range;
 
-/// YAML's errors cut a value after seven bytes. Such a run is no accident, wherever it ends.
+/// This many bytes of any secret count as a fragment, because Go's YAML errors quote the first
+/// seven bytes of a value.
 const RUN: usize = 7;
-/// A password with punctuation can fall into parts, which end where words do.
+/// A password with punctuation can be split there, so its fragments count from this length on.
 const PART: usize = 4;
-/// A longer text is a file, whose short runs are in any message.
+/// A longer secret is probably a file, and four bytes of a file occur in any message by chance.
 const LONGEST_PASSWORD: usize = 256;
-/// A longer line costs too much memory here, and `secret` finds its larger pieces.
+/// Longer lines are skipped to save memory. The `secret` module still finds their larger pieces.
 const LONGEST_LINE: usize = 1024;
-/// An escape between two parts, such as `\u0026`, with a few characters around it.
+/// Two fragments this close together are hidden as one, since an escape such as `\u0026` may
+/// separate them.
 const LONGEST_GAP: usize = 16;
 
 #[derive(Default)]
 pub struct Fragments {
     windows: HashSet<u64>,
-    /// The later words of passphrases. In a sentence, one of them alone is just a word.
+    /// These are the words of passphrases, after the first. One of them alone in a sentence is left
+    /// readable.
     prose: HashSet<String>,
 }
 
@@ -33,7 +36,7 @@ impl Fragments {
         }
     }
 
-    /// For each byte of `text`, whether it belongs to a fragment.
+    /// Says for each byte of `text` whether it belongs to a fragment of a secret.
     pub fn find_in(&self, text: &str) -> Vec<bool> {
         let bytes = text.as_bytes();
         let mut found = vec![false; bytes.len()];
@@ -86,10 +89,11 @@ impl Fragments {
     }
 }
 
-/// Drops the spaces at a run's ends, and all of a short run that lies inside a word of letters.
+/// Drops the spaces at the ends of a match. A short match inside an ordinary word is dropped whole,
+/// as a coincidence.
 fn trim(text: &[u8], mut run: Range<usize>) -> Range<usize> {
     let is_letter = |at: usize| text.get(at).is_some_and(u8::is_ascii_lowercase);
-    // The last letter of `\n` or `\u003c` starts no word.
+    // The last letter of an escape such as `\n` or `\u003c` does not belong to the word after it.
     let is_escaped = |at: usize| {
         text.iter()
             .take(at)
@@ -120,7 +124,7 @@ fn is_word(text: &str) -> bool {
     !letters.is_empty() && letters.bytes().all(|byte| byte.is_ascii_lowercase())
 }
 
-/// Charts change the case of values.
+/// The key ignores case, because a chart may change the case of a value.
 fn key(window: &[u8]) -> u64 {
     let bytes = window.iter().map(u8::to_ascii_lowercase);
     bytes.fold(1, |key, byte| key << 8 | u64::from(byte))

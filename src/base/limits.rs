@@ -1,17 +1,18 @@
-//! The sizes past which input is refused. Each refusal names its limit.
+//! The size limits on input. An error about one of them names the limit.
 
 pub const MIB: usize = 1024 * 1024;
 
 pub const REQUEST_BYTES: usize = 16 * MIB;
-/// Helm's own limit, in characters.
+/// Helm allows this many characters in a release's name.
 pub const RELEASE_NAME: usize = 53;
 pub const NESTING: usize = 100;
-/// Counted after aliases are expanded.
+/// Nodes are counted after aliases are expanded.
 pub const YAML_NODES: usize = 1_000_000;
-/// A release record or a chart, once decompressed.
+/// This limits a release record or a chart after it is decompressed.
 pub const UNPACKED_BYTES: usize = 256 * MIB;
 
-/// Reads to the end, refusing more than `limit` bytes of `what`.
+/// Reads to the end, and fails if there are more than `limit` bytes. `what` names the input in
+/// errors.
 pub fn read_at_most(
     reader: impl std::io::Read,
     limit: usize,

@@ -1,4 +1,4 @@
-//! What every other module stands on: errors, secrets, progress, time and limits.
+//! What every other module builds on: errors, secrets, progress, time and limits.
 
 pub(crate) mod deadline;
 pub mod digest;

@@ -1,4 +1,4 @@
-//! Work side by side, and work done once for all threads.
+//! Helpers to run work in parallel, and to share its results between threads.
 
 use super::error;
 use anyhow::Result;
@@ -7,7 +7,7 @@ use std::hash::Hash;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
-/// Locks, taking a poisoned lock as it is: no holder leaves its data half changed.
+/// Locks the mutex even if it is poisoned, since no holder leaves its data half changed.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -26,7 +26,7 @@ pub fn map<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R
     };
     std::thread::scope(|scope| {
         for _ in 1..threads.min(items.len()) {
-            // Where the system has no more threads to give, fewer do the work.
+            // If the system cannot start another thread, the existing ones do all the work.
             let _ = std::thread::Builder::new().spawn_scoped(scope, worker);
         }
         worker();
@@ -36,7 +36,7 @@ pub fn map<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R
     done.into_iter().map(|(_, result)| result).collect()
 }
 
-/// Does two things side by side.
+/// Runs two functions in parallel.
 pub fn both<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
     std::thread::scope(|scope| {
         let (first, second) = (scope.spawn(first), second());
@@ -48,7 +48,7 @@ pub fn both<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() 
     })
 }
 
-/// Lets only so many threads do something at once.
+/// Limits how many threads do something at once.
 pub struct Semaphore {
     free: Mutex<usize>,
     freed: Condvar,
@@ -72,7 +72,8 @@ impl Semaphore {
     }
 }
 
-/// Computes each key's value once. Other threads that want the key wait, and share a failure too.
+/// Computes each key's value once. Other threads that ask for the key wait, and get the same value
+/// or the same error.
 pub struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceLock<Result<V>>>>>);
 
 impl<K, V> Default for Memo<K, V> {

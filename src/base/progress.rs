@@ -1,4 +1,4 @@
-//! Plain lines on stderr. Everything said here has its secrets hidden first.
+//! Progress lines on stderr. Secrets are hidden in every line before it is printed.
 
 use super::parallel::lock;
 use super::secret;
@@ -19,7 +19,7 @@ pub fn enable_debug() {
 pub fn say(line: impl AsRef<str>) {
     let mut line = secret::hide(line.as_ref());
     line.push('\n');
-    // With stderr closed there is nobody to tell, and the work must still finish.
+    // A failed write is ignored, because the work must finish even if stderr is closed.
     if !cfg!(test) {
         let _ = std::io::stderr().write_all(line.as_bytes());
     }
@@ -30,7 +30,7 @@ pub fn say(line: impl AsRef<str>) {
     recent.push_back(line);
 }
 
-/// The last lines that were said, for a caller that will not show stderr.
+/// Returns the last progress lines, for a caller whose stderr the user will not see.
 pub fn recent() -> String {
     lock(&RECENT).iter().map(String::as_str).collect()
 }

@@ -1,5 +1,5 @@
-//! Secrets are kept out of messages by design; the register here is the net below that.
-//! Other programs' errors quote their input, so all that is printed passes through [`hide`].
+//! A registry of the run's secrets. tillerman's own messages leave secrets out, but other programs'
+//! errors quote their input, so everything that is printed also passes through [`hide`].
 
 use super::error::refusal;
 use super::fragments::Fragments;
@@ -16,9 +16,11 @@ use std::sync::{LazyLock, Mutex};
 
 pub const HIDDEN: &str = "(sensitive)";
 
-/// Shorter texts occur in any message by chance, and hiding them there would give them away.
+/// Shorter secrets are not hidden. They occur in messages by chance, and hiding them there would
+/// reveal them.
 const SHORTEST_HIDDEN: usize = 4;
-/// A long secret is looked for in pieces: that bounds the search, and finds it when cut short.
+/// A long secret is searched for in pieces of this size, which keeps the search fast and also finds
+/// a truncated secret.
 const PIECE: usize = 32;
 
 /// Text that is never printed. Making one registers it with [`hide`].
@@ -38,7 +40,8 @@ impl Secret {
     }
 }
 
-/// The value of the variable that `field` names. It is a secret, so children do not inherit it.
+/// Reads the secret in the environment variable that `field` names. Child processes will not
+/// inherit that variable.
 pub fn from_environment(field: &str, variable: &str) -> anyhow::Result<Secret> {
     match variable_text(variable) {
         Some(value) => {
@@ -58,7 +61,7 @@ static VARIABLES: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 /// Keeps a variable out of the environment of every child, and its value out of all output.
 pub fn register_variable(name: &str) {
-    // No program runs without these two.
+    // Child processes cannot run without these two variables.
     if !matches!(name, "PATH" | "HOME") && lock(&VARIABLES).insert(name.to_owned()) {
         register(&variable_text(name).unwrap_or_default());
     }
@@ -85,7 +88,7 @@ impl<'de> Deserialize<'de> for Secret {
     }
 }
 
-/// Holds hashes, so that a large secret costs a fraction of its size.
+/// The registry holds hashes and not texts, so that a large secret takes little memory.
 #[derive(Default)]
 struct Registry {
     secrets: HashSet<u64>,
@@ -99,13 +102,14 @@ pub fn register(text: &str) {
     lock(&REGISTRY).add(text);
 }
 
-/// For a YAML document, whose keys are no secret: it is not looked for in fragments, and neither
+/// Registers a YAML document. Its keys are not secret, so its fragments are not hidden, and neither
 /// is a line that holds only a key.
 pub fn register_whole(text: &str) {
     lock(&REGISTRY).add_document(text);
 }
 
-/// Registers every string and number in `value`. Keys are paths, which are shown.
+/// Registers every string and number in `value`. Keys are not registered, because plans show them
+/// as paths.
 pub fn register_leaves(value: &Value) {
     match value {
         Value::String(text) => register(text),
@@ -126,13 +130,13 @@ pub fn hide(text: &str) -> String {
     lock(&REGISTRY).hide(text, false)
 }
 
-/// [`hide`], for what Helm or the API server says. They cut a value at a ` #` or a `{{`, and
-/// quote it in ways of their own, so any fragment of a secret is hidden too.
+/// Like [`hide`], but also hides fragments of secrets. Use it for messages of Helm or the API
+/// server, which cut a value at a ` #` or a `{{` and quote it in their own ways.
 pub fn hide_fragments(text: &str) -> String {
     lock(&REGISTRY).hide(text, true)
 }
 
-/// Whether a value is a secret, or has one or a fragment of one in it.
+/// Whether `text` is a secret, or contains a secret or a fragment of one.
 pub fn shows_in(text: &str) -> bool {
     is_registered(text) || hide_fragments(text) != text
 }
@@ -200,16 +204,17 @@ fn spellings(secret: &str, is_secret_line: fn(&str) -> bool) -> Vec<String> {
         .replace('>', "\\u003e")
         .replace('&', "\\u0026");
     let mut all = vec![secret.to_owned(), quoted.to_owned(), go_quoted];
-    // A text from a file ends in a newline, which templates trim.
+    // A secret from a file ends in a newline, which a template may trim.
     all.extend(Some(secret.trim().to_owned()).filter(|text| text.len() >= SHORTEST_HIDDEN));
     all.extend(["''", "\\'"].map(|escaped| secret.replace('\'', escaped)));
     all.push(quoted.replace("\\\"", "\"").replace('\'', "\\'"));
     all.extend(as_go_float(secret));
-    // Templates indent a text of several lines, so each line is looked for alone.
+    // Templates indent a secret of several lines, so each line is also searched for alone.
     let lines = secret.lines().map(str::trim).filter(|line| line.len() >= 8);
     all.extend(lines.filter(|line| is_secret_line(line)).map(str::to_owned));
     all.push(STANDARD_NO_PAD.encode(secret));
-    // Inside a longer base64 text it starts at any of three offsets, and its ends mix with neighbours.
+    // Inside a longer base64 text the secret can start at any of three offsets, and only its whole
+    // three-byte groups encode the same.
     for skip in 0..3 {
         let bytes = secret.as_bytes().get(skip..).unwrap_or_default();
         let whole_groups = bytes.get(..bytes.len() / 3 * 3).unwrap_or_default();
@@ -220,7 +225,7 @@ fn spellings(secret: &str, is_secret_line: fn(&str) -> bool) -> Vec<String> {
     all
 }
 
-/// To Helm a number from a file is a float, and Go prints 12345678 as 1.2345678e+07.
+/// Helm reads a number from a file as a float, and Go prints the float 12345678 as 1.2345678e+07.
 fn as_go_float(secret: &str) -> Option<String> {
     let number = secret.parse::<f64>().ok().filter(|n| n.abs() >= 1e6)?;
     let text = format!("{number:e}");

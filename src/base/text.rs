@@ -21,13 +21,13 @@ pub fn decode_lossy(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// "1 release", "2 releases".
+/// Gives "1 release" or "2 releases".
 pub fn count(number: usize, noun: &str) -> String {
     let ending = if number == 1 { "" } else { "s" };
     format!("{number} {noun}{ending}")
 }
 
-/// "a, b, c and 4 more".
+/// Lists at most `most` items, as in "a, b, c and 4 more".
 pub fn some_of<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut items = items.into_iter();
     let shown: Vec<String> = items.by_ref().take(most).map(|i| i.to_string()).collect();
@@ -37,7 +37,7 @@ pub fn some_of<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> 
     }
 }
 
-/// The first `most` characters, and `...` if there are more.
+/// Cuts `text` to `most` characters, and adds `...` if it was longer.
 pub fn abridge(text: &str, most: usize) -> String {
     let start: String = text.chars().take(most).collect();
     let mark = if start.len() < text.len() { "..." } else { "" };
@@ -56,7 +56,7 @@ pub fn one_line(text: &str) -> String {
     line
 }
 
-/// The known word that is most like `word`, however little that is.
+/// Returns the known word that is most like `word`, even if none is close.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     known
         .into_iter()
@@ -65,7 +65,7 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
         .map(|(_, candidate)| candidate)
 }
 
-/// Whether `word` is likely a slip for `known`, or a part of it.
+/// Whether `word` is probably a typo for `known`, or a part of it.
 pub fn resembles(word: &str, known: &str) -> bool {
     likeness(word, known) >= 0.6
 }
