@@ -27,7 +27,7 @@ fn round(value: &mut Value) {
     }
 }
 
-/// An integer where an `i64` can hold it.
+/// Returns the number as an integer if an `i64` can hold it, and otherwise as a float.
 pub(super) fn canonical_number(number: f64) -> Value {
     if number.fract() == 0.0 && number.abs() < i64::MAX as f64 {
         Value::from(number as i64)
@@ -49,7 +49,7 @@ pub enum DifferenceKind {
     Removed,
 }
 
-/// The paths that differ, in order. A map that comes or goes is listed leaf by leaf.
+/// Lists the paths that differ, in order. A map that is added or removed is listed leaf by leaf.
 pub fn differences(old: &Map, new: &Map) -> Vec<Difference> {
     let mut walk = DiffWalk::default();
     walk.maps(old, new);

@@ -27,7 +27,8 @@ pub use write::{to_helm_text, to_yaml};
 
 pub type Map = serde_json::Map<String, Value>;
 
-/// A number from a values file is a float, which Go prints with an exponent from this size on.
+/// Helm reads numbers from a values file as floats, and Go prints a float of this size or more with
+/// an exponent.
 pub const PRINTED_AS_EXPONENT: u32 = 1_000_000;
 
 /// Whether `test` holds for any scalar in `value`, at any depth.

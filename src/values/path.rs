@@ -1,4 +1,4 @@
-//! The keys and values of Helm's `--set`.
+//! Paths into a chart's values, as `--set` spells them, and reading and setting a value at one.
 
 use std::collections::HashMap;
 use std::fmt::{self, Write};
@@ -85,8 +85,9 @@ pub fn get<'a>(values: &'a Map, path: &ValuePath) -> Option<&'a Value> {
         })
 }
 
-/// Makes the maps and lists on the way, padding lists with null. As in Helm, a value of another
-/// type that is in the way is an error, except that a list's item gives way to a map.
+/// Sets the value at `path`, making maps and lists on the way and padding lists with null. As in
+/// Helm, a value of another type on the way is an error, except that a list item is replaced by a
+/// map.
 pub fn set(values: &mut Map, path: &ValuePath, value: Value) -> Result<()> {
     let Some((PathStep::Key(first), rest)) = path.0.split_first() else {
         bail!("a path must start with a key");
@@ -123,8 +124,8 @@ fn descend<'a>(parent: &'a mut Value, step: &PathStep) -> Option<&'a mut Value> 
     }
 }
 
-/// Refuses paths that together would pad lists past the limit on nodes. Call it before [`set`]:
-/// each `[65536]` costs megabytes.
+/// Refuses paths that together would pad lists past the limit on nodes. Call it before [`set`],
+/// since each `[65536]` takes megabytes.
 pub fn check_list_sizes<'a>(paths: impl IntoIterator<Item = &'a ValuePath>) -> Result<()> {
     let mut lengths: HashMap<&[PathStep], usize> = HashMap::new();
     for path in paths {

@@ -9,15 +9,16 @@ use super::syntax::{self, Extent, Node, Position, YamlBudget, is_unprintable};
 use super::typing::{NodeRole, value_of};
 use super::{Map, merge, normalize_map};
 
-/// The most characters, quotes included, that YAML allows in a key that has no `?` before it.
+/// YAML allows this many characters, quotes included, in a key that has no `?` before it.
 const LONGEST_SIMPLE_KEY: usize = 1024;
 
 /// The points on which Helm 2, 3 and 4 read values differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct YamlRules {
-    /// The file is cut at each `---` and the parts are merged. Otherwise only the first counts.
+    /// Helm splits the file at each `---` and merges the documents. Otherwise it reads only the
+    /// first.
     merges_documents: bool,
-    /// The client writes the values out again for Tiller, which not all of them survive.
+    /// The client serialises the values again for Tiller, which changes or breaks some of them.
     rewrites: bool,
 }
 
@@ -35,7 +36,7 @@ impl YamlRules {
         rewrites: false,
     };
 
-    /// What this Helm makes of values that it is given. Only Helm 2 changes or refuses any.
+    /// Returns the values as this Helm will store them. Only Helm 2 changes or refuses any.
     pub fn deliver(self, values: Map) -> Result<Map> {
         if self.rewrites {
             rewrite_map(values)
@@ -45,7 +46,7 @@ impl YamlRules {
     }
 }
 
-/// What Helm reads from a file given with `-f`, normalized.
+/// Parses and normalizes values as Helm reads a file that is given with `-f`.
 pub fn parse_values(text: &str, rules: YamlRules) -> Result<Map> {
     read_values(text, rules).map_err(|error| syntax::with_pasting_hint(error, text, 0))
 }
@@ -64,8 +65,8 @@ fn read_values(text: &str, rules: YamlRules) -> Result<Map> {
     rules.deliver(normalize_map(values))
 }
 
-/// [`parse_values`] for a text in a request. That may also be the JSON of a text or of a list of
-/// layers, as when Terragrunt has passed it through a variable without a type.
+/// Like [`parse_values`], for a text in a request. The text may also be a JSON string or a JSON
+/// list of layers, which Terragrunt makes when it passes values through a variable without a type.
 pub fn parse_layers(text: &str, rules: YamlRules) -> Result<Vec<Map>> {
     let json = Some(text).filter(|text| text.trim_start().starts_with(['"', '[']));
     let items = match json.and_then(|json| serde_json::from_str(json).ok()) {
@@ -85,13 +86,14 @@ pub fn parse_layers(text: &str, rules: YamlRules) -> Result<Vec<Map>> {
     Ok(layers)
 }
 
-/// The documents of a stream as Kubernetes reads them, without the empty ones.
+/// Parses a stream's documents as Kubernetes does, and leaves out the empty ones.
 pub fn parse_documents(text: &str) -> Result<Vec<Value>> {
     let documents = parse_stream(text)?.into_iter().map(|(_, value)| value);
     Ok(documents.filter(|value| !value.is_null()).collect())
 }
 
-/// Every document, null if empty, with its text from its `---` on. The texts add up to `text`.
+/// Returns every document with its text, which starts at its `---`. An empty document is null, and
+/// the texts together are exactly `text`.
 pub fn parse_stream(text: &str) -> Result<Vec<(&str, Value)>> {
     let mut budget = YamlBudget::default();
     split(text)
@@ -102,13 +104,14 @@ pub fn parse_stream(text: &str) -> Result<Vec<(&str, Value)>> {
         .collect()
 }
 
-/// The text of each document, from its `---` on, without parsing it.
+/// Splits a stream into the texts of its documents, without parsing them.
 pub fn split_stream(text: &str) -> impl Iterator<Item = &str> {
     split(text).map(|part| part.text)
 }
 
-/// A request file, null if empty. Names, versions, credentials and the entries of `set` and its
-/// like keep their spelling, as strings; what is inside `values` is typed as Helm 3 types it.
+/// Parses a request file, which is null if it is empty. Names, versions, credentials and `set`
+/// entries stay strings as they were spelt, while everything inside `values` is typed as Helm 3
+/// types it.
 pub fn parse_request(text: &str) -> Result<Value> {
     let parsed = syntax::parse(text, 0, Extent::Everything, &mut YamlBudget::default())?;
     if let Some(at) = parsed.second {
@@ -165,7 +168,8 @@ impl DocumentText<'_> {
     fn parse(&self, budget: &mut YamlBudget) -> Result<Option<Node>> {
         let body = self.text.strip_prefix("---");
         let mut body = Cow::from(body.map_or(self.text, |b| b.trim_start_matches([' ', '\t'])));
-        // The splitter ends every line, which shows in a block scalar at the very end.
+        // Kubernetes' splitter ends every line with a newline, and a block scalar at the end of the
+        // text keeps it.
         if !body.ends_with('\n') {
             body.to_mut().push('\n');
         }
@@ -173,7 +177,8 @@ impl DocumentText<'_> {
     }
 }
 
-/// Helm 2 writes a key `<<` without quotes, so that Tiller takes it for a merge.
+/// Applies Helm 2's serialising of values. It writes a key `<<` without quotes, so Tiller takes
+/// that key for a YAML merge.
 fn rewrite_map(map: Map) -> Result<Map> {
     let mut rewritten = Map::new();
     for (key, value) in map {

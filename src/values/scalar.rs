@@ -10,7 +10,7 @@ use super::syntax::{Form, Scalar};
 pub enum TypedScalar {
     Null,
     Bool(bool),
-    /// Within the range of `i64` or of `u64`.
+    /// The number fits in an `i64` or a `u64`.
     Integer(i128),
     Float(f64),
     Text(String),
@@ -67,7 +67,7 @@ impl TypedScalar {
         })
     }
 
-    /// Keys are typed like values, and then printed.
+    /// Go types a key like any value, and then prints it to get a string.
     pub fn into_key(self) -> Result<String, &'static str> {
         match self {
             Self::Null => Err("a key is null or empty; put it in quotes"),
@@ -100,7 +100,7 @@ fn number(text: &str) -> Option<TypedScalar> {
 }
 
 fn integer(text: &str) -> Option<i128> {
-    // The one prefix that a sign may follow.
+    // Go allows a sign after the prefix `0b`, and after no other.
     if let Some(Ok(number)) = text.strip_prefix("0b").map(|n| i64::from_str_radix(n, 2)) {
         return Some(number.into());
     }
@@ -125,12 +125,12 @@ fn integer(text: &str) -> Option<i128> {
 }
 
 fn float(text: &str) -> Option<TypedScalar> {
-    // Rust's grammar is YAML's, apart from its words for infinity and NaN.
+    // Rust parses floats as YAML does, except that it also accepts words for infinity and NaN.
     let number: f64 = text.parse().ok()?;
     number.is_finite().then_some(TypedScalar::Float(number))
 }
 
-/// Go's shortest `%g`.
+/// Formats a float as Go's shortest `%g` does.
 pub fn float_key(number: f32) -> String {
     let scientific = format!("{number:e}");
     let parts = scientific.split_once('e');

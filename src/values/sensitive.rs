@@ -1,4 +1,5 @@
-//! Where secrets lie in a chart's values, and decoys to render in their place.
+//! Finds the secrets in a chart's values, and replaces them with decoys. A decoy is a made-up
+//! value: whatever a chart renders differently with it depends on the secret.
 
 use super::{Map, PathStep, ValuePath};
 use serde_json::Value;
@@ -7,7 +8,8 @@ use std::collections::BTreeSet;
 /// JSON pointers to scalars.
 pub type Pointers = BTreeSet<String>;
 
-/// The scalars that pass `test`, which gets each with its pointer. Null and empty text are no secret.
+/// Returns the pointers of the scalars that pass `test`. Null and the empty string are never
+/// included, since they are no secret.
 pub fn pointers(values: &Map, test: &impl Fn(&str, &Value) -> bool) -> Pointers {
     fn visit(
         value: &Value,
@@ -44,7 +46,7 @@ pub fn pointer(path: &ValuePath) -> String {
         })
 }
 
-/// Whether one of the places is at `path`, or inside what is there.
+/// Whether one of the pointers leads to `path`, or to something inside it.
 pub fn touches(pointers: &Pointers, path: &ValuePath) -> bool {
     let at = pointer(path);
     let inside = format!("{at}/");
@@ -61,14 +63,16 @@ fn below(pointer: &str, key: &str) -> String {
 
 #[derive(Clone, Copy)]
 pub enum Decoy {
-    /// Has nothing in common with the secret, not even its length.
+    /// The decoy has nothing in common with the secret, not even its length.
     Unlike,
-    /// Keeps the punctuation and the length, for a chart that parses or validates the secret.
+    /// The decoy keeps the secret's punctuation and length, for a chart that parses or validates
+    /// the secret.
     SameShape,
 }
 
 impl Decoy {
-    /// `None` if some secret has no such decoy. Flags stay as they are.
+    /// Replaces the secrets at `pointers` with decoys, and leaves booleans as they are. Returns
+    /// `None` if some secret has no decoy of this kind.
     pub fn replace(self, values: &Map, pointers: &Pointers) -> Option<Map> {
         let mut values = Value::Object(values.clone());
         for pointer in pointers {
@@ -85,7 +89,8 @@ impl Decoy {
         let decoy: String = match self {
             Self::SameShape => secret.chars().map(next_of_its_class).collect(),
             Self::Unlike => {
-                // One longer, and unlike the secret whether it is cut from the start or from the end.
+                // The decoy is one character longer, and differs in every position whether the two
+                // are aligned at the start or at the end.
                 let lower = || {
                     secret
                         .chars()

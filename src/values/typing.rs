@@ -1,4 +1,5 @@
-//! Untyped trees to JSON values: scalars, keys and `<<` merges.
+//! Converts parsed YAML to JSON values, by typing its scalars and keys and applying its `<<`
+//! merges.
 
 use std::collections::HashSet;
 
@@ -9,8 +10,8 @@ use super::Map;
 use super::scalar::TypedScalar;
 use super::syntax::{Form, Node, NodeContent, Scalar};
 
-/// A request's fields that hold names, versions and credentials. Typed, `007` would become `7`,
-/// and `no` would become `false`.
+/// These fields of a request keep their spelling, because typing would turn `007` into `7` and `no`
+/// into `false`.
 const TEXT_FIELDS: [&str; 20] = [
     "chart",
     "chart_name",
@@ -34,23 +35,24 @@ const TEXT_FIELDS: [&str; 20] = [
     "version",
 ];
 
-/// What a node is part of, which decides whether its spelling matters.
+/// Where a node is in its document, which decides whether it is typed or keeps its spelling.
 #[derive(Clone, Copy, PartialEq)]
 pub enum NodeRole {
-    /// Values or a manifest.
+    /// The node is in values or in a manifest.
     Data,
-    /// The fields of a request, of its `kubernetes`, of a stack's member or of its defaults.
+    /// The node holds the fields of a request, of its `kubernetes`, of a stack's member or of a
+    /// stack's defaults.
     Fields,
-    /// The map of a stack's members, or the list of a migration's releases.
+    /// The node is the map of a stack's members, or the list of a migration's releases.
     Members,
-    /// `set` and its like.
+    /// The node is `set`, `set_list`, `set_string` or `set_sensitive`.
     Settings,
     Setting,
-    /// A `{name, value, type}` in the list form of these.
+    /// The node is a `{name, value, type}` in the list form of those fields.
     Entry,
-    /// One of [`TEXT_FIELDS`], or an item of one.
+    /// The node is one of [`TEXT_FIELDS`], or an item of one.
     Text,
-    /// Anywhere else in a request, where values are typed as Helm would type them.
+    /// The node is anywhere else in a request, where values are typed as Helm would type them.
     RequestData,
 }
 
@@ -78,7 +80,7 @@ impl NodeRole {
     }
 }
 
-/// Integers stay exact.
+/// Converts a node to JSON. Integers are not rounded to floats here.
 pub fn value_of(node: &Node, role: NodeRole) -> Result<Value> {
     match &*node.content {
         NodeContent::Scalar(scalar) if role.keeps_spelling(scalar) => {
@@ -104,7 +106,8 @@ pub fn value_of(node: &Node, role: NodeRole) -> Result<Value> {
     }
 }
 
-/// Entries apply in the order in which they are written, so a late `<<` wins.
+/// Adds a YAML map's entries to `map` in the order in which they are written, so a later `<<`
+/// overrides earlier keys.
 fn fill(map: &mut Map, node: &Node, role: NodeRole) -> Result<()> {
     let NodeContent::Map(entries) = &*node.content else {
         return Err(node.at.error("`<<` needs a map or a list of maps"));

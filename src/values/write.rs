@@ -1,5 +1,5 @@
-//! Writers whose output Helm and Kubernetes read back unchanged. No general YAML writer does:
-//! they leave `yes` and `1_000` without quotes.
+//! Writes YAML that Helm and Kubernetes read back unchanged. A general YAML writer would leave
+//! `yes` and `1_000` without quotes, which they read as a boolean and a number.
 
 use serde_json::Value;
 
@@ -10,8 +10,9 @@ use super::syntax::is_unprintable;
 /// Past this many bytes a key is written after a `?`, which lifts YAML's limit on its length.
 const LONG_KEY: usize = 1000;
 
-/// One line of YAML that every Helm reads back as `values`, as far as
-/// [`YamlRules::deliver`](super::YamlRules::deliver) allows. It is JSON unless a key is very long.
+/// Writes one line of YAML that every Helm reads back as `values`, as far as
+/// [`YamlRules::deliver`](super::YamlRules::deliver) allows. The line is JSON unless a key is very
+/// long.
 pub fn to_helm_text(values: &Map) -> String {
     let mut text = String::new();
     flow_map(&mut text, values);
@@ -19,7 +20,7 @@ pub fn to_helm_text(values: &Map) -> String {
     text
 }
 
-/// Indented YAML, for a document of a manifest or for people.
+/// Writes indented YAML, for a document of a manifest or for people.
 pub fn to_yaml(value: &Value) -> String {
     let mut text = String::new();
     block(&mut text, value, 0);
@@ -57,7 +58,8 @@ fn flow_map(out: &mut String, map: &Map) {
     out.push('}');
 }
 
-/// Starts where the cursor is, indents further lines by `indent`, and ends its last line.
+/// Appends `value` to the current line of `out`, indents its further lines by `indent`, and ends
+/// its last line.
 fn block(out: &mut String, value: &Value, indent: usize) {
     let margin = " ".repeat(indent);
     match value {
@@ -91,7 +93,7 @@ fn block(out: &mut String, value: &Value, indent: usize) {
 }
 
 fn is_block(value: &Value) -> bool {
-    // An escape makes one byte six at most.
+    // Escaping turns one byte into six at most.
     let is_short = |key: &String| key.len() * 6 < LONG_KEY;
     match value {
         Value::Object(map) => !map.is_empty() && map.keys().all(is_short),
@@ -100,7 +102,7 @@ fn is_block(value: &Value) -> bool {
     }
 }
 
-/// Leaves the quotes out where that is surely safe.
+/// Writes a string without quotes if that cannot change its meaning, and otherwise with them.
 fn word(out: &mut String, text: &str) {
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && !text.contains(|c: char| !c.is_ascii_alphanumeric() && !"-_./".contains(c))
@@ -115,7 +117,8 @@ fn word(out: &mut String, text: &str) {
 fn quote(out: &mut String, text: &str) {
     out.push('"');
     for character in text.chars() {
-        // YAML 1.1 breaks lines at the first three, and skips the last.
+        // YAML 1.1 takes the first three characters for line breaks and skips the fourth, so they
+        // are escaped.
         let is_special = matches!(character, '\u{85}' | '\u{2028}' | '\u{2029}' | '\u{feff}');
         match character {
             '"' | '\\' => out.extend(['\\', character]),

@@ -1,4 +1,5 @@
-//! YAML text to untyped trees, within the limits. Only this module knows the parser.
+//! Parses YAML text into untyped trees, within the size limits. No other module uses the YAML
+//! parser.
 
 mod respell;
 mod scan;
@@ -14,7 +15,8 @@ pub use self::scan::each_scalar;
 use crate::base::error::{self, Advice};
 use crate::base::limits::{MIB, NESTING, REQUEST_BYTES, YAML_NODES};
 
-/// How much text may be read again after respellings, each of which costs a whole document.
+/// Each respelling parses the whole document again, so this limits how much text may be parsed
+/// again in total.
 const REREAD_BYTES: usize = 8 * MIB;
 
 #[derive(Clone, Copy)]
@@ -39,7 +41,7 @@ pub struct Node {
 pub enum NodeContent {
     Scalar(Scalar),
     List(Vec<Node>),
-    /// Keys and values in turn.
+    /// Keys and values alternate in the list.
     Map(Vec<Node>),
 }
 
@@ -51,13 +53,13 @@ pub struct Scalar {
 #[derive(PartialEq)]
 pub enum Form {
     Plain,
-    /// Quoted, a block, or with a tag of the author's own.
+    /// The scalar is quoted, is a block, or has a custom tag.
     Text,
-    /// The `int` of `!!int`.
+    /// The scalar has a standard tag, such as the `int` of `!!int`.
     Tagged(String),
 }
 
-/// What a node amounts to once its aliases are expanded.
+/// The size of a node once its aliases are expanded.
 #[derive(Clone, Copy, Default)]
 struct Size {
     nodes: usize,
@@ -65,7 +67,8 @@ struct Size {
     depth: usize,
 }
 
-/// What has been read so far. The documents of one text share it.
+/// Counts what has been parsed so far. The documents of one text share it, so that the limits apply
+/// to their sum.
 #[derive(Clone, Copy, Default)]
 pub struct YamlBudget {
     nodes: usize,
@@ -75,7 +78,7 @@ pub struct YamlBudget {
 
 pub struct Parsed {
     pub first: Option<Node>,
-    /// Where a second document starts, if it was asked for.
+    /// With `Extent::Everything`, this is where a second document starts.
     pub second: Option<Position>,
 }
 
@@ -130,8 +133,8 @@ pub fn with_pasting_hint(error: anyhow::Error, text: &str, lines_before: usize) 
     }
 }
 
-/// Text copied from a page brings Markdown's fences, tabs, and no-break spaces, which look right
-/// and which YAML takes for letters. This names the first of them, outside comments and blocks.
+/// Names the first copy-and-paste fault outside comments and block scalars: a Markdown fence, a tab
+/// or a no-break space. These look right to the user, and YAML's own error does not explain them.
 pub fn pasting_fault(text: &str, lines_before: usize) -> Option<String> {
     let mut block_parent = None;
     for (line, number) in text.lines().zip(lines_before + 1..) {
@@ -165,7 +168,8 @@ pub fn pasting_fault(text: &str, lines_before: usize) -> Option<String> {
     None
 }
 
-/// Applies YAML 1.1's view of characters, which is Helm's.
+/// Refuses the characters that YAML 1.1 forbids and converts its extra line break, since Helm reads
+/// YAML 1.1.
 fn prepare(text: &str, lines_before: usize) -> Result<String> {
     let text = crate::base::text::decode_lossy(text.as_bytes());
     if let Some((before, _)) = text.split_once(is_unprintable) {
@@ -208,7 +212,7 @@ enum Stop {
     Limit(anyhow::Error),
 }
 
-/// A list or map whose end is still to come.
+/// A list or map whose end has not been parsed yet.
 struct OpenCollection {
     children: Vec<Node>,
     size: Size,
@@ -254,7 +258,7 @@ impl Builder {
                         break;
                     }
                 }
-                // The parser's stand-in for a node that is not written, as after a last `---`.
+                // The parser reports `~` for an empty document, as after a final `---`.
                 Event::Scalar { value, .. } if first.is_some() && value == "~" => {}
                 event if first.is_some() && event.is_node() => {
                     let second = Some(at);

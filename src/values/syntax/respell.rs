@@ -1,5 +1,5 @@
-//! Helm reads a looser YAML than the parser, which has no options for the spellings here.
-//! Each is put another way, and the text is read again.
+//! Helm accepts some YAML that our parser refuses or reads differently. Each such spelling is
+//! rewritten into an equivalent one here, and the text is parsed again.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 const FLOW_ENDS: [char; 3] = [',', ']', '}'];
 const BLANKS: [char; 2] = [' ', '\t'];
-/// Line breaks to YAML 1.1, which stay in a value as they are.
+/// YAML 1.1 treats these as line breaks, and keeps them unchanged in a value.
 const SEPARATORS: [char; 2] = ['\u{2028}', '\u{2029}'];
 
 pub struct Respelling {
@@ -28,20 +28,20 @@ impl Respelling {
     }
 }
 
-/// For what the parser refuses and Helm takes.
+/// Returns the respelling for a parse error, if Helm would have accepted the text.
 pub fn after_error(text: &str, error: &ScanError) -> Option<Respelling> {
     let at = error.marker().byte_offset()?;
     let (before, rest) = text.split_at_checked(at)?;
     match (error.kind(), rest.chars().next()?) {
-        // "x"#comment
+        // A comment follows a quote without a space, as in `"x"#comment`.
         (ErrorKind::CommentNotSeparated, '#') => Respelling::new(at, 0, " "),
-        // A block scalar's indicator on a line of its own, no further in than its key.
+        // A block scalar's indicator is on its own line, and is indented no further than its key.
         (ErrorKind::SimpleKeyExpected, '|' | '>') => Respelling::new(at, 0, " "),
-        // [-]
+        // A lone dash is an item of a flow list, as in `[-]`.
         (ErrorKind::PlainScalarStartsWithDashFlowIndicator, '-') => Respelling::new(at, 1, "'-'"),
         (ErrorKind::UnknownQuotedScalarEscape, '"') => escaped_apostrophe(at, rest),
         (ErrorKind::TabInBlockIndentation, _) => tabs_in_flow(text, before.rfind('\n')? + 1),
-        // *alias: value
+        // An alias is used as a key, as in `*alias: value`.
         (ErrorKind::SimpleKeyExpected | ErrorKind::UnknownAnchor, '*') => {
             let is_name = |c: char| c.is_ascii_alphanumeric() || "*-_".contains(c);
             let after = rest.trim_start_matches(is_name);
@@ -51,7 +51,7 @@ pub fn after_error(text: &str, error: &ScanError) -> Option<Respelling> {
     }
 }
 
-/// `"it\'s"`.
+/// Drops the backslash in `"it\'s"`.
 fn escaped_apostrophe(at: usize, quoted: &str) -> Option<Respelling> {
     let mut characters = quoted.char_indices().skip(1);
     loop {
@@ -65,7 +65,7 @@ fn escaped_apostrophe(at: usize, quoted: &str) -> Option<Respelling> {
     }
 }
 
-/// JSON that is indented with tabs, from the line at `start` on.
+/// Replaces the tabs that indent JSON with spaces, from the line at `start` on.
 fn tabs_in_flow(text: &str, start: usize) -> Option<Respelling> {
     let (above, below) = text.split_at_checked(start)?;
     let in_flow =

@@ -1,4 +1,4 @@
-//! Reads a YAML text that is too large to hold as a tree.
+//! Reads a YAML text as a stream, for one that is too large to hold as a tree.
 
 use granit_parser::{Event, Parser, ScalarStyle};
 
@@ -9,8 +9,8 @@ enum Parent {
     Map { at_key: bool },
 }
 
-/// Gives `visit` the path and the text of each value in the first document, but for nulls.
-/// `None` if the text is not valid, or has an alias or a key that is no scalar.
+/// Calls `visit` with the path and the text of each scalar in the first document, except nulls.
+/// Returns `None` if the text is not valid, or has an alias or a key that is not a scalar.
 pub fn each_scalar(text: &str, mut visit: impl FnMut(&[PathStep], &str)) -> Option<()> {
     let (mut open, mut path) = (Vec::new(), Vec::new());
     for event in Parser::new_from_str(text) {
