@@ -1,6 +1,8 @@
-//! Helm patches, prunes and deletes by one revision's manifest. To make it do the right thing, that
-//! manifest is adjusted for one run of Helm. The adjusted text holds the original, so that a later
-//! run can restore it after a kill.
+//! Temporarily changes which objects a stored manifest lists.
+//!
+//! Helm decides what to patch and delete from one revision's manifest, which can be wrong after a
+//! failure. So that manifest is adjusted for one run of Helm. The adjusted text still contains the
+//! original, so that a later run can restore it if this one is killed.
 
 use super::Document;
 use super::document::sections;
@@ -16,7 +18,7 @@ pub fn is_adjusted(manifest: &str) -> bool {
     manifest.trim_end().ends_with(ADJUSTED)
 }
 
-/// A text that lists just `wanted`. `None` if `manifest` does.
+/// Adjusts `manifest` to list exactly the `wanted` objects. Returns `None` if it already does.
 pub fn listing(manifest: &str, wanted: &[&Document]) -> Result<Option<String>> {
     let mut unlisted: HashMap<_, _> = wanted.iter().map(|each| (&each.object, *each)).collect();
     let mut text = String::new();
@@ -60,7 +62,7 @@ pub fn listing(manifest: &str, wanted: &[&Document]) -> Result<Option<String>> {
     Ok(Some(text + ADJUSTED + "\n"))
 }
 
-/// The text before it was adjusted, if it was and says so.
+/// Recovers the original from an adjusted manifest. Returns `None` for any other manifest.
 pub fn original(manifest: &str) -> Option<String> {
     let (text, _added) = is_adjusted(manifest)
         .then_some(manifest)?

@@ -1,5 +1,5 @@
-//! A CRD without its `spec`. The schemas there are most of a large manifest, and of the time it
-//! takes to parse it and to read its objects.
+//! CRDs without their `spec`. The schemas in it are most of a large manifest, so leaving it out
+//! saves most of the time that it takes to parse the manifest and to read its objects.
 
 use crate::manifest::Object;
 use std::collections::BTreeMap;
@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 const KIND: &str = "CustomResourceDefinition";
 const API_VERSION: &str = "apiextensions.k8s.io/v1";
 
-/// By a CRD's UID, a generation at which its `spec` was as the manifest has it. The API server
-/// raises the generation with every change there.
+/// Maps a CRD's UID to a generation at which its `spec` matched the manifest. The API server raises
+/// the generation with every change of the `spec`.
 pub type Generations = BTreeMap<String, u64>;
 
-/// The manifest with outlines in the place of its CRDs. One that is written in an unusual way stays whole.
+/// Removes the `spec` of each CRD from a manifest's text, without parsing it. A CRD that is written
+/// in an unusual way stays whole.
 pub fn without_specs(text: &str) -> String {
     let (kind, version) = (
         format!("kind: {KIND}"),

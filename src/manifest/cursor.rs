@@ -1,4 +1,4 @@
-//! The place that a walk through an object has reached.
+//! The current path during a walk through an object.
 
 use crate::values::{PathStep, ValuePath};
 
@@ -28,7 +28,8 @@ impl PathCursor {
         &self.0
     }
 
-    /// The key that many steps before the last, or `""` if that step is an index or there is none.
+    /// Returns the key that is `back` steps before the last one, or `""` if that step is an index
+    /// or does not exist.
     pub fn key(&self, back: usize) -> &str {
         match self.0.iter().nth_back(back) {
             Some(PathStep::Key(key)) => key,

@@ -11,10 +11,11 @@ use crate::values::{parse_stream, to_yaml};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Document {
-    /// The template that it came from, as Helm's `# Source:` comment gives it.
+    /// This is the object's template, from Helm's `# Source:` comment.
     pub source: Option<String>,
     pub object: Object,
-    /// The `List` that the object is an item of, without its items. Helm reads its annotations from there.
+    /// If the object is an item of a `List`, this is that list without its items. Helm reads the
+    /// item's annotations from there.
     pub list: Option<Object>,
 }
 
@@ -28,7 +29,8 @@ impl From<Object> for Document {
     }
 }
 
-/// Empty documents are dropped, and a list gives way to its items. Integers are exact.
+/// Parses a manifest into its objects. Empty documents are dropped, a `List` is replaced by its
+/// items, and integers are not rounded.
 pub fn parse(text: &str) -> Result<Vec<Document>> {
     let mut documents = Vec::new();
     for Section {
@@ -73,7 +75,8 @@ pub fn sections(text: &str) -> Result<Vec<Section<'_>>> {
     Ok(sections)
 }
 
-/// `text` with each object for which `change` gives another. The other documents stay byte for byte.
+/// Replaces each object in `text` for which `change` returns another. The other documents stay byte
+/// for byte.
 pub fn replace_objects(
     text: &str,
     mut change: impl FnMut(&Object) -> Option<Object>,
@@ -117,7 +120,8 @@ fn source_of(text: &str) -> Option<&str> {
         .find_map(|line| line.strip_prefix("# Source: "))
 }
 
-/// Adds the objects in `value`. If it is a list, returns that without its items.
+/// Appends the objects in `value` to `objects`. If `value` is a `List`, returns that list without
+/// its items.
 fn flatten(value: Value, objects: &mut Vec<Object>) -> Result<Option<Object>> {
     let mut fields = match value {
         Value::Object(fields) if !fields.is_empty() => fields,
@@ -126,7 +130,8 @@ fn flatten(value: Value, objects: &mut Vec<Object>) -> Result<Option<Object>> {
     };
     let kind = fields.get("kind").and_then(Value::as_str);
     let item_kind = kind.and_then(|kind| kind.strip_suffix("List"));
-    // A custom kind may end in "List" too.
+    // The name of a custom kind may end in "List" too, so such a kind is a list only if it has
+    // `items`.
     let item_kind = item_kind.filter(|kind| kind.is_empty() || fields.contains_key("items"));
     let Some(item_kind) = item_kind.map(String::from) else {
         objects.push(Value::Object(fields).into());
@@ -148,7 +153,7 @@ fn flatten(value: Value, objects: &mut Vec<Object>) -> Result<Option<Object>> {
         }
         flatten(item, objects)?;
     }
-    // A list that is a hook makes hooks of its items.
+    // If a list is a hook, Helm runs each of its items as a hook.
     let annotations = list["metadata"]["annotations"]
         .as_object()
         .into_iter()
@@ -162,8 +167,8 @@ fn flatten(value: Value, objects: &mut Vec<Object>) -> Result<Option<Object>> {
 }
 
 impl ObjectId {
-    /// The id by which a plan names an object. It is in `namespace` unless it names its own, or its
-    /// kind has none. A hook may have only the start of a name.
+    /// Returns the id by which a plan names an object. `namespace` is the default for a namespaced
+    /// kind, and a `generateName` is shown with a `*` after it.
     pub fn for_display(object: &Object, namespace: &str) -> Self {
         let mut id = Self::of(object).unwrap_or_else(|| Self {
             group: kinds::group_of(object.api_version()).to_owned(),
@@ -181,7 +186,7 @@ impl ObjectId {
         id
     }
 
-    /// `None` without an `apiVersion`, a kind or a name.
+    /// Returns `None` if the object lacks an `apiVersion`, a kind or a name.
     pub fn of(object: &Object) -> Option<Self> {
         let text = |pointer| object.pointer(pointer)?.as_str().filter(|t| !t.is_empty());
         let kind = text("/kind")?;
@@ -201,14 +206,14 @@ impl ObjectId {
     }
 }
 
-/// The object's identity, in `namespace` unless it names its own.
+/// Returns the object's id, with `namespace` as the default namespace.
 pub fn locate(object: &Object, namespace: &str) -> Option<ObjectId> {
     let mut id = ObjectId::of(object)?;
     id.namespace.get_or_insert_with(|| namespace.to_owned());
     Some(id)
 }
 
-/// `Kind name`, with the namespace only if that is not `home`.
+/// Returns `Kind name`, or `Kind namespace/name` for an object outside the release's namespace.
 pub fn label(id: &ObjectId, release_namespace: &str) -> String {
     let mut id = id.clone();
     id.namespace

@@ -5,8 +5,8 @@ use serde_json::Value;
 
 pub const TILLER: &str = "Tiller";
 
-/// Whether `Tiller` is where it could not become `Helm` without harm: selectors and claim templates
-/// are immutable, and a new label in a pod template restarts the pods.
+/// Whether the value `Tiller` is in a field that cannot safely change to `Helm`. Selectors and
+/// volume claim templates are immutable, and a changed label in a pod template restarts the pods.
 pub fn binds_to_tiller(documents: &[Document]) -> bool {
     documents.iter().any(|Document { object, .. }| {
         let mut claims = object::items(object, "/spec/volumeClaimTemplates").iter();
@@ -31,7 +31,7 @@ fn has_label(node: &Value, wanted: &str) -> bool {
     }
 }
 
-/// The keys with this value, in labels or in a selector of either form.
+/// Returns the keys that have this value in a map of labels, or in a selector of either form.
 pub fn keys_with<'a>(selector: &'a Value, wanted: &str) -> Vec<&'a str> {
     let maps = [selector, &selector["matchLabels"]].map(Value::as_object);
     let pairs = maps.into_iter().flatten().flatten();

@@ -14,7 +14,7 @@ pub fn is_hook(object: &Object) -> bool {
     object.annotation(EVENTS).is_some()
 }
 
-/// `event` is like `pre-install`. Helm takes `test-success` for `test`.
+/// Whether the hook runs on `event`, such as `pre-install`. Helm treats `test-success` as `test`.
 pub fn runs_on(object: &Object, event: &str) -> bool {
     words(object, EVENTS).any(|word| {
         word.trim_end_matches("-success")
@@ -32,7 +32,7 @@ pub fn weight(object: &Object) -> i64 {
     weight.and_then(|text| text.parse().ok()).unwrap_or(0)
 }
 
-/// Whether it runs a program, which may write to other objects.
+/// Whether a hook of this kind runs a container, which may write to other objects.
 pub fn runs_a_program(kind: &str) -> bool {
     matches!(kind, "Job" | "Pod")
 }
@@ -41,7 +41,7 @@ pub fn has_any_policy(object: &Object) -> bool {
     words(object, DELETE_POLICY).next().is_some()
 }
 
-/// Whether a live Job or Pod has succeeded. `None` until it has ended.
+/// Whether a live Job or Pod has succeeded. Returns `None` while it has not ended.
 pub fn outcome(live: &Object) -> Option<bool> {
     let conditions = super::object::items(live, "/status/conditions").iter();
     let holding = conditions

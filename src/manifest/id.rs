@@ -1,14 +1,15 @@
-//! What tells one object from all others.
+//! The identity of a Kubernetes object.
 
 use std::fmt;
 
-/// Which object is meant, whatever the version of its API.
+/// Identifies an object, regardless of its API version.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectId {
-    /// Empty for the core group. The kinds of `extensions` have the group that they moved to.
+    /// The group is empty for the core API. A kind of `extensions` has the group that it later
+    /// moved to.
     pub group: String,
     pub kind: String,
-    /// As the object states it.
+    /// The namespace is `None` if the object states none.
     pub namespace: Option<String>,
     pub name: String,
 }

@@ -30,16 +30,18 @@ const TOOLS: [&str; 19] = [
     "tillerman",
 ];
 
-/// The manager of `tillerman patch`, whose fields a release's repair leaves as it leaves a controller's.
+/// This is the field manager of `tillerman patch`. A release's repair leaves its fields alone, as
+/// it does a controller's.
 pub const PATCH_MANAGER: &str = "tillerman-patch";
 
 /// Who last wrote a field.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Writer {
-    /// Also a field that is absent, or that the server or an admission webhook has set.
+    /// This also covers a field that is absent, or that the API server or an admission webhook has
+    /// set.
     HelmOrNobody,
     Person,
-    /// With the manager's name.
+    /// The text is the field manager's name.
     Controller(String),
 }
 
@@ -75,14 +77,16 @@ fn entries(live: &Object) -> &[Value] {
     object::items(live, "/metadata/managedFields")
 }
 
-/// Who wrote the field at `path`, or something in it. Of several, a controller counts first.
+/// Says who wrote the field at `path`, or a part of it. If several did, a controller is returned
+/// before a person.
 pub fn writer(live: &Object, path: &ValuePath) -> Writer {
     let writers = owners(live, path).into_iter().map(Writer::of);
     writers.max().unwrap_or(Writer::HelmOrNobody)
 }
 
-/// Whoever made a map keeps it after others have taken all its fields, and then looks like the owner
-/// of the whole. So such an owner counts only if no entry names the field itself.
+/// Returns the `managedFields` entries that own the field at `path`. The manager that made a map
+/// stays listed after others have taken all its fields, and then looks like the owner of the whole
+/// map. So such an owner counts only if no entry names the field itself.
 fn owners<'l>(live: &'l Object, path: &ValuePath) -> Vec<&'l Value> {
     let with = |whole| {
         Vec::from_iter(
@@ -96,7 +100,7 @@ fn owners<'l>(live: &'l Object, path: &ValuePath) -> Vec<&'l Value> {
         .unwrap_or_else(|| with(true))
 }
 
-/// When the last of those who have the field at `path` wrote the object.
+/// Returns the latest time at which a manager of the field at `path` wrote the object.
 pub fn written_at(live: &Object, path: &ValuePath) -> Option<Timestamp> {
     owners(live, path)
         .into_iter()
@@ -112,8 +116,9 @@ pub fn is_only_by(live: &Object, manager: &str) -> bool {
             .all(|entry| entry["manager"] == manager)
 }
 
-/// A field set has `f:NAME` for a field, and `k:KEY`, `v:VALUE` or `i:INDEX` for an item of a list.
-/// A member with nothing below it is owned whole, which counts only with `whole`.
+/// Whether a `fieldsV1` set covers the path. Such a set has `f:NAME` for a field, and `k:KEY`,
+/// `v:VALUE` or `i:INDEX` for a list item. A member with nothing below it is owned whole, and
+/// covers what is inside it only if `whole` is set.
 fn covers(set: &Value, value: &Value, steps: &[PathStep], whole: bool) -> bool {
     let Some(members) = set.as_object() else {
         return false;
@@ -142,7 +147,7 @@ fn names_item(member: &str, at: usize, item: &Value) -> bool {
     }
 }
 
-/// For each person who has written the object, the part of it that they wrote.
+/// Returns, for each person who has written the object, the part of it that they wrote.
 pub fn written_by_people(live: &Object) -> impl Iterator<Item = Object> {
     let people = entries(live)
         .iter()
@@ -165,7 +170,8 @@ fn extract(set: &Value, value: &Value) -> Value {
             map.iter().filter_map(owned).collect()
         }
         (Some(members), Value::Array(items)) => {
-            // An item counts only if this manager made it, which the member `.` says.
+            // The member `.` says that this manager made the item. Any other item keeps its name,
+            // so that it can still be matched.
             let owned = |(at, item): (usize, &Value)| {
                 let (_, below) = members
                     .iter()
@@ -188,10 +194,12 @@ fn extract(set: &Value, value: &Value) -> Value {
     }
 }
 
-/// The object's `managedFields` with Helm's patches booked to Helm's apply, if there are any.
+/// Returns the object's `managedFields` with Helm's `Update` entry merged into its `Apply` entry,
+/// or `None` if it has no such `Update` entry.
 ///
-/// A server-side apply prunes only fields that the applier alone owns. A repair is a patch, which
-/// the server books to another entry, and that would keep the repaired fields alive for good.
+/// A server-side apply removes only the fields that the applier alone owns. The API server records
+/// a repair, which is a patch, under a separate entry, so without this merge no later upgrade could
+/// remove a repaired field.
 pub fn with_patches_as_apply(live: &Object) -> Option<Vec<Value>> {
     let is_helms = |entry: &Value| {
         entry["manager"] == HELM
@@ -215,7 +223,8 @@ pub fn with_patches_as_apply(live: &Object) -> Option<Vec<Value>> {
     Some(others)
 }
 
-/// In a field set, a member is an empty map, or has the key `.` if it also has members below it.
+/// Merges two field sets. A member that is owned itself and also has members below it needs the key
+/// `.`.
 fn unite(set: &mut Map, more: &Map) {
     for (key, below) in more {
         match (set.get_mut(key), below) {

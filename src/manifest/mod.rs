@@ -1,4 +1,4 @@
-//! Kubernetes objects as data. Nothing here reads or writes anything.
+//! Kubernetes objects as data. Nothing here does any I/O.
 
 pub(crate) mod adjust;
 pub(crate) mod crd_metadata;

@@ -22,7 +22,7 @@ impl Object {
         self["kind"].as_str().unwrap_or_default()
     }
 
-    /// Empty if the object has only a `generateName`.
+    /// The name is empty if the object has only a `generateName`.
     pub fn name(&self) -> &str {
         self.metadata_text("name").unwrap_or_default()
     }
@@ -40,12 +40,12 @@ impl Object {
         self.namespace().unwrap_or(default)
     }
 
-    /// Only a live object has one.
+    /// Only a live object has a UID.
     pub fn uid(&self) -> Option<&str> {
         self.metadata_text("uid")
     }
 
-    /// Only a live object has one.
+    /// Only a live object has a resource version.
     pub fn resource_version(&self) -> Option<&str> {
         self.metadata_text("resourceVersion")
     }
@@ -86,10 +86,12 @@ impl Object {
         }
     }
 
-    /// What someone can edit: the object without its status, and without what changes along with that.
+    /// Returns the part of the object that someone can edit. That leaves out the status, and the
+    /// metadata that changes with every status update.
     pub fn without_status(&self) -> Value {
         let mut fields = self.as_object().cloned().unwrap_or_default();
-        // The items of a list come without these two.
+        // The items of a list response have no `apiVersion` and `kind`, so these must not count as
+        // a difference.
         fields.retain(|key, _| !["apiVersion", "kind", "status"].contains(&key.as_str()));
         if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
             metadata.retain(|key, _| !["managedFields", "resourceVersion"].contains(&key.as_str()));
@@ -147,14 +149,14 @@ impl fmt::Debug for Object {
     }
 }
 
-/// The text at a JSON pointer, or an empty one.
+/// Returns the string at a JSON pointer, or an empty string if there is none.
 pub fn text<'a>(json: &'a Value, pointer: &str) -> &'a str {
     json.pointer(pointer)
         .and_then(Value::as_str)
         .unwrap_or_default()
 }
 
-/// The list at a JSON pointer, or an empty one.
+/// Returns the list at a JSON pointer, or an empty list if there is none.
 pub fn items<'a>(json: &'a Value, pointer: &str) -> &'a [Value] {
     json.pointer(pointer)
         .and_then(Value::as_array)

@@ -1,18 +1,19 @@
-//! The marks by which Helm 3 and 4 know a release's objects, and the one that spares an object.
+//! The label and annotations by which Helm 3 and 4 recognise a release's objects, and the
+//! annotation that makes Helm keep an object.
 
 use crate::manifest::Object;
 use serde_json::{Value, json};
 
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-/// The value of that label.
+/// Helm gives the label `MANAGED_BY` this value.
 pub const HELM: &str = "Helm";
 pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
-/// Helm's field manager, whatever its program is called.
+/// Helm uses this field manager, whatever its binary is called.
 pub const FIELD_MANAGER: &str = "helm";
 
-/// To be merged into an object's `metadata`.
+/// Returns the label and annotations to merge into an object's `metadata`.
 pub fn marks(release: &str, namespace: &str) -> Value {
     json!({
         "labels": {MANAGED_BY: HELM},
@@ -29,7 +30,8 @@ pub fn owner(object: &Object) -> Option<String> {
     ))
 }
 
-/// Whether the object is marked as this release's. `None` if it names no release.
+/// Whether the object is marked as this release's. Returns `None` if it is not marked as any
+/// release's.
 pub fn is_of(object: &Object, release: &str, namespace: &str) -> Option<bool> {
     let is_home = object
         .annotation(RELEASE_NAMESPACE)
@@ -37,7 +39,8 @@ pub fn is_of(object: &Object, release: &str, namespace: &str) -> Option<bool> {
     Some(object.annotation(RELEASE_NAME)? == release && is_home)
 }
 
-/// Whether every Helm's uninstall leaves an object that the manifest has so: any policy but `delete`.
+/// Whether the object's resource policy makes every Helm keep it on uninstall, as any policy but
+/// `delete` does.
 pub fn is_kept(object: &Object) -> bool {
     object
         .annotation(RESOURCE_POLICY)

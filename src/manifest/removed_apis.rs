@@ -19,12 +19,12 @@ pub type Served<'a> = &'a dyn Fn(&str, &str) -> bool;
 /// An object whose API the cluster no longer serves.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Removed {
-    /// Its name is empty if the object has only a `generateName`.
+    /// The name is empty if the object has only a `generateName`.
     pub object: ObjectId,
     pub api_version: &'static str,
-    /// The version of Kubernetes, such as `1.22`.
+    /// This is the version of Kubernetes, such as `1.22`.
     pub removed_in: &'static str,
-    /// The newest that the cluster serves.
+    /// This is the newest API version that the cluster serves for the kind.
     pub successor: Option<&'static str>,
 }
 
@@ -43,15 +43,16 @@ pub fn is_removed(api_version: &str, kind: &str) -> bool {
     table::find(api_version, kind).is_some()
 }
 
-/// `served` is asked only about the APIs for which [`is_removed`] holds, and their successors.
+/// Lists the objects whose API is no longer served. It calls `served` only for removed APIs and
+/// their successors.
 pub fn find(manifest: &str, served: Served) -> Result<Vec<Removed>> {
     let documents = manifest::parse(manifest)?;
     let removed = documents.iter().filter_map(|d| check(&d.object, served));
     Ok(removed.collect())
 }
 
-/// Moves each such object to its successor, and drops those whose kind is gone for good.
-/// The other documents stay byte for byte.
+/// Converts each object of a removed API to its successor, and drops the objects whose kind
+/// Kubernetes no longer has at all. The other documents stay byte for byte.
 pub fn rewrite(manifest: &str, served: Served) -> Result<String> {
     let mut rewritten = String::new();
     for section in super::document::sections(manifest)? {
@@ -76,7 +77,7 @@ pub fn rewrite(manifest: &str, served: Served) -> Result<String> {
     Ok(rewritten)
 }
 
-/// What the cluster would make of one object's API, if it no longer serves it.
+/// Describes the removal of the object's API, if the cluster no longer serves that API.
 pub fn check(object: &Object, served: Served) -> Option<Removed> {
     let kind = object.get("kind")?.as_str()?;
     let removal = table::find(object.get("apiVersion")?.as_str()?, kind)?;
@@ -104,7 +105,8 @@ fn modernize(mut object: Object, served: Served) -> Result<Option<Object>> {
     };
     let kind = &removed.object.kind;
     let Some(successor) = removed.successor else {
-        // To drop an object that still exists would take it out of its release.
+        // The kind still exists in Kubernetes, so dropping the object would leave a live object
+        // outside its release.
         if let Some(current) = table::current(removed.api_version, kind) {
             bail!("{removed}, and the cluster does not serve {current} either");
         }

@@ -1,4 +1,5 @@
-//! Two spellings of one value.
+//! Compares scalars that the API server may spell differently from a manifest, such as quantities
+//! and durations.
 
 use jiff::SignedDuration;
 use serde_json::Value;
@@ -43,7 +44,8 @@ pub fn same_meaning(wanted: &Value, live: &Value, parent: &str, field: &str) -> 
     let (Some(wanted), Some(live)) = (text(wanted), text(live)) else {
         return false;
     };
-    // Bare digits are a quantity only where one belongs: "1.10" is not "1.1".
+    // Digits without a unit count as a quantity only in a field that holds one. Elsewhere "1.10" is
+    // not "1.1".
     let has_unit = |text: &str| text.ends_with(char::is_alphabetic);
     let may_be_quantity = is_number
         || has_unit(&wanted)
@@ -55,7 +57,7 @@ pub fn same_meaning(wanted: &Value, live: &Value, parent: &str, field: &str) -> 
         || same_duration(&wanted, &live)
 }
 
-/// Go's decoder skips line ends.
+/// Compares base64 texts without their line ends, which Go's decoder skips.
 pub fn same_base64(wanted: &str, live: &str) -> bool {
     let significant = |byte: &u8| !matches!(byte, b'\r' | b'\n');
     let live = live.bytes().filter(significant);
@@ -83,7 +85,7 @@ pub fn is_larger(quantity: &Value, than: &Value) -> bool {
         .is_some_and(|(one, other)| one > other)
 }
 
-/// A Kubernetes quantity that is not negative, rounded up.
+/// Parses a Kubernetes quantity that is not negative into billionths, rounded up.
 fn billionths(quantity: &str) -> Option<u128> {
     let quantity = quantity.trim().trim_start_matches('+');
     let is_numeral = |c: char| c.is_ascii_digit() || c == '.';
@@ -112,7 +114,7 @@ fn billionths(quantity: &str) -> Option<u128> {
     }
 }
 
-/// What Go's `omitempty` leaves out.
+/// Whether Go's `omitempty` would leave the value out.
 pub fn is_empty(value: &Value) -> bool {
     match value {
         Value::Null => true,

@@ -3,7 +3,8 @@
 use crate::manifest::cursor::PathCursor;
 use serde_json::Value;
 
-/// Maps of plain text, in which an empty entry is stored and a spelling is never changed.
+/// These maps hold plain text. The API server keeps their empty entries, and never respells a
+/// value.
 pub const TEXT_MAPS: [&str; 6] = [
     "annotations",
     "binaryData",
@@ -13,7 +14,8 @@ pub const TEXT_MAPS: [&str; 6] = [
     "nodeSelector",
 ];
 
-/// Fields that the server keeps when they are false, zero or empty, because that says something.
+/// The API server keeps these fields when they are false, zero or empty, because that differs from
+/// leaving them out.
 pub const KEPT_WHEN_EMPTY: [&str; 6] = [
     "allowPrivilegeEscalation",
     "automountServiceAccountToken",
@@ -32,7 +34,7 @@ pub const SAME_WHEN_EMPTY: [&str; 5] = [
     "strategy",
 ];
 
-/// Numbers for which zero asks for the default.
+/// The API server replaces a zero in these fields with the default.
 pub const DEFAULTED_WHEN_ZERO: [&str; 9] = [
     "failureThreshold",
     "healthCheckNodePort",
@@ -45,13 +47,14 @@ pub const DEFAULTED_WHEN_ZERO: [&str; 9] = [
     "timeoutSeconds",
 ];
 
-/// Lists that nothing fills in when they are empty.
+/// Nothing fills these lists in, so an empty one in a manifest must stay empty.
 pub const EMPTY_ON_PURPOSE: [&str; 5] = ["args", "command", "egress", "ingress", "rules"];
 
 /// The annotation in which the server counts the changes of a DaemonSet's pods.
 pub const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 
-/// Labels and annotations that Helm, kubectl or the server write over the manifest's.
+/// Helm, kubectl or the API server overwrite these labels and annotations, whatever the manifest
+/// says.
 pub const OVERWRITTEN: [&str; 6] = [
     "app.kubernetes.io/managed-by",
     TEMPLATE_GENERATION,
@@ -61,7 +64,7 @@ pub const OVERWRITTEN: [&str; 6] = [
     "meta.helm.sh/release-namespace",
 ];
 
-/// Whether a manifest that leaves the field out gives it this very value.
+/// Whether `value` is what the API server gives the field when a manifest leaves it out.
 pub fn is_default(kind: &str, at: &PathCursor, value: &Value) -> bool {
     let (parent, field) = (at.key(1), at.key(0));
     let is_probe = parent.ends_with("Probe");
@@ -129,8 +132,8 @@ pub fn is_default(kind: &str, at: &PathCursor, value: &Value) -> bool {
     }
 }
 
-/// Whether the server would refuse a mix of the maps `wanted` and `live`, since each has another
-/// of some alternatives, such as `value` and `valueFrom`.
+/// Whether the API server would refuse a merge of the maps `wanted` and `live`, because they use
+/// mutually exclusive fields such as `value` and `valueFrom`.
 pub fn exclude_each_other(at: &PathCursor, wanted: &Value, live: &Value) -> bool {
     const HANDLERS: &[&str] = &["exec", "grpc", "httpGet", "sleep", "tcpSocket"];
     let (parent, field) = (at.key(1), at.key(0));

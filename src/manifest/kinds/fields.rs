@@ -12,7 +12,8 @@ const VERSION_LABELS: [&str; 4] = [
     "version",
 ];
 
-// In these tables a place covers all below it, and `*` is any one key or position.
+// These tables list dotted paths. A path covers everything below it, and `*` matches any one key or
+// index.
 const IN_A_POD: &str = "automountServiceAccountToken dnsPolicy hostIPC hostNetwork hostPID \
     hostUsers priorityClassName restartPolicy securityContext serviceAccountName \
     terminationGracePeriodSeconds volumes.*.name";
@@ -21,7 +22,7 @@ const IN_A_CONTAINER: &str = "env.*.name image imagePullPolicy name ports resour
 const IN_A_PROBE: &str = "failureThreshold httpGet.port httpGet.scheme initialDelaySeconds \
     periodSeconds successThreshold tcpSocket.port timeoutSeconds";
 
-/// The steps after `place`, if `path` lies there.
+/// If `path` starts with `pattern`, returns the rest of it.
 fn below<'a>(path: &'a [PathStep], pattern: &str) -> Option<&'a [PathStep]> {
     pattern.split('.').try_fold(path, |path, wanted| {
         let (step, rest) = path.split_first()?;
@@ -38,7 +39,7 @@ pub fn is_version_label(path: &[PathStep]) -> bool {
     matches!(below(path, "metadata.labels"), Some([PathStep::Key(key)]) if VERSION_LABELS.contains(&key.as_str()))
 }
 
-/// Whether the field is no place for free text, so that its value shows by default.
+/// Whether the field cannot hold free text, so that a plan may show its value by default.
 pub fn is_harmless(id: &ObjectId, path: &[PathStep]) -> bool {
     let patterns = match built_in_kind(id) {
         "DaemonSet" | "Deployment" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => {
@@ -96,7 +97,8 @@ fn is_harmless_in_pod(path: &[PathStep]) -> bool {
     is_in(container, IN_A_CONTAINER) || in_probe.any(|path| is_in(path, IN_A_PROBE))
 }
 
-/// Whether the chart chose the path's last key, and not the kind's schema.
+/// Whether the chart chose the path's last key, as it does a label's, so that the key could depend
+/// on a secret.
 pub fn is_free_key(id: &ObjectId, path: &[PathStep]) -> bool {
     const OPEN_MAPS: &str = "annotations binaryData data labels matchLabels nodeSelector options \
         parameters selector stringData volumeAttributes";
@@ -108,14 +110,15 @@ pub fn is_free_key(id: &ObjectId, path: &[PathStep]) -> bool {
     }
 }
 
-/// A Secret's data, also where an annotation repeats it.
+/// Whether the field is a Secret's data, or a last-applied annotation, which may repeat such data.
 pub fn is_secret_data(id: &ObjectId, path: &[PathStep]) -> bool {
     let repeats = |step: &PathStep| matches!(step, PathStep::Key(key) if key.ends_with("/last-applied-configuration"));
     id.kind == "Secret" && !is_in(path, "apiVersion kind metadata type immutable")
         || path.iter().any(repeats)
 }
 
-/// How many steps of the path lead to a CRD's schema, whose many fields a summary does not list.
+/// If the path leads into a CRD's schema, returns how many steps lead to that schema. A summary
+/// does not list the fields inside.
 pub fn schema_depth(id: &ObjectId, path: &[PathStep]) -> Option<usize> {
     let inside =
         below(path, "spec.versions.*.schema").or_else(|| below(path, "spec.validation"))?;

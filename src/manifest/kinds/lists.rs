@@ -1,4 +1,4 @@
-//! Which item of one list is which item of another.
+//! Matches the items of two versions of a list.
 
 use crate::manifest::Object;
 use crate::manifest::cursor::PathCursor;
@@ -10,14 +10,15 @@ use std::collections::{HashMap, HashSet, VecDeque};
 /// Aligning longer lists could take quadratic time, so their items are paired by position.
 const LONGEST_ALIGNED: usize = 1000;
 
-/// The fields that tell an item from the others. With none, it is the item itself.
+/// The fields that identify a list item. If there are none, the whole item is its key.
 pub type ListKey = &'static [&'static str];
 
 /// How the items of a list are told apart.
 struct ListKeys {
-    /// The keys to try in turn. Server-side apply goes by the last.
+    /// These keys are tried in turn. Server-side apply uses the last one.
     identity: &'static [ListKey],
-    /// What a strategic merge patch goes by. Without it, such a patch replaces the list.
+    /// A strategic merge patch uses this key. If there is none, such a patch replaces the whole
+    /// list.
     merge: Option<ListKey>,
 }
 
@@ -55,14 +56,16 @@ fn keys_of(field: &str) -> ListKeys {
         "addresses" => (&[&["ip"]], None),
         "matchExpressions" => (&[&["key", "operator"]], None),
         "tolerations" => (&[&["key", "operator", "effect"]], None),
-        // These items have names, yet a further one is an edit that matters.
+        // These items have names, but they get no key, so that an item that someone has added
+        // counts as drift.
         "subjects" | "httpHeaders" => (&[], None),
         _ => (&[NAME], None),
     };
     ListKeys { identity, merge }
 }
 
-/// What a strategic merge patch goes by in the list at this place. `None` if it replaces the list.
+/// Returns the strategic merge key of the list at this path, or `None` if such a patch replaces the
+/// list.
 pub fn patch_key(object: &Object, at: &PathCursor) -> Option<ListKey> {
     let is_in_container = at.key(2).to_lowercase().ends_with("containers");
     match (object.kind(), at.key(1), at.key(0)) {
@@ -74,7 +77,8 @@ pub fn patch_key(object: &Object, at: &PathCursor) -> Option<ListKey> {
     }
 }
 
-/// The fields by which the server tells this item from the others. They are none if the item is its own key.
+/// Returns the fields by which the API server identifies this list item. There are none if the
+/// whole item is its key.
 pub fn identity(field: &str, item: &Value) -> Option<Map> {
     let key = keys_of(field).identity.last()?;
     key_of(key, item)?;
@@ -104,17 +108,17 @@ pub fn key_of(key: ListKey, item: &Value) -> Option<String> {
     has_key.then(|| parts.join("\0"))
 }
 
-/// Whether the items of the list in `field` have keys. Otherwise only their positions count.
+/// Whether the items of the list in `field` have keys. Otherwise they are matched by position.
 pub fn has_keys(field: &str, items: &[Value]) -> bool {
     let keys = keys_of(field).identity;
     let has_key = |item| keys.iter().any(|key| key_of(key, item).is_some());
     !items.is_empty() && items.iter().all(has_key)
 }
 
-/// For each item of `wanted`, the position of the item with its key in `other`.
+/// Returns, for each item of `wanted`, the position of the item with the same key in `other`.
 pub fn pair(field: &str, wanted: &[Value], other: &[Value]) -> Vec<Option<usize>> {
     let overridden = folded(field, wanted, other);
-    // Of several variables of one name the last counts, so it is the last that must agree.
+    // If `env` has a name twice, the last entry wins, so only that one is paired.
     let mut taken = folded(field, other, wanted);
     let mut partners = vec![None; wanted.len()];
     for key in keys_of(field).identity {
@@ -138,7 +142,7 @@ pub fn pair(field: &str, wanted: &[Value], other: &[Value]) -> Vec<Option<usize>
     partners
 }
 
-/// Like `pair`. If an unknown item stands at the index of a missing one, someone renamed it.
+/// Like `pair`, but an unknown item at the index of a missing one counts as that item renamed.
 pub fn pair_with_renamed(field: &str, stored: &[Value], live: &[Value]) -> Vec<Option<usize>> {
     let mut partners = pair(field, stored, live);
     // In these lists an unknown item is more likely someone's addition.
@@ -152,7 +156,8 @@ pub fn pair_with_renamed(field: &str, stored: &[Value], live: &[Value]) -> Vec<O
     partners
 }
 
-/// For lists without keys: for each new item, the position of the old one that it equals or replaces.
+/// Matches lists without keys. Returns, for each new item, the position of the old item that it
+/// equals or replaces.
 pub fn align(old: &[Value], new: &[Value]) -> Vec<Option<usize>> {
     if old.len().max(new.len()) > LONGEST_ALIGNED {
         let same_place = |at| (at < old.len()).then_some(at);
@@ -169,8 +174,8 @@ pub fn align(old: &[Value], new: &[Value]) -> Vec<Option<usize>> {
     partners
 }
 
-/// The positions of the variables in `wanted` that a later one of the same name overrides, where
-/// a patch has folded the two into one in `live`.
+/// Returns the positions of the `env` entries in `wanted` that a later entry of the same name
+/// overrides, and that a patch has therefore merged away in `live`.
 pub fn folded(field: &str, wanted: &[Value], live: &[Value]) -> HashSet<usize> {
     let mut folded = HashSet::new();
     if field != "env" {
@@ -190,12 +195,13 @@ pub fn folded(field: &str, wanted: &[Value], live: &[Value]) -> HashSet<usize> {
     folded
 }
 
-/// Whether items of a list in the object share the key that a strategic merge patch goes by.
+/// Whether two items of some list in the object have the same strategic merge key.
 pub fn has_duplicate_merge_keys(object: &Value) -> bool {
     shares_key(object, |keys| keys.merge)
 }
 
-/// The same for server-side apply, which also tells ports apart by their protocols.
+/// Whether two items of some list have the same key for server-side apply, which also tells ports
+/// apart by their protocols.
 pub fn has_duplicate_apply_keys(object: &Value) -> bool {
     shares_key(object, |keys| keys.merge.and(keys.identity.last().copied()))
 }

@@ -16,7 +16,7 @@ const CLUSTER_SCOPED: &str = "APIService CSIDriver ClusterRole ClusterRoleBindin
     RuntimeClass StorageClass ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding \
     ValidatingWebhookConfiguration VolumeSnapshotClass";
 
-/// The groups of Kubernetes itself that have a dot. Other groups under `k8s.io` are CRDs.
+/// These are Kubernetes' built-in groups under `k8s.io`. CRDs define the other groups there.
 const DOTTED_GROUPS: &str = "admissionregistration apiextensions apiregistration certificates \
     coordination discovery events flowcontrol.apiserver networking node rbac.authorization \
     resource scheduling storage";
@@ -34,12 +34,14 @@ pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').unwrap_or_default().0
 }
 
-/// The kind, or an empty text for a custom kind, which may have the name of a built-in one.
+/// Returns the kind if it is built in, and otherwise an empty string, since a custom kind may have
+/// the name of a built-in one.
 pub fn built_in_kind(id: &ObjectId) -> &str {
     if is_built_in(&id.group) { &id.kind } else { "" }
 }
 
-/// Whether the kind is known to have no namespace. Only the server knows that of a custom kind.
+/// Whether the kind is known to be cluster-scoped. For most custom kinds only the API server knows
+/// that.
 pub fn is_cluster_scoped(id: &ObjectId) -> bool {
     let is_ours = is_built_in(&id.group) || id.group.ends_with(".k8s.io");
     is_ours
@@ -53,7 +55,7 @@ pub fn is_protected(kind: &str) -> bool {
     [CLAIM, "PersistentVolume", NAMESPACE, CRD, "StatefulSet"].contains(&kind)
 }
 
-/// What goes with the object when it is deleted.
+/// Says which data is lost if the object is deleted, if any is.
 pub fn data_lost_with(id: &ObjectId, object: &Object) -> Option<&'static str> {
     let spec = &object["spec"];
     match built_in_kind(id) {
@@ -89,7 +91,8 @@ pub fn defines(crd: &Object, custom: &Object) -> bool {
     crd.kind() == CRD && ObjectId::of(custom).is_some_and(|id| deletion_cascades_to(crd, &id))
 }
 
-/// Whether making the object again would do its work again.
+/// Whether the object is a Job or a Pod that runs to completion, so that creating it again would
+/// repeat its work.
 pub fn runs_once(object: &Object) -> bool {
     let restart = object["spec"]["restartPolicy"].as_str();
     match (group_of(object.api_version()), object.kind()) {
@@ -99,7 +102,7 @@ pub fn runs_once(object: &Object) -> bool {
     }
 }
 
-/// Whether the object keeps pods running, which may be the controller of other objects.
+/// Whether the object keeps pods running. Those pods may be the controller of other objects.
 pub fn is_workload(object: &Object) -> bool {
     group_of(object.api_version()) == "apps" && object["spec"]["template"].is_object()
 }
@@ -113,7 +116,7 @@ pub fn scales(autoscaler: &Object, id: &ObjectId, default_namespace: &str) -> bo
         && Some(autoscaler.namespace_or(default_namespace)) == id.namespace.as_deref()
 }
 
-/// The ordinal of the StatefulSet's pod that `claim` was made for.
+/// If `claim` was made for a pod of the StatefulSet, returns that pod's ordinal.
 pub fn claim_ordinal(set: &Object, claim: &Object) -> Option<u64> {
     let mut templates = object::items(set, "/spec/volumeClaimTemplates").iter();
     let ordinal = templates.find_map(|template| {
@@ -133,7 +136,8 @@ pub fn ordinals(set: &Object) -> std::ops::Range<u64> {
     start..start.saturating_add(set["spec"]["replicas"].as_u64().unwrap_or(1))
 }
 
-/// Whether a StatefulSet's controller deletes claims `when`, which is `whenScaled` or `whenDeleted`.
+/// Whether the StatefulSet's retention policy deletes its claims. `when` is `whenScaled` or
+/// `whenDeleted`.
 pub fn deletes_claims(set: &Object, when: &str) -> bool {
     set["spec"]["persistentVolumeClaimRetentionPolicy"][when] == "Delete"
 }

@@ -1,4 +1,4 @@
-//! Carrying out field changes on a copy of an object.
+//! Applies field changes to a copy of an object.
 
 use super::{FieldChange, Operation, at};
 use crate::manifest::Object;
@@ -6,11 +6,11 @@ use crate::values::{Map, PathStep};
 use serde_json::Value;
 use std::cmp::Reverse;
 
-/// `live` as it is after `changes`.
+/// Returns `live` with the changes applied.
 pub fn apply<'a>(live: &Object, changes: impl IntoIterator<Item = &'a FieldChange>) -> Object {
     let mut changes = Vec::from_iter(changes);
-    // Positions shift when items come and go, so inner lists go first. Within one list the last
-    // removal goes first, and then the first insertion.
+    // Inserting or removing an item shifts the indexes after it. So inner lists are changed first,
+    // and within one list removals run from the end and insertions from the start.
     changes.sort_by_key(|change| {
         let path = &change.live_path;
         let removed = (change.operation == Operation::Remove).then_some(Reverse(path));
@@ -29,7 +29,8 @@ pub fn apply<'a>(live: &Object, changes: impl IntoIterator<Item = &'a FieldChang
     object
 }
 
-/// `manifest` with the live values in the place of its own, so that `changes` do not happen.
+/// Copies the live values of the changed fields into `manifest`, so that applying it leaves those
+/// fields alone.
 pub fn with_live_values(manifest: &Object, live: &Object, changes: &[FieldChange]) -> Object {
     let mut object = super::as_stored(manifest);
     for change in changes {
@@ -63,7 +64,8 @@ fn write(object: &mut Value, path: &[PathStep], operation: Operation, value: Val
             if !parent.is_array() {
                 *parent = Value::Array(Vec::new());
             }
-            // In its old place, since variables and init containers depend on earlier ones.
+            // The item goes in at its own index, since `env` entries and init containers depend on
+            // the ones before them.
             let items = parent.as_array_mut()?;
             items.insert(items.len().min(*index), value);
         }

@@ -1,4 +1,4 @@
-//! What the merge finds.
+//! The field changes that the merge finds.
 
 use crate::manifest::scalars;
 use crate::values::{PathStep, ValuePath};
@@ -7,15 +7,16 @@ use serde_json::Value;
 /// One field of a live object, as it is and as it will be. A side that is absent is null.
 #[derive(Clone, PartialEq)]
 pub struct FieldChange {
-    /// With the list positions of the new manifest, or of the old one for a removal.
+    /// The path has the list indexes of the new manifest, or of the old one for a removal.
     pub path: ValuePath,
     pub live_path: ValuePath,
-    /// Where the old manifest has the field, if the live value is still that one.
+    /// This is the field's path in the old manifest, if the live object still has that manifest's
+    /// value.
     pub stored_path: Option<ValuePath>,
     pub live: Value,
     pub wanted: Value,
     pub operation: Operation,
-    /// Both manifests agree, so it is the live object that has moved.
+    /// The two manifests agree on the field, so someone has changed the live object.
     pub is_drift: bool,
 }
 
@@ -23,9 +24,10 @@ pub struct FieldChange {
 pub enum Operation {
     Set,
     Remove,
-    /// A new item of a list.
+    /// A list gets a new item.
     Insert,
-    /// The same items in another order. The two sides are their names.
+    /// A list keeps its items and changes their order. `live` and `wanted` are then lists of the
+    /// items' names.
     Reorder,
 }
 
@@ -36,7 +38,8 @@ impl FieldChange {
 
     /// Whether the manifest leaves the field empty, and something has filled it.
     pub fn empties_placeholder(&self) -> bool {
-        // Charts give a `caBundle` a lone line end in base64, where an old server refuses an empty one.
+        // Charts use `Cg==`, a newline in base64, as the placeholder for a `caBundle`, because old
+        // API servers refuse an empty one.
         self.operation == Operation::Set
             && (scalars::is_empty(&self.wanted) || self.wanted == "Cg==")
     }

@@ -7,7 +7,7 @@ use crate::manifest::scalars::{self, is_empty};
 use crate::values::PathStep;
 use serde_json::Value;
 
-/// A place in an object.
+/// One field of an object, given by its path.
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
     pub object: &'a Object,
@@ -19,7 +19,8 @@ impl<'a> Field<'a> {
         self.at.key(0)
     }
 
-    /// Whether the server knows the field. A CRD's schema is free text to it.
+    /// Whether the API server has a built-in type for the field. It stores a CRD's schema as it is
+    /// given.
     pub fn is_built_in(self) -> bool {
         let is_schema =
             |step: &PathStep| matches!(step, PathStep::Key(key) if key == "openAPIV3Schema");
@@ -27,7 +28,8 @@ impl<'a> Field<'a> {
             && !self.at.steps().iter().any(is_schema)
     }
 
-    /// Whether the server, or the program that sends a manifest, writes the field `key` below this one.
+    /// Whether to skip the child field `key` in a comparison, because the API server or the client
+    /// sets it.
     pub fn ignores(self, key: &str, siblings: &Value) -> bool {
         match (self.at.steps().len(), self.at.key(1), self.key(), key) {
             (0, _, _, "apiVersion" | "kind" | "status") => true,
@@ -44,7 +46,7 @@ impl<'a> Field<'a> {
         self.is_built_in() && defaults::TEXT_MAPS.contains(&self.key())
     }
 
-    /// Whether this is text that is stored as it was written.
+    /// Whether the API server stores this field's text exactly as it was written.
     fn is_plain_text(self) -> bool {
         let (parent, field) = (self.at.key(1), self.key());
         defaults::TEXT_MAPS.contains(&parent) && !field.is_empty()
@@ -62,7 +64,7 @@ impl<'a> Field<'a> {
     /// Whether the server is known to treat `value` as it treats a field that is left out.
     pub fn is_as_if_absent(self, value: &Value) -> bool {
         if !self.is_built_in() {
-            // A CRD's own fields are Go's, which leaves out what is empty.
+            // A CRD itself is a Go type with `omitempty`, so the API server drops its empty fields.
             return value.is_null()
                 || self.object.kind() == kinds::CRD
                     && is_empty(value)
@@ -85,7 +87,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Whether this empty value leaves the choice to the server.
+    /// Whether the API server replaces this empty value with a default.
     pub fn is_filled_by_server(self, empty: &Value) -> bool {
         self.is_built_in()
             && match empty {
@@ -104,7 +106,7 @@ impl<'a> Field<'a> {
         match (wanted.as_str(), live.as_str()) {
             (Some(wanted), Some(live)) if is_base64 => scalars::same_base64(wanted, live),
             (Some(_), Some(_)) if self.is_plain_text() => false,
-            // A claim that was grown cannot shrink.
+            // A PersistentVolumeClaim cannot shrink, so a larger live size counts as a match.
             _ if (parent, field) == ("requests", "storage")
                 && self.object.kind() == kinds::CLAIM
                 && scalars::is_larger(live, wanted) =>

@@ -1,5 +1,5 @@
-//! The three-way merge: from the old manifest, the new one and the live object, the fields that
-//! must change. Drift, upgrades and the removal of leftovers are all this one comparison.
+//! The three-way merge, which finds the fields that must change from the old manifest, the new one
+//! and the live object. It also serves to find drift, and fields that Helm failed to remove.
 
 mod apply;
 mod change;
@@ -20,8 +20,8 @@ use crate::values::{PathStep, ValuePath};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-/// What must change for `live` to be as `new` says. A field that only `old` sets is removed,
-/// and one that neither sets stays.
+/// Returns the changes that make `live` match `new`. A field that only `old` sets is removed, and a
+/// field that neither sets stays.
 pub(crate) fn three_way(old: &Object, new: &Object, live: &Object) -> Vec<FieldChange> {
     walk::compare(
         &as_stored(old),
@@ -31,26 +31,27 @@ pub(crate) fn three_way(old: &Object, new: &Object, live: &Object) -> Vec<FieldC
     )
 }
 
-/// The fields that `manifest` sets, and that `live` lacks or holds otherwise.
+/// Returns the fields that `manifest` sets, and that are missing or different in `live`.
 pub(crate) fn drift(manifest: &Object, live: &Object) -> Vec<FieldChange> {
     three_way(manifest, manifest, live)
 }
 
-/// The difference of two objects that are both whole, or both from manifests.
+/// Compares two live objects, or two objects from manifests.
 pub(crate) fn two_way(old: &Object, new: &Object) -> Vec<FieldChange> {
     let old = as_stored(old);
     walk::compare(&old, &as_stored(new), &old, walk::LiveSource::FromManifest)
 }
 
-/// The removal of what `earlier` set and `new` does not, where the live value is still that one.
+/// Returns removals for the fields that `earlier` set and `new` does not, if they still have the
+/// value from `earlier`.
 pub(crate) fn leftovers(earlier: &Object, new: &Object, live: &Object) -> Vec<FieldChange> {
     let mut changes = three_way(earlier, new, live);
     changes.retain(|change| change.operation == Operation::Remove && change.stored_path.is_some());
     changes
 }
 
-/// What must change for a live CRD to be the chart's. All of its `spec` is the chart's, so what the
-/// chart lacks is removed, unless the server or a controller has put it there.
+/// Returns the changes that make a live CRD match the chart's. The chart owns the whole `spec`, so
+/// a field that the chart lacks is removed, unless the API server or a controller has set it.
 pub(crate) fn of_crd(wanted: &Object, live: &Object) -> Vec<FieldChange> {
     const FILLED_IN: [&str; 8] = [
         "spec.conversion.webhook.clientConfig.caBundle",
@@ -91,7 +92,8 @@ pub(crate) fn of_crd(wanted: &Object, live: &Object) -> Vec<FieldChange> {
     changes
 }
 
-/// The removal of the mounts that someone has added for a volume that `changes` remove.
+/// If `changes` remove a volume, returns removals for the mounts of it that someone has added. The
+/// API server refuses a mount without its volume.
 pub(crate) fn mounts_of_removed_volumes(
     live: &Object,
     changes: &[FieldChange],
@@ -141,7 +143,7 @@ pub(crate) fn mounts_of_removed_volumes(
     removals
 }
 
-/// Adds those of `more` that concern other fields than `changes` do.
+/// Appends each change of `more`, unless `changes` already set or remove its field.
 pub(crate) fn extend(changes: &mut Vec<FieldChange>, more: Vec<FieldChange>) {
     for change in more {
         let overlaps = |known: &FieldChange| {
@@ -153,8 +155,8 @@ pub(crate) fn extend(changes: &mut Vec<FieldChange>, more: Vec<FieldChange>) {
     }
 }
 
-/// `live` with the very variables of `manifest` in each `env`, and not only ones that mean the
-/// same. Helm's next patch fails on a list whose repeated names an earlier patch has folded.
+/// Gives each `env` of `live` exactly the entries of `manifest`, duplicates included. Helm's next
+/// patch fails on a list whose duplicate names an earlier patch has merged.
 pub(crate) fn with_exact_variables(manifest: &Object, live: Object) -> Object {
     fn drop_variables(wanted: &Value, live: &mut Value) {
         match (wanted, live) {
@@ -191,7 +193,8 @@ pub(crate) fn with_exact_variables(manifest: &Object, live: Object) -> Object {
     apply(&bare, &variables)
 }
 
-/// The object with a Secret's `stringData` folded into `data`, as the server does it.
+/// Returns the object as the API server would store it, which merges a Secret's `stringData` into
+/// `data`.
 pub(crate) fn as_stored(manifest: &Object) -> Object {
     let plain = manifest["stringData"].as_object();
     let Some(plain) = plain.filter(|_| manifest.kind() == "Secret") else {

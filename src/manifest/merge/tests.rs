@@ -17,7 +17,7 @@ fn paths(of: &str, wanted: Value, live: Value) -> String {
     Vec::from_iter(found.iter().map(|change| change.path.to_string())).join(" ")
 }
 
-/// The same, for the fields of a container.
+/// Compares the fields of one container.
 fn in_container(wanted: Value, live: Value) -> String {
     let [wanted, live] = [wanted, live].map(|mut container| {
         container["name"] = "main".into();
@@ -251,7 +251,7 @@ fn a_claim_that_was_grown_is_no_drift() {
     );
 }
 
-/// The lines of an upgrade, and the live object afterwards.
+/// Returns the changes of an upgrade as lines, and the live object afterwards.
 fn upgrade(of: &str, old: Value, new: Value, live: Value) -> (String, Value) {
     let live = kind(of, live);
     let mut changes = three_way(&kind(of, old), &kind(of, new), &live);

@@ -9,10 +9,10 @@ use crate::manifest::scalars::is_empty;
 use serde_json::Value;
 use std::collections::{BTreeSet, HashMap};
 
-/// Where the third side comes from.
+/// Where the object that is compared as the live one comes from.
 #[derive(Clone, Copy, PartialEq)]
 pub enum LiveSource {
-    /// The server has filled in defaults, and dropped empty values.
+    /// The API server has filled in defaults, and dropped empty values.
     FromServer,
     FromManifest,
 }
@@ -87,8 +87,9 @@ impl MergeWalk<'_> {
         let is_reached = match (new, live) {
             _ if new == live => true,
             (Value::Null, _) => return self.removal(sides),
-            // Whether the server keeps a new empty value is known only for some fields, and one
-            // that an earlier manifest had already is gone because the server dropped it.
+            // It is known only for some fields whether the API server keeps an empty value. If the
+            // old manifest had the same empty value and the live object lacks it, the server has
+            // dropped it.
             (_, Value::Null) if is_empty(new) && old == new => !field.keeps_empty(),
             (_, Value::Null) if is_empty(new) => field.is_as_if_absent(new),
             (Value::Object(_), Value::Object(_))
@@ -111,13 +112,14 @@ impl MergeWalk<'_> {
         }
     }
 
-    /// The new manifest lacks the field.
+    /// Handles a field that the new manifest lacks.
     fn removal(&mut self, sides: Sides) {
         let Sides { old, live, .. } = sides;
         match old {
             Value::Null => {}
             _ if live.is_null() => {}
-            // Others keep their own entries in these.
+            // Other managers have their own entries in these maps, so only the old manifest's
+            // entries are removed.
             Value::Object(_) if self.field().is_text_map() || self.new_at.key(0) == "metadata" => {
                 self.map(sides)
             }
@@ -167,7 +169,7 @@ impl MergeWalk<'_> {
             });
             self.pop();
         }
-        // `emptyDir: {medium: null}` says something by being there.
+        // A map such as `emptyDir: {medium: null}` must be created although it has no field to set.
         if self.changes.len() == before
             && live.is_null()
             && !new.is_null()
@@ -185,7 +187,7 @@ impl MergeWalk<'_> {
             return self.list_with_keys(sides);
         }
         if new.is_empty() && old.is_empty() {
-            // A server or a controller may fill any other empty list.
+            // Only these lists must stay empty. The API server or a controller may fill any other.
             if !live.is_empty()
                 && self.field().is_built_in()
                 && defaults::EMPTY_ON_PURPOSE.contains(&field)
@@ -219,7 +221,8 @@ impl MergeWalk<'_> {
             let renamed = || (*old_in_live.get((*in_old)?)?).filter(|at| !taken.contains(at));
             *partner = partner.or_else(renamed);
         }
-        // A new item continues the old one that has become the same live item.
+        // If an old and a new item match the same live item, the new one is compared with that old
+        // one.
         let live_in_old = HashMap::<usize, usize>::from_iter(
             old_in_live
                 .iter()
@@ -252,7 +255,8 @@ impl MergeWalk<'_> {
         }
     }
 
-    /// `in_old` and `in_live` have the partners of the new items, and `old_in_live` those of the old ones.
+    /// Compares the items of a list. `in_old` and `in_live` give each new item's index in the other
+    /// two lists, and `old_in_live` gives each old item's index in the live list.
     fn items(
         &mut self,
         sides: Sides,
@@ -261,7 +265,8 @@ impl MergeWalk<'_> {
         old_in_live: &[Option<usize>],
     ) {
         let field = self.new_at.key(0);
-        // A verb means nothing without the resources beside it.
+        // An RBAC rule or subject is reported whole, since a changed verb means nothing without its
+        // resources.
         let is_whole = matches!(field, "rules" | "subjects") && self.new_at.steps().len() == 1;
         let folded = lists::folded(field, items(sides.new), items(sides.live));
         let staying = BTreeSet::from_iter(in_live.iter().flatten());
@@ -302,7 +307,8 @@ impl MergeWalk<'_> {
         }
     }
 
-    /// A port that names no protocol is TCP, and a patch can merge it with a UDP port of its number.
+    /// Whether the live port has another protocol than the new one. A port without a protocol is
+    /// TCP, but a patch can merge it with the UDP port of the same number.
     fn is_another_port(&self, Sides { new, live, .. }: Sides) -> bool {
         self.new_at.key(0) == "ports"
             && self.field().is_built_in()
@@ -312,7 +318,7 @@ impl MergeWalk<'_> {
                 .is_some_and(|protocol| protocol != "TCP")
     }
 
-    /// Whether the live value is what the server made of the old manifest's.
+    /// Whether the live value is still the old manifest's, apart from the API server's defaults.
     fn is_still(&self, old: &Value, live: &Value) -> bool {
         if old.is_null() || live.is_null() {
             return false;
@@ -344,7 +350,8 @@ impl MergeWalk<'_> {
             .path(),
             live_path: self.live_at.path(),
             stored_path: is_still.then(|| self.old_at.path()),
-            // The manifest's words lack the server's defaults, and a render with decoys can vouch for them.
+            // The old manifest's value is preferred, because it lacks the API server's defaults and
+            // a render with decoys can prove it free of secrets.
             live: if is_still { old } else { live }.clone(),
             wanted: new.clone(),
             operation,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
-/// One step of the way to a field.
+/// One step of the path to a field.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Selector {
@@ -23,19 +23,21 @@ enum Selector {
     Item(Value),
 }
 
-/// A side that is absent is null. A map or a list that a patch makes is an edit to an empty one,
-/// followed by an edit for each entry, so it goes again only if nobody else has added to it.
+/// One changed field, in which an absent side is null. A map or a list that a patch creates is one
+/// edit that makes it empty and one edit for each entry, so that an undo removes it only if nobody
+/// else has added to it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct FieldEdit {
     place: Vec<Selector>,
-    /// Of an item that comes or goes.
+    /// This is the index of a list item that is added or removed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     position: Option<usize>,
     pub before: Value,
     pub after: Value,
 }
 
-/// The edits that lead from `old` to `new`, without what the server notes along the way.
+/// Returns the edits that turn `old` into `new`, without the counters that the API server updates
+/// by itself.
 pub fn between(old: &Object, new: &Object) -> Vec<FieldEdit> {
     let [old, new] = [old, new].map(|object| {
         let mut fields = merge::without_nulls(&object.without_status());
@@ -55,7 +57,8 @@ pub fn between(old: &Object, new: &Object) -> Vec<FieldEdit> {
     finder.edits
 }
 
-/// Those of `between` that a write of `wanted` would really make: the server respells some values and fills in others.
+/// Returns the edits that a write of `wanted` would really make, given that the API server respells
+/// some values and fills in others.
 pub fn needed(live: &Object, wanted: &Object) -> Vec<FieldEdit> {
     let mut edits = between(live, wanted);
     edits.retain(|edit| {
@@ -71,7 +74,7 @@ pub fn needed(live: &Object, wanted: &Object) -> Vec<FieldEdit> {
     edits
 }
 
-/// `object` with what was there before, wherever it still holds what an edit wrote.
+/// Restores the earlier value of each field that still holds what its edit wrote.
 pub fn undo<'e>(
     object: &Object,
     edits: impl IntoIterator<Item = &'e FieldEdit, IntoIter: DoubleEndedIterator>,
@@ -86,7 +89,7 @@ pub fn undo<'e>(
 }
 
 impl FieldEdit {
-    /// Whether one of the two is at the place of the other, or inside it.
+    /// Whether the two edits are of the same field, or one is inside the other.
     pub fn overlaps(&self, other: &Self) -> bool {
         self.place
             .iter()
@@ -114,7 +117,7 @@ impl FieldEdit {
             )
     }
 
-    /// For a plan. `old` and `new` are the objects that the edit lies between.
+    /// Converts the edit for a plan. `old` and `new` are the object before and after it.
     pub fn as_change(&self, old: &Object, new: &Object) -> FieldChange {
         FieldChange {
             path: self.cursor(old, new).path(),
@@ -138,7 +141,8 @@ impl FieldEdit {
         PathCursor::from(steps.unwrap_or_default())
     }
 
-    /// `None` if `object` lacks an item on the way.
+    /// Resolves the selectors to a path, or returns `None` if `object` lacks a list item on the
+    /// way.
     fn steps(&self, place: &[Selector], object: &Value) -> Option<Vec<PathStep>> {
         let mut steps = Vec::new();
         for selector in place {
@@ -244,7 +248,7 @@ impl Finder {
                 self.edit(old, &empty);
                 self.value(&empty, new);
             }
-            // Others keep their own entries in these, so each entry is put back by itself.
+            // Other managers have their own entries in these maps, so each entry gets its own edit.
             (Value::Object(map), Value::Null)
                 if !map.is_empty() && defaults::TEXT_MAPS.contains(&self.field()) =>
             {
@@ -272,7 +276,8 @@ impl Finder {
         }
     }
 
-    /// `None` unless each item has a key of its own, and those that stay keep their order.
+    /// Compares a list by its keys. Returns `None` unless each item has a unique key, and the
+    /// remaining items keep their order.
     fn items_with_keys(&mut self, old: &[Value], new: &[Value]) -> Option<()> {
         let field = self.field().to_owned();
         let selectors = |items: &[Value]| {
@@ -313,7 +318,8 @@ impl Finder {
         Some(())
     }
 
-    /// `None` unless items were only edited in their places, or only added.
+    /// Compares a list by position. Returns `None` unless items were only edited in place, or only
+    /// added.
     fn items_without_keys(&mut self, old: &[Value], new: &[Value]) -> Option<()> {
         if old.len() == new.len() {
             for (at, (before, after)) in old.iter().zip(new).enumerate() {

@@ -70,7 +70,7 @@ impl Patch {
         }
     }
 
-    /// What kubectl makes of an object that has not had the patch.
+    /// Applies the patch as kubectl would, to an object that has not had it yet.
     pub fn apply(&self, object: &Object) -> Result<Object> {
         let mut patched = object.clone();
         match self {
@@ -88,7 +88,7 @@ impl Patch {
         Ok(patched)
     }
 
-    /// The same for an object that may have had the patch already, which then stays as it is.
+    /// Like `apply`, but leaves an object unchanged if it has had the patch already.
     pub fn apply_again(&self, object: &Object) -> Result<Object> {
         let patched = match self {
             Self::Json(all) => operations::apply_again(object, all)?,
@@ -97,7 +97,8 @@ impl Patch {
         Ok(super::merge::as_stored(&patched))
     }
 
-    /// A JSON patch's tests are about the object as it was before the patch.
+    /// Drops a JSON patch's `test` operations, which describe the object as it was before the
+    /// patch.
     pub fn without_tests(&self) -> Self {
         let mut patch = self.clone();
         if let Self::Json(all) = &mut patch {
@@ -106,7 +107,7 @@ impl Patch {
         patch
     }
 
-    /// Refuses what would do something else on a second run, whatever the object is.
+    /// Refuses a patch that would change any object again on a second run.
     pub fn check_repeatable(&self) -> Result<()> {
         match self {
             Self::Json(all) => operations::check_repeatable(all),

@@ -1,4 +1,5 @@
-//! JSON patches: once, as kubectl applies them, or so that a second run changes nothing.
+//! Applies JSON patches, either once as kubectl does, or in such a way that a second run changes
+//! nothing.
 
 use crate::base::error::{failure, refusal};
 use crate::manifest::cursor::PathCursor;
@@ -88,7 +89,8 @@ fn parent<'v>(object: &'v Value, path: &Pointer) -> &'v Value {
         .unwrap_or(&Value::Null)
 }
 
-/// The server drops a list, or a map such as `annotations`, when its last entry goes.
+/// Creates the missing parent of `path`. The API server drops a list, or a map such as
+/// `annotations`, when its last entry is removed.
 fn make_parent(object: &mut Value, path: &Pointer) -> Option<()> {
     let (parent, last) = path.split_back()?;
     let (owner, field) = parent.split_back()?;
@@ -115,7 +117,8 @@ pub fn apply_again(object: &Object, all: &[PatchOperation]) -> Result<Object> {
     Ok(object)
 }
 
-/// An argument and its value are added together or not at all: `--set` may well be there with another value.
+/// Whether the two operations add a flag and its value. Those are added together or not at all,
+/// since a flag such as `--set` may already be there with another value.
 fn is_flag_with_value(first: &PatchOperation, second: &PatchOperation) -> bool {
     let (PatchOperation::Add(first), PatchOperation::Add(second)) = (first, second) else {
         return false;
@@ -126,7 +129,8 @@ fn is_flag_with_value(first: &PatchOperation, second: &PatchOperation) -> bool {
         && (is_flag(&first.value), is_flag(&second.value)) == (Some(true), Some(false))
 }
 
-/// `group` is one operation, or the additions of a flag and its value.
+/// Returns what `group` has not done yet. A group is one operation, or the additions of a flag and
+/// its value.
 fn still_to_do(object: &Object, group: &[PatchOperation]) -> Result<Vec<PatchOperation>> {
     let Some((path, (list, _))) = group
         .first()
@@ -160,7 +164,7 @@ fn still_to_do(object: &Object, group: &[PatchOperation]) -> Result<Vec<PatchOpe
     if is_there {
         return Ok(Vec::new());
     }
-    // A variable or a volume that someone has edited is put right, and not added a second time.
+    // An `env` entry or a volume that someone has edited is replaced, and not added a second time.
     let namesake = |item: &Value| {
         lists::patch_key(object, &at)?;
         let index = lists::pair(at.key(0), std::slice::from_ref(item), present).pop()??;
@@ -176,7 +180,8 @@ fn still_to_do(object: &Object, group: &[PatchOperation]) -> Result<Vec<PatchOpe
         .map_or_else(|| group.to_vec(), |replaced| vec![replaced]))
 }
 
-/// Only the object can tell an index from a key that is a number.
+/// Converts a JSON pointer to a path. That needs the object, to tell an index from a key that is a
+/// number.
 fn cursor(mut value: &Value, path: &Pointer) -> PathCursor {
     let mut at = PathCursor::default();
     for token in path.tokens() {

@@ -22,7 +22,8 @@ pub fn apply(object: &Object, patch: &Map) -> Result<Object> {
     Ok(merger.map(object, patch)?.into())
 }
 
-/// A custom resource takes only a merge patch, which would write a directive as a field.
+/// Refuses directives such as `$patch`. A custom resource takes only a merge patch, which would
+/// store them as fields.
 pub fn refuse_directives(patch: &Value) -> Result<()> {
     match patch {
         Value::Object(map) if map.keys().any(|key| is_directive(key)) => Err(refusal(
@@ -163,7 +164,8 @@ impl Merger<'_> {
             self.at.pop();
         }
 
-        // The items that the patch names come in its order. Any other item goes first only if it stood before them.
+        // The items that the patch names are put in its order. Any other item comes first only if
+        // it was before them.
         let order = order.map_or(wanted.as_slice(), items);
         let position =
             |list: &[Value], item: &Value| list.iter().position(|each| is_same(each, item));

@@ -29,7 +29,7 @@ pub fn convert(object: &mut Map, kind: &str, from: &str, to: &str) {
             maps(spec, "metrics").for_each(metric);
         }
         "CustomResourceDefinition" => definition(spec),
-        // An empty selector used to select no pod, and now selects all.
+        // An empty selector selects no pod in the old API and every pod in the new one.
         "PodDisruptionBudget" if spec.get("selector") == Some(&json!({})) => {
             spec.remove("selector");
         }
@@ -114,7 +114,8 @@ fn metric(metric: &mut Map) {
     }
 }
 
-/// What a definition said once for all its versions, it now says in each.
+/// Converts a CRD. The new API has the schema, subresources and columns in each version, where the
+/// old one had them once.
 fn definition(spec: &mut Map) {
     default(spec, "scope", json!("Namespaced"));
     if let Some(name) = take(spec, "version") {
@@ -176,7 +177,7 @@ fn take(parent: &mut Map, key: &str) -> Option<Value> {
     parent.remove(key).filter(|value| !value.is_null())
 }
 
-/// Takes fields out, under their new names.
+/// Removes the named fields from `parent`, and returns them under their new names.
 fn extract(parent: &mut Map, names: &[(&str, &str)]) -> Map {
     let taken = |&(old, new): &(&str, &str)| Some((new.into(), take(parent, old)?));
     names.iter().filter_map(taken).collect()

@@ -5,7 +5,7 @@ pub struct Removal {
     pub removed_in: &'static str,
     pub api_version: &'static str,
     kinds: &'static [&'static str],
-    /// Newest first.
+    /// The newest successor comes first.
     pub successors: &'static [&'static str],
 }
 
