@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone)]
 pub struct Effect {
     pub id: ObjectId,
-    /// As a manifest has it, or else as the cluster does.
+    /// This is the object from a manifest, or the live one if no manifest has it.
     pub object: Object,
     pub live: Option<Object>,
     pub kind: EffectKind,
@@ -21,34 +21,35 @@ pub enum EffectKind {
     Restore,
     Update(Update, Vec<FieldChange>),
     Delete(Deletion),
-    /// The object leaves its release and stays in the cluster, for this reason.
+    /// The object leaves its release and stays in the cluster. The text says why.
     Keep(String),
-    /// The hook's object is made for this event. That replaces the object of its last run.
+    /// A hook's object is created for this event, in place of the one from its last run.
     Hook(&'static str),
 }
 
 /// Why an object that exists is written.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Update {
-    /// What is declared for it has changed.
+    /// The object's manifest has changed.
     Declared,
-    /// Someone has edited it, and that is undone.
+    /// Someone has edited the live object, and the edit is undone.
     Drift,
-    /// It becomes the release's. It was that of this release, or of none.
+    /// The release takes the object over. The text names the release that had it, if one did.
     Adoption(Option<String>),
-    /// The same, but nothing allows that, so Helm will refuse it.
+    /// The object is not this release's and may not be taken over, so Helm will refuse it. The text
+    /// names the release that has it, if one does.
     Obstacle(Option<String>),
 }
 
 #[derive(Clone, Default)]
 pub struct Deletion {
-    /// Why it goes, if that is not simply that nothing declares it any more.
+    /// This says why the object is deleted, unless it has simply left the manifest.
     pub why: Option<String>,
-    /// The revision that made the object, or 0 if that is not known.
+    /// This is the revision that made the object, or 0 if that is not known.
     pub made_by_revision: u32,
-    /// An earlier run of a hook left the object in the way of the next.
+    /// An earlier run of a hook left the object, and it would make the next run fail.
     pub is_hook_leftover: bool,
-    /// A controller will delete it, in answer to another effect.
+    /// A controller will delete the object because of another effect.
     pub is_by_controller: bool,
 }
 
@@ -67,7 +68,7 @@ pub enum ChangeAction {
 pub struct Change {
     pub action: ChangeAction,
     pub kind: String,
-    /// Empty for a kind that has none.
+    /// The namespace is empty for a cluster-scoped kind.
     pub namespace: String,
     pub name: String,
     pub release: String,
@@ -75,7 +76,7 @@ pub struct Change {
 }
 
 impl Effect {
-    /// `namespace` is where `object` is if it names none.
+    /// `namespace` is the default for an object that names none.
     pub fn new(kind: EffectKind, object: &Object, live: Option<&Object>, namespace: &str) -> Self {
         Self {
             id: ObjectId::for_display(live.unwrap_or(object), live.map_or(namespace, |_| "")),
@@ -85,7 +86,8 @@ impl Effect {
         }
     }
 
-    /// From `live` to `next`, which are both whole objects. `None` if they mean the same.
+    /// Returns the effect that turns `live` into `next`, which are both whole objects, or `None` if
+    /// they mean the same.
     pub fn between(live: Option<&Object>, next: Option<&Object>) -> Option<Self> {
         let kind = match (live, next) {
             (None, _) => EffectKind::Create,
@@ -98,7 +100,8 @@ impl Effect {
         Some(Self::new(kind, next.or(live)?, live, ""))
     }
 
-    /// One effect for the fields that have drifted, and one for the others.
+    /// Returns up to two effects: one for the fields whose manifest has changed, and one for those
+    /// that have drifted.
     pub fn updates(
         fields: &[FieldChange],
         object: &Object,
@@ -129,7 +132,7 @@ impl Effect {
         }
     }
 
-    /// The controller whose value one of the fields will lose.
+    /// Names the controller whose value this field change overwrites, if there is one.
     pub fn controller_of(&self, field: &FieldChange) -> Option<String> {
         let live = self
             .live

@@ -1,4 +1,4 @@
-//! A diff in full: for each object, the YAML that goes and the YAML that comes.
+//! Prints the full diff, with the removed and the added YAML of each object.
 
 use super::effect::EffectKind;
 use super::lines;
@@ -10,7 +10,7 @@ use crate::values::{PathStep, ValuePath};
 use serde_json::Value;
 use similar::TextDiff;
 
-/// Unchanged lines around a change in a long text.
+/// This many unchanged lines are shown around a change in a long text.
 const CONTEXT: usize = 2;
 
 pub fn print(entries: &[RedactedEffect]) -> Vec<String> {
@@ -39,7 +39,7 @@ pub fn print(entries: &[RedactedEffect]) -> Vec<String> {
     out.iter().map(|line| text::one_line(line)).collect()
 }
 
-/// The map or list that holds the field.
+/// Returns the path of the map or list that holds the field.
 fn place(edit: &RedactedField) -> String {
     match (edit.path.steps().split_last(), &edit.item) {
         (Some((PathStep::Key(_), parent @ [_, ..])), Some(item)) => {
@@ -57,7 +57,8 @@ fn hunk(edit: &RedactedField) -> Vec<String> {
         _ => item(value),
     };
     let (old, new) = (side(&edit.old), side(&edit.new));
-    // Equal sides are stand-ins for values that differ.
+    // The two sides can be equal only if both are placeholders, such as `(sensitive)`, for values
+    // that differ.
     if old == new {
         return signed('-', old).chain(signed('+', new)).collect();
     }
@@ -97,7 +98,8 @@ fn signed(sign: char, lines: Vec<String>) -> impl Iterator<Item = String> {
         .map(move |line| format!("{sign}   {line}"))
 }
 
-/// Not a library's YAML: that would quote the stand-ins, and leave `no` and `0755` bare.
+/// Writes YAML by hand, because a library would quote the placeholders and would leave `no` and
+/// `0755` without quotes.
 fn yaml(value: &Value) -> Vec<String> {
     match value {
         Value::Object(map) if !map.is_empty() => map

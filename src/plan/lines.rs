@@ -1,4 +1,4 @@
-//! A diff in few lines, the most dangerous first.
+//! Prints the short diff, with the most dangerous changes first.
 
 use super::effect::Update;
 use super::effect::{ChangeAction, EffectKind};
@@ -10,23 +10,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 const NAMES_LISTED: usize = 5;
-/// From this many objects on, the same change is one line.
+/// The same change to this many objects or more is printed as one line.
 const SMALLEST_GROUP: usize = 3;
 /// More creations than this are listed by kind, so that they do not bury the changes.
 const MOST_SINGLE_CREATIONS: usize = 40;
 
-/// In the order in which they are printed.
+/// The parts of the short diff, in the order in which they are printed.
 #[derive(Clone, Debug, Default)]
 pub struct Lines {
     pub counts: Counts,
     pub deletions: Vec<String>,
     pub kept: Vec<String>,
-    /// What will make Helm fail.
+    /// These lines name the changes that will make Helm fail.
     pub immutable: Vec<String>,
     pub hooks: Vec<String>,
     pub creations: Vec<String>,
     pub updates: Vec<String>,
-    /// For the result `warnings`.
+    /// These lines go into the result `warnings`.
     pub warnings: Vec<String>,
 }
 
@@ -77,7 +77,8 @@ impl Counts {
         let mut seen = BTreeSet::new();
         for entry in entries {
             let action = entry.kind.action();
-            // An object may be both repaired and upgraded, and a hook may run twice.
+            // Each object counts once for an action, although it may be both repaired and upgraded,
+            // and a hook may run twice.
             if seen.insert((action, &entry.id)) || entry.id.name == HIDDEN {
                 *counts.by_action.entry(action).or_default() += 1;
                 counts.with_data += usize::from(entry.data_lost.is_some());
@@ -183,7 +184,7 @@ fn creations(entries: &[&RedactedEffect]) -> Vec<String> {
     lines.collect()
 }
 
-/// Like `7 Deployment objects (a, b, c, d, e and 2 more)`.
+/// Names several objects, as in `7 Deployment objects (a, b, c, d, e and 2 more)`.
 fn group(entries: &[&RedactedEffect]) -> String {
     let kinds = BTreeSet::from_iter(entries.iter().map(|entry| entry.id.kind.as_str()));
     let kind = match Vec::from_iter(kinds).as_slice() {
@@ -249,7 +250,7 @@ fn updates(entries: &[&RedactedEffect]) -> Vec<String> {
     lines
 }
 
-/// A line for each phrase with values, and one for all the others.
+/// Prints a line for each phrase that shows values, and one line for all the others.
 fn lines_of<'a>(heading: &str, phrases: impl Iterator<Item = &'a Phrase>) -> Vec<String> {
     let (bare, full): (Vec<_>, Vec<_>) = phrases.partition(|phrase| phrase.lacks_values);
     let bare = text::some_of(bare.iter().map(|phrase| &phrase.text), PATHS_LISTED);

@@ -6,8 +6,8 @@ use crate::values::to_yaml;
 use anyhow::Result;
 use serde_json::Value;
 
-/// `text` without what comes out otherwise in `decoys`, the same render with other sensitive values.
-/// A document that is the same in both stays byte for byte.
+/// Hides each part of `text` that differs in `decoys`, which is the same chart rendered with other
+/// sensitive values. A document that is the same in both stays byte for byte.
 pub fn hide_what_differs(text: &str, decoys: &str) -> Result<String> {
     let (mut decoys, mut hidden) = (manifest::sections(decoys)?, String::new());
     for section in manifest::sections(text)? {

@@ -21,13 +21,13 @@ pub use redaction::{Decoys, Redaction, holds_secret};
 #[derive(Clone, Copy)]
 pub struct Diff<'a> {
     pub effects: &'a [Effect],
-    /// Objects in this namespace are named without it.
+    /// Objects in this namespace are named without their namespace.
     pub namespace: &'a str,
     pub redaction: Redaction<'a>,
 }
 
 impl Diff<'_> {
-    /// The result `changes`, with the deletions first.
+    /// Returns the result `changes`, with the deletions first.
     pub fn changes(&self, release: &str) -> Vec<Change> {
         let change = |entry: redaction::RedactedEffect| {
             let mut paths = Vec::from_iter(entry.fields.iter().map(|field| field.summary_path()));
@@ -44,12 +44,13 @@ impl Diff<'_> {
         self.shown(false).into_iter().map(change).collect()
     }
 
-    /// The result `diff`.
+    /// Returns the lines of the result `diff`.
     pub fn lines(&self) -> Lines {
         lines::print(&self.shown(false))
     }
 
-    /// The whole difference. The first character of a line says what it is, as in a unified diff.
+    /// Returns the full diff. As in a unified diff, the first character of a line says what kind of
+    /// line it is.
     pub fn hunks(&self) -> Vec<String> {
         hunks::print(&self.shown(true))
     }

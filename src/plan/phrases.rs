@@ -1,4 +1,4 @@
-//! The edits of one object, in as few words as say them.
+//! Turns the field changes of one object into short phrases.
 
 use super::redaction::{NOT_SHOWN, RedactedEffect, RedactedField};
 use crate::base::secret::HIDDEN;
@@ -14,9 +14,10 @@ use std::time::Duration;
 pub const PATHS_LISTED: usize = 8;
 const LONGEST_VALUE: usize = 200;
 const MOST_CHANGED_LINES: usize = 8;
-/// After this, the line diff of one text settles for a longer answer.
+/// After this time, the line diff of one text stops looking for the shortest result.
 pub const PATIENCE: Duration = Duration::from_secs(1);
-/// Of more edits to a role's rules, only the sum is given.
+/// If more rules of a role change, the phrases give only the permissions that are added and removed
+/// overall.
 const MOST_SINGLE_RULES: usize = 3;
 
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,14 +25,14 @@ pub struct Phrase {
     pub is_version_label: bool,
     pub lacks_values: bool,
     pub text: String,
-    /// Of a text of several lines, those that go and come.
+    /// If the value has several lines, these are the removed and added ones.
     pub changed_lines: Vec<String>,
-    /// Without what tells one container from another.
+    /// This is the phrase without the container's name, so that several objects can share it.
     general: Option<String>,
 }
 
 impl Phrase {
-    /// As it reads when said of several objects.
+    /// Returns the phrase as it is printed for several objects at once.
     pub fn shared(&self) -> Self {
         Self {
             text: self.general.as_ref().unwrap_or(&self.text).clone(),
@@ -60,7 +61,8 @@ pub fn of(entry: &RedactedEffect) -> Vec<Phrase> {
             .iter()
             .filter(|edit| fields::is_version_label(edit.path.steps())),
     );
-    // A pod's label that moves with its owner's needs no line of its own.
+    // A pod template's version label is shown without values if it changes in the same way as its
+    // workload's label.
     let values = |edit: &RedactedField| {
         let repeats = |label: &&RedactedField| {
             label.path != edit.path
@@ -124,7 +126,7 @@ fn phrase(edit: &RedactedField, values: Option<String>, fields: usize, is_crowde
     }
 }
 
-/// Like `webhooks[*].name`.
+/// Prints a path with `*` for each index, as in `webhooks[*].name`.
 fn at_any_position(path: &ValuePath) -> String {
     let first = |step: &PathStep| match step {
         PathStep::Index(_) => PathStep::Index(0),
@@ -135,7 +137,8 @@ fn at_any_position(path: &ValuePath) -> String {
         .replace("[0]", "[*]")
 }
 
-/// What the edited rules allow that they did not, and the reverse, however they were regrouped.
+/// Describes the permissions that the edited rules add and remove, regardless of how the rules were
+/// regrouped.
 fn permissions(edits: &[&RedactedField]) -> Vec<Phrase> {
     let old = BTreeSet::from_iter(edits.iter().flat_map(|edit| grants(&edit.old)));
     let new = BTreeSet::from_iter(edits.iter().flat_map(|edit| grants(&edit.new)));
@@ -170,7 +173,8 @@ fn permissions(edits: &[&RedactedField]) -> Vec<Phrase> {
         .collect()
 }
 
-/// Each target, such as `deployments.apps named web`, with each verb.
+/// Lists each pair of a target, such as `deployments.apps named web`, and a verb that the rule
+/// allows.
 fn grants(rule: &Value) -> Vec<(String, &str)> {
     let words = |field| object::items(rule, field).iter().filter_map(Value::as_str);
     let mut targets = Vec::from_iter(words("/nonResourceURLs").map(String::from));
@@ -191,7 +195,8 @@ fn grants(rule: &Value) -> Vec<(String, &str)> {
     pairs.collect()
 }
 
-/// `1 -> 2`, `added 2` or `removed 1`. `None` if there is nothing to show but names.
+/// Gives `1 -> 2`, `added 2` or `removed 1`. Returns `None` if neither value has anything to show
+/// but a name.
 fn old_and_new(old: &Value, new: &Value) -> Option<String> {
     let says_something = |value: &Value| {
         let is_shown =
@@ -217,7 +222,8 @@ pub fn abridged(value: &Value) -> String {
     text::abridge(&flow(value), LONGEST_VALUE)
 }
 
-/// The first few lines that go and come, if both values are texts and one has several lines.
+/// Returns the first few removed and added lines, if both values are strings and one has several
+/// lines.
 pub fn changed_lines(old: &Value, new: &Value) -> Option<Vec<String>> {
     let (old, new) = old.as_str().zip(new.as_str())?;
     let is_stand_in = |text| [HIDDEN, NOT_SHOWN].contains(&text);
@@ -242,7 +248,7 @@ pub fn changed_lines(old: &Value, new: &Value) -> Option<Vec<String>> {
     Some(lines)
 }
 
-/// Of long texts, it shows the part where they start to differ.
+/// Gives `old -> new`. Long values are cut to the part where they start to differ.
 pub fn old_beside_new(old: &Value, new: &Value) -> String {
     let (old, new) = (flow(old), flow(new));
     let same = old
@@ -264,7 +270,7 @@ pub fn old_beside_new(old: &Value, new: &Value) -> String {
     format!("{} -> {}", part(&old), part(&new))
 }
 
-/// YAML on one line, without the fields that are not shown.
+/// Writes YAML on one line, without the fields that are not shown.
 pub fn flow(value: &Value) -> String {
     let is_shown = |value: &Value| {
         !values::any_leaf(value, &|_| true) || values::any_leaf(value, &|leaf| leaf != NOT_SHOWN)

@@ -1,7 +1,8 @@
-//! Which names, keys and values of the effects may be printed. The printers see only what passed here.
+//! Decides which names, keys and values of the effects may be printed. The printers get only what
+//! has passed through here.
 //!
-//! A chart can reshape a secret in any way, so looking for its spellings is not enough. A field is
-//! known to be free of secrets if it comes out the same when the chart is rendered with decoys.
+//! A chart can transform a secret in any way, so searching for its spellings is not enough. A field
+//! is known to be free of secrets if it comes out the same when the chart is rendered with decoys.
 
 use super::effect::{ChangeAction, Effect, EffectKind, Update};
 use crate::base::secret::{self, HIDDEN};
@@ -13,26 +14,30 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Stands for free text while `show_values` is off.
+/// This replaces free text while `show_values` is off.
 pub const NOT_SHOWN: &str = "(not shown)";
-/// A Secret's shorter entries, such as a user's name, occur elsewhere by chance.
+/// Shorter entries of a Secret, such as a user name, are not searched for, since they occur in
+/// other objects by chance.
 const SHORTEST_SECRET_DATA: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Redaction<'a> {
     pub show_values: bool,
-    /// For the stored manifest.
+    /// This is the stored manifest, rendered with decoys.
     pub old: Decoys<'a>,
-    /// For the manifest that is to be, and its hooks.
+    /// This is the new manifest and its hooks, rendered with decoys.
     pub new: Decoys<'a>,
-    /// The old render may be inexact, and no secret has left the request. A harmless field that
-    /// is free of secrets now is then taken to have been so before.
+    /// If a harmless field is free of secrets in the new manifest, assume that it was in the old
+    /// one too. This is set when the old render may be inexact and the request still has all the
+    /// old secrets.
     pub new_vouches_for_old: bool,
-    /// Nobody knows which of the stored values were secret.
+    /// All free text of the old manifest is hidden, because it is not known which stored values
+    /// were secret.
     pub hides_old_text: bool,
-    /// A sensitive value is a flag. It gets no decoy, so that the same objects are rendered.
+    /// All booleans are hidden, because a sensitive value is one. A boolean gets no decoy, since
+    /// that could change which objects are rendered.
     pub hides_flags: bool,
-    /// Both manifests, since their Secrets' data may be repeated in other objects.
+    /// These are the old and the new manifest. Other objects may repeat the data of their Secrets.
     pub manifests: [&'a [Document]; 2],
 }
 
@@ -43,23 +48,24 @@ pub enum Decoys<'a> {
     #[default]
     NotNeeded,
     Rendered(&'a [Document]),
-    /// There is no such render, so nothing is known to be free of secrets.
+    /// There is no render with decoys, so nothing is known to be free of secrets.
     Missing,
 }
 
-/// An effect, fit to print.
+/// An effect with its secrets hidden.
 pub struct RedactedEffect<'a> {
     pub id: ObjectId,
-    /// Like `ConfigMap web`.
+    /// The label is like `ConfigMap web`.
     pub label: String,
     pub kind: &'a EffectKind,
     pub data_lost: Option<&'static str>,
-    /// For hunks, the whole object unless only fields of it change. Otherwise null.
+    /// For the full diff, this is the whole object if it is created, deleted or run as a hook.
+    /// Otherwise it is null.
     pub object: Value,
     pub fields: Vec<RedactedField>,
 }
 
-/// A side that is absent is null.
+/// A field change with its secrets hidden. A side that is absent is null.
 pub struct RedactedField {
     pub path: ValuePath,
     /// The name of the innermost list item on the path, such as a variable of `env`.
@@ -96,7 +102,8 @@ pub fn holds_secret(value: &Value) -> bool {
     }
 }
 
-/// A subject or a reference may say `kind: Secret` too, but has no data.
+/// Whether the value is a Secret with data. A reference to a Secret may say `kind: Secret` too, but
+/// has no data.
 fn embeds_secret(value: &Value) -> bool {
     value["kind"] == "Secret" && !(value["data"].is_null() && value["stringData"].is_null())
 }
@@ -115,7 +122,8 @@ impl ObjectsById {
         Self(documents.iter().map(entry).collect())
     }
 
-    /// A manifest does not say that a custom kind has no namespace.
+    /// A cluster-scoped id is also tried in `namespace`, because a manifest does not say that a
+    /// custom kind is cluster-scoped.
     fn get(&self, id: &ObjectId, namespace: &str) -> Option<&Object> {
         let located = || ObjectId {
             namespace: Some(namespace.to_owned()),
@@ -128,7 +136,7 @@ impl ObjectsById {
 }
 
 impl Redaction<'_> {
-    /// In the order of printing.
+    /// Hides the secrets in the effects, and sorts them in the order in which they are printed.
     pub(super) fn apply<'e>(
         &self,
         effects: &'e [Effect],
@@ -215,10 +223,11 @@ impl Redaction<'_> {
     }
 }
 
-/// Whether an object that the render with decoys lacks may be there under another name.
-/// `only_with_decoys` are the objects that no real manifest has.
+/// Whether the render with decoys may have this object under another name, which would mean that
+/// its name depends on a secret. `only_with_decoys` are the objects that no real manifest has.
 fn is_renamed<'a>(id: &ObjectId, only_with_decoys: impl Iterator<Item = &'a ObjectId>) -> bool {
-    // A render without the cluster puts 1 for the revision in a name.
+    // An offline render always has revision 1, so a name that differs only in the revision does not
+    // depend on a secret.
     let is_first_revision = |other: &ObjectId| {
         other.namespace == id.namespace
             && other.name.match_indices('1').any(|(at, _)| {
@@ -305,7 +314,8 @@ fn field(change: &FieldChange, effect: &Effect, mut old: Side, new: Side) -> Red
     };
     shown.new = new.mask_field(path, &change.wanted, is_in_secret(after, path));
 
-    // What someone else wrote is in no render. It shows where the value that replaces it does.
+    // A live value that someone else wrote is in no render, so no decoy can prove it safe. It is
+    // shown if the value that replaces it is shown.
     let is_vouched_for = change.stored_path.is_none()
         || old.rules.new_vouches_for_old && fields::is_harmless(old.id, path);
     if is_replaced && is_vouched_for {
@@ -319,14 +329,14 @@ fn field(change: &FieldChange, effect: &Effect, mut old: Side, new: Side) -> Red
     shown
 }
 
-/// Whether the path leads into a Secret that another object holds.
+/// Whether the path leads into a Secret that is embedded in another object.
 fn is_in_secret(object: &Value, path: &[PathStep]) -> bool {
     starts(path)
         .filter_map(|start| at(object, start))
         .any(embeds_secret)
 }
 
-/// One version of one object.
+/// The old or the new version of one object, with what is needed to hide its secrets.
 #[derive(Clone, Copy)]
 struct Side<'a> {
     id: &'a ObjectId,
@@ -336,12 +346,13 @@ struct Side<'a> {
     proof: &'a Proof,
 }
 
-/// What shows that a part of an object is free of secrets.
+/// The evidence that a part of an object is free of secrets.
 enum Proof {
     NotNeeded,
-    /// The object as it is rendered with decoys, and as the server would store that.
+    /// These are the object as it is rendered with decoys, and that object as the API server would
+    /// store it.
     Decoy(Object, Object),
-    /// Its very name may depend on a secret.
+    /// The object's name may depend on a secret, so its decoy cannot be found.
     Renamed,
     Missing,
 }
@@ -358,13 +369,14 @@ impl Proof {
     }
 }
 
-/// Each start of the path, from one step to all.
+/// Returns each prefix of the path, shortest first.
 fn starts(path: &[PathStep]) -> impl DoubleEndedIterator<Item = &[PathStep]> {
     (1..=path.len()).filter_map(|length| path.get(..length))
 }
 
 impl Side<'_> {
-    /// The name of the innermost list item on `path`, which `object` has at `in_object`.
+    /// Returns the name of the innermost list item on `path`. `in_object` is the same path with the
+    /// indexes that it has in `object`.
     fn item_name(
         &self,
         path: &[PathStep],
@@ -384,7 +396,7 @@ impl Side<'_> {
         name.map(String::from)
     }
 
-    /// A field that has its path and no values yet.
+    /// Makes a field with its path redacted, and without values yet.
     fn place(&self, path: &[PathStep], item: Option<String>) -> RedactedField {
         let step = |start: &[PathStep]| match start.last()? {
             PathStep::Key(key) => Some(PathStep::Key(self.key(start, key))),
@@ -401,7 +413,8 @@ impl Side<'_> {
         }
     }
 
-    /// `path` ends in `key`.
+    /// Returns `key`, which is the last step of `path`, or a placeholder if it may depend on a
+    /// secret.
     fn key(&self, path: &[PathStep], key: &str) -> String {
         match self.proof.holds(path, |_| true) || !fields::is_free_key(self.id, path) {
             true => secret::hide(key),

@@ -2,7 +2,7 @@ use super::*;
 use crate::base::secret;
 use crate::manifest::{Document, ObjectId, merge, parse};
 
-/// As if the live objects were the old manifest's.
+/// Returns the effects of an upgrade, as if the live objects were exactly the old manifest's.
 fn between(old: &[Document], new: &[Document]) -> Vec<Effect> {
     let find = |among: &[Document], one: &Document| {
         let same = among
@@ -91,7 +91,7 @@ fn lines(old: &str, new: &str, redaction: Redaction) -> Vec<String> {
     flat(diff(&between(&old, &new), redaction).lines())
 }
 
-/// All three forms, as one text.
+/// Prints the short diff, the full diff and `changes` as one text.
 fn everything(old: &str, new: &str, redaction: Redaction) -> String {
     let (old, new) = (parse(old).unwrap(), parse(new).unwrap());
     let effects = between(&old, &new);

@@ -1,13 +1,14 @@
-//! The `change` token. The modules use it as their trigger, and it carries to an apply what its
-//! plan rested on and allowed.
+//! The `change` token. The modules use it as their trigger, and it tells an apply what its plan saw
+//! and allowed.
 //!
 //! Format 1 is `ID` or `ID@NAME=VERSION,NAME=VERSION`, with the chart versions that the plan chose
-//! where the request left a choice. Format 3 adds `#3:CLUSTER`, then for each subject with work
-//! `;SUBJECT:WORK:REVISION:RECORD:INPUTS:EFFECTS`, and ends in `#CHECKSUM`. Format 2 had `#2:`,
-//! an address for the cluster, places in a manifest for the effects, and no checksum.
+//! where the request left a choice. Format 3 adds `#3:CLUSTER`, then
+//! `;SUBJECT:WORK:REVISION:RECORD:INPUTS:EFFECTS` for each subject that has work, and ends in
+//! `#CHECKSUM`. A subject is a release or another thing that one command manages. Format 2 had
+//! `#2:`, an address for the cluster, positions in a manifest for the effects, and no checksum.
 //!
-//! A token is printed, so it holds no digest of a value. The digest of an effect is salted with
-//! the UID of its object, since a chart may make a name from a secret.
+//! A token is printed, so it holds no digest of a value. The digest of an effect is salted with its
+//! object's UID, since a chart may make a name from a secret.
 
 use super::effect::{ChangeAction, Effect, EffectKind, Update};
 use crate::base::digest::{self, Digest};
@@ -33,19 +34,20 @@ pub enum IfStale {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Token {
-    /// Tells the token from all others.
+    /// The id distinguishes this token from all others.
     pub id: String,
     /// The chart version of each release that left the choice to the plan.
     pub versions: Vec<(String, String)>,
-    /// `None` for a text of the caller's own making, which binds nothing.
+    /// This is `None` for a text that the caller made up, which does not restrict the apply.
     pub binding: Option<Binding>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Binding {
-    /// The text of a `ClusterId`. Format 2 has none.
+    /// This is a `ClusterId` as text. It is empty in format 2.
     pub cluster: String,
-    /// For each subject that the plan had work for. A release goes by `NAMESPACE/NAME`.
+    /// There is an entry for each subject that the plan had work for. A release's key is
+    /// `NAMESPACE/NAME`.
     pub subjects: BTreeMap<String, Basis>,
 }
 
@@ -55,7 +57,8 @@ pub struct Basis {
     pub work: Work,
     /// The latest revision, or 0.
     pub revision: u32,
-    /// Tells that revision from another of its number, and from itself in another status.
+    /// This digest changes if that revision is replaced by another of the same number, or changes
+    /// its status.
     pub record: String,
     /// A digest of the chart to deploy, and of the post-renderer.
     pub inputs: String,
@@ -65,13 +68,13 @@ pub struct Basis {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Work {
-    /// Work that makes no revision.
+    /// The work makes no new revision.
     #[default]
     Repair,
     Deploy,
     DeployWithHooks,
     Uninstall,
-    /// The plan said that it could not tell.
+    /// The plan could not tell what the apply will do.
     Unknown,
 }
 
@@ -89,17 +92,20 @@ impl Work {
     }
 }
 
-/// The id of a plan with work to do. It is random, because the same drift twice must trigger twice.
+/// Makes the id for a plan with work to do. It is random, so that the same drift triggers an apply
+/// each time that it occurs.
 pub fn fresh_id() -> Result<String> {
     digest::random_id()
 }
 
-/// The id for something that is in sync and has no token stored. It is the same on every read.
+/// Makes the id for something that is in sync and has no stored token. It is the same in every
+/// plan.
 pub fn derived_id<T: AsRef<[u8]>>(facts: impl IntoIterator<Item = T>) -> String {
     digest_of(facts).finish_short()
 }
 
-/// Short, since it only has to notice a change. `salt` makes it useless outside its token.
+/// Returns a digest that is short, since it only has to notice a change. `salt` keeps it from being
+/// compared across tokens.
 pub fn short_digest<T: AsRef<[u8]>>(salt: &str, facts: impl IntoIterator<Item = T>) -> String {
     let mut digest = digest_of([salt]);
     for fact in facts {
@@ -116,8 +122,8 @@ fn digest_of<T: AsRef<[u8]>>(facts: impl IntoIterator<Item = T>) -> Digest {
     digest
 }
 
-/// The key that allows an effect, or one `field` of it. `salt` must not be printed: it is all that
-/// hides the name of an object that does not exist yet.
+/// Returns the key that allows an effect, or one `field` of it. `salt` must not be printed, since
+/// it is all that hides the name of an object that does not exist yet.
 pub fn key(salt: &str, effect: &Effect, field: Option<&FieldChange>) -> String {
     let uid = effect.live.as_ref().and_then(|live| live.uid());
     let action = match effect.kind {
@@ -133,7 +139,8 @@ pub fn key(salt: &str, effect: &Effect, field: Option<&FieldChange>) -> String {
     )
 }
 
-/// All the keys that an effect needs: one for each field that has drifted, or else one for the object.
+/// Returns the keys that a token must have to allow the effect: one for each drifted field, or else
+/// one for the object.
 pub fn keys(salt: &str, effect: &Effect) -> Vec<String> {
     match &effect.kind {
         EffectKind::Update(Update::Drift, fields) => fields
@@ -145,7 +152,8 @@ pub fn keys(salt: &str, effect: &Effect) -> Vec<String> {
     }
 }
 
-/// The key that allows what the plan said of an object that it could not read. The user who applies may be able to.
+/// Returns the key for an object that the plan could not read. The user who applies may be able to
+/// read it, and would compute another key from its UID.
 pub fn key_of_unread(salt: &str, id: &ObjectId, action: ChangeAction) -> String {
     short_digest(
         salt,
@@ -154,7 +162,8 @@ pub fn key_of_unread(salt: &str, id: &ObjectId, action: ChangeAction) -> String 
 }
 
 impl Token {
-    /// A token that allows nothing, and holds an apply to this cluster and these versions.
+    /// Makes a token that allows no effect, and ties an apply to this cluster and these chart
+    /// versions.
     pub fn new(id: String, cluster: &impl ToString, versions: &[(&str, &str)]) -> Self {
         let owned = |(name, version): &(&str, &str)| ((*name).to_owned(), (*version).to_owned());
         Self {
@@ -174,7 +183,8 @@ impl Token {
             .insert(subject, basis);
     }
 
-    /// Refuses a token of tillerman's that is damaged or too new, since it would bind nothing.
+    /// Refuses a token of tillerman's that is damaged or too new, since accepting it would let the
+    /// apply do anything.
     pub fn parse(text: &str) -> Result<Self> {
         let (head, rest) = text.split_once('#').unwrap_or((text, ""));
         let (id, versions) = head.split_once('@').unwrap_or((head, ""));
@@ -187,7 +197,8 @@ impl Token {
             versions: versions.split(',').filter_map(pair).collect(),
             binding: None,
         };
-        // Our ids have sixteen hexadecimal digits, of which one may have been lost.
+        // Our ids have sixteen hexadecimal digits. Fifteen are enough here, so that a token that
+        // lost one is refused as damaged.
         let starts_like_ours = text.bytes().take_while(u8::is_ascii_hexdigit).count() >= 15;
         let format = rest
             .split_once(':')
