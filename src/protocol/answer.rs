@@ -5,7 +5,7 @@ use crate::plan::{Change, Counts, Diff};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
-/// A plan stays readable, and within what Terraform shows, at this many lines.
+/// Longer lists are cut, so that a plan stays readable and Terraform shows all of it.
 const MOST_LINES: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,19 +47,20 @@ impl Action {
 pub struct Answer {
     pub action: Action,
     pub reason: String,
-    /// Printed as the first line of `diff`.
+    /// The counts are printed as the first line of `diff`.
     pub counts: Option<Counts>,
     pub diff: Vec<String>,
-    /// How many lines at the start of `diff` are never cut.
+    /// This many lines at the start of `diff` are never cut.
     pub uncut: usize,
     pub changes: Vec<Change>,
-    /// What `release diff` prints.
+    /// These are the lines of the full diff, which `release diff` prints.
     pub hunks: Vec<String>,
     /// The context's name and the server's address.
     pub cluster: String,
     pub warnings: Vec<String>,
     pub change: String,
-    /// The resource's own keys. They name things, so they are printed as they are.
+    /// These are the result keys of the command's own resource. They hold names and not values, so
+    /// nothing in them is hidden.
     pub facts: BTreeMap<&'static str, String>,
 }
 
@@ -89,7 +90,8 @@ impl Answer {
         self
     }
 
-    /// Sets `key` unless it is set: an answer given without the cluster still has every key.
+    /// Sets `key` unless it is already set, so that an answer has every key even if the cluster was
+    /// not reached.
     pub fn or(mut self, key: &'static str, value: impl ToString) -> Self {
         self.facts.entry(key).or_insert_with(|| value.to_string());
         self
@@ -100,7 +102,8 @@ impl Answer {
         self
     }
 
-    /// Adds the objects that a plan touches. Lines that `diff` has already go before the updates.
+    /// Adds the objects that a plan touches. The lines that `diff` already has are placed before
+    /// the updates.
     pub fn describe(&mut self, release: &str, diff: &Diff) {
         let lines = diff.lines();
         self.counts = Some(lines.counts);
@@ -112,7 +115,7 @@ impl Answer {
         self.changes = diff.changes(release);
     }
 
-    /// The object that is printed, with secrets hidden in its free text.
+    /// Returns the result that is printed, with secrets hidden in its free text.
     pub fn to_json(&self) -> Value {
         let mut diff = Vec::from_iter(self.counts.as_ref().map(Counts::to_string));
         diff.extend((!self.diff.is_empty()).then(|| lines(&self.diff, self.uncut + MOST_LINES)));

@@ -62,8 +62,8 @@ fn coerce_fields(fields: &mut Map<String, Value>, schema: &Value, path: &str) ->
     Ok(())
 }
 
-/// A null among texts is left out. Among objects it stays, and is refused: dropping a stack's
-/// member would uninstall it.
+/// Whether a null item is dropped. A null among strings is. A null among objects stays and is
+/// refused, because dropping a stack's member would uninstall it.
 fn drops_null(schema: &Value) -> bool {
     allows(schema, "string") && !allows(schema, "null")
 }
@@ -79,11 +79,11 @@ fn unknown_field(path: &str, name: &str, known: Option<&Map<String, Value>>) -> 
     refusal(format!("unknown field `{path}`"), remedy)
 }
 
-/// The value in the schema's type, if it needs converting and can be converted.
+/// Converts the value to the schema's type. Returns `None` if it need not or cannot be converted.
 fn convert(value: &Value, schema: &Value, path: &str) -> Result<Option<Value>> {
     let takes_text = allows(schema, "string");
     match value {
-        // Terraform 0.11 makes these of true and false, and a list of one of a nested map.
+        // Terraform 0.11 sends "1" and "0" for true and false, and wraps a nested map in a list.
         Value::String(text)
             if !takes_text && allows(schema, "boolean") && (text == "1" || text == "0") =>
         {
@@ -114,7 +114,8 @@ fn convert(value: &Value, schema: &Value, path: &str) -> Result<Option<Value>> {
         Value::Bool(flag) if takes_text && !allows(schema, "boolean") => {
             Ok(Some(flag.to_string().into()))
         }
-        // A fraction is not turned into text: 1.10 has already lost its spelling.
+        // A fraction is not converted to a string, because a version such as 1.10 has already
+        // become 1.1.
         Value::Number(number) if takes_text && !number.is_f64() && !allows(schema, "integer") => {
             Ok(Some(number.to_string().into()))
         }

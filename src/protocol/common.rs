@@ -147,7 +147,8 @@ impl Common {
     pub fn skips_unreachable(&self) -> Result<bool> {
         const VARIABLE: &str = "TILLERMAN_IF_UNREACHABLE";
         let variable = std::env::var(VARIABLE).unwrap_or_default();
-        // The variable is for a destroy whose request was stored long ago, so `skip` there wins.
+        // `skip` in the variable overrides the request, because a destroy uses a request that
+        // Terraform stored long ago and the user cannot edit.
         match variable.as_str() {
             "skip" => Ok(true),
             "" | "fail" => Ok(self.if_unreachable == Some(IfUnreachable::Skip)),

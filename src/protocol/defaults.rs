@@ -3,6 +3,6 @@
 use super::Seconds;
 
 pub const NAMESPACE: &str = "default";
-/// Where `helm init` puts Tiller.
+/// `helm init` puts Tiller in this namespace.
 pub const TILLER_NAMESPACE: &str = "kube-system";
 pub const STALE_AFTER: Seconds = Seconds(1800);

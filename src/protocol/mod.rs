@@ -1,4 +1,4 @@
-//! What goes in and what comes out: requests, their schemas, and flat answers.
+//! tillerman's JSON protocol: requests, their schemas, and results.
 
 mod answer;
 

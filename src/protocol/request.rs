@@ -25,7 +25,8 @@ pub fn schema<T: JsonSchema>() -> Value {
         .to_value()
 }
 
-/// With its bound in the schema, a number that is too large is refused by its field's name.
+/// Adds the maximum of a `u32` to the schema, so that the error for a larger number can name its
+/// field.
 fn bound_integer(schema: &mut Schema) {
     if schema
         .get("format")
@@ -71,7 +72,8 @@ pub fn parse_json_or_yaml(text: &str) -> Result<Value> {
     as_object(parsed)
 }
 
-/// To YAML such a comment is text, and would become part of a key or a value.
+/// Whether JSON failed at a `//` or `/*` comment. YAML would accept such a comment, as part of a
+/// key or a value.
 fn is_at_slash_comment(text: &str, error: &serde_json::Error) -> bool {
     let line = text.lines().nth(error.line().saturating_sub(1));
     let rest = line.and_then(|line| line.get(error.column().saturating_sub(1)..));

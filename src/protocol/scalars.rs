@@ -10,10 +10,11 @@ use std::borrow::Cow;
 use std::num::IntErrorKind;
 use std::time::Duration;
 
-/// A year. Longer waits are mistakes, and would overflow other programs' clocks.
+/// A wait may take at most a year. A longer one is a mistake, and could overflow another program's
+/// clock.
 const MOST_SECONDS: u64 = 365 * 24 * 3600;
 const DURATION_PATTERN: &str = "^([0-9]+|([0-9]+[hms])+)$";
-/// How much of a name an error repeats.
+/// An error quotes at most this many characters of a name.
 pub const LONGEST_QUOTED_NAME: usize = 80;
 
 /// `300`, `"300"`, `"5m"` or `"1h30m"`.
@@ -25,7 +26,8 @@ impl Seconds {
         Duration::from_secs(self.0)
     }
 
-    /// Refuses too long a duration by its field's name. A schema cannot put a bound on `"9000h"`.
+    /// Refuses a duration over the limit, and names its field. The schema cannot do that for a
+    /// string such as `"9000h"`.
     pub(super) fn check_limit(value: &Value, schema: &Value, field: &str) -> Result<()> {
         if schema["pattern"] == DURATION_PATTERN && total(value) > Some(MOST_SECONDS) {
             return Err(refusal(
@@ -37,7 +39,7 @@ impl Seconds {
     }
 }
 
-/// The seconds that `value` spells, or `u64::MAX` for any more than that.
+/// Converts a duration to seconds, and saturates at `u64::MAX`.
 fn total(value: &Value) -> Option<u64> {
     let Some(text) = value.as_str() else {
         return value.as_u64();
@@ -84,7 +86,7 @@ impl JsonSchema for Seconds {
     }
 }
 
-/// The value of a field that has two names.
+/// Returns the value of a field that has two names, and refuses different values under the two.
 pub fn either<T: PartialEq>(
     [(name, first), (alias, second)]: [(&str, Option<T>); 2],
 ) -> Result<Option<T>> {

@@ -1,4 +1,4 @@
-//! Makes a request's secrets known to the register, before anything can print them.
+//! Registers a request's secrets before anything can print them.
 
 use crate::base::secret;
 use crate::values::{self, YamlRules};
@@ -19,8 +19,9 @@ pub fn register(request: &Value) {
     own.chain(entries(request, "releases")).for_each(protect);
 }
 
-/// Lists, beside each `set` and `set_list`, those of its entries that `sensitive_fields` covers.
-/// What is sensitive goes by its place in the request, and never by looking like a secret.
+/// Adds the fields `sensitive_in_*` to each release in the request. They list the entries of `set`,
+/// `set_list` and `set_string` that `sensitive_fields` covers, so that an entry is sensitive by its
+/// position and never by resembling a secret.
 pub fn mark_settings(request: &mut Value) {
     let pointers = pointers(request);
     let members = request.get("releases").and_then(Value::as_object);
@@ -57,7 +58,7 @@ fn escape(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")
 }
 
-/// Whether one of `pointers` leads to `place`, to something around it or to something in it.
+/// Whether one of `pointers` leads to `place`, to one of its parents or to something inside it.
 fn overlaps(pointers: &BTreeSet<String>, place: &str) -> bool {
     let inside = format!("{place}/");
     let mut around = inside
@@ -67,7 +68,8 @@ fn overlaps(pointers: &BTreeSet<String>, place: &str) -> bool {
     around.any(|one| pointers.contains(one)) || next.is_some_and(|one| one.starts_with(&inside))
 }
 
-/// `path` is where `part` lies in the request, with any text for an index.
+/// Registers the secrets in `part`. `path` is its path in the request, in which the value of an
+/// index does not matter.
 fn register_sensitive<'a>(part: &'a Value, path: &mut Vec<&'a str>) {
     let in_release = match path.as_slice() {
         ["releases", _, rest @ ..] | ["defaults", rest @ ..] => rest,
@@ -99,14 +101,15 @@ fn register_sensitive<'a>(part: &'a Value, path: &mut Vec<&'a str>) {
             });
             secrets.for_each(|(key, value)| descend(key, value));
         }
-        // A text may be a YAML document, any one of whose values is the secret.
+        // The text may be a YAML document, and any of its values may be the secret.
         Value::String(text) if register_document(text) && is_layer => secret::register_whole(text),
         other => secret::register_leaves(other),
     }
 }
 
-/// Whether this place of a request holds a manifest or a patch, and which keys there only say what is meant.
-/// Terraform marks a whole text if one value in it is sensitive, and a plan must still name the object.
+/// Says whether this path of a request holds a manifest or a patch, and which keys there only
+/// identify an object. Terraform marks a whole text as sensitive if one value in it is, and a plan
+/// must still name the object.
 fn in_document(path: &[&str]) -> (bool, &'static [&'static str]) {
     match path {
         ["manifests", _] | ["patch"] | ["patches", _, "patch"] => (true, &["apiVersion", "kind"]),
@@ -119,8 +122,8 @@ fn in_document(path: &[&str]) -> (bool, &'static [&'static str]) {
     }
 }
 
-/// Done before any child starts, and also for commands that never read these fields: the errors
-/// of a destroy can quote values too.
+/// Registers the fields that are always secret. It runs before any child process starts, and also
+/// for commands that ignore these fields, since the errors of a destroy can quote values too.
 fn protect(fields: &Value) {
     let pointers = [
         "/kubernetes/token_env",
@@ -156,8 +159,8 @@ fn register_layers(layers: &Value) {
     }
 }
 
-/// Which Helm will read it is not known yet, and they take different values from several documents.
-/// False if it holds no values.
+/// Registers the values in a YAML text, and returns false if it has none. It parses by the rules of
+/// both Helm 3 and 4, which differ for several documents, since the Helm is not known yet.
 fn register_document(text: &str) -> bool {
     let rules = [YamlRules::HELM3, YamlRules::HELM4].into_iter();
     let layers = rules.flat_map(|rules| values::parse_layers(text, rules).unwrap_or_default());

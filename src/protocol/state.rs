@@ -1,6 +1,8 @@
-//! The output of `terraform show -json`: a state, or a plan with the state that it starts from.
+//! Reads the output of `terraform show -json`: a state, or a plan with the state that it starts
+//! from.
 //!
-//! It holds secrets in the clear, and the parser's own messages may quote them, so none is passed on.
+//! That output holds secrets in the clear, and the JSON parser's messages may quote them, so those
+//! messages are never passed on.
 
 use crate::base::error::{Advice, refusal};
 use crate::base::{limits, text};
@@ -48,17 +50,17 @@ pub struct StateResource {
     pub mode: String,
     pub r#type: String,
     pub name: String,
-    /// Its key under `count` or `for_each`.
+    /// This is the resource's key under `count` or `for_each`.
     pub index: Value,
     pub provider_name: String,
     #[serde(deserialize_with = "attributes")]
     pub values: Value,
     pub tainted: bool,
     pub deposed_key: Option<String>,
-    /// Such as `module.web["a"]`. Empty for the root module.
+    /// The address is like `module.web["a"]`, and is empty for the root module.
     #[serde(skip)]
     pub module_address: String,
-    /// Of the Terraform or OpenTofu that showed the state.
+    /// This is the version of the Terraform or OpenTofu that printed the state.
     #[serde(skip)]
     pub terraform_version: String,
 }
@@ -73,8 +75,8 @@ pub struct ResourceChange {
     pub name: String,
     #[serde(default)]
     pub index: Value,
-    /// Set for an object that `create_before_destroy` has replaced and not yet destroyed.
-    /// The object that took its place has the same address.
+    /// This is set for an old object that `create_before_destroy` has replaced and not yet
+    /// destroyed. Its replacement has the same address.
     pub deposed: Option<String>,
     pub change: PlannedChange,
 }
@@ -83,7 +85,7 @@ pub struct ResourceChange {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct PlannedChange {
-    /// For a replacement, two in the order in which they are done.
+    /// A replacement has two actions, in the order in which Terraform takes them.
     pub actions: Vec<String>,
     #[serde(deserialize_with = "attributes")]
     pub before: Value,
@@ -120,7 +122,8 @@ struct ModuleCall {
     module: ConfiguredModule,
 }
 
-/// Another provider's attributes may nest deeper than the parser goes. They then count as null.
+/// Attributes that cannot be parsed become null, since another provider's may nest deeper than the
+/// parser allows.
 fn attributes<'de, D: Deserializer<'de>>(json: D) -> Result<Value, D::Error> {
     Ok(serde_json::from_str(<&RawValue>::deserialize(json)?.get()).unwrap_or_default())
 }
@@ -209,7 +212,8 @@ pub fn resources(files: &[PathBuf]) -> Result<Vec<StateResource>> {
     ))
 }
 
-/// Like `resources`, for a caller that draws conclusions from what is missing.
+/// Like `resources`, but refuses a state that may be incomplete. Use it to conclude that no state
+/// has a resource.
 pub fn every_resource(files: &[PathBuf]) -> Result<Vec<StateResource>> {
     let whole = |path: &PathBuf| {
         let shown = read_file(path)?;
@@ -247,7 +251,8 @@ impl StateResource {
         text.filter(|text| !text.is_empty())
     }
 
-    /// If this is the owner of one of tillerman's modules, the address of the block that the user wrote.
+    /// If this is the `owner` resource of a tillerman module, returns the address of the module
+    /// block that the user wrote.
     pub fn block_of_owner(&self) -> Option<&str> {
         let is_flat = self.values["input"]["format"].as_u64() >= Some(2);
         let nested = ["release", "stack", "tiller"].iter().filter(|_| !is_flat);
@@ -265,7 +270,8 @@ impl PlannedChange {
     }
 }
 
-/// `module.a["x"].module.b[0]` as `module.a.module.b`. A key may hold any text, and none of it is left.
+/// Turns `module.a["x"].module.b[0]` into `module.a.module.b`. A key may hold any text, so all of
+/// it is dropped.
 pub fn without_keys(address: &str) -> String {
     let (mut plain, mut in_key, mut in_text) = (String::new(), false, false);
     let mut characters = address.chars();

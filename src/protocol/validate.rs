@@ -1,4 +1,4 @@
-//! Checks a request against its schema, and words the first fault.
+//! Checks a request against its schema, and describes the first fault.
 
 use super::coerce::allows;
 use crate::base::error::refusal;
@@ -19,7 +19,8 @@ pub fn validate(request: &Value, schema: &Value) -> Result<()> {
 
 /// Says what is wrong without the value, which may be a secret.
 fn explain(error: &ValidationError<'_>, schema: &Value) -> anyhow::Error {
-    // Of several shapes, the one that the value has can say which of its parts is wrong.
+    // If the field allows several types, the error for the type that the value has is the one that
+    // names the wrong part.
     if let Fault::AnyOf { context } = error.kind() {
         let is_inside = |inner: &&ValidationError| deepest(inner) > depth(error);
         if let Some(inner) = context.iter().flatten().find(is_inside) {
