@@ -1,5 +1,5 @@
-//! A Terraform that is killed tells nobody. Its lock is then taken away and the next run starts,
-//! so this one must not work on.
+//! Stops the run if Terraform has died. A killed Terraform sends no signal, and once its state lock
+//! is removed the next run can start, so this run must not keep working.
 
 use crate::base::{deadline, progress};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -7,7 +7,8 @@ use std::time::Duration;
 
 const PAUSE: Duration = Duration::from_millis(200);
 
-/// From now on, the end of whoever waits for the result interrupts as TERM does.
+/// Starts a thread that interrupts the run, as TERM would, when the program that waits for the
+/// result has ended.
 pub fn stop_when_abandoned() {
     let _ = std::thread::Builder::new().spawn(|| {
         let ancestors = ancestors_up_to_terraform();
@@ -33,8 +34,9 @@ fn stdout_is_read() -> bool {
         .intersects(PollFlags::ERR | PollFlags::HUP)
 }
 
-/// Each process and its parent, from this one up to Terraform. A plugin in between outlives
-/// Terraform and keeps our stdout open. Empty without Terraform, and without Linux's /proc.
+/// Lists each process with its parent, from this one up to Terraform. Watching stdout is not
+/// enough, because a provider in between outlives Terraform and keeps it open. The list is empty
+/// without Terraform or without Linux's /proc.
 fn ancestors_up_to_terraform() -> Vec<(u32, u32)> {
     let (mut ancestors, mut id) = (Vec::new(), std::process::id());
     while let Some(parent) = parent_of(id) {

@@ -1,4 +1,4 @@
-//! The one place that builds, starts and waits for a child.
+//! Builds, starts and waits for child processes.
 
 use super::guard;
 use super::scratch::{self, PrivateFile};
@@ -16,20 +16,22 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// After TERM, Helm marks its revision failed before it exits.
+/// A child gets this long between TERM and KILL, because Helm marks its revision as failed before
+/// it exits.
 const GRACE: Duration = Duration::from_secs(10);
-/// The same when Helm must be gone before its lease ends.
+/// A child gets only this long if it must be gone before the release's lease ends.
 const URGENT_GRACE: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Program {
-    /// What messages call it: the request's field.
+    /// Messages call the program by this name, which is its field in the request.
     name: &'static str,
     path: PathBuf,
 }
 
 impl Program {
-    /// Finds the program that the request's `field` gives, or else the one named like the field.
+    /// Finds the program `given` in the request's `field`. Without one, it looks on PATH for a
+    /// program named like the field.
     pub fn find(field: &'static str, given: Option<&str>) -> Result<Self> {
         let wanted = given.unwrap_or(field);
         let path = if wanted.contains('/') {
@@ -66,7 +68,8 @@ impl Program {
     pub fn command(&self) -> Command {
         let inherited = std::env::vars_os()
             .filter(|(name, _)| !secret::is_secret_variable(&name.to_string_lossy()));
-        // kubectl and Helm live for a moment, and by default spend a quarter of it collecting garbage.
+        // With Go's default, kubectl and Helm spend a quarter of their short lives collecting
+        // garbage.
         let collector = ("GOGC".into(), "400".into());
         Command {
             program: self.clone(),
@@ -107,7 +110,7 @@ impl Command {
         arguments.into_iter().fold(self, Self::arg)
     }
 
-    /// `--name=value` as one word, so that the value cannot be taken for a flag.
+    /// Adds `--name=value` as one argument, so that the value cannot be taken for a flag.
     pub fn option(self, name: &str, value: impl AsRef<OsStr>) -> Self {
         let mut word = OsString::from(format!("{name}="));
         word.push(value);
@@ -148,14 +151,15 @@ impl Command {
         self
     }
 
-    /// For short work that TERM would leave half done: if we are stopped, it gets time to end.
+    /// Lets the child finish if tillerman is stopped. Use it for short work that TERM would leave
+    /// half done.
     pub fn uninterrupted(mut self) -> Self {
         self.may_finish = true;
         self
     }
 
-    /// For a server, which would never end by itself if the guard were killed along with us.
-    /// Only Linux can do this.
+    /// Makes the kernel kill the child when this thread ends, which works only on Linux. A server
+    /// needs this, since it would run forever if the guard were killed along with tillerman.
     pub fn dying_with_this_thread(mut self) -> Self {
         self.dies_with_thread = true;
         self
@@ -166,7 +170,7 @@ impl Command {
         self.run_watching(timeout, || Ok(()))
     }
 
-    /// Like `run`, calling `watch` ten times a second. Its error stops the child.
+    /// Like `run`, but calls `watch` ten times a second, and stops the child if that fails.
     pub fn run_watching(
         self,
         timeout: Duration,
@@ -206,8 +210,9 @@ impl Command {
         });
         let (guard, shared) = (guard::get()?, self.shared.clone());
         let (may_finish, dies_with_thread) = (self.may_finish, self.dies_with_thread);
-        // Files, not pipes: if we are killed, a pipe would kill Helm with SIGPIPE as it reports
-        // that it was cancelled, before it has marked its revision failed.
+        // The child writes to files and not to pipes. If tillerman is killed, a pipe would kill
+        // Helm with SIGPIPE as it reports the cancellation, before it has marked its revision as
+        // failed.
         let (stdout, stderr) = (scratch::unnamed(b"")?, scratch::unnamed(b"")?);
         let expression = duct::cmd(&self.program.path, &self.arguments)
             .full_env(&self.environment)
@@ -258,7 +263,7 @@ pub struct Child {
 }
 
 impl Child {
-    /// Its output, if it ends within `patience`.
+    /// Returns the child's output if it ends within `patience`.
     pub fn wait(&self, patience: Duration) -> Result<Option<Output>> {
         let Some(ended) = self.handle.wait_timeout(patience)? else {
             return Ok(None);
@@ -318,7 +323,7 @@ impl Drop for Child {
     }
 }
 
-/// Reads without moving the offset, which the child shares.
+/// Reads the file without moving its offset, which the child shares.
 fn contents(file: &File) -> Result<String> {
     let length = usize::try_from(file.metadata()?.len())?;
     if length > limits::UNPACKED_BYTES {
@@ -334,7 +339,7 @@ fn contents(file: &File) -> Result<String> {
 
 pub struct Output {
     pub success: bool,
-    /// A signal ended it.
+    /// A signal ended the child.
     pub killed: bool,
     pub stdout: String,
     pub stderr: String,

@@ -6,7 +6,8 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::time::Duration;
 
-/// Runs in the folder, and ends once that is empty or gone. `$1` is the lifetime in minutes.
+/// The script runs in the folder, and ends once the folder is empty or gone. `$1` is the lifetime
+/// in minutes.
 const SCRIPT: &str = r#"
 while find . -type f -mmin "+$1" -exec rm -f {} + && [ -n "$(ls -A)" ]; do sleep 10; done
 "#;

@@ -1,5 +1,7 @@
-//! Terraform cancels with SIGKILL to tillerman alone, which runs no handler. So a small shell
-//! process holds a pipe from us; when the pipe closes, it ends our children and removes our
+//! The guard, a small shell process that cleans up after tillerman is killed.
+//!
+//! Terraform cancels by sending SIGKILL to tillerman alone, so no handler can run. The guard reads
+//! a pipe from tillerman, and when that pipe closes it ends tillerman's children and removes the
 //! temporary folder.
 
 use crate::base::error::failure;
@@ -10,9 +12,10 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-/// Reads `+GROUP` (stop it), `~GROUP` (let it finish) and `-GROUP` (it has ended).
-/// Helm needs a moment after TERM to mark its revision failed, so KILL comes ten seconds later.
-/// BusyBox's `kill` takes no `--`, and without that dash takes a group only after `-SIGNAL`.
+/// The script reads the lines `+GROUP` (stop this process group), `~GROUP` (let it finish) and
+/// `-GROUP` (it has ended). It sends KILL ten seconds after TERM, because Helm needs a moment to
+/// mark its revision as failed. It writes `kill -SIGNAL -GROUP`, the only form that both BusyBox
+/// and dash accept.
 const SCRIPT: &str = r#"
 trap '' INT TERM HUP
 live=
@@ -49,14 +52,14 @@ pub fn get() -> Result<&'static Guard> {
     guard.as_ref().map_err(|cause| failure(cause, NEEDS_ROOM))
 }
 
-/// Removes the temporary folder now, so that it is gone when we are.
+/// Removes the temporary folder now, so that it is gone by the time that tillerman exits.
 pub fn shut_down() {
     if let Some(Ok(guard)) = GUARD.get() {
         let _ = std::fs::remove_dir_all(&guard.folder);
     }
 }
 
-/// Where every run has its folder.
+/// Returns the folder in which every run makes its own temporary folder.
 pub fn parent_folder() -> PathBuf {
     std::path::absolute(std::env::temp_dir())
         .ok()
@@ -64,7 +67,7 @@ pub fn parent_folder() -> PathBuf {
         .unwrap_or_else(|| PathBuf::from("/tmp"))
 }
 
-/// For a shell script of ours: the system's own programs come first.
+/// Returns the PATH for tillerman's shell scripts, on which the system's own programs come first.
 pub fn system_path() -> String {
     format!(
         "/usr/bin:/bin:{}",
@@ -90,7 +93,7 @@ fn start() -> Result<Guard> {
         })
         .start()
         .context("cannot start /bin/sh")?;
-    // Only now, so that no kill can come between the folder and its guard.
+    // The folder is made after the guard has started, so that a kill cannot leave it behind.
     std::fs::DirBuilder::new()
         .mode(0o700)
         .create(&folder)
@@ -103,8 +106,9 @@ impl Guard {
         &self.folder
     }
 
-    /// Called by a child between fork and exec, so that no kill can come before it is known.
-    /// Only async-signal-safe calls are allowed there: nothing here allocates.
+    /// Tells the guard of a new child. The child calls this between fork and exec, so that it never
+    /// runs unknown to the guard. Only async-signal-safe calls are allowed there, so nothing here
+    /// allocates.
     pub fn announce_self(&self, may_finish: bool) {
         let mut line = std::io::Cursor::new([0_u8; 16]);
         let mark = if may_finish { '~' } else { '+' };
@@ -126,7 +130,7 @@ mod tests {
 
     fn stops_a_group_and_removes_the_folder(shell: &[&str]) {
         let folder = tempfile::tempdir().unwrap();
-        // Like Helm, it needs the folder for a moment after TERM.
+        // Like Helm, this child needs the folder for a moment after TERM.
         let slow = r#"trap 'sleep 0.3; test -d "$0"; exit $?' TERM; echo; for _ in $(seq 200); do sleep 0.1; done; exit 1"#;
         let mut child = Command::new("sh");
         let child = child.args(["-c", slow]).arg(folder.path()).process_group(0);

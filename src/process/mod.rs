@@ -1,4 +1,4 @@
-//! Other programs. Nothing outside this module starts a process.
+//! Runs other programs. Nothing outside this module starts a process.
 
 mod caller;
 mod command;

@@ -1,4 +1,4 @@
-//! Temporary files that outlive no run, however it ends.
+//! Temporary files, which are removed however the run ends.
 
 use super::guard;
 use crate::base::error::{self, failure};
@@ -19,7 +19,7 @@ pub fn dir() -> Result<TempDir> {
         .map_err(blame_if_full)
 }
 
-/// The private folders of this user's runs.
+/// Lists the temporary folders of all of this user's runs.
 pub fn folders_of_runs() -> impl Iterator<Item = PathBuf> {
     let entries = guard::parent_folder().read_dir().into_iter().flatten();
     let named = entries.flatten().filter(|entry| {
@@ -31,7 +31,7 @@ pub fn folders_of_runs() -> impl Iterator<Item = PathBuf> {
         .filter(|path| is_own_folder(path))
 }
 
-/// Whether it is a real folder of this user's, closed to all others.
+/// Whether the path is a folder, and not a link, that only this user can open.
 pub fn is_own_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| {
         found.is_dir()
@@ -40,7 +40,7 @@ pub fn is_own_folder(path: &Path) -> bool {
     })
 }
 
-/// Names the temporary folder in an error, ours or a child's, that came of writing to it.
+/// If the error says that a disk is full, this names the temporary folder as the cause.
 pub fn blame_if_full(error: anyhow::Error) -> anyhow::Error {
     let said = error::cause(&error).to_lowercase();
     let is_full = phrases::any_in(&said, &["no space left on device", "quota exceeded"]);
@@ -57,7 +57,7 @@ pub fn blame_if_full(error: anyhow::Error) -> anyhow::Error {
     }
 }
 
-/// A file with no name, holding `content`, positioned at its start.
+/// Makes an anonymous file that holds `content` and is positioned at its start.
 pub fn unnamed(content: &[u8]) -> Result<File> {
     let mut file = match in_memory() {
         Some(file) => file,
@@ -97,7 +97,8 @@ enum Backing {
 
 impl PrivateFile {
     pub fn new(content: impl AsRef<[u8]>) -> Result<Self> {
-        // Only on Linux does each open of /dev/fd/N read from the start, as Helm needs.
+        // Helm opens the path more than once, and only Linux starts each open of /dev/fd/N at the
+        // beginning.
         let backing = if cfg!(target_os = "linux") {
             Backing::Unnamed(unnamed(content.as_ref())?)
         } else {
