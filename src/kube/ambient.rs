@@ -1,5 +1,6 @@
-//! Variables that choose the cluster for hashicorp/helm or for Helm, and not for kubectl.
-//! Whoever has set one expects it to count, so the current context must not be used in its place.
+//! Environment variables that choose the cluster for hashicorp/helm or for Helm, but not for
+//! kubectl. A user who has set one expects it to count, so tillerman must not silently use
+//! kubectl's current context instead.
 
 use super::kubeconfig::{self, KubeconfigFiles};
 use crate::base::error::refusal;
@@ -8,10 +9,10 @@ use anyhow::Result;
 use std::path::PathBuf;
 use url::{Position, Url};
 
-/// A variable, and the field that does its job.
+/// An environment variable, and the request field that has the same purpose.
 type Variable = (&'static str, &'static str);
 
-/// One program's variables. Of two that do the same, the first wins.
+/// The variables that one program reads. Within each list, the first that is set wins.
 struct ClusterVariables {
     paths: &'static [Variable],
     context: &'static [Variable],
@@ -44,7 +45,8 @@ pub fn providers_context() -> Option<String> {
     first(PROVIDER.context)
 }
 
-/// For a request that names no cluster. `default` is the server that kubectl would use, if any.
+/// Refuses a request that names no cluster if these variables point at another server than
+/// `default`, which is kubectl's.
 pub fn check(default: Option<&Url>) -> Result<()> {
     for convention in [&PROVIDER, &HELM] {
         let ClusterVariables {
@@ -112,7 +114,7 @@ fn value(name: &str) -> Option<String> {
     Some(folders::from_variable(name)?.to_string_lossy().into_owned())
 }
 
-/// One spelling for each server, without a login.
+/// Returns the server's address without its scheme and login, so that two spellings compare equal.
 fn plain(server: &Url) -> String {
     let address = &server[Position::BeforeHost..Position::AfterPath];
     address.trim_end_matches('/').to_owned()

@@ -1,4 +1,4 @@
-//! Reading and writing objects. A failed read is an error, never "absent".
+//! Reads and writes objects. A failed read is an error, and never counts as a missing object.
 
 use super::connection::Connection;
 use super::discovery::Discovery;
@@ -35,11 +35,11 @@ pub struct Cluster {
     identity: OnceLock<ClusterId>,
 }
 
-/// What a render without a cluster must be told of it.
+/// What an offline render must be told about the cluster.
 #[derive(Debug, Default)]
 pub struct Capabilities {
     pub kubernetes: String,
-    /// `apps/v1` and `apps/v1/Deployment`.
+    /// The entries are like `apps/v1` and `apps/v1/Deployment`.
     pub api_versions: Vec<String>,
 }
 
@@ -49,9 +49,10 @@ pub struct Query {
     pub labels: Option<String>,
     pub fields: Option<String>,
     pub metadata_only: bool,
-    /// For objects that hold packed data, which takes longer to pack again than to send.
+    /// Turns gzip off. Release records are compressed already, so compressing them again takes
+    /// longer than it saves.
     pub uncompressed: bool,
-    /// Objects in a page. Default: 250.
+    /// A page has this many objects, or 250 by default.
     pub page_size: Option<usize>,
 }
 
@@ -73,7 +74,7 @@ impl Query {
 
 pub struct Page<T> {
     pub items: Vec<T>,
-    /// Asks for the next page, if there is one.
+    /// This is the `continue` token for the next page, if there is one.
     pub next: Option<String>,
 }
 
@@ -82,9 +83,10 @@ pub enum PatchMethod<'a> {
     Merge,
     /// The server answers with what it would store, and stores nothing.
     MergeAsDryRun,
-    /// For built-in kinds only: lists are merged by their keys.
+    /// Lists are merged by their keys. Only built-in kinds support this.
     Strategic,
-    /// Server-side apply in this manager's name, taking over conflicting fields.
+    /// This is a server-side apply under the given field manager, which takes over conflicting
+    /// fields.
     Apply(&'a str),
 }
 
@@ -94,7 +96,8 @@ impl Cluster {
         Self::open(common, false)
     }
 
-    /// For a run that only reads, which may share a kubectl with the runs beside it.
+    /// Like `connect`, but may share a kubectl with other runs. Only a run that does not write may
+    /// use it.
     pub fn connect_sharing(common: &Common) -> Result<Self> {
         Self::open(common, true)
     }
@@ -136,9 +139,10 @@ impl Cluster {
         &self.transport.connection
     }
 
-    /// Takes one request, the first time.
+    /// Identifies the cluster. Only the first call sends a request.
     pub fn identity(&self) -> Result<ClusterId> {
-        // A failure is not kept, since a copy of it would not say whether the credentials or the network caused it.
+        // A failure is not cached, because a copy of the error would lose the `Fault` that says
+        // what caused it.
         if let Some(known) = self.identity.get() {
             return Ok(known.clone());
         }
@@ -159,12 +163,12 @@ impl Cluster {
         self.transport.now()
     }
 
-    /// Any path, such as `/version`.
+    /// Gets any path of the API, such as `/version`.
     pub fn get_raw<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         self.transport.send(&ApiRequest::get(path))
     }
 
-    /// Such as `v1.34.3`.
+    /// Returns the server's version, such as `v1.34.3`.
     pub fn version(&self) -> Result<String> {
         let version: Value = self.get_raw("/version")?;
         Ok(object::text(&version, "/gitVersion").to_owned())
@@ -174,7 +178,7 @@ impl Cluster {
         unless_missing(self.get_raw(&resource.object_path(namespace, name)?))
     }
 
-    /// The rest of the object may be left out.
+    /// Gets an object's metadata. The server may or may not send the rest of the object too.
     pub fn get_metadata(
         &self,
         resource: &Resource,
@@ -261,8 +265,8 @@ impl Cluster {
         self.list_picking(resource, namespace, query, Some)
     }
 
-    /// Holds only what `pick` makes of each object. A list that expires midway is begun again,
-    /// since one that is pieced together from two moments can lack a release's newest record.
+    /// Lists objects, and keeps only what `pick` returns for each. A list that expires midway is
+    /// started again, since pages from two moments could miss a release's newest record.
     pub fn list_picking(
         &self,
         resource: &Resource,
@@ -344,7 +348,8 @@ impl Cluster {
         self.write("PATCH", &target, content_type, body)
     }
 
-    /// Deletes the very object that was read. False if it was gone, and a conflict if it has been edited since.
+    /// Deletes the object only if it is still as it was read. Returns false if it is gone, and
+    /// fails with a conflict if it has been edited since.
     pub fn delete(&self, resource: &Resource, seen: &Object) -> Result<bool> {
         let path = resource.object_path(seen.namespace_or(""), seen.name())?;
         let deleted = self.while_unchanged(resource, seen, |version| {
@@ -360,7 +365,8 @@ impl Cluster {
         Ok(deleted?.is_some())
     }
 
-    /// A merge patch for the very object that was read. It is a conflict if that has been edited or deleted since.
+    /// Sends a merge patch only if the object is still as it was read. Fails with a conflict if it
+    /// has been edited or deleted since.
     pub fn patch_unchanged(
         &self,
         manager: &str,
@@ -371,7 +377,8 @@ impl Cluster {
         self.merge_into(PatchMethod::Merge, manager, resource, seen, patch)
     }
 
-    /// What `patch_unchanged` would store. To the server this is a write, so no plan may ask.
+    /// Returns what `patch_unchanged` would store. A dry run needs the right to write, so a plan
+    /// must not use it.
     pub fn try_patch_unchanged(
         &self,
         manager: &str,
@@ -405,7 +412,8 @@ impl Cluster {
         patched?.ok_or_else(|| Fault::Conflict.error("", "it has been deleted meanwhile"))
     }
 
-    /// Calls `write` with the object's version, and again while only its status has moved on. `None` if it is gone.
+    /// Calls `write` with the object's resource version, and retries a conflict as long as only the
+    /// status has changed. Returns `None` if the object is gone.
     fn while_unchanged(
         &self,
         resource: &Resource,
@@ -448,8 +456,8 @@ impl Cluster {
         })
     }
 
-    /// Makes the namespace if it is missing, or once it is gone, and says whether it did. A user who
-    /// may not look is taken to have one.
+    /// Creates the namespace if it is missing, and says whether it did. It first waits for a
+    /// terminating one to go. If the user may not read namespaces, it assumes that this one exists.
     pub fn ensure_namespace(&self, name: &str) -> Result<bool> {
         let is_missing = Deadline::after(self.timeout()).poll(|| {
             Ok(
@@ -474,7 +482,7 @@ impl Cluster {
         self.create_namespace(name).map(|()| true)
     }
 
-    /// One that exists already is no error.
+    /// Creates the namespace, and succeeds if it exists already.
     pub fn create_namespace(&self, name: &str) -> Result<()> {
         let namespace =
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
@@ -500,7 +508,8 @@ impl Cluster {
     /// Each kind that can be listed in a namespace, in its group's preferred version.
     pub fn namespaced_kinds(&self) -> Result<Vec<Resource>> {
         let mut kinds = self.kinds()?;
-        // Events are many and are nobody's, and the others can only be created.
+        // Events are numerous and belong to no release. Bindings and reviews cannot be listed, and
+        // pod metrics are not stored.
         kinds.retain(|each| {
             each.namespaced
                 && !["Binding", "Event", "PodMetrics"].contains(&&*each.kind)
@@ -523,7 +532,7 @@ impl Cluster {
         Ok(kinds)
     }
 
-    /// `apps/v1` and `apps/v1/Deployment`.
+    /// Lists what the server serves, in the forms `apps/v1` and `apps/v1/Deployment`.
     pub fn api_versions(&self) -> Result<Vec<String>> {
         let mut names = Vec::new();
         for (version, resources) in self.discovery().served(&self.transport)? {
@@ -537,7 +546,8 @@ impl Cluster {
         Ok(names)
     }
 
-    /// How the server serves this kind, if it does.
+    /// Returns the resource for this kind and API version, or `None` if the server does not serve
+    /// it.
     pub fn discover(&self, api_version: &str, kind: &str) -> Result<Option<Resource>> {
         match Resource::always_served(api_version, kind) {
             None => self.discovery().find(&self.transport, api_version, kind),
@@ -545,12 +555,13 @@ impl Cluster {
         }
     }
 
-    /// Does `work`, and meanwhile learns which kinds are served. Whoever needs that meets its errors.
+    /// Runs `work` while discovery runs in the background. An error of discovery is reported later,
+    /// by whatever needs its result.
     pub fn discovering<T>(&self, work: impl FnOnce() -> T) -> T {
         parallel::both(|| self.discovery().versions(&self.transport), work).1
     }
 
-    /// The kind in whichever version of its group is served.
+    /// Returns the resource for this kind, in the first version of its group that serves it.
     pub fn discover_in_group(&self, group: &str, kind: &str) -> Result<Option<Resource>> {
         let mut versions = self.discovery().versions(&self.transport)?;
         versions.retain(|version| version.split_once('/').unwrap_or_default().0 == group);
@@ -567,7 +578,8 @@ impl Cluster {
         })
     }
 
-    /// Runs a pure function that asks which APIs are served. A failed read is an error, not a "no".
+    /// Runs a pure function that needs to ask which APIs are served. If a lookup fails, the result
+    /// is that error, and the API does not count as unserved.
     pub fn asking_what_is_served<T>(&self, work: impl FnOnce(Served) -> Result<T>) -> Result<T> {
         let failure = std::cell::RefCell::new(None);
         let result = work(&|api_version, kind| {
@@ -579,7 +591,7 @@ impl Cluster {
         failure.into_inner().map_or(result, Err)
     }
 
-    /// After CRDs have changed.
+    /// Clears the cache of discovery. Call it after changing CRDs.
     pub fn forget_discovery(&self) {
         *lock(&self.discovery) = Arc::default();
     }

@@ -15,7 +15,7 @@ pub struct Approval {
 }
 
 impl Approval {
-    /// `None` if nothing binds this apply.
+    /// Returns `None` if there is no token that restricts this apply.
     pub fn of(
         cluster: &Cluster,
         token: Option<&Token>,
@@ -37,7 +37,8 @@ impl Approval {
         }))
     }
 
-    /// What the plan saw of a subject and allowed there. `None` if it had no work for it.
+    /// Returns what the plan saw of a subject and allowed there, or `None` if the plan had no work
+    /// for it.
     pub fn basis(&self, subject: &str) -> Option<&Basis> {
         self.binding.subjects.get(subject)
     }
@@ -61,8 +62,8 @@ pub fn stale(what_has_changed: impl Display) -> anyhow::Error {
     )
 }
 
-/// The token for something with nothing to do. It is the `stored` one, so that Terraform sees no
-/// change, unless an apply that got it would be held to another cluster or install other versions.
+/// Returns the token for something with nothing to do. That is the `stored` token, so that
+/// Terraform sees no change, unless it names another cluster or other chart versions.
 pub fn settled_token(
     cluster: &ClusterId,
     stored: Option<&str>,

@@ -61,14 +61,14 @@ pub fn parse(all: Option<&[ConditionFields]>, home: &str) -> Result<Vec<Conditio
         .collect()
 }
 
-/// Those that are not among the ids of the conditions that have `held`.
+/// Returns the conditions whose ids are not in `held`.
 pub fn never_held<'c>(all: &'c [Condition], held: &[String]) -> Vec<&'c Condition> {
     all.iter()
         .filter(|each| !held.contains(&each.id()))
         .collect()
 }
 
-/// For a plan: what an apply would have to wait for.
+/// Describes what an apply would have to wait for, without waiting.
 pub fn awaited(cluster: &Cluster, conditions: &[&Condition]) -> Result<Option<String>> {
     let mut awaited = Vec::new();
     for look in parallel::map(conditions, AT_ONCE, |each| {
@@ -83,7 +83,7 @@ pub fn awaited(cluster: &Cluster, conditions: &[&Condition]) -> Result<Option<St
     Ok((!awaited.is_empty()).then(|| text::some_of(awaited, 3)))
 }
 
-/// Waits until each condition has held once. It adds their ids to `held`, also if it fails.
+/// Waits until each condition has held once. It adds their ids to `held`, even if it then fails.
 pub fn wait(
     cluster: &Cluster,
     all: &[Condition],
@@ -127,7 +127,7 @@ impl Condition {
     fn new(given: &ConditionFields, home: &str) -> Result<Self> {
         let test = match (&given.condition, &given.path, &given.value) {
             (Some(condition), None, None) => {
-                // People copy this from `kubectl wait --for`.
+                // The prefix is accepted, because people copy conditions from `kubectl wait --for`.
                 let condition = condition.strip_prefix("condition=").unwrap_or(condition);
                 let (kind, status) = condition.split_once('=').unwrap_or((condition, "True"));
                 Test::Status {
@@ -153,7 +153,8 @@ impl Condition {
         })
     }
 
-    /// Clusters hold these. A secret value is left out, since it could be guessed from the digest.
+    /// Returns the condition's id. Ids are stored in the cluster, so a secret value is left out,
+    /// since it could be guessed from the digest.
     fn id(&self) -> String {
         let Reference {
             kind,
@@ -191,7 +192,7 @@ impl Condition {
 }
 
 impl Test {
-    /// What is awaited and what was seen instead. `None` if the test holds.
+    /// Says what is awaited and what was seen instead, or returns `None` if the test holds.
     fn shortfall(&self, live: &Object) -> Option<String> {
         let is_outdated = |status: &Value| {
             status["observedGeneration"]

@@ -22,11 +22,11 @@ pub struct Connection {
     pub kubeconfig: Kubeconfig,
     /// The API server's URL.
     pub server: Url,
-    /// Another program gives the credentials, and can give new ones.
+    /// A credential plugin supplies the credentials, and can refresh them.
     pub has_plugin: bool,
 }
 
-/// The kubeconfig does not exist, perhaps only not yet.
+/// The kubeconfig does not exist. The same Terraform apply may be about to write it.
 #[derive(Debug)]
 pub struct NoKubeconfig(String);
 
@@ -63,7 +63,8 @@ impl Connection {
         }
     }
 
-    /// Like `prod (https://10.0.0.1:6443)`, without any credentials in the address.
+    /// Describes the cluster as in `prod (https://10.0.0.1:6443)`, without any credentials in the
+    /// address.
     pub fn description(&self) -> String {
         let scheme = self.server.scheme();
         let (authority, prefix) = self.authority_and_prefix();
@@ -75,7 +76,7 @@ impl Connection {
         }
     }
 
-    /// The server's host and port, and the path below which its API lies, as behind a gateway.
+    /// Returns the server's host and port, and the path prefix that its API has behind a gateway.
     pub fn authority_and_prefix(&self) -> (&str, &str) {
         (
             &self.server[Position::BeforeHost..Position::AfterPort],
@@ -132,7 +133,8 @@ impl Connection {
         })
     }
 
-    /// As in hashicorp/helm, its variables stand in for what the block leaves out.
+    /// Reads `config_path` and `config_context`. As in hashicorp/helm, the `KUBE_*` variables
+    /// supply whichever is left out.
     fn from_providers_files(given: &Kubernetes) -> Result<Self> {
         let (path, context) = (
             given.config_path.as_deref(),
@@ -293,7 +295,8 @@ fn user(given: &Kubernetes, needs_credentials: bool) -> Result<Value> {
 }
 
 fn exec(plugin: &ExecPlugin) -> Result<Value> {
-    // kubectl would look for a relative path beside the kubeconfig.
+    // The path is made absolute, because kubectl would resolve a relative one against the
+    // kubeconfig's folder.
     let command = if plugin.command.contains('/') {
         std::path::absolute(folders::expand(&plugin.command))?
     } else {

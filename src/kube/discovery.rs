@@ -13,24 +13,25 @@ use std::sync::{Arc, Mutex, OnceLock};
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
     application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 
-/// What each API version serves, or `None` where the server has not told. The server lists a
-/// group's preferred version first.
+/// Each API version with its resources, or with `None` if the overview does not list them. A
+/// group's preferred version comes first.
 type Overview = Vec<(String, Option<Vec<Resource>>)>;
-/// Is filled once, by the first reader that succeeds.
+/// A cache that the first successful read fills.
 type Cached<T> = Arc<Mutex<Option<Arc<T>>>>;
 
 /// What the server has said so far.
 #[derive(Default)]
 pub struct Discovery {
     overview: Cached<Overview>,
-    /// Each version's own list; empty if it is not served.
+    /// This holds the resource list of each API version that was asked for, which is empty if the
+    /// version is not served.
     versions: Mutex<BTreeMap<String, Cached<Vec<Resource>>>>,
     overview_failed: OnceLock<()>,
 }
 
 impl Discovery {
-    /// The overview lags behind a new CRD and may lack a broken API, so only a version's own list
-    /// can say that a kind is not served.
+    /// Finds a kind in an API version. The overview lags behind a new CRD and may omit a broken
+    /// API, so a kind that it lacks is also looked up in the version's own list.
     pub fn find(&self, via: &Transport, version: &str, kind: &str) -> Result<Option<Resource>> {
         let pick = |served: &[Resource]| served.iter().find(|one| one.kind == kind).cloned();
         if self.overview_failed.get().is_none() {
@@ -63,7 +64,7 @@ impl Discovery {
             .collect())
     }
 
-    /// Each API version with its kinds. Like Helm, this passes over an API that is broken.
+    /// Lists each API version with its kinds. Like Helm, it ignores an API that is broken.
     pub fn served(&self, via: &Transport) -> Result<Vec<(String, Vec<Resource>)>> {
         let overview = self.overview(via)?;
         let unknown = overview
@@ -112,7 +113,8 @@ fn fill<T>(cell: &Cached<T>, read: impl FnOnce() -> Result<T>) -> Result<Arc<T>>
     }))
 }
 
-/// `items` in the aggregated form, `groups` in the older one. Go writes `null` for an empty list.
+/// The answer for `/api` or `/apis`. Aggregated discovery has `items`, and the older form has
+/// `groups`. Go writes `null` for an empty list.
 #[derive(Deserialize)]
 struct ApiGroupList {
     items: Option<Vec<ApiGroup>>,
@@ -177,7 +179,7 @@ impl ApiGroupList {
     }
 }
 
-/// One version's own list.
+/// The answer for one API version.
 #[derive(Default, Deserialize)]
 struct ApiResourceList {
     resources: Option<Vec<ApiResource>>,

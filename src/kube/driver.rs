@@ -1,4 +1,4 @@
-//! Where Helm, or a Tiller, is told to store.
+//! Helm's storage drivers.
 
 use super::Resource;
 use schemars::JsonSchema;
@@ -24,7 +24,7 @@ impl Driver {
         }
     }
 
-    /// As requests, Helm and Tiller spell it.
+    /// Returns the driver's name as requests, Helm and Tiller spell it.
     pub fn word(self) -> &'static str {
         match self {
             Self::Secret => "secret",

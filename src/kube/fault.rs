@@ -10,11 +10,11 @@ use std::fmt;
 pub enum Fault {
     /// Nothing listens at the address.
     Refused,
-    /// No route, no such name, or no answer.
+    /// There is no route, the name does not resolve, or the server does not answer.
     NoAnswer,
     /// The connection broke midway.
     Dropped,
-    /// 429 or a 5xx, from the server or from a proxy before it. Neither says that the cluster is gone.
+    /// The server or a proxy answered 429 or 5xx. That does not mean that the cluster is gone.
     Overloaded,
     /// The conversion webhook of a custom resource failed.
     Unconverted,
@@ -23,13 +23,13 @@ pub enum Fault {
     Unauthorized,
     Forbidden,
     NotFound,
-    /// A 404 that is about no object: an API that is not served, or a server that is no Kubernetes.
+    /// A 404 that is not about an object. The API is not served, or the server is not Kubernetes.
     NoSuchPath,
-    /// It exists already, or has changed since it was read.
+    /// The object exists already, or has changed since it was read.
     Conflict,
-    /// The server no longer has the moment at which a list in pages began.
+    /// The `continue` token of a paged list has expired.
     Expired,
-    /// The server will not take this request.
+    /// The server refuses the request for any other reason.
     Rejected,
 }
 
@@ -37,12 +37,12 @@ pub enum Fault {
 pub struct ApiError {
     pub fault: Fault,
     server: String,
-    /// The server's or kubectl's own words.
+    /// This is the message of the server or of kubectl.
     pub detail: String,
 }
 
 impl Fault {
-    /// The fault behind `error`, if it came from the API server or the way there.
+    /// Returns the fault behind `error`, if the error came from a request to the API server.
     pub fn of(error: &anyhow::Error) -> Option<Self> {
         error::find::<ApiError>(error).map(|found| found.fault)
     }
@@ -51,7 +51,7 @@ impl Fault {
         matches!(self, Self::Refused | Self::NoAnswer | Self::Dropped)
     }
 
-    /// From an answer that the API server itself gave.
+    /// Classifies the status code of an answer from the API server.
     pub(super) fn from_status(status: u16) -> Self {
         match status {
             401 => Self::Unauthorized,
@@ -64,10 +64,11 @@ impl Fault {
         }
     }
 
-    /// From the words of kubectl, which are those of Go's network library.
+    /// Classifies kubectl's message, which comes from Go's network library.
     pub(super) fn from_transport(message: &str) -> Option<Self> {
         const TABLE: &[Row<Fault>] = &[
-            // First, since the network errors in these are those of an identity provider.
+            // This row comes first, because these messages may also contain an identity provider's
+            // network error.
             (
                 &[
                     "getting credentials",
@@ -182,22 +183,22 @@ pub(super) fn unless<T>(fault: Fault, result: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// `None` for a 404.
+/// Turns a 404 into `None`.
 pub fn unless_missing<T>(result: Result<T>) -> Result<Option<T>> {
     unless(Fault::NotFound, result)
 }
 
-/// `None` for a 403.
+/// Turns a 403 into `None`.
 pub fn unless_forbidden<T>(result: Result<T>) -> Result<Option<T>> {
     unless(Fault::Forbidden, result)
 }
 
-/// `None` for a 409.
+/// Turns a 409 into `None`.
 pub fn unless_conflict<T>(result: Result<T>) -> Result<Option<T>> {
     unless(Fault::Conflict, result)
 }
 
-/// The server's words up to where it starts to quote what it was sent.
+/// Cuts the API server's message where it starts to quote the request, which may hold secrets.
 pub fn without_values(error: anyhow::Error) -> anyhow::Error {
     const QUOTES: [&str; 6] = [
         " value:",

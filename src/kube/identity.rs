@@ -1,12 +1,12 @@
-//! Which cluster this is, whatever address leads to it.
+//! Identifies a cluster, even if it is reached at different addresses.
 
 use crate::base::digest;
 use std::fmt;
 
-/// Short digests, which may be printed. As text it is `UID.ADDRESS`.
+/// Two short digests, which are safe to print. As text the id is `UID.ADDRESS`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ClusterId {
-    /// Of the UID of the namespace `kube-system`, if this user may read it.
+    /// This is the digest of the UID of the namespace `kube-system`, if the user may read it.
     uid: Option<String>,
     address: String,
 }
@@ -32,7 +32,7 @@ impl ClusterId {
         self.uid.is_some()
     }
 
-    /// The address decides only if one of the two users could not read the UID.
+    /// Compares the UIDs, or the addresses if one of the two users could not read the UID.
     pub fn is_same_cluster(&self, other: &Self) -> bool {
         match (&self.uid, &other.uid) {
             (Some(ours), Some(theirs)) => ours == theirs,

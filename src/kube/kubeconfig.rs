@@ -1,4 +1,5 @@
-//! As much of a kubeconfig as says where the server is, and who gives the credentials.
+//! Reads just enough of a kubeconfig to know the server, and whether a plugin supplies the
+//! credentials.
 
 use crate::base::error::failure;
 use crate::base::{folders, limits, text};
@@ -16,24 +17,26 @@ pub fn default_paths() -> Vec<PathBuf> {
     }
 }
 
-/// An API server's address. As for kubectl, the scheme may be left out.
+/// Parses an API server's address. As with kubectl, the scheme may be left out.
 pub fn server_url(address: &str) -> Option<Url> {
     let address = address.trim();
     let full = match address.contains("://") {
         true => address.to_owned(),
         false => format!("https://{address}"),
     };
-    // Where the host is left empty, the parser would take the start of the path for it.
+    // An empty host is refused here, because the URL parser would take the start of the path for
+    // the host.
     let url = Url::parse(&full).ok().filter(|_| !full.contains(":///"))?;
     matches!(url.scheme(), "http" | "https").then_some(url)
 }
 
-/// Kubeconfigs and cluster modules give "" for what they do not use.
+/// Treats an empty string as unset, since kubeconfigs and cluster modules give "" for what they do
+/// not use.
 pub fn filled(text: &Option<String>) -> Option<&str> {
     text.as_deref().filter(|text| !text.is_empty())
 }
 
-/// As in kubectl, the first file to set a thing wins.
+/// Several kubeconfig files. As in kubectl, the first file that sets something wins.
 pub struct KubeconfigFiles(Vec<KubeconfigFile>);
 
 #[derive(Debug, PartialEq)]
@@ -43,7 +46,7 @@ pub struct ChosenContext {
     pub has_plugin: bool,
 }
 
-/// Go writes `null` for what is empty.
+/// One kubeconfig file. Its lists are optional, because Go writes `null` for an empty one.
 #[derive(Default, Deserialize)]
 struct KubeconfigFile {
     #[serde(rename = "current-context")]
@@ -77,7 +80,7 @@ impl KubeconfigFile {
         let file = std::fs::File::open(path).with_context(|| format!("cannot open {what}"))?;
         let bytes = limits::read_at_most(file, limits::REQUEST_BYTES, &what)?;
         let text = text::decode(&bytes).with_context(|| format!("cannot read {what}"))?;
-        // The parser's message may quote a credential, so only the place is passed on.
+        // The parser's message may quote a credential, so only its line number is passed on.
         Self::parse(&text).map_err(|error| {
             let line = error.location().map_or(1, |place| place.line());
             failure(
@@ -101,7 +104,7 @@ impl KubeconfigFiles {
         files.collect::<Result<_>>().map(Self)
     }
 
-    /// The context that is `wanted`, or else the current one.
+    /// Chooses the context that is `wanted`, or else the current one.
     pub fn choose(&self, wanted: Option<&str>) -> Result<ChosenContext> {
         let contexts = || self.all(|file| &file.contexts);
         let remedy = || match text::some_of(contexts().map(|context| &context.name), 10) {

@@ -15,29 +15,32 @@ use std::sync::mpsc;
 use std::time::Duration;
 use tempfile::TempDir;
 
-/// How a child finds the cluster. kubectl and Helm always get the same one.
+/// How a child process finds the cluster. kubectl and Helm always get the same one.
 #[derive(Clone, Debug)]
 pub enum Kubeconfig {
-    /// The context is always named, so that a `use-context` meanwhile changes nothing.
+    /// The context is always named, so that a `kubectl config use-context` during the run changes
+    /// nothing.
     Files {
         paths: Vec<PathBuf>,
         context: String,
     },
     Inline(PrivateFile),
-    /// The service account of the pod that we run in.
+    /// The child uses the service account of the pod that tillerman runs in.
     InCluster,
 }
 
 impl Kubeconfig {
     /// `context_flag` is the program's name for the flag that chooses a context.
     pub fn configure(&self, command: Command, context_flag: &str) -> Result<Command> {
-        // KUBECONFIG stays for a credential plugin to read. The flag overrides it.
+        // KUBECONFIG is left set, because a credential plugin may read it. `--kubeconfig` overrides
+        // it for the child itself.
         let command = command.env_without(|name| name == "KUBERNETES_MASTER");
         Ok(match self {
             Self::Files { paths, context } => {
                 let command = command.option(context_flag, context);
                 match paths.as_slice() {
-                    // A path may hold the ':' that separates the variable's entries.
+                    // A single path is passed as a flag, because it may contain the ':' that
+                    // separates the entries of KUBECONFIG.
                     [only] => command.option("--kubeconfig", only),
                     several => command.env("KUBECONFIG", std::env::join_paths(several)?),
                 }
@@ -48,7 +51,8 @@ impl Kubeconfig {
     }
 }
 
-/// Runs agree on this name only if they would start the very same kubectl for the same caller.
+/// Returns the name under which a kubectl proxy is shared. Two runs get the same name only if they
+/// have the same parent process and would start an identical kubectl.
 pub fn offer_name(kubectl: &Program, kubeconfig: &Kubeconfig) -> Option<String> {
     let (paths, context) = match kubeconfig {
         Kubeconfig::Files { paths, context } => (paths.clone(), context.as_str()),
@@ -76,14 +80,14 @@ pub struct Proxy {
     child: Child,
     folder: TempDir,
     offer: Option<SharedProxy>,
-    /// Keeps the thread that started kubectl, since kubectl dies with it.
+    /// This keeps the thread that started kubectl alive, since kubectl dies with that thread.
     _starter: mpsc::Sender<()>,
-    /// How much had been printed when the server last answered.
+    /// This is how many bytes kubectl had printed when the server last answered.
     settled: AtomicUsize,
 }
 
 impl Proxy {
-    /// With an `offer_name`, other runs may read through it.
+    /// Starts kubectl. With an `offer_name`, other runs may send their reads through it.
     pub fn start(
         kubectl: &Program,
         kubeconfig: &Kubeconfig,
@@ -93,7 +97,8 @@ impl Proxy {
         let offer = offer_name.and_then(|name| SharedProxy::make(name, folder.path()));
         let command = kubectl
             .command()
-            // The default would reject `namespaces/pods/secrets/executor` as an exec into a pod.
+            // kubectl's default would reject `namespaces/pods/secrets/executor` as an exec into a
+            // pod.
             .args(["proxy", "--accept-hosts=.*", "--reject-paths=^$"])
             .option("--unix-socket", folder.path().join(SOCKET))
             .env("KUBERC", "off")
@@ -113,7 +118,7 @@ impl Proxy {
         })
     }
 
-    /// A new connection. The first waits until kubectl listens.
+    /// Opens a new connection, and waits for kubectl to listen if it has only just started.
     pub fn connect(&self) -> Result<UnixStream> {
         let deadline = Deadline::after(Duration::from_secs(60));
         loop {
@@ -136,13 +141,14 @@ impl Proxy {
                     deadline.length().as_secs()
                 );
             }
-            // Ten modules that each look every millisecond slow down the kubectls they wait for.
+            // The pause grows, because ten modules that each poll every millisecond slow down the
+            // kubectls that they wait for.
             deadline.sleep((deadline.elapsed() / 8).max(Duration::from_millis(4)))?;
         }
     }
 
-    /// The last lines that kubectl or its credential plugin printed. An old kubectl says only
-    /// there why a request failed.
+    /// Returns the last lines that kubectl or its credential plugin printed. An old kubectl says
+    /// nowhere else why a request failed.
     pub fn last_log_lines(&self) -> String {
         let log = self.child.stderr_so_far().unwrap_or_default();
         let newest = log.lines().next_back();
@@ -181,7 +187,7 @@ impl Drop for Proxy {
     }
 }
 
-/// Drops `E0102 15:04:05.000000 123 file.go:12] `.
+/// Drops a klog prefix such as `E0102 15:04:05.000000 123 file.go:12] `.
 fn without_log_prefix(line: &str) -> &str {
     match line.split_once("] ") {
         Some((prefix, rest)) if prefix.contains(".go:") => rest,

@@ -1,4 +1,5 @@
-//! The live objects that a manifest names, read side by side and at a cost that follows their number.
+//! Reads the live objects that a manifest names, in parallel. The cost depends on their number, and
+//! not on the size of the cluster.
 
 use super::{AT_ONCE, Cluster, Fault, Page, Query, Resource, unless_forbidden, unless_missing};
 use crate::base::parallel;
@@ -11,21 +12,21 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 /// With fewer objects of one kind and namespace, single reads cost less than a list.
 const WORTH_A_LIST: usize = 6;
-/// A list is given up after this many items for each wanted one.
+/// A list is abandoned after this many items for each wanted object.
 const LIST_ALLOWANCE: usize = 4;
 const FORBIDDEN: &str = "reading it is forbidden";
 const LARGEST_PAGE: usize = 250;
-/// Release records lie among the Secrets and ConfigMaps, and are many and large.
+/// This selector leaves out release records, which are numerous and large Secrets and ConfigMaps.
 const NOT_RECORDS: &str = "owner notin (helm,tillerman),OWNER!=TILLER";
 
-/// Objects come with their `apiVersion` and `kind`.
+/// The result of reading one object. A found object has its `apiVersion` and `kind`.
 #[derive(Clone)]
 pub enum Live {
     Found(Resource, Object),
     Missing,
     /// The server does not serve this kind in this version.
     Unserved,
-    /// With the reason.
+    /// The object cannot be read, and the text says why.
     Unreadable(&'static str),
 }
 
@@ -38,8 +39,8 @@ impl Live {
     }
 }
 
-/// Reads each of a manifest's objects, given with its default namespace. The order is kept.
-/// Of a CRD that is given as an outline, only the metadata is read.
+/// Reads each object, which is given with its default namespace, and keeps their order. For a CRD
+/// that is given without its `spec`, it reads only the metadata.
 pub fn fetch(cluster: &Cluster, wanted: &[(&Object, &str)]) -> Result<Vec<Live>> {
     let served = discover(cluster, wanted)?;
     let mut answers = Vec::with_capacity(wanted.len());
@@ -58,9 +59,9 @@ pub fn fetch(cluster: &Cluster, wanted: &[(&Object, &str)]) -> Result<Vec<Live>>
             }
         });
     }
-    // Lists and single reads go out together, so that a distant server is waited for once.
+    // Lists and single reads are sent together, so that a distant server costs only one round trip.
     let batches = collections.iter().flat_map(|(collection, names)| {
-        // One unwanted CRD in a list can outweigh all the wanted ones.
+        // CRDs are never listed, because one unwanted CRD can be larger than all the wanted ones.
         let listed =
             names.len() >= WORTH_A_LIST && collection.resource.kind != "CustomResourceDefinition";
         let size = if listed { names.len() } else { 1 };
@@ -79,7 +80,7 @@ pub fn fetch(cluster: &Cluster, wanted: &[(&Object, &str)]) -> Result<Vec<Live>>
     Ok(answers)
 }
 
-/// `fetch` for objects that have one default namespace.
+/// Like `fetch`, for objects that share one default namespace.
 pub fn fetch_in<'a>(
     cluster: &Cluster,
     namespace: &str,
@@ -95,8 +96,9 @@ fn kind_of(object: &Object) -> VersionAndKind<'_> {
     (object.api_version(), object.kind())
 }
 
-/// Leaves out the kinds that the user may not ask about. A likely kind is tried unasked, which
-/// saves most releases a round: an object that is found proves it served.
+/// Finds the resource of each kind, and leaves out those for which discovery is forbidden. A common
+/// kind is assumed to be served, which saves most releases a round trip. That is checked only if an
+/// object is not found.
 fn discover<'a>(
     cluster: &Cluster,
     wanted: &[(&'a Object, &str)],
@@ -140,7 +142,8 @@ impl<'a> Collection<'a> {
                 None => rest.push((*at, *name)),
             }
         }
-        // Absence from a list proves nothing, since the list is filtered and may be cut short.
+        // An object that the list lacks is read singly, since the list is filtered and may have
+        // been cut short.
         read.extend(parallel::map(&rest, AT_ONCE, |(at, name)| {
             Ok((*at, self.get(cluster, name)?))
         }));
@@ -180,7 +183,7 @@ impl<'a> Collection<'a> {
         )
     }
 
-    /// As many of `names` as a list of bounded length yields.
+    /// Finds as many of `names` as it can in a list of limited length.
     fn list(&self, cluster: &Cluster, mut names: HashSet<&str>) -> Result<HashMap<String, Object>> {
         let holds_records = [Resource::SECRET, Resource::CONFIG_MAP].contains(&self.resource);
         let mut allowance = names.len() * LIST_ALLOWANCE;
@@ -200,7 +203,7 @@ impl<'a> Collection<'a> {
                 &query,
                 after.as_deref(),
             );
-            // Single reads fetch the rest.
+            // After these errors the list is abandoned, and single reads fetch the rest.
             if page.as_ref().is_err_and(|error| {
                 matches!(
                     Fault::of(error),

@@ -21,7 +21,7 @@ pub struct KindName {
 pub struct Reference {
     pub kind: KindName,
     pub name: String,
-    /// A kind that has no namespace ignores it.
+    /// A cluster-scoped kind ignores the namespace.
     pub namespace: String,
 }
 
@@ -44,7 +44,7 @@ impl KindName {
         self.kind.eq_ignore_ascii_case(kind) && self.group.as_ref().is_none_or(|own| own == group)
     }
 
-    /// Of several groups with that kind, Kubernetes' own is meant.
+    /// Finds the kind's resource. If several groups have the kind, a built-in group wins.
     pub fn resource(&self, cluster: &Cluster) -> Result<Option<Resource>> {
         let is_it = |each: &Resource| self.matches(each.group(), &each.kind);
         if let Some(usual) = Resource::usual().iter().find(|each| is_it(each)) {
@@ -52,7 +52,8 @@ impl KindName {
         }
         let mut served = cluster.kinds()?;
         served.retain(is_it);
-        // The kinds of `extensions` have moved, and old servers list that group first.
+        // `extensions` goes last, since its kinds have moved to other groups and old servers list
+        // it first.
         served.sort_by_key(|each| each.group() == "extensions");
         let built_in = served.iter().find(|each| kinds::is_built_in(each.group()));
         if built_in.is_none() && served.len() > 1 {
@@ -80,7 +81,7 @@ impl Reference {
         })
     }
 
-    /// Like `Service default/web`.
+    /// Names the object, as in `Service default/web`.
     pub fn label(&self, resource: &Resource) -> String {
         match resource.namespaced {
             true => format!("{} {}/{}", resource.kind, self.namespace, self.name),
@@ -88,7 +89,8 @@ impl Reference {
         }
     }
 
-    /// The kind, or what to wait for. Its CRD may be on its way, so the next call asks the server again.
+    /// Returns the kind's resource, or what to wait for. Its CRD may be about to be created, so the
+    /// next call asks the server again.
     pub fn resource(&self, cluster: &Cluster) -> Result<Poll<Resource>> {
         Ok(match self.kind.resource(cluster)? {
             Some(resource) => Poll::Ready(resource),
@@ -99,7 +101,7 @@ impl Reference {
         })
     }
 
-    /// The kind may have gone with its CRD since it was found, and then so has the object.
+    /// Reads the object. It counts as missing if its kind's CRD has been deleted since discovery.
     pub fn get(&self, cluster: &Cluster, resource: &Resource) -> Result<Option<Object>> {
         match cluster.get(resource, &self.namespace, &self.name) {
             Err(error) if resource.is_gone_by(&error) => Ok(None),
@@ -107,7 +109,7 @@ impl Reference {
         }
     }
 
-    /// The object, or what to wait for.
+    /// Returns the object, or what to wait for.
     pub fn look(&self, cluster: &Cluster) -> Result<Poll<(Resource, Object)>> {
         let resource = match self.resource(cluster)? {
             Poll::Ready(resource) => resource,

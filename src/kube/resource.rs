@@ -48,12 +48,12 @@ impl Resource {
         Fault::of(error) == Some(Fault::NoSuchPath) && !kinds::is_built_in(self.group())
     }
 
-    /// Empty for the core group.
+    /// Returns the API group, which is empty for the core API.
     pub fn group(&self) -> &str {
         kinds::group_of(&self.api_version)
     }
 
-    /// One of the usual kinds, if every supported Kubernetes serves it.
+    /// Returns the resource for a common kind that every supported Kubernetes serves.
     pub(super) fn always_served(api_version: &str, kind: &str) -> Option<Self> {
         let is_it = |one: &&Self| one.api_version == api_version && one.kind == kind;
         Self::usual().iter().find(is_it).cloned()
@@ -81,7 +81,7 @@ impl Resource {
         &KINDS
     }
 
-    /// One of the usual kinds that only an old Kubernetes lacks.
+    /// Returns the resource for a common kind that only an old Kubernetes lacks.
     pub(super) fn likely_served(api_version: &str, kind: &str) -> Option<Self> {
         const ADMISSION: &str = "admissionregistration.k8s.io/v1";
         const NETWORKING: &str = "networking.k8s.io/v1";
@@ -103,7 +103,7 @@ impl Resource {
         Some(Self::known(api_version, kind, plural, namespaced))
     }
 
-    /// A kind that every supported Kubernetes serves, and that needs no discovery.
+    /// Makes the resource for a built-in kind without discovery.
     pub const fn known(
         api_version: &'static str,
         kind: &'static str,
@@ -118,7 +118,7 @@ impl Resource {
         }
     }
 
-    /// An item of a list, with the `apiVersion` and the `kind` that it came without.
+    /// Adds the `apiVersion` and the `kind` that an item of a list response lacks.
     pub fn typed(&self, mut item: Object) -> Object {
         if let Some(fields) = item.as_object_mut() {
             fields.insert("apiVersion".to_owned(), self.api_version.as_ref().into());
@@ -127,7 +127,8 @@ impl Resource {
         item
     }
 
-    /// With no namespace, the objects of all of them. A cluster-wide kind ignores the namespace.
+    /// Without a namespace, the path covers all namespaces. A cluster-scoped kind ignores the
+    /// namespace.
     pub(super) fn collection_path(&self, namespace: Option<&str>) -> String {
         let group = group_path(&self.api_version);
         match namespace.filter(|_| self.namespaced) {
@@ -141,7 +142,8 @@ impl Resource {
     }
 
     pub(super) fn object_path(&self, namespace: &str, name: &str) -> anyhow::Result<String> {
-        // These would name the collection, or its parent, instead of an object.
+        // With such a name the path would lead to the collection or its parent, and not to an
+        // object.
         let usable = |text: &str| !matches!(text, "" | "." | "..") && !text.contains('/');
         anyhow::ensure!(
             usable(name) && (usable(namespace) || !self.namespaced),

@@ -1,4 +1,5 @@
-//! What every command does about a cluster that is not there, not there yet, or not the right one.
+//! Connects a command to its cluster, and handles a cluster that is unreachable, still starting or
+//! the wrong one.
 
 use super::Cluster;
 use super::connection::NoKubeconfig;
@@ -13,7 +14,8 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use std::fmt;
 
-/// Holds the description of the cluster that was reached.
+/// The error of a destroy on the wrong cluster. It holds the description of the cluster that was
+/// reached.
 #[derive(Debug)]
 struct OtherCluster(String);
 
@@ -25,8 +27,8 @@ impl fmt::Display for OtherCluster {
 
 impl std::error::Error for OtherCluster {}
 
-/// Connects and does `work`. An answer given without the cluster lacks the resource's own keys:
-/// add them with `Answer::or`.
+/// Connects and runs `work`. If the cluster is skipped, the answer lacks the resource's own keys,
+/// so the caller must add them with `Answer::or`.
 pub fn run(
     verb: Verb,
     common: &Common,
@@ -81,7 +83,8 @@ pub fn run(
     }
 }
 
-/// On another cluster a destroy would find nothing and succeed, and Terraform would forget what is still installed.
+/// Refuses a destroy on another cluster than the last apply's. It would find nothing there and
+/// succeed, and Terraform would forget what is still installed.
 fn destroy_on(
     expected: &str,
     cluster: &Cluster,
@@ -95,8 +98,9 @@ fn destroy_on(
     if expected.is_same_cluster(&found) {
         return destroy(cluster);
     }
-    // If only the addresses could be compared, this may be the same cluster behind a tunnel.
-    // A destroy removes only what its owner has applied, so whatever it removes settles the doubt.
+    // If only the addresses could be compared, this may be the same cluster behind a tunnel. Trying
+    // is safe, since a destroy removes only what its owner has applied, and if it removes anything
+    // this is the right cluster.
     if !expected.has_uid() || !found.has_uid() {
         let answer = destroy(cluster)?;
         if answer.changed() {

@@ -1,8 +1,9 @@
-//! Terraform plans ten modules at once, and starting kubectl and its credential plugin is much of
-//! what each costs. So a run that only reads offers its kubectl to the runs beside it.
+//! Shares one kubectl proxy among runs that only read. Terraform plans ten modules at once, and
+//! starting kubectl and its credential plugin is much of what each costs.
 //!
-//! The offer is a link in the lender's private folder. A borrower locks the socket's folder, so
-//! that the lender stays a little for it. Nothing relies on the lender: see `Loan::exchange`.
+//! The run that owns the proxy publishes it as a symbolic link in its temporary folder. A borrower
+//! takes a shared lock on the socket's folder, and the owner waits briefly for those locks before
+//! it exits. If the owner fails or exits anyway, the borrower starts its own kubectl.
 
 use crate::base::deadline::Deadline;
 use crate::base::limits;
@@ -14,13 +15,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub const SOCKET: &str = "api";
-/// Once its own work is done, a lender takes new borrowers for this long.
+/// After its own work is done, the owner accepts new borrowers for this long.
 const OPEN_FOR: Duration = Duration::from_secs(1);
-/// How long a lender waits for its borrowers, and a borrower for a silent lender.
+/// The owner waits this long for its borrowers to finish, and a borrower waits this long for an
+/// answer.
 const PATIENCE: Duration = Duration::from_secs(3);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(4);
 
-/// Dropping it waits for the borrowers, and must come before kubectl is ended.
+/// A proxy that other runs may borrow. Dropping it waits for the borrowers, so drop it before
+/// kubectl is stopped.
 pub struct SharedProxy {
     link: PathBuf,
     folder: PathBuf,
@@ -28,7 +31,7 @@ pub struct SharedProxy {
 }
 
 impl SharedProxy {
-    /// `folder` is a scratch folder, in which kubectl is to listen.
+    /// `folder` is the temporary folder in which kubectl will make its socket.
     pub fn make(name: &str, folder: &Path) -> Option<Self> {
         let (link, lock) = (folder.with_file_name(name), File::open(folder).ok()?);
         std::os::unix::fs::symlink(folder.file_name()?, &link).ok()?;
@@ -74,8 +77,8 @@ impl BorrowedProxy {
         })
     }
 
-    /// The whole answer, or `None` if the lender is silent or has left. The request must be one
-    /// that can be sent again.
+    /// Sends a request and returns the whole response, or `None` if the proxy does not answer or is
+    /// gone. The request must be safe to send again.
     pub fn exchange(&self, request: &str) -> Option<Vec<u8>> {
         let deadline = Deadline::after(PATIENCE);
         let mut stream = loop {
@@ -91,12 +94,13 @@ impl BorrowedProxy {
         answer.ok().filter(|_| self.is_still_shared())
     }
 
-    /// The lender need no longer stay for this run.
+    /// Releases the lock, so that the owner no longer waits for this run.
     pub fn release(&self) {
         let _ = self.lock.unlock();
     }
 
-    /// Once a lender has gone, another user could make a folder of the same name.
+    /// Whether the owner's folder is still there and still this user's. Once the owner has exited,
+    /// another user could make a folder of the same name.
     fn is_still_shared(&self) -> bool {
         self.folder.exists() && scratch::is_own_folder(&self.run)
     }

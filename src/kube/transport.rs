@@ -1,4 +1,4 @@
-//! One HTTP exchange with the API server, by way of kubectl, retried while the fault may pass.
+//! Sends HTTP requests to the API server through kubectl, and retries after transient faults.
 
 use super::connection::Connection;
 use super::fault::Fault;
@@ -17,22 +17,23 @@ use std::io::{ErrorKind, Read, Write};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-/// Requests that are under way at one time. They share one connection, on which an API server
-/// takes at least a hundred.
+/// At most this many requests are in flight. They share one HTTP/2 connection, on which an API
+/// server accepts at least a hundred.
 pub const AT_ONCE: usize = 64;
-/// By then kubectl has given up on a server that it cannot reach, and has said so.
+/// Within this time kubectl gives up on an unreachable server and reports that.
 const DIAL_AND_HANDSHAKE: Duration = Duration::from_secs(45);
-/// A write that keeps failing, as behind a broken webhook, is reported rather than waited out.
+/// A write is tried only this often, so that a lasting failure such as a broken webhook is reported
+/// before the timeout.
 const WRITE_TRIES: usize = 4;
-/// For a write that the server puts off with `Retry-After`; kubectl and Helm try as often.
+/// A write is tried this often if the server answers with `Retry-After`, as kubectl and Helm do.
 const INVITED_TRIES: usize = 11;
 
 pub struct ApiRequest<'a> {
     pub method: &'static str,
-    /// Path and query, already escaped.
+    /// The target is the path and the query, already escaped.
     pub target: &'a str,
     pub accept: &'static str,
-    /// Otherwise kubectl asks for gzip.
+    /// Unless this is set, kubectl asks the server for gzip.
     pub uncompressed: bool,
     pub body: Option<(&'static str, String)>,
 }
@@ -53,11 +54,12 @@ pub struct Transport {
     pub connection: Connection,
     pub timeout: Duration,
     kubectl: Program,
-    /// Another run's kubectl, which serves until this run has started its own.
+    /// This is another run's kubectl, which is used until this run has started its own.
     borrowed: Option<BorrowedProxy>,
     proxy: OnceLock<Result<Proxy>>,
     under_way: Semaphore,
-    /// How far the server's clock is ahead of ours. Unset until the server has answered.
+    /// This is how far the server's clock is ahead of ours. It is `None` until the server has
+    /// answered.
     clock_ahead: Mutex<Option<SignedDuration>>,
     slow_answer: WaitMessage,
     login: WaitMessage,
@@ -66,11 +68,12 @@ pub struct Transport {
     pub in_memory: Option<Box<InMemory>>,
 }
 
-/// From a method, a target and a body to a status, a body and the server's time.
+/// A fake API server. It takes a method, a target and a body, and returns a status, a body and the
+/// server's time.
 #[cfg(test)]
 pub type InMemory = dyn Fn(&str, &str, &str) -> (u16, Value, Timestamp) + Send + Sync;
 
-/// A wait that many requests share, and that only one of them is to speak of.
+/// A progress message that is printed once for all the requests that wait for the same thing.
 struct WaitMessage {
     again_after: Duration,
     said: Mutex<Option<Instant>>,
@@ -131,7 +134,7 @@ impl Transport {
         })
     }
 
-    /// It starts its kubectl with the first request.
+    /// Makes a transport that starts its kubectl with the first request.
     pub fn unstarted(kubectl: Program, connection: Connection, timeout: Duration) -> Self {
         Self {
             connection,
@@ -184,7 +187,8 @@ impl Transport {
             };
             let may_pass = match Fault::of(&error) {
                 Some(Fault::Dropped | Fault::Overloaded) => true,
-                // A server that has answered in this run is restarting; another is not there.
+                // If the server has already answered in this run, it is probably restarting.
+                // Otherwise it is not there.
                 Some(Fault::Refused | Fault::NoAnswer) => lock(&self.clock_ahead).is_some(),
                 _ => false,
             };
@@ -203,7 +207,8 @@ impl Transport {
         self.read(call, &self.authenticated(call)?)
     }
 
-    /// After a 401, kubectl asks the plugin for new credentials, but does not send again.
+    /// Sends the request again after a 401, because kubectl then refreshes the plugin's credentials
+    /// but does not retry.
     fn authenticated(&self, call: &ApiRequest<'_>) -> Result<Response> {
         self.under_way.within(|| match self.exchange(call)? {
             refused if refused.status == 401 && self.connection.has_plugin => self.exchange(call),
@@ -236,7 +241,7 @@ impl Transport {
         let ahead = response
             .date
             .map(|date| date.duration_since(Timestamp::now()));
-        // The header has whole seconds, so a small difference says nothing.
+        // The `Date` header has whole seconds, so a difference below two seconds is only rounding.
         *lock(&self.clock_ahead) = Some(
             ahead
                 .filter(|ahead| ahead.abs().as_secs() >= 2)
@@ -252,8 +257,8 @@ impl Transport {
         let status = serde_json::from_slice::<ApiStatus>(&response.body).ok();
         if let Some(status) = status.filter(|status| status.code == response.status) {
             self.note_answer(response);
-            // Every cluster serves these, and names the object that it lacks. A gateway that has
-            // lost the cluster does not, and must not make everything look absent.
+            // Every cluster serves these APIs, and its 404 names the missing object. A gateway that
+            // has lost its cluster names none, and its 404 must not make every object look deleted.
             let always_served = ["/api/v1/", "/apis/apps/v1/"]
                 .iter()
                 .any(|api| call.target.starts_with(api));
@@ -273,7 +278,7 @@ impl Transport {
             .chars()
             .take(500)
             .collect();
-        // kubectl reports its own failure as a 500, and an old one as a 502 with no words.
+        // kubectl reports its own failure as a 500, and an old kubectl as a 502 with an empty body.
         let of_kubectl = response.status == 500 || (response.status == 502 && message.is_empty());
         if of_kubectl && (message.is_empty() || message.contains("getting credentials")) {
             let more = self.started_proxy().map(Proxy::last_log_lines);
@@ -281,12 +286,13 @@ impl Transport {
                 .trim()
                 .to_owned();
         }
-        // No retry helps, and an old kubectl's words quote the token.
+        // The message is replaced, because an old kubectl quotes the token in it.
         if message.contains("invalid header field value") {
             let cause = "the token holds a line break or another control character";
             return self.fail(Fault::Unauthorized, cause);
         }
-        // So do those of the gcp provider, which kubectl had until 1.26.
+        // The gcp auth provider, which kubectl had until 1.26, quotes the token in these messages
+        // too.
         if phrases::any_in(&message, &["parsing token-key", "parsing expiry-key"]) {
             let cause = "its output lacks the token or the expiry";
             return self.fail(Fault::CredentialPlugin, cause);
@@ -305,7 +311,8 @@ impl Transport {
         }
     }
 
-    /// HTTP/1.0, so that the body is simply all that follows the head.
+    /// Sends one request. It uses HTTP/1.0, so that the response's body is simply everything after
+    /// the headers.
     fn exchange(&self, call: &ApiRequest<'_>) -> Result<Response> {
         #[cfg(test)]
         if let Some(server) = &self.in_memory {
@@ -341,7 +348,8 @@ impl Transport {
             call.accept,
             body.len(),
         );
-        // Only a kubectl of one's own can tell why a request failed.
+        // A borrowed proxy's answer is used only if it is a clear one. Diagnosing any other needs
+        // the log of this run's own kubectl.
         let borrowed = self.borrowed.as_ref();
         if let Some(borrowed) =
             borrowed.filter(|_| call.method == "GET" && self.proxy.get().is_none())
@@ -357,7 +365,8 @@ impl Transport {
         );
         stream.set_write_timeout(Some(deadline.length()))?;
         stream.set_read_timeout(Some(Duration::from_secs(1)))?;
-        // If this fails, the answer says why: kubectl stops reading when it cannot connect.
+        // A failed write is ignored. kubectl stops reading when it cannot connect, and its response
+        // then says why.
         let _ = stream.write_all(request.as_bytes());
         let mut bytes = Vec::new();
         loop {
@@ -380,8 +389,9 @@ impl Transport {
         parse(bytes).ok_or_else(|| self.fail(Fault::Dropped, "the answer was cut short"))
     }
 
-    /// Says what is awaited, and fails when it is too late. Until the first byte, that may be a
-    /// plugin that waits for a login, which says nothing about the cluster.
+    /// Reports what a slow request waits for, and fails at the deadline. Before the first byte the
+    /// cause may be a credential plugin that waits for a login, which must not count as an
+    /// unreachable cluster.
     fn report_silence(&self, deadline: Deadline, before_first_byte: bool) -> Result<()> {
         let waited = deadline.elapsed().as_secs();
         let may_be_plugin = before_first_byte && self.connection.has_plugin;

@@ -10,7 +10,8 @@ const PODS: usize = 2;
 const EVENTS: usize = 3;
 const CHARACTERS: usize = 300;
 
-/// Each object's own line, with details indented below it. What cannot be read is left out.
+/// Returns a line for each unready object, with details indented below it. Details that cannot be
+/// read are left out.
 pub fn explain(cluster: &Cluster, unready: &[Unready]) -> Vec<String> {
     let (first, rest) = unready.split_at(unready.len().min(OBJECTS));
     let lines_of = |one: &Unready| {
@@ -61,7 +62,7 @@ fn details(cluster: &Cluster, Unready { object, pods, .. }: &Unready) -> Vec<Str
     lines
 }
 
-/// The last few, warnings before all others.
+/// Returns the object's last few events, and prefers warnings.
 fn events(cluster: &Cluster, about: &Object) -> Vec<String> {
     let query = Query {
         fields: Some(format!(
@@ -70,7 +71,7 @@ fn events(cluster: &Cluster, about: &Object) -> Vec<String> {
         )),
         ..Query::default()
     };
-    // The events of a cluster-wide object are kept in `default`.
+    // The events of a cluster-scoped object are kept in the namespace `default`.
     let page = cluster.page(
         &Resource::EVENT,
         Some(about.namespace_or("default")),
@@ -91,7 +92,7 @@ fn events(cluster: &Cluster, about: &Object) -> Vec<String> {
         .collect()
 }
 
-/// Hides first, since half a secret would not be recognised.
+/// Hides secrets before it cuts the line, since half a secret would not be recognised.
 fn abridged(line: &str) -> String {
     text::abridge(&secret::hide_fragments(line).replace('\n', " "), CHARACTERS)
 }

@@ -23,12 +23,12 @@ use std::fmt;
 pub struct Unready {
     label: String,
     shortfall: String,
-    /// `None` if it does not exist.
+    /// This is the live object, or `None` if it does not exist.
     object: Option<Object>,
-    /// Its updated pods that are not ready, the newest first.
+    /// These are the object's updated pods that are not ready, the newest first.
     pods: Vec<Object>,
     pub trouble: Option<Trouble>,
-    /// It has the manifest's pod template, and its controller has seen that.
+    /// The object has the manifest's pod template, and its controller has observed that.
     is_current: bool,
 }
 
@@ -37,7 +37,8 @@ impl Unready {
         self.object.as_ref()?.created()
     }
 
-    /// A crash before `since` says nothing, since the change may be what puts it right.
+    /// Says whether waiting can help. A crash before `since` is ignored, since the change that is
+    /// being applied may fix it.
     pub fn outlook(&self, since: Option<Timestamp>) -> Outlook {
         let is_news = |trouble: &&Trouble| {
             self.is_current && (trouble.crashed_at.is_none() || trouble.crashed_at >= since)
@@ -65,7 +66,8 @@ impl fmt::Display for Unready {
     }
 }
 
-/// What Helm 3's `--wait` would still wait for. An object that may not be read is passed over.
+/// Lists the objects that Helm 3's `--wait` would still wait for. An object that may not be read is
+/// skipped.
 pub fn unready(
     cluster: &Cluster,
     documents: &[Document],
@@ -107,7 +109,7 @@ fn examine(
         return Ok(None);
     };
     let mut pods = match members(live) {
-        // Pods that cannot be read only leave the cause unknown.
+        // If the pods cannot be read, the object is still reported, only without a cause.
         Some(query) => cluster
             .page(&Resource::POD, live.namespace(), &query, None)
             .map(|page| page.items)
@@ -147,7 +149,7 @@ fn replica_sets(cluster: &Cluster, deployment: &Object) -> Result<Vec<Object>> {
     Ok(unless_forbidden(sets)?.unwrap_or_default())
 }
 
-/// Selects a workload's pods and replica sets.
+/// Returns the query for a workload's pods and replica sets.
 fn members(workload: &Object) -> Option<Query> {
     let selector = &workload["spec"]["selector"];
     let labels = match workload["kind"].as_str()? {

@@ -4,7 +4,7 @@ use crate::manifest::Object;
 use crate::manifest::object;
 use serde_json::Value;
 
-/// Whether objects of this kind can be anything but ready.
+/// Whether Helm waits for objects of this kind.
 pub fn is_awaited(group: &str, kind: &str) -> bool {
     matches!(
         (group, kind),
@@ -19,7 +19,8 @@ pub fn is_awaited(group: &str, kind: &str) -> bool {
     )
 }
 
-/// What is lacking, or `None` if it is ready. `replica_sets` matters only if [`has_old_pods`].
+/// Says what keeps the object from being ready, or returns `None` if it is ready. `replica_sets`
+/// matters only if [`has_old_pods`].
 pub fn shortfall(object: &Object, replica_sets: &[Object]) -> Option<String> {
     let (spec, status) = (&object["spec"], &object["status"]);
     let lacking = |message: &str, ready: bool| (!ready).then(|| message.to_owned());
@@ -55,7 +56,8 @@ pub fn has_old_pods(object: &Object) -> bool {
     object["kind"] == "Deployment" && count(&status["replicas"]) > count(&status["updatedReplicas"])
 }
 
-/// A status from before the last change says nothing about it.
+/// A workload is not ready until its controller has observed the latest generation, since its
+/// status describes an older one.
 pub fn unobserved(object: &Object) -> Option<String> {
     let observed = count(&object["status"]["observedGeneration"]);
     (observed < count(&object["metadata"]["generation"]))
@@ -122,13 +124,14 @@ fn stateful_set(spec: &Value, status: &Value) -> Option<String> {
     .or_else(|| rolling.then(|| "its update has not finished".to_owned()))
 }
 
-/// With `OnDelete` there is nothing to wait for.
+/// Returns the settings of a rolling update. With `OnDelete` there are none, and nothing to wait
+/// for.
 fn rolling_update(spec: &Value) -> Option<&Value> {
     let strategy = &spec["updateStrategy"];
     (strategy["type"] == "RollingUpdate").then(|| &strategy["rollingUpdate"])
 }
 
-/// Whether it is a Job that will not be tried again.
+/// Whether the object is a Job that has failed for good.
 pub fn has_failed(job: &Object) -> bool {
     let (retries, status) = (
         job["spec"]["backoffLimit"].as_i64().unwrap_or(6),
@@ -161,7 +164,7 @@ fn count(value: &Value) -> i64 {
     value.as_i64().unwrap_or(0)
 }
 
-/// A number, or a percentage of `total`.
+/// Resolves an amount that is a number or a percentage of `total`.
 fn share(amount: &Value, total: i64, round: fn(f64) -> f64) -> i64 {
     let percent = amount.as_str().and_then(|text| text.strip_suffix('%'));
     match percent.and_then(|digits| digits.parse::<f64>().ok()) {

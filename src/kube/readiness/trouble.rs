@@ -1,17 +1,19 @@
-//! Why a workload's pods are not ready, and whether waiting can help. Pure.
+//! Says why a workload's pods are not ready, and whether waiting can help. Nothing here does any
+//! I/O.
 
 use crate::manifest::{Object, object};
 use jiff::Timestamp;
 use serde_json::Value;
 
-/// The better outlook comes first.
+/// Whether waiting can help. The variants are ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outlook {
-    /// Something else may yet put it right, such as a new node or a Secret that is on its way.
+    /// Something else may still fix it, such as a new node or a Secret that is being created.
     MayPass,
-    /// A crash loop or a failed pull. Kubernetes tries again, and seldom succeeds.
+    /// A container is in a crash loop, or its image cannot be pulled. Kubernetes keeps trying, and
+    /// seldom succeeds.
     Failing,
-    /// Only a change of the object can put it right.
+    /// Only a change of the object can fix it.
     Hopeless,
 }
 
@@ -25,7 +27,7 @@ pub struct Trouble {
     pub crashed_at: Option<Timestamp>,
 }
 
-/// The worst trouble of `live`, whose updated pods that are not ready are `pods`.
+/// Returns the worst trouble of the workload `live` and of its updated, unready `pods`.
 pub fn worst(live: &Object, pods: &[Object]) -> Option<Trouble> {
     let has_failed = live["status"]["phase"] == "Failed" && live.kind() == "Pod"
         || super::predicates::has_failed(live);
@@ -57,7 +59,8 @@ pub fn of_pod(pod: &Object) -> Vec<Trouble> {
     troubles
 }
 
-/// Such as a quota that keeps pods from being made.
+/// Returns the troubles in the object's conditions, such as a quota that keeps pods from being
+/// created.
 pub fn of_conditions(object: &Object) -> Vec<Trouble> {
     let conditions = object::items(object, "/status/conditions").iter();
     let failed = conditions.filter(|condition| match object::text(condition, "/type") {
@@ -74,7 +77,8 @@ pub fn of_conditions(object: &Object) -> Vec<Trouble> {
     failed.map(trouble).collect()
 }
 
-/// A container's own last words are left out, since they may be its log.
+/// Returns a container's trouble. Its termination message is left out, since that may be the end of
+/// its log and hold secrets.
 fn of_container(pod: &Object, status: &Value) -> Option<Trouble> {
     let exit = |state: &Value| {
         let ended = &state["terminated"];
@@ -120,7 +124,7 @@ fn of_container(pod: &Object, status: &Value) -> Option<Trouble> {
     })
 }
 
-/// Of a condition, an event or a waiting container.
+/// Joins the reason and the message of a condition, an event or a waiting container.
 pub fn reason(report: &Value) -> String {
     let parts = ["/reason", "/message"].map(|part| object::text(report, part));
     Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(": ")
