@@ -20,7 +20,8 @@ const ROOT: &str = "tillerman additions";
 pub struct Additions {
     /// Objects that Helm installs along with the chart's.
     pub manifests: Vec<Object>,
-    /// The CRDs of `manifests`, for a Helm that could not adopt them. They are installed as those of a `crds` folder are.
+    /// These are the CRDs of `manifests`, if this Helm could not adopt them. They are installed
+    /// like those in a `crds/` folder.
     pub crds: Vec<Object>,
     pub patches: Vec<ObjectPatch>,
 }
@@ -28,7 +29,7 @@ pub struct Additions {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct ObjectPatch {
     pub kind: KindName,
-    /// `*` stands for any text.
+    /// In the name, `*` stands for any text.
     pub name: String,
     #[serde(flatten)]
     pub patch: Patch,
@@ -52,7 +53,7 @@ impl Additions {
         Map::from_iter([(ROOT.to_owned(), serde_json::json!(self))])
     }
 
-    /// `text` with the patches applied in their order. Hooks are patched only `with_hooks`.
+    /// Applies the patches to `text` in their order. Hooks are patched only if `with_hooks` is set.
     pub fn patched(&self, text: String, with_hooks: bool) -> Result<String> {
         if self.patches.is_empty() {
             return Ok(text);
@@ -71,7 +72,8 @@ impl Additions {
                 match each.patch.apply(&object) {
                     Ok(patched) => object = patched,
                     Err(error) => {
-                        // Only the words of a failed render are passed on, so the hint goes among them.
+                        // The hint is put into the message, since only the message of a failed
+                        // render is passed on.
                         let words = error::render(&error).replace("\nhint: ", "; ");
                         fault.get_or_insert(format!(
                             "`patches[{at}]` does not fit {} {}: {words}",

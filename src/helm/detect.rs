@@ -1,4 +1,4 @@
-//! Which Helm a program is.
+//! Detects the version of a Helm program.
 
 use super::{Generation, Helm};
 use crate::base::digest::Digest;
@@ -84,8 +84,9 @@ pub(super) fn parse(text: &str) -> Option<Version> {
     })
 }
 
-/// Where this very file's version is noted. A version manager's shim gets no note, since it
-/// stays the same while the Helm behind it changes.
+/// Returns the cache file for this binary's version. A version manager's shim is not cached, since
+/// it stays the same while the Helm behind it changes. A shim is recognised by its name or its
+/// small size.
 fn note_path(program: &Path) -> Option<PathBuf> {
     let real = program.canonicalize().ok()?;
     let file = real.metadata().ok()?;

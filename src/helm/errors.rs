@@ -1,4 +1,5 @@
-//! Helm's own words, without its chatter and without the objects that it quotes.
+//! Cleans Helm's error messages of noise and of the objects that they quote, and finds hints for
+//! them.
 
 use crate::base::phrases::{self, Row};
 use crate::base::secret;
@@ -9,7 +10,7 @@ const LONGEST: usize = 3000;
 const OMITTED: &str = "(object left out)";
 const UNKNOWN_ANCHOR: &str = "yaml: unknown anchor";
 
-/// What a failed Helm said, fit to print. Never empty.
+/// Returns the message of a failed Helm, which is safe to print and never empty.
 pub fn message(output: &Output) -> String {
     match clean(&raw_message(output)) {
         nothing if nothing.is_empty() && output.killed => "Helm was killed".to_owned(),
@@ -21,13 +22,13 @@ pub fn message(output: &Output) -> String {
 pub(super) fn raw_message(output: &Output) -> String {
     let lines = output.stderr.lines().map(str::trim_end);
     let text = Vec::from_iter(lines.filter(|line| !is_chatter(line))).join("\n");
-    // Warnings come first, and are not why it failed.
+    // Helm prints its warnings before the error, and they are not the cause.
     text.split_once("Error: ")
         .map_or(&*text, |(_, error)| error)
         .to_owned()
 }
 
-/// What to do about an error that is known by its words.
+/// Returns the hint for an error, if its message is a known one.
 pub fn remedy(message: &str, through_tiller: bool) -> Option<&'static str> {
     if met_another_operation(message) {
         return Some("another Helm is at work on this release; apply again when it has finished");
@@ -47,12 +48,13 @@ pub fn remedy_for_render(message: &str) -> Option<&'static str> {
     phrases::look_up(message, &[UNREACHABLE_SCHEMA]).filter(|_| message.contains("schema"))
 }
 
-/// What to do about an error on the way to Tiller, before Tiller has had a word.
+/// Returns the hint for an error that occurred before Helm reached Tiller.
 pub fn remedy_for_reaching_tiller(message: &str) -> Option<&'static str> {
     phrases::look_up(message, OF_THE_WAY_TO_TILLER)
 }
 
-/// Before 2.14 it is `no ConfigMap with the name "a" found`.
+/// Tiller says one of these when an object already exists. Before 2.14 it says `no ConfigMap with
+/// the name "a" found`.
 pub const OBJECT_IN_TILLERS_WAY: &[&str] = &["already exists", " with the name \""];
 
 pub const TILLER_IS_UNAUTHORIZED: &[&str] = &[
@@ -162,7 +164,8 @@ const OF_TILLER: &[Row<&str>] = &[
         &["transport is closing"],
         "Tiller went away; apply again, which recovers the release as soon as Tiller's pod has restarted, and otherwise after `stale_after`",
     ),
-    // Tiller's own waits end with "timed out waiting".
+    // This message comes from connecting to Tiller. Tiller's own waits end with "timed out
+    // waiting".
     (
         &["context deadline exceeded"],
         "Helm could not connect to Tiller in time; check that it runs, or raise `tiller_connection_timeout`",
@@ -189,7 +192,7 @@ const OF_TILLER: &[Row<&str>] = &[
     ),
 ];
 
-/// Asked last, since any other timeout has the same words.
+/// This table is searched last, since more specific timeouts contain the same phrases.
 const OF_WAITS: &[Row<&str>] = &[(
     &[
         "timed out waiting",
@@ -199,7 +202,8 @@ const OF_WAITS: &[Row<&str>] = &[(
     "fix what is not ready, or raise `timeout`; the next apply goes on from here",
 )];
 
-/// Of two operations that start together, the loser finds its revision's record taken.
+/// Whether Helm failed because of another operation on the release. If two start together, the
+/// slower one finds that its revision's record already exists.
 pub(super) fn met_another_operation(message: &str) -> bool {
     let to_tiller = message
         .split_once("release: \"")
@@ -223,7 +227,8 @@ pub fn warnings(output: &Output) -> Vec<String> {
     found
 }
 
-/// The message of a line like `W1231 02:14:07.1 7 warnings.go:70] text`, `level=WARN msg="text"` or `WARNING: text`.
+/// Extracts the message from a line like `W1231 02:14:07.1 7 warnings.go:70] text`, `level=WARN
+/// msg="text"` or `WARNING: text`.
 fn without_log_prefix(line: &str) -> String {
     let after = |mark: &str| line.split_once(mark).map(|(_, rest)| rest);
     let is_klog = line
@@ -250,7 +255,7 @@ fn without_log_prefix(line: &str) -> String {
 
 /// Makes text that came from Helm, such as a failed revision's description, safe to print.
 pub fn clean(text: &str) -> String {
-    // Hidden before it is cut: half a secret would no longer be recognised.
+    // Secrets are hidden before the text is cut, since half a secret would not be recognised.
     let text = secret::hide_fragments(without_bodies(text).trim());
     match text.char_indices().nth(LONGEST) {
         Some((end, _)) => format!("{} ...", text.get(..end).unwrap_or_default()),
@@ -273,7 +278,8 @@ fn without_bodies(text: &str) -> String {
             Some((before, _excerpt)) => before,
             None => line,
         };
-        // A value that starts with `*` is taken for an alias, and quoted without it.
+        // YAML takes a value that starts with `*` for an alias, and its error quotes the rest of
+        // that value.
         if let Some(at) = rest.find(UNKNOWN_ANCHOR) {
             rest = rest.get(..at + UNKNOWN_ANCHOR.len()).unwrap_or_default();
         }
@@ -289,8 +295,8 @@ fn without_bodies(text: &str) -> String {
     kept
 }
 
-/// Brackets inside a value may be unbalanced, so a body is taken to run to the line's last closer
-/// that could be its own.
+/// Returns the text after a quoted object. Brackets inside its values may be unbalanced, so the
+/// object is taken to end at the line's last matching bracket.
 fn after_body(body: &str) -> &str {
     let closer = if body.starts_with("map[") { ']' } else { '}' };
     let after = body.rfind(closer).and_then(|end| body.get(end + 1..));

@@ -1,4 +1,5 @@
-//! Why Helm failed, read once from its own words before anything in them is redacted.
+//! Classifies why Helm failed. This uses Helm's original message, since hiding secrets can remove
+//! the phrases that identify it.
 
 use super::errors;
 use crate::base::error::Advice;
@@ -10,32 +11,33 @@ use std::fmt;
 pub enum Cause {
     /// Another Helm was at work on the release.
     AnotherOperation,
-    /// The way to Tiller or to the API server broke, or Helm was killed.
+    /// The connection to Tiller or to the API server broke, or Helm was killed.
     CutOff,
-    /// A CRD of a crd-install hook has outlived an earlier install.
+    /// A `crd-install` hook failed, because an earlier install left its CRD.
     CrdExists,
-    /// Tiller takes a template that renders only comments for an object that it failed to delete.
+    /// Tiller reports a failed delete for a template that renders only comments.
     NothingToDelete,
     /// The API server does not accept Tiller's token, or denies it a right.
     TillerRefused,
-    /// An uninstall could not delete an object, and does not say which or why.
+    /// An uninstall could not delete an object, and Helm does not say which or why.
     DeleteRefused,
-    /// The apply or the patch was refused, though the object itself may be valid.
+    /// The API server refused Helm's patch or apply, although the object itself may be valid.
     BadPatch,
-    /// An object is in the way, and is not this release's.
+    /// An object of the manifest exists already, and is not this release's.
     ForeignObject,
     /// A template, or what it rendered, does not parse, or the values break the chart's schema.
     Malformed,
-    /// A template's `lookup` was not answered.
+    /// A template's `lookup` failed.
     Lookup,
     Template,
-    /// The object of a hook's earlier run exists.
+    /// A hook failed, because the object of its earlier run still exists.
     HookInTheWay,
-    /// A webhook or etcd did not answer, and may in a moment.
+    /// A webhook or etcd did not answer, so a retry may succeed.
     Transient,
-    /// An object has been edited since it was read. The API server says this to tillerman itself.
+    /// An object has been edited since it was read. This comes from one of tillerman's own writes,
+    /// and not from Helm.
     Conflict,
-    /// Tiller is broken, and its work may be done without it.
+    /// Tiller is broken, and tillerman may do its work through the API server instead.
     HelmUnusable,
     Other,
 }
@@ -43,7 +45,7 @@ pub enum Cause {
 #[derive(Clone)]
 pub struct Failure {
     pub cause: Cause,
-    /// May hold secrets.
+    /// This is Helm's original message, which may hold secrets.
     raw: String,
     message: String,
 }
@@ -62,7 +64,7 @@ impl Failure {
         }
     }
 
-    /// For output that Helm took and that cannot be read.
+    /// Makes the failure for output of Helm that tillerman cannot parse.
     pub fn malformed(message: String) -> Self {
         Self::new(Cause::Malformed, message)
     }
@@ -75,17 +77,17 @@ impl Failure {
         }
     }
 
-    /// What to do about a render that failed so, if that is known.
+    /// Returns the hint for this failure of a render, if there is one.
     pub fn remedy(&self) -> Option<&'static str> {
         errors::remedy_for_render(&self.raw)
     }
 
-    /// Such as the path of a template.
+    /// Whether Helm's message contains `text`, such as the path of a template.
     pub fn names(&self, text: &str) -> bool {
         self.raw.contains(text)
     }
 
-    /// With the remedy, if one is known.
+    /// Converts the failure to an error, with a hint if its message is a known one.
     pub fn into_error(self, through_tiller: bool) -> anyhow::Error {
         match errors::remedy(&self.raw, through_tiller) {
             Some(remedy) => anyhow::Error::new(self).hint(remedy),
@@ -142,7 +144,8 @@ pub fn cause_of(raw: &str) -> Cause {
             .split("; ")
             .all(|error| error.trim_end().ends_with("not found, skipping delete"))
     };
-    // An apply leaves defaults that exclude a new field, and reads `null` as an empty map.
+    // A server-side apply can make a valid object invalid: it keeps defaults that exclude a new
+    // field, and reads `null` as an empty map.
     let may_be_the_methods_fault = raw.contains(" is invalid: ")
         && !phrases::any_in(
             raw,

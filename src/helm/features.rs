@@ -1,4 +1,4 @@
-//! What a request may ask for that not every Helm can do with the same meaning.
+//! The features that only some Helm versions have.
 
 use super::{Generation, Helm};
 
@@ -21,7 +21,7 @@ pub enum Feature {
 }
 
 impl Helm {
-    /// Why this Helm cannot do it, and what to do instead.
+    /// If this Helm lacks the feature, says why and what to do instead.
     pub fn lacks(&self, feature: Feature) -> Option<&'static str> {
         let two = self.generation == Generation::Two;
         let (lacking, remedy) = match feature {
@@ -79,7 +79,7 @@ impl Helm {
         self.at_least(3, 13)
     }
 
-    /// Whether it takes an object that exists for its own, if that has its labels and annotations.
+    /// Whether this Helm adopts an existing object that has the release's label and annotations.
     pub fn adopts_marked_objects(&self) -> bool {
         self.at_least(3, 2)
     }
@@ -89,12 +89,12 @@ impl Helm {
         self.generation == Generation::Four
     }
 
-    /// See `respelling`.
+    /// Whether this Helm reformats the manifest for a post-renderer. See the module `respelling`.
     pub fn respells_for_post_renderer(&self) -> bool {
         self.generation == Generation::Four
     }
 
-    /// Whether it has `--dry-run=server`, which answers `lookup`.
+    /// Whether this Helm has `--dry-run=server`, in which `lookup` works.
     pub fn looks_up_in_dry_run(&self) -> bool {
         self.at_least(3, 13)
     }

@@ -1,7 +1,7 @@
-//! The Helm calls that bring an index or a chart, or check a signature.
+//! The Helm calls that download an index or a chart, or check a signature.
 //!
-//! Each runs with a repository list and a cache of its own. So nothing of the user's is
-//! changed, no `helm init` is needed, and calls at the same time cannot mix up their charts.
+//! Each call has its own repository list and cache. That way the user's files are not changed, no
+//! `helm init` is needed, and parallel calls cannot mix up their charts.
 
 use super::repositories::{self, Access, Login};
 use super::{Generation, Helm, errors};
@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 use tempfile::TempDir;
 
-/// The alias of the one repository that a call knows. Helm's errors show it.
+/// Each call's one repository has this alias, which appears in Helm's errors.
 const ALIAS: &str = "repository";
 const CONFIG: &str = "repository/repositories.yaml";
 const CACHE: &str = "repository/cache";
@@ -27,7 +27,7 @@ const DOWNLOADS: &str = "downloads";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Verify {
-    /// Left out: Helm's default.
+    /// Without a keyring, Helm uses its default one.
     pub keyring: Option<PathBuf>,
 }
 
@@ -39,7 +39,8 @@ pub struct Fetcher<'a> {
     pub deadline: Deadline,
 }
 
-/// A failed call. What it says has its secrets hidden, so it is known by [`raw_words`].
+/// The error of a failed Helm call. Secrets are hidden in its message, so use [`raw_message`] to
+/// classify it.
 struct FetchFailure {
     shown: String,
     raw: String,
@@ -59,7 +60,8 @@ impl fmt::Debug for FetchFailure {
 
 impl std::error::Error for FetchFailure {}
 
-/// All that Helm printed, in lower case: to tell one failure from another, and never to print.
+/// Returns Helm's original message in lower case. It may hold secrets, so use it only to classify a
+/// failure.
 pub fn raw_message(error: &anyhow::Error) -> String {
     let raw = error::find::<FetchFailure>(error).map(|failed| failed.raw.as_str());
     (error::cause(error) + raw.unwrap_or_default()).to_lowercase()
@@ -72,19 +74,21 @@ pub struct Pull<'a> {
 }
 
 impl Fetcher<'_> {
-    /// The repository's index, once Helm has found it valid.
+    /// Downloads the repository's index with `helm repo update`, which also validates it.
     pub fn index(&self, url: &str, access: &Access) -> Result<Vec<u8>> {
         let home = PrivateHome::new(self)?;
         let update = home.command_with(url, access)?.args(["repo", "update"]);
         let output = self.run(update)?;
-        // Before Helm 4 a failure exits 0, unless given a flag that not every Helm has.
+        // Before Helm 4, a failed update exits with 0 unless it gets a flag that not every Helm
+        // has.
         if !home.index().exists() || output.stdout.contains("Unable to get an update") {
             return Err(update_failure(&output));
         }
         read_at_most(fs::File::open(home.index())?, UNPACKED_BYTES, "the index")
     }
 
-    /// The archive that Helm chooses from `index`, which stands in for the repository's own.
+    /// Downloads the archive that Helm chooses from `index`, which it uses in place of the
+    /// repository's own index.
     pub fn pull(
         &self,
         url: &str,
@@ -94,10 +98,10 @@ impl Fetcher<'_> {
         pull: &Pull,
     ) -> Result<Vec<u8>> {
         let home = PrivateHome::new(self)?;
-        // Its URLs may be signed.
+        // The index is kept off the disk, because its URLs may hold signatures.
         let command = link_private(home.command_with(url, access)?, index, &home.index())?;
-        // Helm holds a download in a buffer that doubles, and would keep each earlier one. With
-        // a whole index to parse, a limit would only make it slow.
+        // Helm downloads into a buffer that doubles, and without a memory limit it keeps each
+        // earlier one. If it must also parse a large index, a limit would only slow it down.
         let limit = if index.len() < MIB { "64MiB" } else { "off" };
         let command = command.env("GOMEMLIMIT", limit);
         self.succeed(self.pull_command(&home, command, &format!("{ALIAS}/{name}"), pull))?;
@@ -116,7 +120,8 @@ impl Fetcher<'_> {
         Ok(output.stdout.contains('{'))
     }
 
-    /// With no login in `access`, the user's own logins and credential helpers apply.
+    /// Pulls from an OCI registry. If `access` has no login, Helm uses the user's own logins and
+    /// credential helpers.
     pub fn pull_from_registry(
         &self,
         host: &str,
@@ -133,7 +138,7 @@ impl Fetcher<'_> {
                 .env("HELM_REGISTRY_CONFIG", config.path())
                 .sharing(&config);
         }
-        // An older Helm takes plain HTTP for granted on loopback, and has no flag for other hosts.
+        // Before 3.13, Helm has no `--plain-http`, and uses plain HTTP only for loopback addresses.
         let has_flag = self.helm.at_least(3, 13);
         let command = self
             .pull_command(&home, command, reference, pull)
@@ -151,7 +156,8 @@ impl Fetcher<'_> {
         }
     }
 
-    /// Checks a copy of the bytes, so that those are what is signed whatever becomes of their file.
+    /// Verifies a private copy of the archive, so that the bytes that are checked are the ones that
+    /// will be installed.
     pub fn verify(
         &self,
         name: &Path,
@@ -217,7 +223,8 @@ impl Fetcher<'_> {
         if output.success {
             return Ok(());
         }
-        // The index is fresh, and updating the user's would change nothing.
+        // Helm's advice is removed, because the index is fresh and updating the user's would change
+        // nothing.
         let shown = errors::message(&output).replace(" (try 'helm repo update')", "");
         let raw = output
             .stderr
@@ -229,7 +236,8 @@ impl Fetcher<'_> {
     }
 }
 
-/// Laid out as Helm 2's home. Later Helms are told each of its parts.
+/// A temporary Helm home with Helm 2's layout. Helm 3 and 4 get the path of each part in a
+/// variable.
 struct PrivateHome<'a> {
     helm: &'a Helm,
     folder: TempDir,
@@ -243,7 +251,8 @@ impl<'a> PrivateHome<'a> {
         };
         fs::create_dir_all(home.path(CACHE))?;
         fs::create_dir(home.path(DOWNLOADS))?;
-        // For downloaders, such as that of s3://.
+        // The user's plugins are linked in, because they include downloaders such as the one for
+        // s3://.
         if let Some(users) = repositories::helm2_home(fetcher.home) {
             symlink(
                 std::path::absolute(users)?.join("plugins"),
@@ -272,7 +281,7 @@ impl<'a> PrivateHome<'a> {
         }
     }
 
-    /// A command that knows one repository.
+    /// Returns a Helm command that knows only this repository.
     fn command_with(&self, url: &str, access: &Access) -> Result<Command> {
         let file = repositories::file_with(ALIAS, url, access, &self.index());
         link_private(
@@ -286,13 +295,14 @@ impl<'a> PrivateHome<'a> {
         let saved = fs::read_dir(self.path(DOWNLOADS))?
             .flatten()
             .map(|entry| entry.path());
-        // The other file, if there is one, has this name and then `.prov`.
+        // The only other file here can be the archive's `.prov` file, whose name sorts after the
+        // archive's.
         let path = saved.min().context("Helm succeeded, but saved no chart")?;
         read_at_most(fs::File::open(path)?, UNPACKED_BYTES, "the download")
     }
 }
 
-/// Helm 2 takes `>=1, <2`, but not `>=1 <2`.
+/// Puts commas between the parts of a range, because Helm 2 accepts `>=1, <2` but not `>=1 <2`.
 fn with_commas(range: &str) -> String {
     let mut spelt = String::new();
     for word in range.split_whitespace() {
@@ -305,14 +315,16 @@ fn with_commas(range: &str) -> String {
     spelt.trim_start().to_owned()
 }
 
-/// Puts a link at a path that Helm insists on, to content that is not on disk.
+/// Makes `path` a link to a private file with `content`, for a secret that Helm reads only from
+/// that path.
 fn link_private(command: Command, content: &[u8], path: &Path) -> Result<Command> {
     let file = PrivateFile::new(content)?;
     symlink(file.path(), path)?;
     Ok(command.sharing(&file))
 }
 
-/// The cause is on stdout, on the line after `...Unable to get an update from …`.
+/// Makes the error of a failed `helm repo update`. Helm prints the cause on stdout, on the line
+/// after `...Unable to get an update from …`.
 fn update_failure(output: &Output) -> anyhow::Error {
     let after = output.stdout.split_once("):\n\t").map(|(_, after)| after);
     let cause = after.and_then(|after| after.split("\nUpdate Complete").next());
@@ -325,7 +337,7 @@ fn registry_config(host: &str, login: &Login) -> Value {
     let pair = format!("{}:{}", login.username, login.password.expose());
     let auth = json!({"auth": BASE64_STANDARD.encode(pair)});
     match host {
-        // Docker Hub's login goes by this older name.
+        // Helm looks up Docker Hub's login under this older address.
         "docker.io" | "registry-1.docker.io" => {
             json!({"auths": {host: auth, "https://index.docker.io/v1/": auth}})
         }

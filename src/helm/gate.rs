@@ -1,8 +1,8 @@
 //! The gate: tillerman as Helm's post-renderer.
 //!
-//! Helm starts `tillerman post-render SOCKET`. That passes the manifest to the tillerman that
-//! started Helm, and prints the answer. If there is none it fails, and Helm stops before it has
-//! run a hook or written anything.
+//! Helm starts `tillerman post-render SOCKET`, which passes the manifest to the tillerman that
+//! started Helm and prints the manifest that comes back. If none comes back it fails, and Helm
+//! stops before it has run a hook or written anything.
 
 use super::{Generation, Helm};
 use crate::base::{limits, text};
@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 const SOCKET: &str = "gate";
-/// Ends a whole manifest on the socket, so that one that was cut short is never applied.
+/// This follows each manifest on the socket, so that one that was cut short is never applied.
 const END: &str = "\0";
 /// Helm refuses a post-renderer that prints nothing.
 pub const EMPTY_MANIFEST: &str = "# no objects\n";
@@ -52,12 +52,13 @@ impl Gate {
             .option("--post-renderer-args", self.socket()))
     }
 
-    /// Helm 4 takes only a plugin, so it gets one that runs the program.
+    /// Wraps the program in a plugin, since Helm 4 accepts only a plugin as its post-renderer.
     fn as_plugin(&self, command: Command, program: &Path) -> Result<Command> {
         let plugin = json!({
             "apiVersion": "v1", "name": "tillerman", "version": "1.0.0",
             "type": "postrenderer/v1", "runtime": "subprocess",
-            // Helm splits the command at spaces before it expands variables.
+            // The path is passed in a variable, so that it may contain spaces. Helm splits the
+            // command before it expands variables.
             "runtimeConfig": {"platformCommand": [{"command": "${TILLERMAN_PROGRAM}"}]},
         });
         let plugins = self.folder.path().join("plugins");
@@ -69,8 +70,9 @@ impl Gate {
             .arg("--post-renderer=tillerman"))
     }
 
-    /// Runs Helm by `run`. When it sends its manifest, `judge` gives the text that Helm goes on
-    /// with. The error of `judge` stops Helm, and is returned in the place of Helm's own.
+    /// Calls `run`, which runs Helm. When Helm sends its manifest, `judge` returns the manifest
+    /// that Helm will apply. If `judge` fails, Helm stops, and that error is returned in place of
+    /// Helm's own.
     pub fn serve<T>(
         self,
         judge: impl FnOnce(&str) -> Result<String> + Send,
@@ -87,13 +89,15 @@ impl Gate {
             } else {
                 &passed
             };
-            // If Helm has been stopped meanwhile, its own error says why.
+            // A failed send is ignored. It means that Helm has been stopped, and Helm's own error
+            // says why.
             let _ = send(&mut stream, passed.as_bytes());
             anyhow::Ok(())
         };
         let (judged, output) = crate::base::parallel::both(answer, || {
             let output = run();
-            // This ends the wait for a Helm that failed before it had a manifest.
+            // If Helm failed before it had a manifest, this connection wakes the thread that is
+            // still waiting for one.
             let _ = UnixStream::connect(self.socket());
             output
         });
@@ -101,7 +105,8 @@ impl Gate {
     }
 }
 
-/// The side that Helm starts. It returns what to print.
+/// Runs `tillerman post-render`, the side of the gate that Helm starts. Returns the manifest to
+/// print.
 pub fn post_render(socket: &Path, input: impl Read) -> Result<String> {
     let manifest = limits::read_at_most(input, limits::UNPACKED_BYTES, "the manifest")?;
     let mut stream =

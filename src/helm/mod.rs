@@ -1,4 +1,4 @@
-//! Helm 2, 3 and 4 behind one face. What differs between them lives in this module.
+//! Runs Helm 2, 3 and 4, and reads their release records.
 
 pub(crate) mod additions;
 mod detect;
@@ -56,8 +56,8 @@ impl Helm {
     }
 }
 
-/// A command without the variables that would send Helm to another cluster, namespace or
-/// store than the one we read, or make it print manifests.
+/// Returns a command without the environment variables that would point Helm at another cluster,
+/// namespace or driver than the one that tillerman reads, or make it print manifests.
 fn isolated(program: &Program) -> Command {
     program.command().env_without(|name| {
         ["HELM_KUBE", "HELM_DRIVER", "HELM_TLS_"]

@@ -1,4 +1,4 @@
-//! The command lines that render and change a release, in each Helm's dialect.
+//! The command lines that render and change a release, for each Helm version.
 
 use super::additions::Additions;
 use super::errors;
@@ -14,16 +14,16 @@ use anyhow::ensure;
 use std::path::Path;
 use std::time::Duration;
 
-/// A short `timeout` is about waiting for objects, and must not stop a render.
+/// A render gets at least this long, because a short `timeout` is meant for waiting on objects.
 const LONGEST_RENDER: Duration = Duration::from_secs(60);
 
-/// Helm, aimed at one release.
+/// Builds and runs the Helm commands for one release.
 pub struct Client<'a> {
     pub helm: &'a Helm,
     pub kubeconfig: &'a Kubeconfig,
     pub name: &'a str,
     pub namespace: &'a str,
-    /// `secret` or `configmap`.
+    /// The driver is `secret` or `configmap`.
     pub driver: &'static str,
     pub tiller: &'a TillerAccess,
     pub timeout: Duration,
@@ -34,8 +34,8 @@ pub struct Client<'a> {
 #[derive(Clone, Default)]
 pub struct Inputs {
     pub values: Map,
-    /// Those of `values` that must be int64. A file makes every number a float, which prints
-    /// 20240101 as 2.0240101e+07.
+    /// These values are also passed with `--set`, so that they stay integers. A values file makes
+    /// every number a float, and Helm prints the float 20240101 as 2.0240101e+07.
     pub integers: Vec<(ValuePath, i64)>,
     pub post_renderer: Option<PostRenderer>,
     pub skip_schema_validation: bool,
@@ -51,7 +51,8 @@ impl Inputs {
     }
 }
 
-/// The user's program and its arguments. tillerman runs it, since Helm's post-renderer is the gate.
+/// The user's post-renderer. tillerman runs it itself, since Helm takes only one post-renderer and
+/// that is the gate.
 #[derive(Clone)]
 pub struct PostRenderer {
     pub program: Program,
@@ -88,12 +89,13 @@ impl Mode {
     }
 }
 
-/// One render with the cluster.
+/// The settings of one dry run against the cluster.
 #[derive(Clone, Copy)]
 pub struct DryRun {
     pub mode: Mode,
     pub take_ownership: bool,
-    /// Helm would refuse the records as they are, so it renders revision 1 and prints plain YAML.
+    /// Helm would refuse a release that is stuck, so `helm template` is used. That renders revision
+    /// 1, and prints plain YAML.
     pub ignores_records: bool,
 }
 
@@ -101,9 +103,9 @@ pub struct DryRun {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Attempt {
     pub mode: Mode,
-    /// Helm 2 runs no `crd-install` hook.
+    /// Helm 2 is told to run no `crd-install` hook.
     pub skips_crd_hooks: bool,
-    /// Helm 4 patches as Helm 3 does.
+    /// Helm 4 is told to patch as Helm 3 does, and not to use server-side apply.
     pub client_side: bool,
 }
 
@@ -124,7 +126,7 @@ impl Client<'_> {
                 "--disable-openapi-validation",
                 options.disable_openapi_validation,
             )
-            // Without it, an upgrade with no values would keep the old ones.
+            // Without this flag, an upgrade with no values would keep the old ones.
             .flag_if("--reset-values", upgrade)
             .flag_if("--cleanup-on-fail", upgrade && options.cleanup_on_fail)
             .flag_if("--render-subchart-notes", options.render_subchart_notes)
@@ -138,13 +140,14 @@ impl Client<'_> {
                 .flag_if("--no-crd-hook", attempt.skips_crd_hooks)
                 .option("--namespace", self.namespace)
                 .flag_if("--wait", options.wait),
-            // CRDs are left to tillerman: Helm 4 would overwrite those that exist.
+            // tillerman writes the CRDs itself, because Helm 4 would overwrite those that exist.
             Generation::Three => command
                 .arg("--skip-crds")
                 .option_if("--history-max", history)
                 .flag_if("--wait", options.wait)
                 .flag_if("--force", force),
-            // Its new waiter also waits on custom resources; the legacy one ends as Helm 3 does.
+            // Helm 4's new way to wait also waits for custom resources, so the legacy one is used,
+            // which matches Helm 3.
             Generation::Four => self
                 .apply_method(command, attempt.client_side, force)
                 .arg("--skip-crds")
@@ -155,8 +158,9 @@ impl Client<'_> {
         self.with_chart(command, named_by_flag, chart, inputs)
     }
 
-    /// Renders as the deploy will, with the server's version and APIs, and with `lookup` answered if
-    /// this Helm can. Helm only reads for it, and prints the release as JSON.
+    /// Builds the dry run that renders as the deploy will, with the server's version and APIs, and
+    /// with `lookup` if this Helm supports that. Helm only reads from the cluster, and prints the
+    /// release as JSON unless `how` ignores the records.
     pub fn dry_run(&self, how: DryRun, chart: &Path, inputs: &Inputs) -> Result<Command> {
         let is_upgrade = how.mode == Mode::Upgrade;
         let command = match (how.ignores_records, is_upgrade) {
@@ -178,7 +182,8 @@ impl Client<'_> {
         self.with_chart(command, false, chart, inputs)
     }
 
-    /// Renders with what it is told of a cluster, and reaches none.
+    /// Builds an offline render, which is given the cluster's capabilities and never connects to
+    /// it.
     pub fn template(
         &self,
         chart: &Path,
@@ -205,7 +210,8 @@ impl Client<'_> {
         self.with_chart(command, two, chart, inputs)
     }
 
-    /// Has `template` print only some of the chart. Helm 2 can only choose by the templates' names.
+    /// Makes `helm template` print only a part of the chart. Helm 2 can select only by template
+    /// name.
     pub fn selecting(&self, command: Command, skips_tests: bool, templates: &[String]) -> Command {
         let two = self.helm.uses_tiller();
         let command = command
@@ -217,7 +223,8 @@ impl Client<'_> {
             .fold(command, |command, template| command.option(only, template))
     }
 
-    /// What a command that only renders has printed.
+    /// Runs a command that only renders, and returns what it printed. Helm's own failure is the
+    /// inner error.
     pub fn output(&self, command: Command) -> Result<Result<String, Failure>> {
         let output = command.run(self.timeout.max(LONGEST_RENDER))?;
         Ok(if output.success {
@@ -241,7 +248,7 @@ impl Client<'_> {
             "the post-renderer {program} failed: {}",
             errors::clean(&output.stderr)
         );
-        // It would delete every object.
+        // An empty manifest would make Helm delete every object of the release.
         ensure!(
             !output.stdout.trim().is_empty(),
             "the post-renderer {program} printed nothing"
@@ -259,10 +266,12 @@ impl Client<'_> {
         }
     }
 
-    /// Does not wait, so that the time in which a kill leaves it pending is short.
+    /// Builds a rollback that does not wait for readiness, so that a kill is unlikely to leave the
+    /// release pending.
     pub fn rollback(&self, revision: u32, client_side: bool) -> Result<Command> {
         let command = self.changing("rollback")?.uninterrupted();
-        // Left to itself, a rollback cuts the history to ten, whatever `max_history` says.
+        // Without this flag, a rollback cuts the history to ten revisions, whatever `max_history`
+        // says.
         let command = match self.helm.generation {
             Generation::Two => command,
             Generation::Three => command.arg("--history-max=0"),
@@ -273,7 +282,8 @@ impl Client<'_> {
         Ok(command.args([self.name, &revision.to_string()]))
     }
 
-    /// Keeps the records, which list the objects that may yet hang on a finalizer.
+    /// Builds an uninstall that keeps the records, since they list the objects that may still be
+    /// waiting for a finalizer.
     pub fn uninstall(&self) -> Result<Command> {
         let command = match self.helm.generation {
             Generation::Two => self.changing("delete")?,
@@ -355,7 +365,8 @@ impl Client<'_> {
             .env("HELM_NO_PLUGINS", "1"))
     }
 
-    /// Without forcing conflicts, any `kubectl scale` would fail the next upgrade on Helm 4.
+    /// Chooses how Helm 4 applies. A server-side apply forces conflicts, or any `kubectl scale`
+    /// would fail the next upgrade.
     fn apply_method(&self, command: Command, client_side: bool, replacing: bool) -> Command {
         if replacing || client_side {
             let command = command.arg("--server-side=false");

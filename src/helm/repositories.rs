@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 use url::Url;
 
-/// What `helm init` gives the alias `stable`.
+/// `helm init` adds this repository as `stable`.
 pub const STABLE: &str = "https://charts.helm.sh/stable";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -20,7 +20,7 @@ pub struct Login {
     pub password: Secret,
 }
 
-/// What it takes to be let into a repository or registry.
+/// The credentials and TLS settings for a repository or registry.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Access {
     pub login: Option<Login>,
@@ -29,7 +29,7 @@ pub struct Access {
     pub client_certificate: Option<(PathBuf, PathBuf)>,
     pub plain_http: bool,
     pub insecure: bool,
-    /// The login also goes to archives on other hosts.
+    /// The login is also sent to other hosts that the index names for an archive.
     pub pass_credentials: bool,
 }
 
@@ -38,7 +38,7 @@ impl Access {
         self.ca_file.is_some() || self.client_certificate.is_some()
     }
 
-    /// Fills in what is left out.
+    /// Takes each setting that is missing here from `fallback`.
     pub fn or(self, fallback: Self) -> Self {
         Self {
             login: self.login.or(fallback.login),
@@ -81,9 +81,10 @@ fn users_file(generation: Generation, home: Option<&Path>) -> Option<PathBuf> {
     from_variable("HELM_REPOSITORY_CONFIG").or_else(|| Some(folder?.join("repositories.yaml")))
 }
 
-/// The user's repositories. A Helm 2 with no home has those of `helm init`.
+/// Lists the user's repositories. A Helm 2 without a home gets the one that `helm init` would add.
 ///
-/// A later Helm also gets those in Helm 2's home, after its own, so that a migrated release keeps its alias.
+/// Helm 3 and 4 also get the repositories in Helm 2's home, after their own, so that a migrated
+/// release can keep its alias.
 pub fn added(generation: Generation, home: Option<&Path>) -> Result<Vec<AddedRepository>> {
     if generation != Generation::Two {
         let of_helm2 = listed(Generation::Two, home).ok().flatten();
@@ -148,7 +149,8 @@ fn entry(entry: &Value) -> Option<AddedRepository> {
     })
 }
 
-/// A file with one repository, for any Helm. Only Helm 2 reads `cache`, the path of the index.
+/// Makes a `repositories.yaml` with one repository, which any Helm can read. `cache` is the path of
+/// the index, and only Helm 2 reads it.
 pub(super) fn file_with(alias: &str, url: &str, access: &Access, cache: &Path) -> Value {
     let login = access.login.as_ref();
     let certificate = access.client_certificate.as_ref();
@@ -166,7 +168,8 @@ pub(super) fn file_with(alias: &str, url: &str, access: &Access, cache: &Path) -
     }]})
 }
 
-/// Helm sends a name that has no password only if it is in the URL.
+/// Puts a username without a password into the URL, because Helm does not send it otherwise. Such a
+/// username is a token.
 pub fn url_for(url: &str, access: &Access) -> String {
     let login = access.login.as_ref();
     let Some(token) = login.filter(|login| login.password.expose().is_empty()) else {
@@ -175,7 +178,7 @@ pub fn url_for(url: &str, access: &Access) -> String {
     let Ok(mut with_token) = Url::parse(url) else {
         return url.to_owned();
     };
-    // `set_username` would leave a `%` as it is.
+    // The token is encoded first, because `set_username` would leave a `%` as it is.
     let token = utf8_percent_encode(&token.username, NON_ALPHANUMERIC).to_string();
     secret::register(&token);
     match with_token.set_username(&token) {

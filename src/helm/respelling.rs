@@ -1,7 +1,9 @@
-//! Helm 4 parses a manifest and writes it again before a post-renderer gets it, and once more
-//! afterwards. That changes what is deployed: a text that ends its document loses its last line
-//! end, a folded text gains blank lines, and a `List` loses its annotations. The gate must change
-//! nothing, so it puts these back from a render that had no post-renderer.
+//! Undoes Helm 4's reformatting of a manifest for a post-renderer.
+//!
+//! Helm 4 parses the manifest and writes it again before the post-renderer, and once more
+//! afterwards. That changes what is deployed: a string at the end of a document loses its last
+//! newline, a folded string gains blank lines, and a `List` loses its annotations. The gate must
+//! change nothing, so it restores these from a render that had no post-renderer.
 
 use crate::manifest::{self, Document, Object, ObjectId, ownership};
 use anyhow::Result;
@@ -11,7 +13,8 @@ use std::collections::HashMap;
 /// Helm 4 notes in this annotation which template an object is from, and removes it afterwards.
 const TEMPLATE: &str = "postrenderer.helm.sh/postrender-filename";
 
-/// `text` with the line ends and Helm's own annotations that its objects have in `exact`.
+/// Restores the line ends and the `helm.sh/` annotations that the objects of `text` have in
+/// `exact`.
 pub fn undo(text: &str, exact: &[Document]) -> Result<String> {
     let by_id = exact
         .iter()
@@ -32,7 +35,8 @@ pub fn undo(text: &str, exact: &[Document]) -> Result<String> {
     })
 }
 
-/// An item of a `List`, with the resource policy of the list. Helm 4 stores the items one by one.
+/// Returns the document's object. An item of a `List` gets the list's resource policy, because Helm
+/// 4 stores the items one by one.
 pub fn as_single_document(document: &Document) -> Object {
     let mut object = document.object.clone();
     if document.list.as_ref().is_some_and(ownership::is_kept) {
@@ -71,7 +75,8 @@ fn restore_line_ends(value: &mut Value, exact: &Value) {
         (Value::String(text), Value::String(exact)) if differ_only_in_line_ends(text, exact) => {
             text.clone_from(exact)
         }
-        // A generated text, such as a certificate, is another in each render.
+        // A generated value, such as a certificate, differs in each render, so only its final
+        // newline can be restored.
         (Value::String(text), Value::String(exact))
             if exact.ends_with('\n') && !text.ends_with('\n') =>
         {

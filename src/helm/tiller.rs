@@ -1,4 +1,4 @@
-//! Asking Tiller what only Helm 2 can ask.
+//! The Helm 2 commands that query Tiller.
 
 use super::errors;
 use super::release::Client;
@@ -11,13 +11,15 @@ use serde::Deserialize;
 use std::time::Duration;
 
 impl TillerAccess {
-    /// For Helm's words when it did not get through. They are the same for every TLS mismatch.
+    /// Returns the hint for a failure to reach Tiller. Helm's message is the same for every TLS
+    /// mismatch, so the hint lists what to check.
     fn remedy(&self, message: &str) -> String {
         const BY_HAND: &str = "or run `kubectl port-forward` yourself and set `tiller_host`";
         if let Some(remedy) = errors::remedy_for_reaching_tiller(message) {
             return remedy.to_owned();
         }
-        // kubectl has got there, so it is one of the settings that are newer than Helm 2.
+        // Helm could not reach the API server although kubectl did, so the cause is a kubeconfig
+        // setting that Helm 2 does not know.
         if message.contains("/api/v1/namespaces/") {
             return match message.contains("x509:") {
                 true => format!(
@@ -49,10 +51,10 @@ impl TillerAccess {
 #[derive(Debug, Deserialize)]
 pub struct HistoryLine {
     pub revision: u32,
-    /// Like `Fri Dec 25 11:24:52 2026`, in UTC.
+    /// The time is like `Fri Dec 25 11:24:52 2026`, in UTC.
     pub updated: String,
     pub status: String,
-    /// `NAME-VERSION`.
+    /// The chart is given as `NAME-VERSION`.
     pub chart: String,
     #[serde(default, rename = "appVersion")]
     pub app_version: String,
@@ -61,7 +63,8 @@ pub struct HistoryLine {
 }
 
 impl Client<'_> {
-    /// Finds out in seconds what any other command would wait minutes to say.
+    /// Checks that Tiller answers and accepts this client. It fails within seconds, where other
+    /// commands would wait for minutes.
     pub fn check_tiller(&self) -> Result<()> {
         let output = self.ask(self.online(&["version"])?.args(["--server", "--short"]))?;
         let place = self
@@ -93,7 +96,7 @@ impl Client<'_> {
         ))
     }
 
-    /// Oldest first; empty if Tiller does not know the release.
+    /// Returns the revisions, oldest first. The list is empty if Tiller does not know the release.
     pub fn history(&self) -> Result<Vec<HistoryLine>> {
         let output = self.ask(
             self.online(&["history"])?
@@ -117,7 +120,7 @@ impl Client<'_> {
         Ok(history)
     }
 
-    /// `part` is `values` or `manifest`.
+    /// Runs `helm get`. `part` is `values` or `manifest`.
     pub fn get(&self, part: &str, revision: u32) -> Result<String> {
         let command = self
             .online(&["get", part])?
@@ -141,7 +144,7 @@ impl Client<'_> {
             .context("`helm list` does not show the release")
     }
 
-    /// Makes a new revision with the content of this one.
+    /// Rolls back to `revision` without hooks, only to store a new description.
     pub fn repeat(&self, revision: u32, description: &str) -> Result<()> {
         let command = self.online(&["rollback"])?.arg("--no-hooks");
         let command = command.option("--description", description);
@@ -167,7 +170,7 @@ impl Client<'_> {
         }
     }
 
-    /// Helm's words, with the remedy if they are known ones.
+    /// Makes the error for a failed Helm, with a hint if its message is a known one.
     pub fn failure(&self, output: &Output) -> anyhow::Error {
         super::failure::Failure::of(output).into_error(self.helm.uses_tiller())
     }

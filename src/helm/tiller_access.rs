@@ -11,7 +11,7 @@ use std::time::Duration;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TillerAccess {
     pub namespace: String,
-    /// Without it, Helm forwards a port to Tiller's pod.
+    /// Without a host, Helm forwards a port to Tiller's pod.
     pub host: Option<String>,
     pub tls: Option<ClientTls>,
     pub connection_timeout: Duration,

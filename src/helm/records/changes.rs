@@ -10,7 +10,7 @@ pub struct Edit {
     pub status: Option<Status>,
     pub description: Option<String>,
     pub manifest: Option<String>,
-    /// One for each of the record's hooks, in their order.
+    /// There must be one manifest for each of the record's hooks, in their order.
     pub hook_manifests: Option<Vec<String>>,
 }
 

@@ -25,8 +25,8 @@ pub fn decode(format: Format, driver: Driver, object: &Object) -> Result<Record>
     read().with_context(|| format!("cannot read the release record {}", name_of(object)))
 }
 
-/// The same object with its payload and status label changed. Every other field is kept, in the
-/// payload too, whether it is known here or not.
+/// Returns the Secret or ConfigMap with its payload and status label edited. Every other field is
+/// kept, even the fields of the payload that tillerman does not know.
 pub fn edit(format: Format, driver: Driver, object: &Object, edit: &Edit) -> Result<Object> {
     let change = || {
         let payload = envelope::open(driver, object)?;
@@ -48,8 +48,8 @@ pub fn edit(format: Format, driver: Driver, object: &Object, edit: &Edit) -> Res
     change().with_context(|| format!("cannot change the release record {}", name_of(object)))
 }
 
-/// The Secret in which Helm 3 and 4 find this revision, with `labels` beside Helm's own.
-/// It decodes to [`Record::as_helm3`], and the same input always gives the same Secret.
+/// Makes the Secret in which Helm 3 and 4 find this revision, with `labels` added to Helm's own. It
+/// decodes to [`Record::as_helm3`], and the same input always gives the same Secret.
 pub fn to_helm3(record: &Record, labels: &BTreeMap<String, String>) -> Result<Object> {
     let Record { name, revision, .. } = record;
     let payload = helm3::encode(record.as_helm3())

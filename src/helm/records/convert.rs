@@ -7,8 +7,8 @@ use super::{Format, Record, StoredChart};
 use crate::values::{Map, YamlRules, merge, parse_values};
 
 impl Record {
-    /// All of this revision that Helm 3 can hold. Subcharts leave only their defaults. A
-    /// `crd-install` hook or a test meant to fail stays, but loses that event, so it never runs.
+    /// Converts the record to Helm 3's format. Of the subcharts only the default values remain. A
+    /// `crd-install` or `test-failure` hook is kept without that event, so it never runs.
     pub fn as_helm3(&self) -> Self {
         let mut record = self.clone();
         if record.format == Format::Helm2 {
@@ -35,7 +35,8 @@ fn convert_chart(chart: &mut StoredChart) {
     chart.subcharts.clear();
 }
 
-/// `given` over the chart's defaults, with each subchart's under its name, globals handed down.
+/// Merges `given` over the chart's defaults. Each subchart's defaults go under its name, and get
+/// the globals.
 fn with_defaults(chart: &StoredChart, given: Map) -> Map {
     let mut values = chart.values.clone();
     merge(&mut values, given);
@@ -53,7 +54,8 @@ fn with_defaults(chart: &StoredChart, given: Map) -> Map {
     values
 }
 
-/// The entries of `requirements.yaml` whose subcharts were stored. The file itself is kept too.
+/// Returns the entries of `requirements.yaml` whose subcharts Tiller stored, which are the enabled
+/// ones.
 fn enabled_dependencies(chart: &StoredChart) -> Vec<Map> {
     let requirements = chart.files.get("requirements.yaml").and_then(|bytes| {
         parse_values(&crate::base::text::decode_lossy(bytes), YamlRules::HELM3).ok()
@@ -66,7 +68,8 @@ fn enabled_dependencies(chart: &StoredChart) -> Vec<Map> {
     items(declared).map(dependency).filter(is_stored).collect()
 }
 
-/// Helm 3 cannot read a record at all if a field here has the wrong type.
+/// Converts one dependency. Each field is given its exact type, since a wrong one makes the whole
+/// record unreadable to Helm 3.
 fn dependency(declared: &Value) -> Map {
     let field = |name| text(declared.get(name));
     let alias = field("alias");

@@ -12,7 +12,7 @@ use super::Driver;
 use crate::base::limits::{MIB, UNPACKED_BYTES};
 
 const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 0x08];
-/// The best that deflate can do.
+/// Deflate cannot compress by more than this factor.
 const GREATEST_RATIO: usize = 1032;
 /// Kubernetes' limit on the data of a Secret or ConfigMap.
 const OBJECT_BYTES: usize = MIB;
@@ -30,7 +30,7 @@ pub fn open(driver: Driver, object: &Object) -> Result<Vec<u8>> {
     }
 }
 
-/// The text for `data.release`. The same payload always gives the same text.
+/// Encodes a payload for `data.release`. The same payload always gives the same text.
 pub fn seal(driver: Driver, payload: &[u8]) -> Result<String> {
     let mut stored = gzip(payload, Compression::default())?;
     if stored.len() > OBJECT_BYTES {
@@ -63,7 +63,8 @@ fn from_base64(text: &[u8]) -> Result<Vec<u8>> {
     bytes.ok().context("`data.release` is not base64")
 }
 
-/// Holds gzip to the size that its trailer states, so that a bomb is refused unopened.
+/// Decompresses no more than the size in the gzip trailer, so that a decompression bomb is refused
+/// before it is unpacked.
 fn gunzip(packed: &[u8]) -> Result<Vec<u8>> {
     const DAMAGED: &str = "its gzip data is damaged";
 

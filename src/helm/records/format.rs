@@ -3,7 +3,7 @@
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Format {
     Helm2,
-    /// Helm 4 shares it.
+    /// Helm 4 uses this format too.
     #[default]
     Helm3,
 }

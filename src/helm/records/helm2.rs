@@ -1,4 +1,5 @@
-//! Tiller's record: the protobuf message `hapi.release.Release`, whose field numbers these are.
+//! Tiller's record, the protobuf message `hapi.release.Release`. The numbers in this file are its
+//! field numbers.
 
 use crate::manifest::scalars::is_empty;
 use std::collections::{BTreeMap, HashMap};
@@ -136,14 +137,16 @@ fn texts(message: &Message, fields: &[(u64, &str)]) -> Map {
     entries.filter(|(_, text)| !is_empty(text)).collect()
 }
 
-/// Tiller reads this text directly, as Helm 3 would; it is the client that rewrites values.
+/// Parses stored values by Helm 3's rules. Tiller reads them in the same way, and only the Helm 2
+/// client rewrites values.
 fn values(config: &Message) -> Result<Map> {
     let values = parse_values(&config.text(1), YamlRules::HELM3)?;
     config.budget.spend(weight_of_map(&values))?;
     Ok(values)
 }
 
-/// In nodes, with long texts counted so that the allowance also holds the limit on bytes.
+/// Counts a value's nodes. A long string counts as several, so that the node budget also limits the
+/// bytes.
 fn weight(value: &Value) -> usize {
     1 + match value {
         Value::Object(map) => weight_of_map(map),

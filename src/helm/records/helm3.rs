@@ -102,7 +102,8 @@ impl From<Bytes> for String {
     }
 }
 
-/// No time is `""` to Helm 3; Helm 4 leaves it out, or writes the year 1.
+/// A time that may be unset. Helm 3 writes `""` for that, and Helm 4 leaves it out or writes the
+/// year 1.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(try_from = "Option<String>", into = "String")]
 struct Time(Option<Timestamp>);
@@ -219,7 +220,7 @@ pub fn encode(record: Record) -> Result<Vec<u8>> {
     })?)
 }
 
-/// An object whose fields keep their exact text.
+/// A JSON object whose fields keep their exact text, so that an edit changes nothing else.
 type RawFields = BTreeMap<String, Box<RawValue>>;
 
 pub fn edit(payload: &[u8], edit: &Edit) -> Result<Vec<u8>> {
@@ -252,7 +253,7 @@ fn put(fields: &mut RawFields, name: &str, value: Option<impl Serialize>) -> Res
     Ok(())
 }
 
-/// serde's own messages quote values.
+/// Parses JSON, and replaces serde's error message, which may quote a secret.
 fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
     serde_json::from_str(json).map_err(|error| {
         let column = error.column();
@@ -260,10 +261,12 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
     })
 }
 
-/// Two bytes of JSON can take dozens in memory, so the limit on bytes is not enough.
+/// Refuses a payload with too many nodes. Two bytes of JSON can take dozens in memory, so the limit
+/// on bytes is not enough.
 fn checked(payload: &[u8]) -> Result<&str> {
     let json = str::from_utf8(payload).context("it is not a Helm 3 record, or it is damaged")?;
-    // Counting those in strings too is far quicker, and nearly always enough.
+    // A count that includes the characters inside strings is much faster, and is nearly always
+    // below the limit.
     let count = |sign| json.matches(sign).count();
     if json.len() <= YAML_NODES || count(',') + count('[') + count('{') <= YAML_NODES {
         return Ok(json);

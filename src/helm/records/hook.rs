@@ -28,11 +28,11 @@ pub enum HookEvent {
     PostUpgrade,
     PreRollback,
     PostRollback,
-    /// Helm 2's `test-success`.
+    /// Helm 2 calls this event `test-success`.
     Test,
-    /// A test that passes if its pod fails. Helm 2 only.
+    /// Only Helm 2 has this event, for a test that passes if its pod fails.
     TestFailure,
-    /// Helm 2 only.
+    /// Only Helm 2 has this event.
     CrdInstall,
     #[serde(other)]
     Unknown,

@@ -36,16 +36,18 @@ pub struct StoredChart {
     pub name: String,
     pub version: String,
     pub app_version: String,
-    /// `Chart.yaml` under Helm 3's names, without empty fields and those that only Helm 2 has.
+    /// This is `Chart.yaml` with Helm 3's field names, without empty fields and those that only
+    /// Helm 2 has.
     pub metadata: Map,
-    /// By path in the chart, such as `templates/service.yaml`.
+    /// The keys are paths in the chart, such as `templates/service.yaml`.
     pub templates: BTreeMap<String, Vec<u8>>,
     pub files: BTreeMap<String, Vec<u8>>,
-    /// The defaults, normalized. Where dependencies are declared, Helm has merged theirs in.
+    /// These are the default values, normalized. If the chart declares dependencies, Helm has
+    /// merged their defaults in.
     pub values: Map,
-    /// To Helm 2, a schema is one of `files`.
+    /// Helm 2 has no such field, and stores a schema among the `files`.
     pub schema: Option<Vec<u8>>,
-    /// Only Helm 2 stores them, and only those that are enabled.
+    /// Only Helm 2 stores subcharts, and only those that are enabled.
     pub subcharts: Vec<StoredChart>,
 }
 
@@ -55,7 +57,8 @@ impl Record {
         self.format == Format::Helm2
     }
 
-    /// Whether Tiller may have rendered the manifest of a record that a later Helm now has.
+    /// Whether this Helm 3 record may have been migrated from Helm 2, so that Tiller rendered its
+    /// manifest.
     pub fn may_be_migrated(&self) -> bool {
         self.format == Format::Helm3 && self.manifest.contains("Tiller")
     }
@@ -75,7 +78,8 @@ impl StoredChart {
     }
 }
 
-// Values, manifests and notes hold secrets, and so can the description of a failure.
+// This leaves out the values, the manifest, the notes and the description, which can all hold
+// secrets.
 impl fmt::Debug for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Record")

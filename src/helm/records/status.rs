@@ -1,4 +1,4 @@
-//! The state of a revision, and each format's words for it.
+//! The status of a revision, and how each record format spells it.
 
 use std::fmt;
 
@@ -32,7 +32,7 @@ impl Status {
         Self::PendingRollback,
     ];
 
-    /// Helm 3's word, which results use on every Helm.
+    /// Returns Helm 3's name for the status, which results use for every Helm.
     pub fn as_str(self) -> &'static str {
         self.label(Format::Helm3)
     }
@@ -63,7 +63,7 @@ impl Status {
         }
     }
 
-    /// A word that Helm does not use is `Unknown`.
+    /// A label that Helm does not use gives `Unknown`.
     pub fn from_label(format: Format, label: &str) -> Self {
         let mut all = Self::ALL.into_iter();
         all.find(|status| status.label(format) == label)

@@ -9,16 +9,16 @@ use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
-/// On Helm 2 records that have been copied to Helm 3. Tiller never writes it, so a record that
-/// Tiller made or changed after the migration lacks it.
+/// This label marks the Helm 2 records that have been copied to Helm 3. Tiller never writes it, so
+/// a record that Tiller made or changed after the migration lacks it.
 pub const MIGRATED_LABEL: &str = "tillerman.io/migrated";
 
-/// More names would make a URL that gateways refuse.
+/// More names in one selector would make a URL that gateways refuse.
 pub(crate) const MOST_NAMES_IN_SELECTOR: usize = 100;
 /// Selects tillerman's markers, which lie beside the records.
 pub(crate) const MARKERS: &str = "owner=tillerman,kind=release";
 
-/// A place that holds records: a release's namespace for Helm 3 and 4, Tiller's for Helm 2.
+/// Where records are kept: in the release's namespace for Helm 3 and 4, and in Tiller's for Helm 2.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Store {
     pub format: Format,
@@ -26,7 +26,7 @@ pub(crate) struct Store {
     pub namespace: String,
 }
 
-/// One revision, as its labels tell it.
+/// A record from a list, as its labels describe it. Its payload is not decoded.
 #[derive(Clone)]
 pub(crate) struct ListedRecord {
     pub release: String,
@@ -36,7 +36,7 @@ pub(crate) struct ListedRecord {
     pub object: Object,
 }
 
-/// One revision, decoded.
+/// A decoded record, with the Secret or ConfigMap that holds it.
 #[derive(Clone)]
 pub(crate) struct StoredRecord {
     pub object: Object,
@@ -53,7 +53,8 @@ impl StoredRecord {
         }
     }
 
-    /// A digest of the record's chart and manifest. Markers hold these, so the method may not change.
+    /// Returns a digest of the record's chart and manifest. Markers store these digests, so the
+    /// method must not change.
     pub(crate) fn fingerprint(&self) -> &str {
         self.fingerprint.get_or_init(|| {
             let (chart, mut digest) = (&self.record.chart, Digest::default());
@@ -109,7 +110,7 @@ impl Format {
 }
 
 impl ListedRecord {
-    /// `None` if the object is no record of this format.
+    /// Returns `None` if the object is not a record of this format.
     pub(crate) fn of(format: Format, object: Object) -> Option<Self> {
         let labels = format.labels();
         let (key, owner) = labels.owned.split_once('=')?;
@@ -146,7 +147,7 @@ pub(crate) fn histories(format: Format, objects: impl IntoIterator<Item = Object
 }
 
 impl Store {
-    /// Every revision of these releases, or of all, without their payloads.
+    /// Lists every revision of these releases, or of all releases, without the payloads.
     pub(crate) fn histories(&self, cluster: &Cluster, names: Option<&[&str]>) -> Result<Histories> {
         let labels = self.format.labels();
         let objects = self.list(
@@ -165,8 +166,8 @@ impl Store {
             .unwrap_or_default())
     }
 
-    /// The whole records of these releases that are not superseded, and tillerman's markers.
-    /// For Helm 3 and 4 that is one request.
+    /// Lists the records of these releases that are not superseded, with their payloads, and
+    /// tillerman's markers. For Helm 3 and 4 that takes one request.
     pub(crate) fn current_objects(&self, cluster: &Cluster, names: &[&str]) -> Result<Vec<Object>> {
         let list = |selector: &str, name_label| {
             let query = Query {
@@ -224,8 +225,8 @@ impl Store {
         self.decode(object)
     }
 
-    /// For reading a release that others may be changing. If a record cannot be opened, the release
-    /// may have been uninstalled or pruned since it was listed, so `read` gets its history anew.
+    /// Calls `read` with the listed history, and once more with a fresh one if it fails. Someone
+    /// may have uninstalled the release, or pruned its history, since it was listed.
     pub(crate) fn with_history<T>(
         &self,
         cluster: &Cluster,
@@ -250,7 +251,8 @@ impl Store {
         Ok(StoredRecord::new(object, record))
     }
 
-    /// One write, which fails with a conflict if the record has changed since it was read.
+    /// Edits the record in one write, which fails with a conflict if the record has changed since
+    /// it was read.
     pub(crate) fn edit(
         &self,
         cluster: &Cluster,

@@ -14,7 +14,7 @@ const FIXED_64: u64 = 1;
 const BYTES: u64 = 2;
 const FIXED_32: u64 = 5;
 
-/// How many more fields and values a record may unfold into.
+/// How many more fields and values a record may be decoded into.
 pub struct NodeBudget(Cell<usize>);
 
 impl NodeBudget {
@@ -78,7 +78,7 @@ impl<'a> Message<'a> {
         }
     }
 
-    /// A repeated integer, packed or not.
+    /// Reads a repeated integer field, whether it is packed or not.
     pub fn integers(&self, number: u64) -> Result<Vec<u64>> {
         let mut integers = Vec::new();
         for content in self.contents(number) {
@@ -119,7 +119,7 @@ impl<'a> Message<'a> {
             .collect()
     }
 
-    /// This message encoded, with `changes` in place of the fields that have their numbers.
+    /// Encodes this message, with `changes` in place of the fields that have the same numbers.
     pub fn with(&self, changes: &[EncodedField]) -> Vec<u8> {
         let numbers: std::collections::HashSet<_> = changes.iter().map(|c| c.number).collect();
         let kept = self.fields.iter().filter(|f| !numbers.contains(&f.number));
