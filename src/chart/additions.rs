@@ -1,7 +1,8 @@
-//! A request's `manifests` and `patches`, as templates that are added to the chart which Helm is given.
+//! Adds a request's `manifests` and `patches` to the chart that Helm gets, as extra templates.
 //!
 //! Helm stores them with the chart, so a later plan compares them with the record as it does the
-//! values, and no digest of them is kept. They are templates, since a chart can read its other files.
+//! values, and needs no digest of them. They are templates and not plain files, since a chart can
+//! read its plain files.
 
 use super::archive::ChartFiles;
 use super::contents::{ADDED_MANIFESTS, ADDED_REST};
@@ -14,9 +15,9 @@ use anyhow::Result;
 
 const FORMAT: u64 = 1;
 const BRACES: &str = "{{";
-/// An action that prints two braces, so that a manifest's own stay text.
+/// This template action prints two braces, so that braces in a manifest stay text.
 const PRINTS_BRACES: &str = r#"{{"{{"}}"#;
-/// Helm deletes these words from all that a template prints.
+/// Helm deletes this text from everything that a template prints.
 const NO_VALUE: &str = "<no value>";
 
 pub(super) fn templates(additions: &Additions) -> Result<ChartFiles> {
@@ -33,7 +34,8 @@ pub(super) fn templates(additions: &Additions) -> Result<ChartFiles> {
         ..additions.clone()
     };
     if rest != Additions::default() {
-        // JSON has two opening braces only in a string, where one can be escaped.
+        // In JSON, two opening braces can occur only inside a string, where one of them can be
+        // escaped.
         let text = versioned::encode(&rest, FORMAT)?.replace(BRACES, "{\\u007b");
         files.insert(ADDED_REST.to_owned(), text.into());
     }
@@ -49,7 +51,7 @@ fn document(object: &Object) -> String {
     }
 }
 
-/// What was added to the chart of a release record.
+/// Returns the additions that are stored in a release record's chart.
 pub fn stored_additions(chart: &StoredChart) -> Result<Additions> {
     let rest = chart
         .templates

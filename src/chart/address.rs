@@ -1,4 +1,5 @@
-//! The URL of a repository, a registry or an archive, apart from the secrets written into it.
+//! The URL of a repository, a registry or an archive, with its login and query kept apart as
+//! secrets.
 
 use crate::base::error::refusal;
 use crate::base::secret::{self, Secret};
@@ -12,30 +13,31 @@ const UNKNOWN_SCHEME: &str = "as-written+";
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
     pub scheme: String,
-    /// With the port.
+    /// The host includes the port.
     pub host: String,
-    /// Empty, or with a slash at its start and none at its end.
+    /// The path is empty, or starts with a slash and does not end in one.
     pub path: String,
-    /// It may hold a signature.
+    /// The query is a secret, because it may hold a signature.
     pub query: Option<Secret>,
     pub login: Option<Login>,
 }
 
 impl Address {
-    /// `None` if `text` is not a URL.
+    /// Returns `None` if `text` is not a URL.
     pub fn parse(text: &str) -> Result<Option<Self>> {
         if !is_url(text) {
             return Ok(None);
         }
-        // Under a scheme that it does not know, the parser keeps the host's case and a port of 443.
-        // Helm sends a login only to a host that is spelt as the repository's.
+        // The scheme is disguised, so that the parser keeps the host's case and a port of 443. Helm
+        // sends a login only to a host that is spelt exactly as the repository's.
         let url = Url::parse(&format!("{UNKNOWN_SCHEME}{text}")).map_err(|_| invalid())?;
         let scheme = url.scheme().trim_start_matches(UNKNOWN_SCHEME);
         let is_plugin = !matches!(scheme, "http" | "https" | "oci");
         if scheme.is_empty() || url.fragment().is_some() || !is_plugin && !url.has_host() {
             return Err(invalid());
         }
-        // For a downloader plugin of Helm's, a name alone is part of the host, as in git+ssh://git@HOST.
+        // In the URL of a downloader plugin, a user without a password is part of the host, as in
+        // git+ssh://git@HOST.
         let has_login = url.password().is_some() || !is_plugin && !url.username().is_empty();
         let host_start = match has_login {
             true => Position::BeforeHost,
@@ -54,12 +56,12 @@ impl Address {
         self.scheme == "oci"
     }
 
-    /// Without the login and the query.
+    /// Returns the URL without its login and query, which is safe to print.
     pub fn public(&self) -> String {
         format!("{}://{}{}", self.scheme, self.host, self.path)
     }
 
-    /// Without the login, and only for a private file.
+    /// Returns the URL with its query. That may be a secret, so write it only to a private file.
     pub fn with_query(&self) -> String {
         match &self.query {
             Some(query) => format!("{}?{}", self.public(), query.expose()),
@@ -67,8 +69,8 @@ impl Address {
         }
     }
 
-    /// The part of the query that chooses among contents, such as a git `?ref=`. The rest may be
-    /// a signature, which changes while the content stays.
+    /// Returns the part of the query that selects the content, such as git's `?ref=`. The rest may
+    /// be a signature, which changes while the content stays the same.
     pub fn selector(&self) -> String {
         let query = self
             .query
@@ -79,7 +81,7 @@ impl Address {
         selectors.map(|pair| format!("?{pair}")).collect()
     }
 
-    /// The address above this one, and the last part of the path.
+    /// Splits the address into its parent and the last part of its path.
     pub fn split_last(&self) -> Option<(Self, &str)> {
         let (path, last) = self.path.rsplit_once('/')?;
         let above = Self {
@@ -113,7 +115,7 @@ fn invalid() -> anyhow::Error {
 fn login(url: &Url) -> Login {
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let (username, password) = (url.username(), url.password().unwrap_or_default());
-    // With no password, the name is a token.
+    // A username without a password is a token, and so is the secret.
     let hidden = if password.is_empty() {
         username
     } else {

@@ -10,7 +10,7 @@ use tar::EntryType;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const DAMAGED: &str = "the archive is damaged";
 
-/// By path in the chart.
+/// A chart's files, by their paths in the chart.
 pub type ChartFiles = BTreeMap<String, Vec<u8>>;
 
 pub fn read(bytes: &[u8], budget: &mut Budget) -> Result<ChartFiles> {
@@ -18,7 +18,8 @@ pub fn read(bytes: &[u8], budget: &mut Budget) -> Result<ChartFiles> {
         bytes.starts_with(&GZIP_MAGIC),
         "it is not a chart archive, which is a gzipped tar file"
     );
-    // The tar reader takes in long names and other headers by itself, at any size.
+    // The whole stream is limited, because the tar reader loads long names and other headers by
+    // itself, whatever their size.
     let allowed = budget.left();
     let mut archive = tar::Archive::new(MultiGzDecoder::new(bytes).take(allowed));
     let files = read_entries(&mut archive, budget);
@@ -38,7 +39,7 @@ fn read_entries(archive: &mut tar::Archive<impl Read>, budget: &mut Budget) -> R
             EntryType::Directory | EntryType::XGlobalHeader => continue,
             EntryType::Regular if name.ends_with('/') => continue,
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {}
-            // Helm would quietly take it for an empty file.
+            // Helm would silently treat a link as an empty file.
             EntryType::Symlink | EntryType::Link => bail!("{name:?} in the archive is a link"),
             _ => bail!("{name:?} in the archive is not a regular file"),
         }
@@ -51,7 +52,7 @@ fn read_entries(archive: &mut tar::Archive<impl Read>, budget: &mut Budget) -> R
     Ok(files)
 }
 
-/// Drops the top folder, whatever it is called.
+/// Returns a file's path without the archive's top folder, whatever that is called.
 fn path_in_chart(name: &str) -> Result<String> {
     let parts = name.split('/').skip(1);
     let parts: Vec<&str> = parts.filter(|part| !matches!(*part, "" | ".")).collect();

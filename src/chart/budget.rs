@@ -1,9 +1,10 @@
-//! What reading one chart may cost, subcharts included.
+//! Limits the unpacked size of one chart, subcharts included.
 
 use crate::base::limits::{MIB, NESTING, UNPACKED_BYTES};
 use anyhow::{Result, ensure};
 
-/// An entry costs at least its tar header, so that countless empty ones reach the limit too.
+/// Each entry counts at least as much as its tar header, so that a huge number of empty files
+/// reaches the limit too.
 const ENTRY_BYTES: u64 = 512;
 
 pub struct Budget {
@@ -23,7 +24,7 @@ impl Budget {
         self.left
     }
 
-    /// Pays for a file or folder before it is read.
+    /// Counts a file or folder against the limit. Call it before reading the entry.
     pub fn spend_on_entry(&mut self, path: &str, size: u64) -> Result<()> {
         check_depth(path.matches('/').count())?;
         self.spend(size.saturating_add(ENTRY_BYTES + path.len() as u64))

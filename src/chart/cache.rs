@@ -1,5 +1,5 @@
-//! Downloaded archives, kept between runs. It only ever saves time, so it has no errors:
-//! whatever goes wrong is a miss.
+//! Keeps downloaded archives between runs. The cache only saves time, so any error in it is treated
+//! as a miss.
 
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::digest::Digest;
@@ -12,7 +12,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-/// Another format gets another folder.
+/// A new cache format needs a new folder name.
 const FOLDER: &str = "charts-v1";
 const ENTRY: &str = "chart";
 const PARTIAL: &str = "partial";
@@ -25,7 +25,7 @@ pub struct Cache {
     capacity: u64,
 }
 
-/// All that decides which archive is meant.
+/// A digest of everything that identifies an archive.
 pub struct CacheKey(String);
 
 impl CacheKey {
@@ -37,7 +37,8 @@ impl CacheKey {
         Self(digest.finish())
     }
 
-    /// An entry's first line. It covers the key, so that a misplaced file is a miss too.
+    /// Returns the checksum that is an entry's first line. It covers the key too, so that a
+    /// misplaced file is a miss.
     fn seal(&self, archive: &[u8]) -> String {
         Digest::default().add(&self.0).add(archive).finish() + "\n"
     }
@@ -53,8 +54,8 @@ impl Default for Cache {
 }
 
 impl Cache {
-    /// The entry, or else what `fetch` brings. Processes that want the same entry take turns,
-    /// so that only the first one fetches.
+    /// Returns the cached archive, or else fetches and stores it. Processes that want the same
+    /// entry take turns, so that only the first one fetches.
     pub fn get_or_fetch(
         &self,
         key: &CacheKey,
@@ -81,7 +82,7 @@ impl Cache {
         let path = self.path(key)?;
         let mut seal = super::folder::read_file(&path).ok()?;
         let archive = seal.split_off(seal.iter().position(|byte| *byte == b'\n')? + 1);
-        // The time of last use decides what is dropped first.
+        // The file's time is updated, because the least recently used entries are dropped first.
         let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
         (seal == key.seal(&archive).as_bytes()).then_some(archive)
     }
@@ -109,7 +110,8 @@ impl Cache {
         Some(folder)
     }
 
-    /// The lock ends with its file or its process. Keys share 256 lock files, which are never removed.
+    /// Locks the key until the returned file is closed. All keys share 256 lock files, so that
+    /// these never need to be removed.
     fn take_turn(&self, key: &CacheKey, patience: Deadline) -> Option<File> {
         let path = self.made_folder()?.join(key.0.get(..2)?);
         let lock = File::create(path.with_extension("lock")).ok()?;
@@ -124,7 +126,7 @@ impl Cache {
         let mut entries = Vec::new();
         for entry in fs::read_dir(folder)? {
             let path = entry?.path();
-            // Another process may be trimming too.
+            // Another process may have removed the file since it was listed.
             let Ok(about) = path.metadata() else { continue };
             let used = about.modified()?;
             match path.extension().and_then(|ending| ending.to_str()) {

@@ -1,4 +1,4 @@
-//! A chart against the copy in a release record, which Helm has altered in several ways.
+//! Compares a chart with the copy in a release record, which Helm has altered in several ways.
 
 use super::contents::{CHART, Contents, REQUIREMENTS, VALUES, is_plain, without_bom};
 use super::defaults::DefaultValues;
@@ -13,12 +13,14 @@ use std::sync::{Arc, OnceLock};
 
 const SCHEMA: &str = "values.schema.json";
 
-/// A chart, with what is worked out once for all the releases that are compared with it.
+/// A chart prepared for comparison, so that the work is done once for all releases that use it.
 pub struct ExpectedChart {
     chart: Arc<Contents>,
-    /// A record does not say which Helm read values.yaml.
+    /// The defaults are parsed by the rules of both Helm 3 and 4, because a record does not say
+    /// which one wrote it.
     defaults: [(YamlRules, OnceLock<Option<DefaultValues>>); 2],
-    /// The stored defaults may hold whatever a template wrote into them.
+    /// The stored defaults may include whatever a template wrote into `.Values`, so they cannot be
+    /// compared.
     pub defaults_may_be_altered: bool,
     subcharts: Vec<ExpectedChart>,
 }
@@ -109,7 +111,7 @@ impl ExpectedChart {
             })
     }
 
-    /// Helm 2 stores those that are switched on, each under its alias.
+    /// Compares the subcharts. Helm 2 stores only the enabled ones, each under its alias.
     fn subcharts(&self, stored: &StoredChart, format: Format) -> BTreeSet<String> {
         let mut paths = BTreeSet::new();
         for theirs in &stored.subcharts {
@@ -143,7 +145,8 @@ fn required_in(stored: &StoredChart) -> Vec<Dependency> {
     Dependency::list_in(&parsed.unwrap_or_default().into())
 }
 
-/// Helm 3 drops from Chart.yaml the dependencies that values switch off.
+/// Whether `stored` is `declared` without some optional dependencies. Helm 3 does not store those
+/// that the values disable.
 fn are_those_switched_on(stored: &[Dependency], declared: &[Dependency]) -> bool {
     let mut stored = stored.iter().map(Dependency::renamed).peekable();
     let accounted_for =

@@ -17,25 +17,28 @@ use std::sync::Arc;
 pub const CHART: &str = "Chart.yaml";
 pub const REQUIREMENTS: &str = "requirements.yaml";
 pub const VALUES: &str = "values.yaml";
-/// The template that tillerman adds to keep Tiller's labels. No chart has a deeper one.
+/// tillerman adds a template at this path to keep Tiller's labels. The path is this deep because
+/// Helm renders the deepest template first.
 pub const HERITAGE: &str =
     "templates/tillerman/a/b/c/d/e/f/g/h/i/j/k/l/m/n/o/p/q/r/s/t/u/v/w/x/y/z/heritage.yaml";
-/// The templates that hold a request's `manifests`, and the rest of what it adds. Records have them at these paths.
+/// These templates hold a request's `manifests`, and its other additions. Records store them at
+/// these paths, so the paths must not change.
 pub const ADDED_MANIFESTS: &str = "templates/tillerman/manifests.yaml";
 pub const ADDED_REST: &str = "templates/tillerman/_additions.json";
 pub const LOCKS: [&str; 2] = ["Chart.lock", "requirements.lock"];
 
 #[derive(Clone)]
 pub struct Contents {
-    /// With the dependencies of requirements.yaml, if there is one.
+    /// The metadata includes the dependencies in requirements.yaml, if the chart has that file.
     pub metadata: Metadata,
-    /// All but those under `charts/`.
+    /// These are all files except those under `charts/`.
     pub files: ChartFiles,
     pub subcharts: Vec<Arc<Contents>>,
 }
 
 impl Contents {
-    /// Fails if its values.yaml, or a subchart's, has a fault that comes of pasting it. `folder` is its path.
+    /// Fails if the values.yaml of the chart or of a subchart has a copy-and-paste fault. `folder`
+    /// is this chart's path, for the error.
     pub fn check_values_files(&self, folder: &str, rules: YamlRules) -> Result<()> {
         let file = self
             .files
@@ -106,7 +109,7 @@ impl Contents {
         std::iter::once(self).chain(below).collect()
     }
 
-    /// In bytes, with the subcharts.
+    /// Returns the size in bytes, including the subcharts.
     pub fn size(&self) -> u64 {
         let files = self
             .with_subcharts()
@@ -131,13 +134,14 @@ impl Contents {
         declared.map(Dependency::known_as).chain([name]).collect()
     }
 
-    /// The files that count byte for byte. A lock does not: the subcharts that it chose do.
+    /// Lists the files that are compared byte for byte. A lock file is not among them, since the
+    /// subcharts that it chose are compared instead.
     pub fn plain_files(&self) -> impl Iterator<Item = (&str, &[u8])> {
         let files = self.files.iter().filter(|(path, _)| is_plain(path));
         files.map(|(path, data)| (path.as_str(), without_bom(data)))
     }
 
-    /// What the lock file pins.
+    /// Returns the dependencies in the chart's lock file.
     pub fn locked(&self) -> Result<Vec<Dependency>> {
         let lock = LOCKS
             .into_iter()
@@ -146,7 +150,8 @@ impl Contents {
         Ok(Dependency::list_in(&lock.flatten().unwrap_or_default()))
     }
 
-    /// Clusters hold these digests: a change in how one is made would upgrade every release.
+    /// Returns the chart's digest. Markers store these, so changing the method would upgrade every
+    /// release.
     pub fn digest(&self) -> String {
         let mut digest = Digest::default();
         digest.add("chart 1");
@@ -168,7 +173,8 @@ pub fn is_plain(path: &str) -> bool {
         && !LOCKS.contains(&path)
 }
 
-/// Helm 3 drops a file's byte-order mark each time it loads or packs a chart.
+/// Drops UTF-8 byte-order marks, as Helm 3 does each time that it loads or packs a chart. The data
+/// stays bytes, since a chart's file need not be text.
 pub fn without_bom(mut data: &[u8]) -> &[u8] {
     while let Some((_, length)) = Encoding::for_bom(data).filter(|(found, _)| *found == UTF_8) {
         data = &data[length..];

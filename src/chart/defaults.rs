@@ -1,9 +1,10 @@
-//! A chart's default values, against those in a release record.
+//! Compares a chart's default values with those in a release record.
 //!
-//! Before it stores a chart with subcharts, Helm merges into its values those of each subchart
-//! that is switched on, the globals and the imports. Which of them wins, and what becomes of a
-//! null, differs from one Helm to the next. So the merge is not repeated here. The stored values
-//! agree if they hold all of the chart's own, and nothing that no file could have brought.
+//! Before Helm stores a chart with subcharts, it merges the enabled subcharts' defaults, the
+//! globals and the imports into the chart's values. Which of them wins, and what happens to a null,
+//! differs between Helm versions, so the merge is not repeated here. Instead the stored values
+//! agree if they hold all of the chart's own, and nothing that none of its files could have
+//! supplied.
 
 use super::contents::{Contents, VALUES};
 use super::metadata::parse_yaml;
@@ -17,7 +18,7 @@ const GLOBAL: &str = "global";
 type Path = Vec<String>;
 
 pub enum DefaultValues {
-    /// Helm stores them as they are.
+    /// The chart has no subcharts, so Helm stores its defaults unchanged.
     Own(Map),
     Merged {
         own: Vec<(Path, Value)>,
@@ -28,7 +29,7 @@ pub enum DefaultValues {
 #[derive(Default)]
 pub struct PossibleValues {
     leaves: BTreeMap<Path, Vec<Value>>,
-    /// Some Helms let these replace the chart's own.
+    /// Some Helm versions let the values at these paths replace the chart's own.
     imported: BTreeSet<Path>,
 }
 
@@ -93,7 +94,8 @@ impl PossibleValues {
     }
 
     fn add(&mut self, path: Path, leaf: &Value) {
-        // Helm shares the deeper maps of the globals, so that a subchart's reach its parent.
+        // Helm shares the deeply nested maps of the globals between charts, so a subchart's values
+        // there also appear in its parent.
         if let Some(rest) = path
             .get(1..)
             .filter(|rest| is_global(rest) && rest.len() > 3)
@@ -136,12 +138,13 @@ fn is_global(path: &[String]) -> bool {
     path.first().is_some_and(|step| step == GLOBAL)
 }
 
-/// A subchart's copy of the globals. In an older Helm 3 it has the release's own globals too.
+/// Whether the path is in a subchart's copy of the globals. That is not compared, because an older
+/// Helm 3 also puts the release's own globals there.
 fn is_copy(path: &[String]) -> bool {
     path.iter().skip(1).any(|step| step == GLOBAL)
 }
 
-/// Without nulls and empty maps, which a merge adds and drops.
+/// Lists the leaves, without nulls and empty maps, which Helm's merge may add or drop.
 fn leaves(map: &Map) -> impl Iterator<Item = (Path, &Value)> {
     let mut maps = vec![(Path::new(), map)];
     let mut found = Vec::new();

@@ -1,4 +1,4 @@
-//! Archives from URLs, repositories and registries, by way of the cache.
+//! Downloads archives from URLs, repositories and registries, through the cache.
 
 use super::address::Address;
 use super::cache::{Cache, CacheKey};
@@ -16,7 +16,7 @@ use crate::helm::repositories::{self, Access};
 use anyhow::{Context, Result, ensure};
 use std::sync::Arc;
 
-/// The one chart in an index that is made up for a single call of Helm.
+/// This names the only chart in an index that is made up for a single Helm call.
 const STAND_IN: &str = "chart";
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub struct Downloads {
     indexes: Memo<(Address, Access), Arc<Index>>,
 }
 
-/// One chart's way from `source` into memory.
+/// The download of one chart from `source`.
 pub struct Download<'a> {
     pub shared: &'a Downloads,
     pub fetcher: Fetcher<'a>,
@@ -48,7 +48,7 @@ impl Download<'_> {
         Contents::from_archive(&archive.map_err(remedies::for_download)?)
     }
 
-    /// Never cached, since nothing says that a URL keeps its content.
+    /// An archive at a plain URL is never cached, since its content may change.
     fn at_url(&self, address: &Address) -> Result<Vec<u8>> {
         self.announce();
         let access = self.access_to(address);
@@ -61,7 +61,8 @@ impl Download<'_> {
         )
     }
 
-    /// Has Helm fetch any file, with the settings of `repository`. It does not look inside.
+    /// Makes Helm download any file with the settings of `repository`, by listing it as a chart in
+    /// a made-up index. Helm does not check what the file contains.
     fn file(
         &self,
         repository: &str,
@@ -79,8 +80,9 @@ impl Download<'_> {
             .pull(repository, access, &listing.text, STAND_IN, &pull)
     }
 
-    /// `helm repo update` parses all of an index, at twenty times its size. So it is only for one
-    /// that we cannot read, or whose server will not give it to a client that asks for an archive.
+    /// Downloads the index as a plain file, because `helm repo update` takes twenty times an
+    /// index's size in memory. That command is used only if tillerman cannot parse the index, or
+    /// the server refuses such a download.
     fn index(&self, address: &Address, access: &Access) -> Result<Index> {
         let mut file = address.clone();
         file.path.push_str("/index.yaml");
@@ -101,12 +103,14 @@ impl Download<'_> {
             Some(digest) => format!("{}@{digest}", address.public()),
             None => address.public(),
         };
-        // Before the cache, so that a Helm's limits do not depend on what it holds.
+        // This is checked before the cache is, so that an unsupported request fails whether or not
+        // the chart is cached.
         self.fetcher.check_registry_support(&reference, &access)?;
         let fetch = || {
             self.announce();
             let mut pull = self.pull();
-            // For a range Helm lists the tags, which takes a right that a pull does not.
+            // The locked version is checked against its range offline. Given a range, Helm would
+            // list the tags, which needs a permission that a pull does not.
             if let WantedVersion::Locked { range, version } = &self.source.version {
                 let index = Index::of_archive(STAND_IN, version, STAND_IN);
                 let within = self
@@ -122,7 +126,7 @@ impl Download<'_> {
         if digest.is_some() || !self.source.version.floats() {
             return self.cached(&key(&self.constraint()), fetch);
         }
-        // Only a pull makes Helm say which tag a range means.
+        // A range is always pulled, since Helm has no other way to say which tag it means.
         self.keep_under_its_version(fetch()?, key)
     }
 
@@ -150,14 +154,15 @@ impl Download<'_> {
                 fetch(&index()?.listing(name, self.source.version.settled())?)
             });
         }
-        // While a chart's versions and their digests stay the same, so does what a range means.
+        // The cache key includes the chart's index entries, since a range means the same version
+        // for as long as those stay the same.
         let index = index()?;
         let listing = index.listing(name, None)?;
         let as_listed = CacheKey::new(&[&url, name, &self.constraint(), &sha256(&listing.text)]);
         self.keep_under_its_version(self.cached(&as_listed, || fetch(&listing))?, key)
     }
 
-    /// With `verify`, Helm always fetches and checks the chart itself.
+    /// With `verify` the cache is bypassed, so that Helm always checks the chart's signature.
     fn cached(&self, key: &CacheKey, fetch: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
         if self.source.verify.is_some() {
             return fetch();
@@ -166,13 +171,15 @@ impl Download<'_> {
             .cache
             .get_or_fetch(key, self.fetcher.deadline, || {
                 let archive = fetch()?;
-                // A login page that came in a chart's place must not be kept.
+                // The archive is parsed first, so that a login page that the server sent instead is
+                // not cached.
                 Contents::from_archive(&archive)?;
                 Ok(archive)
             })
     }
 
-    /// An apply asks for the version that its plan found.
+    /// Also caches the archive under its exact version, which is what the apply of this plan will
+    /// ask for.
     fn keep_under_its_version(
         &self,
         archive: Vec<u8>,
@@ -204,7 +211,8 @@ impl Download<'_> {
         progress::say(format!("fetching {} {version}", self.source.describe()).trim_end());
     }
 
-    /// The request's settings, and for the rest those that the user has added for this address.
+    /// Returns the request's access settings. What they leave out comes from the user's repository
+    /// that best matches the address.
     fn access_to(&self, address: &Address) -> Access {
         let added = repositories::added(self.fetcher.helm.generation, self.fetcher.home);
         let wanted = format!("{}/", address.public());

@@ -1,4 +1,4 @@
-//! The files that Helm would take from a chart's folder.
+//! Reads the files that Helm would pack from a chart's folder.
 
 use super::archive::ChartFiles;
 use super::budget::Budget;
@@ -14,7 +14,7 @@ use std::path::Path;
 const IGNORE_FILE: &str = ".helmignore";
 
 pub fn read(root: &Path, budget: &mut Budget) -> Result<ChartFiles> {
-    // Checked first, so that a wrong path does not have a whole disk read.
+    // This is checked first, so that a wrong path does not make tillerman read a whole disk.
     if !root.join("Chart.yaml").exists() {
         return Err(failure(
             "the folder has no Chart.yaml",
@@ -31,7 +31,7 @@ pub fn read(root: &Path, budget: &mut Budget) -> Result<ChartFiles> {
     Ok(walk.files)
 }
 
-/// Refuses a pipe or a device, which might never end.
+/// Reads a regular file. A pipe or a device is refused, since it might never end.
 pub fn read_file(path: &Path) -> Result<Vec<u8>> {
     let name = path.display().to_string();
     let unreadable = || format!("cannot read {name}");
@@ -47,7 +47,7 @@ fn ignore_rules(root: &Path) -> Result<HelmIgnore> {
         return HelmIgnore::parse("");
     }
     let bytes = read_file(&path)?;
-    // A comment in some other encoding does not trouble Helm.
+    // Invalid text is tolerated, because Helm accepts a comment in another encoding.
     HelmIgnore::parse(&text::decode_lossy(&bytes))
 }
 
@@ -79,7 +79,7 @@ impl FolderWalk<'_> {
         Ok(())
     }
 
-    /// Links are followed, wherever they lead, as Helm follows them.
+    /// Reads a file or folder. Like Helm, it follows links wherever they lead.
     fn entry(&mut self, path: &Path, name: String) -> Result<()> {
         let kind = fs::metadata(path);
         let is_folder = kind.as_ref().is_ok_and(fs::Metadata::is_dir);

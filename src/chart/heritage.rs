@@ -1,8 +1,9 @@
-//! A chart in which `.Release.Service` stays `Tiller` on Helm 3 and 4.
+//! Keeps `.Release.Service` at `Tiller` on Helm 3 and 4, for a migrated release whose selectors
+//! contain that value.
 //!
-//! All templates share one `.Release`, and Helm runs the one with the deepest path first. So one
-//! more template can set it for the subcharts, the hooks and the checksums too, which a
-//! post-renderer could not.
+//! All templates share one `.Release`, and Helm renders the template with the deepest path first.
+//! So one added template can set the value for the subcharts, the hooks and the checksums too,
+//! which a post-renderer could not.
 
 use super::Chart;
 use super::contents::{HERITAGE, VALUES};
@@ -13,12 +14,14 @@ use crate::manifest::{self, Document};
 use crate::values;
 use std::sync::Arc;
 
-/// Helm stores it with the chart. It is known by its path alone, so that must never change.
+/// Helm stores this template with the chart. tillerman recognises it by its path alone, so that
+/// path must never change.
 const TEMPLATE: &str =
     r#"{{- /* tillerman format 1 */ -}}{{- $_ := set .Release "Service" "Tiller" -}}"#;
 
 impl Chart {
-    /// Its digest is the same, and so is what it is compared with.
+    /// Returns the chart with the template added. That template counts neither in the digest nor in
+    /// a comparison.
     pub fn with_tillers_heritage(&self) -> Self {
         let mut contents = Arc::unwrap_or_clone(Arc::clone(&self.contents));
         contents.files.insert(HERITAGE.to_owned(), TEMPLATE.into());
@@ -26,9 +29,10 @@ impl Chart {
     }
 }
 
-/// Whether a release of Helm 3 or 4 must go on from this revision to `chart` with Tiller's labels.
+/// Whether the upgrade from `record` to `chart` on Helm 3 or 4 must keep Tiller's labels.
 pub fn needs_tillers_heritage(record: &Record, chart: &Chart) -> bool {
-    // With both words in its labels, one is spelt out. If that is `Tiller`, Helm rendered it.
+    // If the labels have both `Tiller` and `Helm`, the chart hard-codes one of the two. If that one
+    // is `Tiller`, `.Release.Service` was already `Helm`.
     let binds = |documents: Vec<Document>| {
         heritage::binds_to_tiller(&documents)
             && !(heritage::has_helms_label(&documents) && spells_tiller(record, chart))
@@ -39,7 +43,8 @@ pub fn needs_tillers_heritage(record: &Record, chart: &Chart) -> bool {
             || manifest::parse(&record.manifest).is_ok_and(binds))
 }
 
-/// A record has no subcharts, so those of `chart` stand in. Comments often speak of Tiller.
+/// Whether the chart hard-codes `Tiller` outside its comments. A record has no subcharts, so those
+/// of `chart` are searched instead.
 fn spells_tiller(record: &Record, chart: &Chart) -> bool {
     let with_subcharts = chart.contents.with_subcharts().into_iter();
     let files = with_subcharts.flat_map(|member| &member.files);

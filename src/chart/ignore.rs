@@ -1,4 +1,4 @@
-//! `.helmignore`, which is not quite `.gitignore`.
+//! Helm's `.helmignore` rules, which differ from those of `.gitignore`.
 
 use anyhow::{Context, Result, ensure};
 use glob::{MatchOptions, Pattern};
@@ -12,7 +12,7 @@ struct Rule {
     pattern: Pattern,
     negated: bool,
     only_folders: bool,
-    /// Matched against the whole path, and not only its last part.
+    /// The pattern is matched against the whole path, and not only against its last part.
     anchored: bool,
 }
 
@@ -26,7 +26,8 @@ impl HelmIgnore {
         rules.collect::<Result<_>>().map(Self)
     }
 
-    /// A negated rule brings nothing back: it ignores all that it does not match.
+    /// Whether the path is ignored. Unlike in git, a negated rule ignores everything that it does
+    /// not match.
     pub fn covers(&self, path: &str, is_folder: bool) -> bool {
         let mut rules = self.0.iter();
         rules.any(|rule| rule.matches(path, is_folder) != rule.negated)
@@ -60,7 +61,8 @@ impl Rule {
     }
 }
 
-/// Go escapes with a backslash and negates a class with `^`, where `glob` has neither.
+/// Converts Go's pattern syntax, which escapes with a backslash and negates a class with `^`, to
+/// that of the `glob` crate.
 fn from_go_syntax(rule: &str) -> Option<Pattern> {
     let mut pattern = String::new();
     let mut characters = rule.chars().peekable();
@@ -69,7 +71,8 @@ fn from_go_syntax(rule: &str) -> Option<Pattern> {
             '\\' => pattern.push_str(&Pattern::escape(&characters.next()?.to_string())),
             '[' => {
                 let negation = characters.next_if_eq(&'^').map_or("", |_| "!");
-                // No name holds a NUL, and behind one a `!` is plain text.
+                // A NUL, which no file name contains, is put first in the class so that `glob`
+                // reads a leading `!` as plain text.
                 pattern.extend(["[", negation, "\0"]);
                 loop {
                     match characters.next()? {

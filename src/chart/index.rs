@@ -1,6 +1,6 @@
-//! A repository's index. Helm takes seconds to parse a large one, and would do so for each
-//! chart. So each pull is handed only the entries of its own chart. The index is never held as
-//! a tree, which would take ten times its size.
+//! A repository's index. Helm takes seconds to parse a large one, and would do so for each chart,
+//! so each pull gets only the entries of its own chart. The index is never parsed into a tree,
+//! which would take ten times its size.
 
 use super::version;
 use crate::base::error::{failure, refusal};
@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 
 pub enum Index {
     Read(BTreeMap<String, Vec<IndexEntry>>),
-    /// Helm took it and we could not, so Helm gets all of it.
+    /// Only Helm could parse this index, so each pull gets all of it.
     Whole(Vec<u8>),
 }
 
@@ -32,13 +32,13 @@ pub struct IndexEntry {
 
 /// The part of an index that is about one chart.
 pub struct Listing<'a> {
-    /// An index for Helm.
+    /// This is an index file for Helm.
     pub text: Cow<'a, [u8]>,
     pub versions: Vec<&'a str>,
 }
 
 impl Index {
-    /// `None` if it is no index, or one that only Helm can read.
+    /// Returns `None` if the bytes are not an index, or are one that only Helm can parse.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let Ok(IndexFile { entries }) = serde_json::from_slice(bytes) else {
             return Self::scan(&crate::base::text::decode_lossy(bytes));
@@ -82,7 +82,7 @@ impl Index {
         has_api_version.then(|| Self::Read(charts.collect()))
     }
 
-    /// An index of one archive, which lets a plain URL be pulled with a login.
+    /// Makes an index of one archive, so that Helm can pull a plain URL with a login.
     pub fn of_archive(name: &str, version: &str, url: &str) -> Self {
         let entry = IndexEntry {
             version: Some(version.into()),
@@ -92,7 +92,8 @@ impl Index {
         Self::Read(BTreeMap::from([(name.to_owned(), vec![entry])]))
     }
 
-    /// With `exact`, other builds of that version are left out, which Helm would take for it.
+    /// Returns the entries of one chart. If `exact` has build metadata, other builds of that
+    /// version are left out, because Helm ignores build metadata and might choose one.
     pub fn listing(&self, name: &str, exact: Option<&str>) -> Result<Listing<'_>> {
         let charts = match self {
             Self::Read(charts) => charts,
@@ -127,7 +128,9 @@ impl Index {
                 "name": name,
                 "version": entry.version,
                 "urls": entry.urls,
-                // Here it only makes the text change with the archive. Helm 4 refuses an odd `digest`.
+                // The digest is here only so that the text, which is part of a cache key, changes
+                // with the archive. It is not in `digest`, where Helm 4 would refuse an unusual
+                // one.
                 "description": entry.digest,
             })
         });

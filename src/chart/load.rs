@@ -22,7 +22,7 @@ use std::time::Duration;
 #[derive(Default)]
 pub struct Charts {
     charts: Memo<(Helm, Source), Arc<Chart>>,
-    /// Dependencies are here too, which several folders may share.
+    /// This also holds dependencies, since several chart folders may have the same one.
     fetched: Memo<(Helm, Source), Arc<Contents>>,
     downloads: Downloads,
 }
@@ -74,7 +74,8 @@ impl Charts {
     }
 }
 
-/// Helm itself would have taken the folder.
+/// Warns if a folder has the same path as `alias/name`, since Helm itself would have used the
+/// folder.
 fn passed_over(remote: &Remote) -> Option<String> {
     let Remote::Alias { alias, name } = remote else {
         return None;
@@ -87,7 +88,8 @@ fn passed_over(remote: &Remote) -> Option<String> {
 
 fn check_version(source: &Source, chart: &Contents) -> Result<()> {
     let found = &chart.metadata.version;
-    // A repository vouches for its versions, but Helm disregards what follows a `+`.
+    // Helm has already matched the version of a chart from a repository, except that it ignores
+    // what follows a `+`.
     let is_unchecked =
         |wanted: &&str| source.location.listed_name().is_none() || wanted.contains('+');
     let wanted = source.version.exact().filter(is_unchecked);
@@ -117,7 +119,8 @@ fn check_generation(chart: &Contents, generation: Generation) -> Result<()> {
     }
 }
 
-/// Helm refuses a chart that lacks a dependency, and takes one of the wrong version in silence.
+/// Fails if a dependency is missing, as Helm would. It also warns of one with the wrong version,
+/// which Helm uses silently.
 fn check_dependencies(chart: &Contents, generation: Generation) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     for wanted in local::declared(chart, generation) {

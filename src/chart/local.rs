@@ -1,4 +1,5 @@
-//! Charts on disk. A folder's missing dependencies are added in memory, so it is never written to.
+//! Reads charts from disk. A folder's missing dependencies are added in memory, so the folder is
+//! never written to.
 
 use super::address::Address;
 use super::budget::{Budget, check_depth};
@@ -22,7 +23,8 @@ pub struct LocalReader<'a> {
     source: &'a Source,
     download: &'a (dyn Fn(&Source, &Remote) -> Result<Arc<Contents>> + Sync),
     budget: Budget,
-    /// The folders whose dependencies are being added.
+    /// These folders are having their dependencies added. The list detects a chart that depends on
+    /// itself.
     dependents: Vec<PathBuf>,
     pub warnings: Vec<String>,
 }
@@ -113,7 +115,8 @@ impl<'a> LocalReader<'a> {
             return Ok(());
         }
         let locked = match update {
-            // `helm dependency update` replaces the lock file, even a damaged one.
+            // A damaged lock file is ignored here, because `helm dependency update` would replace
+            // it.
             true => chart.locked().unwrap_or_default(),
             false => chart.locked()?,
         };
@@ -127,7 +130,8 @@ impl<'a> LocalReader<'a> {
             ))
         });
         let dependency_sources: Vec<_> = dependency_sources.collect::<Result<_>>()?;
-        // A run keeps what it has downloaded, so this lets the downloads overlap and the loop below finds them done.
+        // This only starts the downloads in parallel. Their results are cached for the run, and the
+        // loop below uses them.
         parallel::map(
             &dependency_sources,
             DOWNLOADS_AT_ONCE,
@@ -144,7 +148,7 @@ impl<'a> LocalReader<'a> {
             {
                 self.warnings.extend(floating(&subchart, lock_of(one)));
             }
-            // Two aliases of one version need it once.
+            // A subchart that two aliases share is added only once.
             let same = |other: &Contents| other.metadata.version == subchart.metadata.version;
             if !chart.subcharts_named(&one.name).any(same) {
                 chart.subcharts.push(subchart);
@@ -200,7 +204,8 @@ pub fn declared(chart: &Contents, generation: Generation) -> &[Dependency] {
     &chart.metadata.dependencies
 }
 
-/// Whether the subchart has the wanted version. Only an exact version is checked, and not a range.
+/// Whether the subchart has the wanted version. Only an exact version is checked, so any subchart
+/// fits a range.
 pub fn fits(wanted: &Dependency, subchart: &Contents) -> bool {
     let wanted = WantedVersion::parse(&wanted.version);
     wanted
@@ -229,7 +234,8 @@ fn about(dependency: &Dependency) -> String {
     )
 }
 
-/// A lock has no aliases: it lists the dependencies of one name in their order.
+/// Returns the locked version of a dependency. A lock file has no aliases, so dependencies of the
+/// same name are matched by their order.
 fn lock_of<'a>(
     wanted: &Dependency,
     declared: &[Dependency],

@@ -1,7 +1,7 @@
-//! Chart.yaml, requirements.yaml and the lock files, by meaning.
+//! Reads Chart.yaml, requirements.yaml and the lock files.
 //!
-//! Helm rewrites Chart.yaml when it packs a chart and when it stores one. What is read here
-//! is the same before and after.
+//! Helm rewrites Chart.yaml when it packs or stores a chart, so the fields are normalized here to
+//! be the same before and after.
 
 use crate::base::text;
 use crate::values::{self, Map, YamlRules};
@@ -10,7 +10,8 @@ use serde::Serialize;
 use serde_json::Value;
 use std::collections::BTreeMap;
 
-/// Its JSON goes into the chart's digest, so no field may be added, renamed or moved.
+/// The JSON of this struct goes into the chart's digest, so no field may be added, renamed or
+/// moved.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Metadata {
     pub name: String,
@@ -61,7 +62,8 @@ impl Metadata {
         }
     }
 
-    /// Leaves out the name, which an alias replaces, and what Helm 2 does not store.
+    /// Compares two charts' metadata, except the name, which an alias replaces, and the fields that
+    /// Helm 2 does not store.
     pub fn describes_the_same(&self, other: &Self) -> bool {
         (&self.version, &self.app_version) == (&other.version, &other.app_version)
             && self.api_version == other.api_version
@@ -123,12 +125,12 @@ impl Dependency {
         }
     }
 
-    /// Whether values can switch it off.
+    /// Whether the values can disable this dependency.
     pub fn is_optional(&self) -> bool {
         !self.condition.is_empty() || !self.tags.is_empty()
     }
 
-    /// A record has the alias in place of the name.
+    /// Returns the dependency as a record lists it, with its alias in place of its name.
     pub fn renamed(&self) -> Self {
         Self {
             name: self.known_as().to_owned(),
@@ -150,7 +152,7 @@ fn import(item: &Value) -> Import {
     }
 }
 
-/// Go matches the names of fields in any case.
+/// Looks up a field without regard to case, as Go's decoder does.
 fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
     let mut fields = object.as_object().into_iter().flatten();
     let found = fields.rfind(|(key, _)| key.eq_ignore_ascii_case(name));
@@ -165,7 +167,7 @@ fn text(object: &Value, name: &str) -> String {
     as_text(field(object, name))
 }
 
-/// To Helm, `appVersion: 1.10` is the text `1.1`.
+/// Converts a value to the string that Helm reads. For example, `appVersion: 1.10` becomes `1.1`.
 fn as_text(value: &Value) -> String {
     match value {
         Value::String(text) => text.chars().filter_map(printable).collect(),
@@ -177,7 +179,8 @@ fn as_text(value: &Value) -> String {
     }
 }
 
-/// Helm 3 turns white space into spaces, and drops what does not print.
+/// Cleans a character as Helm 3 does: white space becomes a space, and what is not printable is
+/// dropped.
 fn printable(character: char) -> Option<char> {
     match character {
         _ if character.is_whitespace() => Some(' '),

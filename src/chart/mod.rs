@@ -53,7 +53,8 @@ pub struct Chart {
     pub name: String,
     pub version: String,
     pub app_version: String,
-    /// Of the content, subcharts included, however it was packed and wherever it was found.
+    /// The digest covers the content, subcharts included. It does not depend on how the chart was
+    /// packed or where it was found.
     pub digest: String,
     pub warnings: Vec<String>,
     contents: Arc<Contents>,
@@ -77,13 +78,15 @@ impl Chart {
         }
     }
 
-    /// For rendering an old revision again, and never for installing.
+    /// Rebuilds a chart from a record, to render an old revision again. It may be inexact, so it
+    /// must never be installed.
     pub fn from_record(stored: &StoredChart, successor: Option<&Self>, helm: &Helm) -> Self {
         let contents = stored::contents(stored, successor.map(|chart| &*chart.contents));
         Self::new(Arc::new(contents), helm, Vec::new())
     }
 
-    /// A private archive of what was digested and of the `additions`, for Helm to install. It lasts as long as `self`.
+    /// Returns the path of a private archive for Helm, with exactly the content that was digested
+    /// and the `additions`. The archive lasts as long as `self`.
     pub fn path(&self, additions: &Additions) -> Result<PathBuf> {
         const NAME: &str = "chart.tgz";
         let added = additions::templates(additions)?;
@@ -98,7 +101,7 @@ impl Chart {
         Ok(folder.path().join(NAME))
     }
 
-    /// The Helm that it was loaded for.
+    /// Returns the Helm that the chart was loaded for.
     pub fn helm(&self) -> &Helm {
         &self.helm
     }
@@ -111,19 +114,20 @@ impl Chart {
         !self.contents.subcharts.is_empty()
     }
 
-    /// For a chart that Helm has refused. Helm's own error for a values.yaml that it cannot read
-    /// names no cause, and often no line or no subchart.
+    /// Looks for a copy-and-paste fault after Helm has refused the chart. Helm's own error for an
+    /// unreadable values.yaml names no cause, and often no line or subchart.
     pub fn check_values_files(&self) -> Result<()> {
         self.contents.check_values_files("", self.helm.yaml_rules())
     }
 
-    /// Whether a template error may be due to something that the cluster lacks for now.
+    /// Whether the template that failed queries the cluster, so that it may only lack something
+    /// that the cluster does not have yet.
     pub fn asks_cluster_in(&self, failure: &Failure) -> bool {
         let mut with_subcharts = self.contents.with_subcharts().into_iter();
         with_subcharts.any(|chart| templates::ask_cluster_in(chart, |path| failure.names(path)))
     }
 
-    /// The same, where it is not known which template is at fault.
+    /// Whether any of the templates queries the cluster.
     pub fn asks_cluster(&self) -> bool {
         let mut with_subcharts = self.contents.with_subcharts().into_iter();
         with_subcharts.any(|chart| templates::ask_cluster_in(chart, |_| true))
@@ -139,8 +143,8 @@ impl Chart {
         Vec::from_iter(std::collections::BTreeSet::from_iter(apis))
     }
 
-    /// The manifests under `crds/` of the chart and of all its subcharts, even those that values
-    /// switch off. Each path is within its own chart.
+    /// Returns the files under `crds/` of the chart and of all its subcharts, even disabled ones.
+    /// Each path is relative to its own chart.
     pub fn crds(&self) -> Vec<(&str, &[u8])> {
         let files = self
             .contents
@@ -150,19 +154,20 @@ impl Chart {
         files.filter(|(path, _)| is_crd_file(path)).collect()
     }
 
-    /// Without templates, and with `stub` in the place of each of `crds`. Helm renders that at once.
+    /// Returns the chart without templates and with each CRD file replaced by its `stub`, which
+    /// Helm renders quickly.
     pub fn with_only_crds(&self, stub: fn(&[u8]) -> Vec<u8>) -> Self {
         Self::new(only_crds(&self.contents, stub), &self.helm, Vec::new())
     }
 
-    /// The paths of the files that differ from those of a release record. A record of Helm 3 or 4
-    /// has nothing of a subchart but its default values.
+    /// Lists the files that differ from those in a release record. Of a subchart, a Helm 3 or 4
+    /// record has only the default values.
     pub fn differences(&self, stored: &StoredChart, format: Format) -> Vec<String> {
         self.expected().differences(stored, format)
     }
 
-    /// False if Helm alters the default values as it stores them, so that `differences` may
-    /// miss an edit of values.yaml. The digest does not.
+    /// This is false if Helm alters the default values as it stores them. `differences` may then
+    /// miss an edit of values.yaml, which only the digest shows.
     pub fn defaults_are_stored_as_written(&self) -> bool {
         !self.has_subcharts() && !self.expected().defaults_may_be_altered
     }

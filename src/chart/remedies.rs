@@ -1,4 +1,4 @@
-//! Remedies for the ways in which a download fails, known by Helm's words.
+//! Hints for failed downloads, chosen by Helm's message.
 
 use crate::base::error::Advice;
 use crate::base::phrases::{self, Row};
@@ -25,7 +25,7 @@ const MOVED: [(&str, &str); 4] = [
     ("storage.googleapis.com/kubernetes-charts", STABLE),
 ];
 
-/// In lower case. The first that fits is given.
+/// The phrases are in lower case, and the first row that matches is used.
 const REMEDIES: &[Row<&str>] = &[
     (
         &["certificate required", "bad certificate"],

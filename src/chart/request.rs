@@ -1,5 +1,6 @@
-//! From a request's fields to a source. A field that would do nothing is refused, unless hashicorp/helm takes it:
-//! a wrapper module passes the same `devel`, `repository` and login to all of its releases.
+//! Turns a request's chart fields into a `Source`. A field that would do nothing is refused, unless
+//! hashicorp/helm accepts it, since a wrapper module passes the same `devel`, `repository` and
+//! login to all of its releases.
 
 use super::address::{Address, is_url, split};
 use super::fields::{ChartFields, SourceType, given, given_path};
@@ -14,7 +15,8 @@ use anyhow::Result;
 use std::path::{Path, PathBuf};
 
 impl Source {
-    /// For a release with `manifests`, which needs no chart. Any part of a chart's address shows that one was meant.
+    /// Like `from_fields`, for a release with `manifests`, which needs no chart. If any part of a
+    /// chart's address is given, a chart was meant and is required.
     pub fn unless_left_out(fields: &ChartFields) -> Result<Self> {
         let address = [
             &fields.chart,
@@ -102,8 +104,8 @@ fn location(fields: &ChartFields, home: Option<&Path>) -> Result<Location> {
     in_repository(chart, repository, fields.chart_source_type, home)
 }
 
-/// For a `chart` beside a `repository`. A plain name always means a chart in the repository, and only a
-/// registry's names may have slashes.
+/// Whether `chart` is a local path although a `repository` is given. A plain name always means a
+/// chart in the repository, and only a registry's names may have slashes.
 fn is_local(chart: &str, repository: &str) -> bool {
     let has_plain_names = is_url(repository) && !repository.starts_with("oci://");
     is_written_as_path(chart) || has_plain_names && !is_name(chart) && Path::new(chart).exists()
@@ -195,14 +197,16 @@ fn is_name(text: &str) -> bool {
         && !text.ends_with(".tar.gz")
 }
 
-/// Unlike with Helm, a folder that happens to be at `path` does not hide a repository.
+/// Whether `word` is a repository's alias. Unlike in Helm, a known alias wins over a folder that
+/// happens to be at `path`.
 fn means_alias(word: &str, path: &str, home: Option<&Path>) -> bool {
     !is_written_as_path(word)
         && !word.contains('/')
         && (!Path::new(path).exists() || repositories::url_of(word, home).is_some())
 }
 
-/// Also moves a tag and a digest out of a registry's address.
+/// Returns the wanted version. It also moves a tag or a digest out of a registry's address in
+/// `location`.
 fn version(fields: &ChartFields, location: &mut Location) -> Result<WantedVersion> {
     let mut tag = None;
     if let Location::Remote(Remote::Registry { address, digest }) = location {
@@ -213,7 +217,7 @@ fn version(fields: &ChartFields, location: &mut Location) -> Result<WantedVersio
             "the registry's address does not end in the name of a chart",
             "write it as oci://HOST/PATH/NAME",
         )?;
-        // A tag cannot hold a plus.
+        // An OCI tag cannot contain `+`, so Helm writes `_` for it.
         tag = written.map(|tag| tag.replace('_', "+"));
         *digest = pinned.map(str::to_owned);
         address.path = path.to_owned();
@@ -253,7 +257,8 @@ fn access(fields: &ChartFields, location: &Location) -> Result<Access> {
         "give both, or neither",
     )?;
     Ok(Access {
-        // A local chart may depend on charts from several hosts, and the login would go to them all.
+        // A local chart gets no login, because its dependencies may be on several hosts and the
+        // login would go to them all.
         login: if is_local { None } else { login(fields)? },
         ca_file: file(&fields.repository_ca_file),
         client_certificate: certificate.zip(key),
@@ -280,7 +285,7 @@ fn login(fields: &ChartFields) -> Result<Option<Login>> {
     )?;
     let named = variable.map(|name| secret::from_environment("repository_password_env", name));
     let password = inline.or(named.transpose()?);
-    // As in Helm, half a login is none.
+    // As in Helm, a username or a password alone is ignored.
     Ok(username
         .zip(password)
         .map(|(username, password)| Login { username, password }))

@@ -7,7 +7,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use std::io::Write;
 
-/// An archive without compression, which Helm loads with one read and no `.helmignore`.
+/// Writes an uncompressed archive, which Helm loads in one read and without applying `.helmignore`
+/// again.
 pub fn write(contents: &Contents, added: &ChartFiles, out: impl Write) -> Result<()> {
     let mut builder = tar::Builder::new(GzEncoder::new(out, Compression::none()));
     append(&mut builder, "chart", contents, added)?;
@@ -31,7 +32,7 @@ fn append(
         builder.append_data(&mut header, format!("{folder}/{path}"), data)?;
     }
     for (number, subchart) in (1..).zip(&chart.subcharts) {
-        // Two subcharts may have the same name.
+        // The folders are numbered, because two subcharts may have the same name.
         let folder = format!("{folder}/charts/{number}-{}", subchart.metadata.name);
         append(builder, &folder, subchart, &ChartFiles::new())?;
     }

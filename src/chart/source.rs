@@ -9,7 +9,7 @@ use std::path::PathBuf;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Source {
     pub(super) location: Location,
-    /// For a place that holds one chart, the version that it must turn out to have.
+    /// If the location holds only one chart, this is the version that it must have.
     pub(super) version: WantedVersion,
     pub(super) access: Access,
     pub(super) verify: Option<Verify>,
@@ -28,7 +28,8 @@ pub(super) enum Location {
     Nowhere,
 }
 
-/// When to pass over a folder's lock and its copies of dependencies, as `helm dependency update` does.
+/// When to ignore a folder's lock file and its copies of dependencies, as `helm dependency update`
+/// does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum DependencyUpdate {
     Never,
@@ -55,7 +56,7 @@ pub(super) enum Remote {
 }
 
 impl Source {
-    /// The chart's name and version, if these settle its content without a fetch.
+    /// Returns the chart's name and version, if those determine its content without a download.
     pub fn exact(&self) -> Option<(&str, &str)> {
         Some((self.location.listed_name()?, self.version.exact()?))
     }
@@ -68,11 +69,12 @@ impl Source {
         exact == Some((name, version::bare(version)))
     }
 
-    /// Where the chart comes from, with no version and no credentials. Clusters hold these.
+    /// Describes where the chart comes from, without its version or credentials. Markers store a
+    /// digest of this, so it must not change.
     pub fn identity(&self) -> String {
         match &self.location {
             Location::Local { .. } | Location::Nowhere => "local".into(),
-            // The name of an archive has its version.
+            // The archive's file name is left out, because it contains the version.
             Location::Remote(Remote::Url(address)) => match address.split_last() {
                 Some((folder, _)) => format!("{}/", folder.public()),
                 None => address.public(),
@@ -89,12 +91,12 @@ impl Source {
         }
     }
 
-    /// Whether a version that is published later may take the place of today's.
+    /// Whether the source can resolve to a newer version once one is published.
     pub fn floats(&self) -> bool {
         self.location.listed_name().is_some() && self.version.floats()
     }
 
-    /// The same source at one version. One that does not float stays as it is.
+    /// Returns the source fixed at `version`. A source that does not float is returned unchanged.
     pub fn pinned(&self, version: &str) -> Self {
         let mut pinned = self.clone();
         if self.floats() {
@@ -113,7 +115,7 @@ impl Source {
 }
 
 impl Location {
-    /// The chart's name, in a place that chooses among its versions.
+    /// Returns the chart's name, if the location has several versions to choose from.
     pub(super) fn listed_name(&self) -> Option<&str> {
         match self {
             Self::Remote(Remote::Repository { name, .. } | Remote::Alias { name, .. }) => {

@@ -1,4 +1,4 @@
-//! The chart of a release record, as nearly as it can be put together again.
+//! Rebuilds the chart of a release record, as far as that is possible.
 
 use super::contents::{ADDED_MANIFESTS, ADDED_REST, CHART, Contents, REQUIREMENTS, VALUES};
 use super::metadata::Metadata;
@@ -7,12 +7,12 @@ use crate::values;
 use serde_json::{Value, json};
 use std::sync::Arc;
 
-/// Helm 3 and 4 store no subcharts, so those of `successor` stand in for them.
+/// Helm 3 and 4 store no subcharts, so those of `successor`, the new chart, are used instead.
 pub fn contents(stored: &StoredChart, successor: Option<&Contents>) -> Contents {
     let mut metadata = stored.metadata.clone();
     let mut files = stored.templates.clone();
     files.extend(stored.files.clone());
-    // These come with the inputs of each render.
+    // The additions are dropped here, since each render gets them from its inputs.
     files.retain(|path, _| path != ADDED_MANIFESTS && path != ADDED_REST);
     let mut subcharts = Vec::from_iter(
         stored
@@ -21,7 +21,8 @@ pub fn contents(stored: &StoredChart, successor: Option<&Contents>) -> Contents 
             .map(|one| Arc::new(contents(one, None))),
     );
 
-    // A record lists only the dependencies that were on, and under their aliases.
+    // The stored dependency list is dropped, because it has only the enabled dependencies, under
+    // their aliases.
     files.retain(|path, _| path != REQUIREMENTS && !path.ends_with(".lock"));
     metadata.remove("dependencies");
     if let Some(successor) = successor.filter(|_| subcharts.is_empty()) {

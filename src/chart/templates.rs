@@ -1,11 +1,11 @@
-//! Hints from the text of a chart's templates. None decides what a plan shows: they word an error,
-//! or say when a render is worth its time.
+//! Guesses from the text of a chart's templates. A guess never decides what a plan shows. It only
+//! words an error, or says when a render is worth its time.
 
 use super::contents::Contents;
 use crate::base::text::decode_lossy;
 use crate::manifest::kinds;
 
-/// Whether they can write to a map, which may be one of the chart's default values.
+/// Whether a template can write to a map, which may be one of the chart's default values.
 pub fn change_maps(chart: &Contents) -> bool {
     mention(chart, |word| {
         matches!(word, "set" | "unset")
@@ -14,7 +14,7 @@ pub fn change_maps(chart: &Contents) -> bool {
     })
 }
 
-/// Whether a template that is `named` asks the cluster what it has.
+/// Whether a template whose path passes `named` may query the cluster.
 pub fn ask_cluster_in(chart: &Contents, named: impl Fn(&str) -> bool) -> bool {
     let asks = |word: &str| word == "lookup" || word == "tpl" || word.contains(".APIVersions");
     chart.plain_files().any(|(path, data)| {
@@ -22,7 +22,8 @@ pub fn ask_cluster_in(chart: &Contents, named: impl Fn(&str) -> bool) -> bool {
     })
 }
 
-/// The quoted API versions of CRDs in the actions that mention `APIVersions`.
+/// Lists the quoted API versions of custom resources in the template actions that mention
+/// `APIVersions`.
 pub fn custom_apis(chart: &Contents) -> Vec<String> {
     let is_custom = |text: &&str| {
         let is_plain = text

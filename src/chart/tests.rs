@@ -19,7 +19,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-/// Takes any name, which the tar builder does not.
+/// Makes a header with any name, including those that the tar builder refuses.
 fn header(name: &str, kind: EntryType, size: usize) -> Vec<u8> {
     let mut header = tar::Header::new_gnu();
     header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());

@@ -1,4 +1,5 @@
-//! Which version of a chart is wanted. Ranges are left to Helm, whose grammar they have.
+//! Which version of a chart is wanted. Ranges are not parsed here, since Helm has its own grammar
+//! for them.
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum WantedVersion {
@@ -32,7 +33,7 @@ impl WantedVersion {
         }
     }
 
-    /// The one version that is meant, whether by the request or by a lock.
+    /// Returns the one version that the request or a lock file names.
     pub fn settled(&self) -> Option<&str> {
         match self {
             Self::Exact(version) | Self::Locked { version, .. } => Some(version),
@@ -44,7 +45,7 @@ impl WantedVersion {
         matches!(self, Self::Newest | Self::Range(_))
     }
 
-    /// For Helm's `--version`.
+    /// Returns the argument for Helm's `--version`.
     pub fn constraint(&self) -> Option<String> {
         match self {
             Self::Newest => None,
@@ -58,12 +59,12 @@ impl WantedVersion {
     }
 }
 
-/// Without a leading `v`.
+/// Drops a leading `v`.
 pub fn bare(version: &str) -> &str {
     version.strip_prefix('v').unwrap_or(version)
 }
 
-/// Whether Helm would take `version` for the exact one that is `wanted`.
+/// Whether Helm would accept `version` for the exact version `wanted`.
 pub fn satisfies(version: &str, wanted: &str) -> bool {
     let without_build = version.split('+').next().unwrap_or_default();
     [version, without_build].map(bare).contains(&bare(wanted))
