@@ -61,7 +61,7 @@ impl DoctorArguments {
         Ok(ExitCode::from(u8::from(!report.is_healthy())))
     }
 
-    /// Flags win over the request's fields.
+    /// Builds the request, in which a flag overrides the field of the same meaning.
     fn request(&self) -> Result<Value> {
         let mut request = self.input.read_optional(self.json)?;
         for (field, flag) in [

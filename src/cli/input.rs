@@ -27,7 +27,8 @@ impl RequestSource {
         self.read_unmarked().bad_request()
     }
 
-    /// For a command that needs no request. Stdin is left alone unless it is asked for.
+    /// Reads the request of a command that can do without one. Stdin is read only if `from_stdin`
+    /// is set.
     pub fn read_optional(&self, from_stdin: bool) -> Result<Value> {
         if self.file.is_some() || self.from_env {
             return self.read();
@@ -63,8 +64,9 @@ fn read_text(reader: impl Read, what: &str) -> Result<String> {
     text::decode(&bytes).with_context(|| format!("cannot read {what}"))
 }
 
-/// Linux caps one variable at 128 KiB. So besides JSON, the variable may hold `gzip:N`: the
-/// request is then base64 of gzip, cut into the variables numbered 1 to N.
+/// Reads the request from the environment. Linux limits one variable to 128 KiB, so in place of
+/// JSON it may hold `gzip:N`. The request is then gzipped, in base64, and split over the variables
+/// numbered 1 to N.
 fn from_environment() -> Result<String> {
     let variable = |name: &str| {
         let value = std::env::var(name).ok();

@@ -105,13 +105,13 @@ fn serve<R: DeserializeOwned + JsonSchema>(
     }
     print(format!("{}\n", answer.to_json()))?;
     if call.format.is_none() && std::io::stderr().is_terminal() {
-        // The result is out, so a terminal that has gone away is no failure.
+        // The result is already printed, so a failure to write to the terminal is ignored.
         let _ = write!(anstream::stderr(), "\n{}", summary::of(verb, &answer));
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// As text, the result is the manifest alone.
+/// Runs `release template`. With `--format text` it prints only the manifest.
 fn template(call: &Call) -> Result<ExitCode> {
     let answer = ask(
         Verb::Status,
@@ -150,7 +150,7 @@ fn write_modules(folder: &Path) -> Result<ExitCode> {
         _ => "are now",
     };
     let path = folder.components().as_path().display();
-    // Terraform takes any other source for an address in a registry.
+    // Terraform takes a source that does not start like a path for a registry address.
     let is_plainly_a_path =
         folder.is_absolute() || folder.starts_with(".") || folder.starts_with("..");
     let source = format!(

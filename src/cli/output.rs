@@ -1,4 +1,4 @@
-//! Results, on stdout.
+//! Prints results on stdout.
 
 use anyhow::{Context, Result};
 use std::io::Write;
@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 pub fn print_in_colour(text: &str) -> Result<ExitCode> {
     match write!(anstream::stdout(), "{text}") {
-        // As with `| head`.
+        // A reader such as `head` may close the pipe early, which is no error.
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {}
         written => written.context("cannot print the result")?,
     }

@@ -1,4 +1,4 @@
-//! A result for people.
+//! Formats a result as text for people.
 
 use crate::base::{secret, text};
 use crate::protocol::{Answer, Verb};
@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
-/// With colours, which the stream drops unless it is a terminal.
+/// Returns the whole summary with colours, which the output stream drops unless it is a terminal.
 pub fn of(verb: Verb, answer: &Answer) -> String {
     let result = answer.to_json();
     let mut lines = heading(verb, answer);
@@ -17,12 +17,12 @@ pub fn of(verb: Verb, answer: &Answer) -> String {
     finish(lines, &result)
 }
 
-/// Without the diff, which Terraform has shown in its plan.
+/// Returns the summary without the diff, which Terraform has already shown in its plan.
 pub fn in_brief(verb: Verb, answer: &Answer) -> String {
     finish(heading(verb, answer), &answer.to_json())
 }
 
-/// What `diff` prints.
+/// Returns what the command `diff` prints.
 pub fn with_hunks(answer: &Answer) -> String {
     let mut lines = heading(Verb::Plan, answer);
     lines.extend(answer.counts.iter().map(ToString::to_string));
@@ -42,7 +42,7 @@ fn heading(verb: Verb, answer: &Answer) -> Vec<String> {
         (_, true) => format!("Done: {}", answer.action.as_str()),
     };
     let name = match (answer.facts.get("namespace"), answer.facts.get("name")) {
-        // The reason of a patch names its object.
+        // A patch's reason already names its object.
         _ if answer.facts.contains_key("kind") => String::new(),
         (Some(namespace), Some(name)) if answer.changed() => format!(" {namespace}/{name}"),
         (Some(namespace), Some(name)) => format!(" for {namespace}/{name}"),
