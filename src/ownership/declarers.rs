@@ -1,18 +1,20 @@
-//! Who declares a release, and so who may remove it. Pure.
+//! Works out who declares a release, and so who may remove it. Nothing here does any I/O.
 
 use crate::ownership::marker::{self, Declarer, DeclarerState, Marker, STACK_OWNER};
 use crate::ownership::stack_lists::StoredStack;
 use crate::protocol::{Common, Origin};
 
-/// Enough to recognise those that come back, without growing for ever.
+/// The marker remembers this many former declarers, so that it can recognise one that comes back
+/// without growing forever.
 const MOST_INACTIVE: usize = 16;
 
-/// Who is asking. A plan knows its origin, but seldom its owner.
+/// The module, stack or script that sent the request. A plan knows its origin, but seldom its
+/// owner.
 #[derive(Clone, Debug, Default)]
 pub struct Requester {
     pub owner: Option<String>,
     pub origin: Option<Origin>,
-    /// `NAMESPACE/NAME`, if a stack asks for a member.
+    /// If a stack asks on behalf of a member, this is the stack's `NAMESPACE/NAME`.
     pub stack: Option<String>,
     /// The token that an apply stores.
     pub change: Option<String>,
@@ -23,17 +25,18 @@ pub struct Requester {
 pub struct Ownership {
     /// The marker has an entry for this requester, though perhaps an outdated one.
     pub is_known: bool,
-    /// An apply would store nothing new.
+    /// The marker already lists this requester as it is, so an apply has nothing to store.
     pub is_declared: bool,
-    /// The token that its last apply stored.
+    /// This is the token that the requester's last apply stored.
     pub token: Option<String>,
     /// Someone else declares the release too.
     pub is_shared: bool,
-    /// Why this requester may not uninstall it.
+    /// If this requester may not uninstall the release, this says why.
     pub stays: Option<String>,
-    /// It stays only for declarers that may no longer exist.
+    /// Only unconfirmed declarers, which may no longer exist, keep the release from being
+    /// uninstalled.
     pub awaits_confirmation: bool,
-    /// For a plan and an apply.
+    /// A plan and an apply both give these warnings.
     pub warnings: Vec<String>,
     pub after_apply: Vec<Declarer>,
     pub after_removal: Vec<Declarer>,
@@ -49,12 +52,13 @@ impl Requester {
         }
     }
 
-    /// A person or a script that names nobody. It may remove any release.
+    /// Whether the request names no owner, origin or stack. Such a request comes from a person or a
+    /// script, and may remove any release.
     pub fn is_anonymous(&self) -> bool {
         self.owner.is_none() && self.origin.is_none() && self.stack.is_none()
     }
 
-    /// What the marker's `owner` says after its apply.
+    /// Returns what the marker's `owner` will say after this requester's apply.
     pub fn owner_word(&self) -> Option<String> {
         let stack = self
             .stack
@@ -63,8 +67,9 @@ impl Requester {
         stack.or_else(|| self.owner.clone())
     }
 
-    /// Whether it takes the place of another of its kind. A lost state comes back in the same place
-    /// at a later time, and a replaced owner has the same origin. Where an origin is missing, the last to apply wins.
+    /// Whether this requester replaces a declarer with the origin `other`. It does if the origins
+    /// are equal, as after an owner was replaced, or if it is in the same place at a later time, as
+    /// after a lost state. If either origin is missing, the last to apply wins.
     pub fn succeeds(&self, other: Option<&Origin>) -> bool {
         let origins = self.origin.as_ref().zip(other);
         origins.is_none_or(|(ours, theirs)| {
@@ -72,7 +77,7 @@ impl Requester {
         })
     }
 
-    /// Whether `other` is of the same module block, whatever owner that had then.
+    /// Whether `other` is the same module block, even if that had another owner then.
     fn is_same_block(&self, other: &Declarer) -> bool {
         self.origin.is_some() && self.origin == other.origin && self.stack == other.stack
     }
@@ -82,8 +87,8 @@ impl Requester {
         origins.is_some_and(|(ours, theirs)| ours == theirs || ours.place == theirs.place)
     }
 
-    /// Whether this requester's block alone declares the release of `marker`. If that is not the
-    /// release that it asks for, the block has a new name or namespace, and is about to drop the old one.
+    /// Whether this requester's module block is the only declarer in `marker`. If the marker is
+    /// another release's, the block has a new name or namespace and is about to drop that release.
     pub fn is_sole_module_of(&self, marker: &Marker) -> bool {
         let mut active = marker.declarers.iter().filter(|each| is_active(each));
         let is_first = active.next().is_some_and(|each| self.is_same_block(each));
@@ -101,7 +106,7 @@ impl Requester {
                 .map(|(at, _)| at)
         };
         match (&self.owner, &self.origin) {
-            // Format 1 did not say which owner a stack had.
+            // A stack's entry from format 1 has no owner, so it matches any owner of that stack.
             (Some(_), _) => find(&|each| each.owner == self.owner)
                 .or_else(|| find(&|each| each.owner.is_none() && each.origin.is_none())),
             (None, Some(_)) => find(&|each| each.origin == self.origin)
@@ -120,7 +125,8 @@ pub fn judge(
 ) -> Ownership {
     let mut others = marker.map(Marker::all_declarers).unwrap_or_default();
     let mut unknown_stacks = listing_stacks(namespace, name, stacks, &others);
-    // Format 1 had one list for each stack, so another list of the requester's own is known or outdated.
+    // Lists of the requester's own stack are ignored. In format 1 a stack had only one list, so any
+    // other is either known to the marker or outdated.
     unknown_stacks.retain(|listed| listed.stack != requester.stack);
     if requester.is_anonymous() {
         return Ownership {
@@ -180,7 +186,8 @@ pub fn judge(
         ..Declarer::default()
     };
     others.push(declared);
-    // In one order, so that two who take turns write nothing new.
+    // The list is sorted, so that two declarers that apply in turn do not keep rewriting the
+    // marker.
     others.sort_by_key(|each| is_active(each).then(|| (each.stack.clone(), each.owner.clone())));
     Ownership {
         is_declared,
@@ -192,14 +199,14 @@ pub fn judge(
     }
 }
 
-/// The part of the ownership that says what dropping the release does.
+/// Works out the fields of `Ownership` that say what happens if the requester drops the release.
 fn judge_removal(
     own: Option<Declarer>,
     mut others: Vec<Declarer>,
     unknown_stacks: &[Declarer],
     requester: &Requester,
 ) -> Ownership {
-    // After a state was restored, the marker may know the block by another owner.
+    // After a state was restored, the marker may list this block under another owner.
     let own = own.or_else(|| {
         let is_it = |other: &Declarer| is_active(other) && requester.is_same_block(other);
         let at = others.iter().position(is_it)?;
@@ -227,7 +234,8 @@ fn judge_removal(
     let is_known = own
         .as_ref()
         .is_some_and(|own| own.state != DeclarerState::Withdrawn);
-    // The entry stays, or the stack's list would hold the release until the stack's own run ends.
+    // A stack's entry is kept as withdrawn. Otherwise the stack's list, which is updated only at
+    // the end of its run, would still count as declaring the release.
     others.extend(own.filter(|own| own.stack.is_some()).map(|own| Declarer {
         state: DeclarerState::Withdrawn,
         is_unconfirmed: false,
@@ -246,7 +254,8 @@ fn is_active(declarer: &Declarer) -> bool {
     declarer.state == DeclarerState::Active
 }
 
-/// Stacks that list the release and that the marker does not know, as one of format 1 knows only the last.
+/// Returns the stacks that list the release but are not in the marker. A marker of format 1 names
+/// only the last to apply.
 fn listing_stacks(
     namespace: &str,
     name: &str,
@@ -291,7 +300,8 @@ mod tests {
     use crate::ownership::stack_lists::MemberList;
     use serde_json::json;
 
-    /// `a` is a raw owner. `a@here1` has an origin: a place and one digit of time. `s/a@here1` is a stack's.
+    /// Parses a requester. `a` is an owner alone, `a@here1` also has an origin with a place and one
+    /// digit of time, and `s/a@here1` is the stack `s`.
     fn requester(text: &str) -> Requester {
         let (stack, text) = text.split_once('/').map_or((None, text), |(stack, rest)| {
             (Some(format!("n/{stack}")), rest)
@@ -316,7 +326,8 @@ mod tests {
         judge("default", "web", Some(marker), stacks, &requester(who))
     }
 
-    /// Each word applies, or with `-` drops the release.
+    /// Returns the marker after each requester in `history` has applied, or with `-` has dropped
+    /// the release.
     fn after(history: &str) -> Marker {
         let mut marker = Marker::default();
         for word in history.split_whitespace() {
@@ -337,7 +348,7 @@ mod tests {
             ("a b", "a", false, ""),
             ("a b", "b", true, ""),
             ("a b a", "a", true, ""),
-            // A lost state, and a block that is copied later.
+            // The state was lost, or the block was copied later.
             ("a@x1", "b@x2", false, "taken over from the owner a in x"),
             ("a@x1 b@x2", "b@x2", true, ""),
             ("a@x1 b@x2", "a@x1", false, "took it over"),
@@ -348,11 +359,12 @@ mod tests {
                 "also declared by the owner a",
             ),
             ("a@x1 b@x2 a@x1 -b@x2", "a@x1", true, ""),
-            // A saved plan that is applied again, a replaced owner, and a state from before either.
+            // A saved plan is applied again, an owner is replaced, or a state from before that is
+            // restored.
             ("a@x1 b@x1", "b@x1", true, ""),
             ("s/a@x1 s/b@x1", "s/b@x1", true, ""),
             ("b@x1", "a@x1", true, "taken over from the owner b"),
-            // Another workspace, and a checkout that has moved.
+            // Another workspace declares the release, or the checkout has moved.
             (
                 "a@x1 b@y2",
                 "b@y2",
@@ -360,11 +372,11 @@ mod tests {
                 "also declared by the owner a in x",
             ),
             ("a@x1 a@y1", "a@y1", true, ""),
-            // A plan, which knows only its origin.
+            // A plan knows only its origin.
             ("a@x1", "@x1", true, ""),
             ("a@x1", "@y1", false, "also declared"),
             ("a", "@x1", true, ""),
-            // From a stack to a module, and between stacks, in either order.
+            // The release moves from a stack to a module, or between stacks, in either order.
             (
                 "s/a@x1 b@x2 s/a@x1",
                 "s/a@x1",
@@ -411,7 +423,7 @@ mod tests {
     #[test]
     fn a_declarer_in_the_same_configuration_counts_once_it_has_shown_that_it_exists() {
         for (history, who, other) in [
-            // A restored state or a copied block, and a block that gave way to a stack.
+            // A state was restored, a block was copied, or a stack replaced a block.
             ("a@x1 b@x2 a@x1", "a@x1", "b@x2"),
             ("b@x2 a@x1", "a@x1", "b@x2"),
             ("a@x1 s/b@x2", "s/b@x2", "a@x1"),

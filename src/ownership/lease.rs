@@ -1,5 +1,6 @@
-//! One run at a time changes a release. Helm's own lock, a pending revision, covers only one Helm
-//! command; a recovery is several steps, and this lease in the marker covers them all.
+//! The lease, which lets only one run at a time change a release. Helm's own lock, a pending
+//! revision, covers only one Helm command, while a recovery takes several steps. The lease is
+//! stored in the marker.
 
 use super::marker::{self, Announcement, LeaseHolder, Marker, StoredMarker};
 use crate::base::digest;
@@ -19,7 +20,8 @@ use std::time::{Duration, Instant};
 
 const RENEWAL: Duration = Duration::from_secs(4);
 const EXPIRY_SECONDS: u64 = 20;
-/// Work stops this long after the last renewal, which leaves Helm time to end before the lease does.
+/// Work stops this long after the last renewal, so that Helm has time to exit before the lease
+/// expires.
 const LONGEST_UNRENEWED: Duration = Duration::from_secs(13);
 
 /// Where a release's marker is, or would be.
@@ -61,7 +63,7 @@ impl MarkerLocation {
             .is_some_and(|stored| stored.is_leased(now))
     }
 
-    /// Whether a run that has since ended, or lost its lease, made this revision.
+    /// Whether this revision was made by a tillerman run that has since ended or lost its lease.
     pub fn has_abandoned(&self, stored: &StoredRecord, now: Timestamp) -> bool {
         let announced = self
             .stored
@@ -70,12 +72,12 @@ impl MarkerLocation {
         announced.is_some_and(|announced| announced.is_of(stored)) && !self.is_leased(now)
     }
 
-    /// Writes `marker`, provided that the location still holds what it stored when it was read.
+    /// Writes `marker`, unless another run has written the marker since it was read.
     pub fn write(&self, cluster: &Cluster, marker: &Marker) -> Result<Written> {
         self.write_as(cluster, marker, None)
     }
 
-    /// Deletes the marker. False if another run has written it since it was read.
+    /// Deletes the marker. Returns false if another run has written it since it was read.
     pub fn clear(&self, cluster: &Cluster) -> Result<bool> {
         let Some(stored) = &self.stored else {
             return Ok(true);
@@ -117,9 +119,11 @@ impl MarkerLocation {
             return Ok(Written::Overtaken);
         };
         let stored = StoredMarker::decode(self.driver, object)?;
-        // A write that is sent again after a broken connection conflicts with itself.
+        // A write that is retried after a broken connection can conflict with its own first try,
+        // which counts as success.
         let written = stored.marker == *marker;
-        // Neither does a lost answer end a lease, nor a tool that annotates the object.
+        // If this run still holds the lease, the conflict came from a lost response or from a tool
+        // that annotated the object, so the write is tried again.
         let lease = stored.marker.lease.as_ref();
         let still_ours = lease.is_some_and(|lease| Some(lease.id.as_str()) == holder)
             && self
@@ -143,21 +147,22 @@ pub struct Lease<'a> {
     state: Mutex<LeaseState>,
     id: String,
     lost: AtomicBool,
-    /// When the last renewal that succeeded was sent. Apart from `state`, which a renewal locks
-    /// for as long as it hangs.
+    /// This is when the last successful renewal was sent. It has its own lock, since a renewal that
+    /// hangs holds the lock on `state`.
     renewed: Mutex<Option<Instant>>,
 }
 
 struct LeaseState {
-    /// `None` for a user who may not write it, and who then works without a lease.
+    /// This is `None` for a user who may not write the marker, and who then works without a lease.
     location: Option<MarkerLocation>,
     marker: Marker,
-    /// The Helm of the marker's announcement is this run's, and has not ended.
+    /// This run has started the Helm that the marker announces, and that Helm is still running.
     helm_runs: bool,
 }
 
 impl<'a> Lease<'a> {
-    /// Stores `marker` with this run as its holder. `None` if another run wrote first.
+    /// Stores `marker` with this run as the holder of its lease. Returns `None` if another run
+    /// wrote first.
     pub fn take(
         cluster: &'a Cluster,
         location: &MarkerLocation,
@@ -201,12 +206,13 @@ impl<'a> Lease<'a> {
         lock(&self.state).marker.clone()
     }
 
-    /// Changes the marker; the next write stores it.
+    /// Changes the marker in memory. The next write stores the change.
     pub fn note(&self, change: impl FnOnce(&mut Marker)) {
         change(&mut lock(&self.state).marker);
     }
 
-    /// Stores the marker now, and with it the revision that Helm is about to make, if there is one.
+    /// Stores the marker now, together with the revision that Helm is about to make, if there is
+    /// one.
     pub fn announce(&self, announcement: Option<Announcement>) -> Result<()> {
         if announcement.is_some() {
             let mut state = lock(&self.state);
@@ -215,8 +221,8 @@ impl<'a> Lease<'a> {
         self.renew()
     }
 
-    /// A Helm that was not `cut_short` may have given way to another's revision of that number,
-    /// which only a label tells from its own.
+    /// Notes that Helm has ended. Unless Helm was `cut_short`, a pending revision of that number
+    /// may be another Helm's, so the announcement is kept only if a label can tell the two apart.
     pub fn helm_has_ended(&self, cut_short: bool) {
         let mut state = lock(&self.state);
         state.helm_runs = false;
@@ -229,7 +235,7 @@ impl<'a> Lease<'a> {
             });
     }
 
-    /// Fails if the lease is in other hands, or about to run out. Sends no request.
+    /// Fails if another run has taken the lease, or if it is about to expire. It sends no request.
     pub fn check(&self) -> Result<()> {
         if self.lost.load(Ordering::Relaxed) {
             return Err(failure(
@@ -278,14 +284,16 @@ impl<'a> Lease<'a> {
         self.renew()
     }
 
-    /// Ends the lease by removing the marker. That may be another run's by now, or be gone with the release's own Namespace.
+    /// Ends the lease by deleting the marker. It leaves a marker that another run has taken, and
+    /// accepts one that went with the release's own Namespace.
     pub fn remove(&self) -> Result<()> {
         let mut state = lock(&self.state);
         state.marker.lease = None;
         let Some(location) = state.location.take() else {
             return Ok(());
         };
-        // The answer to a renewal may have been lost, so that a later version than the known one is ours.
+        // The marker is read again, because the response to a renewal may have been lost and the
+        // known version may be outdated.
         let read = self.cluster.get(
             &location.driver.resource(),
             &location.namespace,
@@ -311,10 +319,10 @@ impl<'a> Lease<'a> {
     }
 }
 
-/// Does `work`, and keeps alive the lease that it may take meanwhile.
+/// Runs `work`, and keeps renewing the lease once `work` has taken it.
 pub fn renewing<T>(lease: &OnceLock<Lease>, work: impl FnOnce() -> T) -> T {
     let (running, ended) = channel::<()>();
-    // A lost lease shows at `check`, and at the holder's own next write.
+    // A failed renewal is ignored here, since `check` and the holder's next write report it.
     let renew = move || {
         while ended.recv_timeout(RENEWAL) == Err(RecvTimeoutError::Timeout) {
             let _ = lease.get().map(Lease::renew);

@@ -1,8 +1,8 @@
-//! What tillerman keeps about a release, in a small object of its own beside Helm's records.
+//! The marker: a small object beside Helm's records, with what tillerman remembers about a release.
 //!
-//! A release label would not do, since a revision made by hand inherits it, nor an annotation on
-//! the record, which `helm test` erases. The marker holds no values. Without it tillerman still
-//! works, from the records alone.
+//! A release label would not work, since a revision made by hand inherits it, and `helm test`
+//! erases an annotation on the record. The marker holds no values. Without it, tillerman still
+//! works from the records alone.
 
 use super::versioned;
 use crate::helm::records::store::StoredRecord;
@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 pub const SELECTOR: &str = crate::helm::records::store::MARKERS;
 /// Selects the stacks' lists of members, which are labelled as markers are.
 pub const STACK_SELECTOR: &str = "owner=tillerman,kind=stack";
-/// Starts `owner` if a stack applied last.
+/// `owner` starts with this if a stack applied last.
 pub const STACK_OWNER: &str = "stack:";
 pub const ATTEMPT_LABEL: &str = "tillerman.io/attempt";
 const FORMAT: u64 = 2;
@@ -33,27 +33,30 @@ pub struct Marker {
     pub name: String,
     /// The release's namespace, which for Helm 2 is not the marker's.
     pub namespace: String,
-    /// The last to apply. Format 1 knew no other.
+    /// This is the last declarer to apply. Format 1 stored no others.
     pub owner: Option<String>,
     pub change: Option<String>,
     pub declarers: Vec<Declarer>,
     pub deletion_protection: bool,
     pub reached: Option<ApplyProgress>,
-    /// With `first_deployed`, tells this release from a later one that someone gave the same name.
+    /// The chart's name and `first_deployed` tell this release from a later one that someone gave
+    /// the same name.
     pub chart: String,
-    /// Unix nanoseconds; unset while an install is under way.
+    /// The time is in Unix nanoseconds, and is unset while an install is under way.
     pub first_deployed: Option<i64>,
     pub applied: Option<Applied>,
     /// Revisions from this one on may have left objects or fields behind.
     pub untidy_since: Option<u32>,
     /// `run_tests` was asked for, and the tests have not passed since the last deploy.
     pub untested: bool,
-    /// Fingerprints of drift that something in the cluster insists on.
+    /// These are fingerprints of drift that a hook made or that a repair could not undo, so later
+    /// plans leave it.
     pub tolerated: Vec<String>,
-    /// The last revision that tillerman set out to make.
+    /// This is the last revision that tillerman started to make.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub own_revision: Option<u32>,
-    /// Which values were sensitive in the deploys that have not succeeded.
+    /// This says which values were sensitive in the deploys that have failed since the last
+    /// success.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempted: Option<Sensitive>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,13 +71,14 @@ pub struct Marker {
 pub struct Declarer {
     pub owner: Option<String>,
     pub origin: Option<Origin>,
-    /// `NAMESPACE/NAME`, if the release is a member there.
+    /// If the declarer is a stack, this is the stack's `NAMESPACE/NAME`.
     pub stack: Option<String>,
-    /// Each has its own token, or two would trigger each other for ever.
+    /// Each declarer has its own token, or two of them would keep triggering each other's applies.
     pub change: Option<String>,
     pub state: DeclarerState,
-    /// Another has declared the release in the same configuration since. Whether this one's block is still
-    /// there, or was deleted or lost with its state, shows only when it declares the release again.
+    /// Another block of the same configuration has declared the release since. This declarer's
+    /// block may have been deleted or lost with its state, and is known to exist only once it
+    /// declares the release again.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_unconfirmed: bool,
 }
@@ -84,13 +88,13 @@ pub struct Declarer {
 pub enum DeclarerState {
     #[default]
     Active,
-    /// Another took its place, as after a lost state.
+    /// Another declarer replaced this one, as after a lost state.
     Displaced,
-    /// It dropped the release while another still declared it.
+    /// This declarer dropped the release while another still declared it.
     Withdrawn,
 }
 
-/// How far the apply of a change token took the release, so that it can be run again.
+/// How far the apply of a change token got, so that the same apply can be run again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ApplyProgress {
@@ -99,20 +103,21 @@ pub struct ApplyProgress {
     pub revision: u32,
 }
 
-/// The revision that a holder of the lease set Helm to make. If that one is pending when nobody
-/// holds the lease, no Helm is behind it.
+/// The revision that the lease's holder told Helm to make. If that revision is pending while nobody
+/// holds the lease, its Helm is gone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Announcement {
     pub revision: u32,
-    /// The record's `ATTEMPT_LABEL`, where Helm can be given one.
+    /// This is the value of the record's `ATTEMPT_LABEL`, if this Helm can label records.
     pub attempt: Option<String>,
-    /// Unix seconds, by the API server's clock, at which that Helm was last known to run.
+    /// That Helm was last known to run at this time, in Unix seconds by the API server's clock.
     pub running_at: i64,
 }
 
 impl Announcement {
-    /// The number is not enough: if our Helm never got that far, anyone's may have used it since.
+    /// Whether `stored` is the announced revision. Its number alone does not prove that: if our
+    /// Helm never stored the revision, another Helm may have used the number since.
     pub(crate) fn is_of(&self, stored: &StoredRecord) -> bool {
         stored.record.revision == self.revision
             && match &self.attempt {
@@ -125,18 +130,19 @@ impl Announcement {
     }
 }
 
-/// What went into the last revision that tillerman made or adopted, and that its record omits.
+/// The inputs of the last revision that tillerman made or adopted, as far as its record omits them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Applied {
-    /// Digest of the record's chart and manifest: while it matches, the rest describes the release.
+    /// This is the record's fingerprint. The other fields describe the release only while it
+    /// matches.
     pub record: String,
-    /// Digest of the whole chart, subcharts included, if the chart was at hand.
+    /// This is the digest of the whole chart, subcharts included, if the chart was loaded.
     pub chart: Option<String>,
-    /// Digest of where the chart came from.
+    /// This is a digest of where the chart came from.
     pub source: String,
     pub post_renderer: Option<String>,
-    /// Digest of the long integers from `set`, which the record does not tell from floats.
+    /// This is a digest of the long integers from `set`, which the record cannot tell from floats.
     pub long_integers: Option<String>,
     pub crds_upgraded: bool,
     pub sensitive: Option<Sensitive>,
@@ -150,7 +156,8 @@ pub struct Applied {
     pub awaited_apis: Vec<String>,
 }
 
-/// Which values of a revision were sensitive, so that a later diff hides them when they have left the request.
+/// Which values of a revision were sensitive, so that a later diff still hides them after they have
+/// left the request.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Sensitive {
@@ -169,7 +176,7 @@ pub struct Held {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LeaseHolder {
     pub id: String,
-    /// Unix seconds, by the API server's clock.
+    /// The time is in Unix seconds, by the API server's clock.
     pub renewed: i64,
 }
 
@@ -185,7 +192,8 @@ pub fn nanoseconds(time: Option<Timestamp>) -> Option<i64> {
     i64::try_from(time?.as_nanosecond()).ok()
 }
 
-/// The labels of an object of tillerman's own, of the kind `release` or `stack`.
+/// Returns the labels for one of tillerman's own objects. `kind` says what it describes, such as
+/// `release` or `stack`.
 pub fn labels(kind: &str, name: &str) -> Value {
     json!({"owner": "tillerman", "kind": kind, "name": name})
 }
@@ -216,7 +224,7 @@ impl StoredMarker {
 }
 
 impl Marker {
-    /// The owner in a marker of format 1 is its one declarer.
+    /// Returns the declarers. A marker of format 1 has only an owner, who is then the one declarer.
     pub fn all_declarers(&self) -> Vec<Declarer> {
         let Some(owner) = self.owner.as_ref().filter(|_| self.declarers.is_empty()) else {
             return self.declarers.clone();
@@ -240,7 +248,7 @@ impl Marker {
             .max(in_sync.map(|sensitive| sensitive.revision))
     }
 
-    /// With these declarers, of which the last active one is the owner.
+    /// Returns the marker with these declarers, and with the last active one as its owner.
     pub fn with_declarers(&self, declarers: Vec<Declarer>) -> Self {
         let last = declarers
             .iter()
@@ -259,9 +267,11 @@ impl Marker {
         }
     }
 
-    /// The format, who of several declarers came last, and what only saves time are not worth a write.
+    /// Whether the two markers differ only in what is not worth a write: the format, which declarer
+    /// applied last, and notes that only save time.
     pub fn means_the_same(&self, other: &Self) -> bool {
-        // Without a note of its sensitive values, a revision's are all hidden, so none need be added.
+        // A missing note of the sensitive values needs no write, since all of that revision's
+        // values are hidden without one.
         let noted = |marker: &Self| Some(marker.applied.as_ref()?.sensitive.as_ref()?.revision);
         let meaning = |marker: &Self| Self {
             applied: marker.applied.clone().map(|applied| Applied {
@@ -277,7 +287,8 @@ impl Marker {
         meaning(self) == meaning(other)
     }
 
-    /// With `before`, writing the object fails if another run has written since.
+    /// Makes the marker's Secret or ConfigMap. With `before`, writing it fails if another run has
+    /// written since.
     pub fn encode(&self, driver: Driver, before: Option<&StoredMarker>) -> Result<Object> {
         let text = versioned::encode(self, FORMAT)?;
         let metadata = json!({

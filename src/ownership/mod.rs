@@ -1,5 +1,5 @@
-//! Who has a release: the marker beside its records, the lease in that marker, the stacks' lists of
-//! members, and what follows from these for whoever asks.
+//! Who owns a release: the marker beside its records, the lease in that marker, the stacks' lists
+//! of members, and what these allow a requester to do.
 
 mod declarers;
 pub(crate) mod lease;

@@ -1,7 +1,7 @@
 //! The patches of one object: who declares each, and what it has replaced.
 //!
-//! They are kept in one Secret, since any value that a patch replaces may be a secret. It lies beside
-//! the object, or in `default` if that has no namespace.
+//! They are kept in one Secret, since any value that a patch replaces may be a secret. That Secret
+//! is in the object's namespace, or in `default` for a cluster-scoped object.
 
 use super::versioned;
 use crate::base::digest::Digest;
@@ -27,12 +27,14 @@ pub struct AppliedPatch {
     pub change: Option<String>,
     #[serde(flatten)]
     pub patch: Patch,
-    /// Of the object that was patched. The edits say nothing about another one of that name.
+    /// This is the UID of the patched object. The edits do not apply to a later object of the same
+    /// name.
     pub uid: String,
     pub edits: Vec<FieldEdit>,
     /// What the patch would still change right after it was written, because the server insists on another value.
     pub overridden: Vec<FieldEdit>,
-    /// The sensitive values that it wrote or replaced. They stay hidden when they have left the request.
+    /// These are the sensitive values that the patch wrote or replaced. They stay hidden after they
+    /// have left the request.
     pub secrets: Vec<String>,
     /// The ids of the conditions of `wait_for` that have held since it was written.
     pub held: Vec<String>,
@@ -87,7 +89,7 @@ impl PatchRecord {
         }
     }
 
-    /// All that lie in this namespace.
+    /// Lists the records in this namespace.
     pub fn list(cluster: &Cluster, namespace: &str) -> Result<Vec<Self>> {
         let found = cluster.list(
             &Resource::SECRET,
@@ -133,7 +135,8 @@ impl PatchRecord {
         )
     }
 
-    /// Writes `patches` if they are news. It fails with a conflict if another run has written since this one read.
+    /// Stores `patches` if they have changed. Fails with a conflict if another run has written
+    /// since this one read.
     pub fn store(&mut self, cluster: &Cluster, patches: Vec<AppliedPatch>) -> Result<()> {
         if patches == self.patches {
             return Ok(());
@@ -189,7 +192,7 @@ fn home(id: &ObjectId) -> &str {
     id.namespace.as_deref().unwrap_or(defaults::NAMESPACE)
 }
 
-/// Not every name of an object is one that a Secret may have, so it goes into a digest.
+/// The object's name goes into a digest, since not every object's name is valid for a Secret.
 fn secret_name(id: &ObjectId) -> String {
     let digest = Digest::default()
         .add(&id.group)

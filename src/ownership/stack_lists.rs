@@ -1,4 +1,5 @@
-//! A stack's lists of members, in a ConfigMap. They are how a dropped member is known, and hold no secret.
+//! A stack's lists of members, which are stored in a ConfigMap so that a dropped member can be
+//! found. They hold no secret.
 
 use super::{marker, versioned};
 use crate::base::error::failure;
@@ -14,7 +15,8 @@ use serde_json::json;
 
 const FORMAT: u64 = 2;
 
-/// What one owner declared. Two workspaces may each have a stack of one name.
+/// The members that one owner declared. There can be several lists, since two workspaces may each
+/// have a stack of the same name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct MemberList {
@@ -53,7 +55,8 @@ enum ListsJson {
     Format1(Format1),
 }
 
-/// `members` is required, or a damaged list of format 2 would pass for an empty one.
+/// The one list of format 1. `members` is required, or a damaged list of format 2 would be read as
+/// an empty one.
 #[derive(Serialize, Deserialize)]
 struct Format1 {
     owner: Option<String>,
@@ -66,7 +69,7 @@ struct Format1 {
 pub struct StoredStack {
     pub namespace: String,
     pub name: String,
-    /// The last to apply comes last.
+    /// The list of the last owner to apply comes last.
     pub lists: Vec<MemberList>,
     object: Option<Object>,
 }
@@ -83,7 +86,7 @@ impl StoredStack {
         Self::decode(namespace, name, object)
     }
 
-    /// Those of the whole cluster, or else of `namespace`, as far as this user may list them.
+    /// Lists the stacks in the whole cluster, or only in `namespace` if the user may list no more.
     pub fn all(cluster: &Cluster, namespace: &str) -> Result<Vec<Self>> {
         let query = Query::labelled(marker::STACK_SELECTOR);
         let list =
@@ -92,7 +95,7 @@ impl StoredStack {
             None => list(Some(namespace))?,
             everywhere => everywhere,
         };
-        // Someone else's damaged list must not stop this release.
+        // A damaged list is skipped, since someone else's stack must not stop this release.
         let decode = |object: &Object| {
             let name = object.label("name")?;
             Self::decode(object.namespace()?, name, Some(object.clone())).ok()
@@ -131,13 +134,13 @@ impl StoredStack {
         })
     }
 
-    /// `NAMESPACE/NAME`
+    /// Returns `NAMESPACE/NAME`.
     pub fn id(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }
 
-    /// Stores what `change` makes of the lists. If another run has written them meanwhile, it is
-    /// applied to those. The ConfigMap is deleted with its last list.
+    /// Applies `change` to the lists and stores the result, and starts again if another run has
+    /// written them meanwhile. The ConfigMap is deleted with its last list.
     pub fn update(
         &mut self,
         cluster: &Cluster,

@@ -1,4 +1,4 @@
-//! tillerman's own stored JSON, which says its format in a `format` key.
+//! Encodes tillerman's stored JSON, whose key `format` holds its version.
 
 use crate::base::error::failure;
 use anyhow::Result;
@@ -16,7 +16,7 @@ pub fn encode(state: &impl Serialize, format: u64) -> Result<String> {
     Ok(serde_json::to_string(&Versioned { format, state })?)
 }
 
-/// `what` names the object that holds it.
+/// Refuses a format newer than `format`. `what` names the stored object in errors.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8], format: u64, what: &str) -> Result<T> {
     let state: Value = serde_json::from_slice(bytes).unwrap_or_default();
     let found = state.get("format").and_then(Value::as_u64);
