@@ -1,4 +1,4 @@
-//! Applying and destroying a stack's members, side by side.
+//! Applies and destroys a stack's members in parallel.
 
 use super::members::Lists;
 use super::request::Stack;
@@ -36,7 +36,8 @@ pub fn apply(
 
     let as_first_read = stack.read_values(run, specs)?;
     let wanted = Vec::from_iter(as_first_read.iter().map(AsRef::as_ref).zip(&histories));
-    // A plan has checked that no member deletes what another will hold.
+    // No member may delete an object that another is taking over. A plan has checked that, so only
+    // an apply without one must render every member first.
     let may_delete = !going.is_empty() || histories.iter().any(|history| history.is_installed());
     let purpose = match approval {
         None if may_delete => Purpose::ApplyWithoutPlan,
@@ -57,7 +58,8 @@ pub fn apply(
         requester: of_members,
         peers: &peers,
         approval,
-        // Terraform may have destroyed the former declarer of a new member since the plan.
+        // A new member may have work that the plan did not see, since Terraform may have destroyed
+        // its former declarer since then.
         if_unplanned: if lists.has(target) {
             IfUnplanned::Postpone
         } else {
@@ -66,7 +68,8 @@ pub fn apply(
         is_forecast: false,
     };
 
-    // Before any write: a removal that is refused, or a plan that is stale, stops the whole.
+    // All members are checked before any write, so that a refused removal or a stale plan stops the
+    // whole stack.
     let unwanted = summary::all_or_error(going.iter().zip(unwanted.into_iter().map(Some)))?;
     let all = wanted
         .iter()
@@ -79,7 +82,8 @@ pub fn apply(
         )
     }))?;
 
-    // Before any member is made, so that one which fails can still be dropped or destroyed.
+    // The list is stored before any member is installed, so that one that fails can still be
+    // dropped or destroyed.
     let mut store = |members: Vec<StoredMember>, change: Option<&str>| {
         stored.update(run.cluster, |now| {
             Lists::new(now, requester).with(requester, members.clone(), change)
@@ -94,7 +98,8 @@ pub fn apply(
             .map(|each| (&each.target.name, each)),
     ));
     let counter = Counter::up_to(specs.len() + dropped.len());
-    // Where names are unique across namespaces, a member that moves must free its name first.
+    // Tiller's release names are unique across namespaces, so a member that moves must be
+    // uninstalled first.
     let is_in_the_way = |(_, (target, _)): &(StoredMember, (&Target, _))| {
         specs.iter().zip(&histories).any(|(spec, history)| {
             spec.target.name == target.name
@@ -121,7 +126,8 @@ pub fn apply(
         &needs(&entries),
         stack.parallelism,
         |(spec, member)| {
-            // What a member needs may make or change the sources of its values.
+            // A member with `values_from` is observed again, because a member that it needs may
+            // have made or changed its sources.
             let first_look = lock(&first_looks)
                 .remove(&spec.target.name)
                 .filter(|_| spec.values_from.is_empty());
@@ -131,7 +137,8 @@ pub fn apply(
                 }
                 first_look => {
                     let read = &*values_from::wait_for(run, spec, &member.fields)?;
-                    // It may also change what the chart renders.
+                    // So is a member with `needs`, because those may have changed what its chart
+                    // renders.
                     let known = first_look
                         .map(|each| each.seen)
                         .filter(|_| member.needs.is_empty());
@@ -158,7 +165,7 @@ pub fn apply(
         requester.change.as_deref(),
     )?;
 
-    // Exports come last, since an address may come from any member.
+    // Exports are read last, since any member may be the one that provides an exported address.
     let has_exports = specs.iter().any(|spec| !spec.exports.is_empty());
     let as_applied = stack.read_values(run, if has_exports { specs } else { &[] })?;
     let as_applied = Vec::from_iter(as_applied.iter().map(AsRef::as_ref));
@@ -224,7 +231,8 @@ pub fn destroy(run: &Run, stack: &Stack, requester: &Requester) -> Result<Answer
         goal,
         &Counter::up_to(entries.len()),
     )?;
-    // Another owner may have written its own list meanwhile, and taken members from ours.
+    // Another owner may have added its own list and taken members from ours meanwhile, so ours is
+    // also matched by its owner.
     let is_ours = |list: &MemberList| {
         let mut own = lists.own.iter();
         own.any(|own| own == list || own.owner.is_some() && own.owner == list.owner)
@@ -245,8 +253,8 @@ fn needs(entries: &[StoredMember]) -> order::Graph {
 
 type Answers<'a> = Vec<(&'a Target, Answer)>;
 
-/// Each member goes before what it needs, and before the one that has its Namespace or CRD. Also
-/// returns those that are left for the next plan.
+/// Uninstalls members, each before the members that it needs and before the one that holds its
+/// Namespace or CRD. It also returns the members that are left for the next plan.
 fn remove<'a, 'g>(
     run: &Run,
     stack: &Stack,
@@ -268,7 +276,7 @@ fn remove<'a, 'g>(
             .filter_map(|release| positions.get(release));
         before.extend(inside.filter(|other| **other != at));
     }
-    // Needs from different applies can contradict each other.
+    // The `needs` of different applies can form a cycle, and the order is then ignored.
     if order::cycle(&graph).is_some() {
         graph.iter_mut().for_each(Vec::clear);
     }

@@ -1,4 +1,4 @@
-//! Which of a stack's stored lists is this owner's, and what it says of the members. Pure.
+//! Finds the requester's own list among a stack's stored lists. Nothing here does any I/O.
 
 use crate::ownership::Requester;
 use crate::ownership::stack_lists::{MemberList, StoredMember};
@@ -13,9 +13,9 @@ pub struct Lists {
 }
 
 impl Lists {
-    /// A plan seldom knows its owner. It goes by its origin, and takes a list that was stored without
-    /// one for its own; the apply checks that by the owner. A request with neither acts as the last to apply.
-    /// An owner that is new to the cluster inherits the list of its origin.
+    /// Finds the requester's own list. An apply matches by its owner, or else inherits the list of
+    /// its origin. A plan seldom knows its owner, so it matches by its origin, or else takes a list
+    /// that was stored without one. A request with neither takes the list of the last to apply.
     pub fn new(lists: &[MemberList], requester: &Requester) -> Self {
         let mut others = lists.to_vec();
         let last = |is_it: &dyn Fn(&MemberList) -> bool| lists.iter().rposition(is_it);
@@ -44,7 +44,7 @@ impl Lists {
         without(self.own.iter().flat_map(|own| &own.members), wanted)
     }
 
-    /// The stack's requester on its members.
+    /// Returns the requester in whose name the stack manages its members.
     pub fn requester_of_members(&self, stack: String, requester: &Requester) -> Requester {
         Requester {
             owner: requester
@@ -57,7 +57,8 @@ impl Lists {
         }
     }
 
-    /// All lists, with `members` as this owner's. One whose place it takes loses those that both have.
+    /// Returns all lists, with `members` as this owner's. If the requester replaces another owner,
+    /// that owner's list loses the members that both have.
     pub fn with(
         &self,
         requester: &Requester,
@@ -120,7 +121,8 @@ pub fn member_of(target: &Target, needs: &[String]) -> StoredMember {
     }
 }
 
-/// `target` has the stack's defaults of today. Where either says to keep, it is kept.
+/// Combines a stored member with `target`, which has the stack's current defaults. If either says
+/// to keep the release or its history, that wins.
 pub fn restore(member: &StoredMember, mut target: Target) -> Target {
     target.namespace.clone_from(&member.namespace);
     target.driver = member.driver;

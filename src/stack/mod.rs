@@ -1,4 +1,4 @@
-//! Many releases in one call. All that concerns one release is the release code's.
+//! Manages many releases in one call. The `release` module does the work for each member.
 
 mod act;
 mod members;

@@ -1,4 +1,5 @@
-//! Work side by side in the order of `needs`. A graph lists, for each node, those that come before it.
+//! Runs work in parallel, in the order that `needs` gives. A graph lists for each node the nodes
+//! that must come before it.
 
 use crate::base::parallel::lock;
 use anyhow::Result;
@@ -7,7 +8,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 
 pub type Graph = Vec<Vec<usize>>;
 
-/// A name that is not among the nodes is passed over.
+/// Builds the graph from names. A name that is not among the nodes is ignored.
 pub fn indices<'a>(nodes: impl Iterator<Item = (&'a str, &'a [String])> + Clone) -> Graph {
     let positions: BTreeMap<&str, usize> = nodes
         .clone()
@@ -37,7 +38,7 @@ pub fn reversed(graph: &Graph) -> Graph {
     reversed
 }
 
-/// Some cycle, with its first node again at its end.
+/// Finds a cycle, and returns it with its first node repeated at its end.
 pub fn cycle(graph: &Graph) -> Option<Vec<usize>> {
     let mut progress = Progress::new(graph);
     while let Some(node) = progress.ready.pop_front() {
@@ -96,7 +97,8 @@ impl Progress {
     }
 }
 
-/// Each item's outcome; `None` if it was skipped, since something before it failed.
+/// Runs `work` for each item in the graph's order. An item's outcome is `None` if it was skipped
+/// because one before it failed.
 pub fn run<I: Sync, T: Send>(
     items: &[I],
     graph: &Graph,

@@ -13,7 +13,8 @@ use crate::release::spec::Spec;
 use crate::release::{self, History, Purpose, Run};
 use anyhow::Result;
 
-/// The stack's lists, its members' records and what the server is and serves, all in one round of requests.
+/// Reads the stack's lists, its members' records, the cluster's identity and discovery, all in one
+/// round of requests.
 pub fn first_look(
     run: &Run,
     stack: &Stack,
@@ -33,7 +34,7 @@ pub fn first_look(
     identity.map(|_| found)
 }
 
-/// Without `specs`, the plan of a destroy.
+/// Plans the stack, or its destroy if there are no `specs`.
 pub fn plan(
     run: &Run,
     stack: &Stack,
@@ -103,7 +104,8 @@ pub fn plan(
     Ok(answer)
 }
 
-/// An owner destroys what it applied. The members in a module's request have only a few of their fields.
+/// Returns the members that a destroy removes. An owner removes those in its stored list, because a
+/// module's destroy request has only a few of each member's fields.
 pub fn destroyed(stack: &Stack, lists: &Lists, requester: &Requester) -> Vec<StoredMember> {
     let mut entries = if requester.is_anonymous() {
         stack.entries()
@@ -118,7 +120,8 @@ pub fn in_sync(stack: &Stack) -> String {
     format!("{} in sync", text::count(stack.members.len(), "release"))
 }
 
-/// With every member in sync, an apply may still have a list or a declarer to store.
+/// Returns the token of a stack whose members are all in sync. It changes if an apply still has a
+/// list or a declarer to store.
 pub fn settled_token(
     run: &Run,
     stack: &Stack,
@@ -133,7 +136,8 @@ pub fn settled_token(
         own.members == entries && (requester.origin.is_none() || own.origin == requester.origin)
     });
     let stored = own.and_then(|own| own.change.as_deref());
-    // With the stored token among the facts, the same list differs from the last time it was stored.
+    // The stored token is part of the new id, so that returning to an earlier list still gives a
+    // new token.
     let facts = [
         stack.id(),
         serde_json::to_string(&entries)?,
@@ -161,7 +165,8 @@ pub fn status(run: &Run, stack: &Stack, specs: &[&Spec], requester: &Requester) 
     let histories = run.deployer.histories(&targets)?;
     let specs = stack.read_values(run, specs)?;
     let specs = Vec::from_iter(specs.iter().map(AsRef::as_ref));
-    // The members come first, and those that were dropped have no spec.
+    // `targets` has the current members first, in the order of `specs`, and then the dropped ones,
+    // which have no spec.
     let numbered = Vec::from_iter(targets.iter().zip(&histories).enumerate());
     let answers = parallel::map(&numbered, stack.parallelism, |(at, (target, history))| {
         Ok((

@@ -129,7 +129,8 @@ impl Stack {
         })
     }
 
-    /// In the order of `members`. `token` has the versions that the plan chose.
+    /// Returns the specs in the order of `members`. `token` has the chart versions that the plan
+    /// chose.
     pub fn specs(&self, helm: &Helm, token: Option<&Token>) -> Result<Vec<Spec>> {
         let spec = |Member { target, fields, .. }: &Member| {
             let planned = token.and_then(|token| token.version_of(&target.name));
@@ -139,7 +140,7 @@ impl Stack {
         self.members.iter().map(spec).collect()
     }
 
-    /// `specs` with the values that their sources hold now.
+    /// Returns `specs` with the values that their `values_from` sources hold now.
     pub fn read_values<'a>(&self, run: &Run, specs: &[&'a Spec]) -> Result<Vec<Cow<'a, Spec>>> {
         let pairs = Vec::from_iter(specs.iter().copied().zip(&self.members));
         let read = parallel::map(&pairs, self.parallelism, |(spec, member)| {
@@ -148,7 +149,7 @@ impl Stack {
         read.into_iter().collect()
     }
 
-    /// `NAMESPACE/NAME`
+    /// Returns `NAMESPACE/NAME`.
     pub fn id(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }
@@ -164,7 +165,8 @@ impl Stack {
         entries.iter().map(|entry| self.target_of(entry)).collect()
     }
 
-    /// How to remove a member. Its keys for Tiller are not stored, so they come from the request.
+    /// Returns the target for removing a stored member. Tiller's TLS keys are not stored, so they
+    /// come from the request.
     fn target_of(&self, entry: &StoredMember) -> Result<Target> {
         let mut members = self.members.iter().map(|member| &member.target);
         let target = match members.find(|target| entry.is(&target.namespace, &target.name)) {

@@ -1,4 +1,4 @@
-//! The members' results as one. Pure.
+//! Combines the members' results into one. Nothing here does any I/O.
 
 use crate::base::error;
 use crate::base::text;
@@ -9,10 +9,11 @@ use anyhow::Result;
 use serde_json::{Map, Value};
 use std::collections::BTreeMap;
 
-/// `None` for a member that was skipped.
+/// A member's result, which is `None` if the member was skipped.
 pub type Outcome<'a, T> = (&'a Target, Option<Result<T>>);
 
-/// All the answers, or one error that reports every failure and what it made us skip.
+/// Returns all the answers, or one error that reports every failure and the members that were
+/// skipped because of them.
 pub fn all_or_error<'a, T>(
     outcomes: impl IntoIterator<Item = Outcome<'a, T>>,
 ) -> Result<Vec<(&'a Target, T)>> {
@@ -118,7 +119,8 @@ pub fn combine(answers: &[(&Target, Answer)], unchanged: &str) -> Answer {
                 .map(|line| format!("{}: {line}", target.name)),
         );
         combined.changes.extend(answer.changes.iter().cloned());
-        // A member that moves is in two namespaces for a moment.
+        // A member that moves to another namespace appears twice, so its second key includes the
+        // namespace.
         let key = if releases.contains_key(&target.name) {
             format!("{}/{}", target.namespace, target.name)
         } else {
