@@ -98,7 +98,8 @@ fn objects_in(
     Ok(documents.into_iter().map(|each| each.object).collect())
 }
 
-/// What differs from the record, in words for a plan's reason. Without `has_chart`, only its manifest can tell.
+/// Says whether `manifests` and `patches` differ from the record's, in words for a plan's reason.
+/// If the record lacks its chart, only `manifests` can be compared, with the stored manifest.
 pub fn differences(wanted: &Additions, record: &Record, has_chart: bool) -> Result<Vec<String>> {
     let (same_manifests, same_patches) = if has_chart {
         let stored = chart::stored_additions(&record.chart)?;

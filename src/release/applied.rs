@@ -1,4 +1,4 @@
-//! What the marker notes of the inputs that a record omits.
+//! Builds the marker's note of the inputs that a record omits.
 
 use super::fields::CrdPolicy;
 
@@ -10,7 +10,7 @@ use crate::helm::records::store::StoredRecord;
 use crate::ownership::marker::{Applied, Sensitive};
 use crate::values::sensitive::Pointers;
 
-/// What to note of a revision that is known to come from `spec`.
+/// Returns the note for a revision that is known to come from `spec`.
 pub fn of(
     spec: &Spec,
     stored: &StoredRecord,
@@ -44,12 +44,13 @@ pub fn of(
         .state
         .crds()
         .map_or(known.crds, |crds| crds.names.clone());
-    // What a revision awaits is settled when it is rendered.
+    // The awaited APIs are known only when the chart is loaded, so otherwise the earlier note
+    // stays.
     applied.awaited_apis = seen.awaited_apis.clone().unwrap_or(known.awaited_apis);
     applied
 }
 
-/// What can be noted of a revision before it exists.
+/// Returns as much of the note as is known before the revision exists.
 pub fn expected(spec: &Spec, deploy: &Deploy) -> Applied {
     Applied {
         chart: Some(deploy.chart.digest.clone()),
@@ -71,7 +72,7 @@ fn of_spec(spec: &Spec, revision: u32) -> Applied {
     }
 }
 
-/// `None` if nobody noted which of this record's values are secret.
+/// Returns which of this record's values are secret, or `None` if the marker has no note of that.
 pub fn secret_pointers<'a>(
     applied: Option<&'a Applied>,
     stored: &StoredRecord,

@@ -1,4 +1,5 @@
-//! `apply` and `destroy` of one release: the loop, the last write of the marker, and the answer.
+//! Runs `apply` or `destroy` for one release: the loop, the last write of the marker, and the
+//! answer.
 
 use super::context::Run;
 use super::goal::Goal;
@@ -17,7 +18,7 @@ use anyhow::{Result, ensure};
 
 const UNSTORED: &str = "tillerman may not write its marker beside the records, so the owner and the change token are not stored, and a destroy from Terraform will leave the release alone";
 
-/// `known` spares a second look, if no record has been written since.
+/// `known` is an earlier observation, which is reused if no record has been written since.
 pub fn apply(run: &Run, goal: Goal, spec: &Spec, known: Option<Observation>) -> Result<Answer> {
     let (target, requester) = (goal.target, goal.requester);
     reconcile(run, goal, known, |reconciled, lease| {
@@ -62,7 +63,8 @@ pub fn apply(run: &Run, goal: Goal, spec: &Spec, known: Option<Observation>) -> 
     })
 }
 
-/// Returns the marker if this user may not write it.
+/// Stores the requester in the marker and ends the lease. Returns the marker if this user may not
+/// write it.
 fn end_lease(goal: Goal, lease: &Lease, postpones: bool) -> Result<Option<Marker>> {
     lease.note(|marker| {
         marker.untidy_since = marker.untidy_since.filter(|_| postpones);
@@ -72,7 +74,7 @@ fn end_lease(goal: Goal, lease: &Lease, postpones: bool) -> Result<Option<Marker
     Ok((!lease.is_stored()).then(|| lease.marker()))
 }
 
-/// What still holds of the first plan's warnings, and what has come up since.
+/// Returns the first plan's warnings that still hold, and those that have come up since.
 fn warnings_after_work(
     spec: &Spec,
     Reconciled {
@@ -85,7 +87,8 @@ fn warnings_after_work(
         .state
         .chart()
         .and_then(|chart| decide::deprecation(&first.history, chart));
-    // At an exact version, the last look does without the chart.
+    // At an exact version the last observation loads no chart, so the CRD warnings come from the
+    // first.
     let crds = first.state.crds().filter(|_| last.state.chart().is_none());
     let of_crds = crds
         .map(|crds| decide::crd_warnings(spec, crds, true))
@@ -99,7 +102,7 @@ fn warnings_after_work(
     .concat()
 }
 
-/// The second value is true if the release is still to be removed, by a plan that names it.
+/// Also returns true if the removal was postponed to a plan that names it.
 pub fn destroy(run: &Run, goal: Goal) -> Result<(Answer, bool)> {
     let target = goal.target;
     reconcile(run, goal, None, |reconciled, _| {
@@ -120,7 +123,8 @@ pub fn destroy(run: &Run, goal: Goal) -> Result<(Answer, bool)> {
             return Ok(Poll::Ready((answer, plan.postpones)));
         }
         let history = run.history(target)?;
-        // This run has removed the marker, so one that is there is of a declarer who waited for its turn.
+        // This run has removed the marker. If there is one again, another declarer was waiting and
+        // has installed the release since.
         ensure!(
             !history.is_installed() || history.marker.is_some(),
             "it is there again after it was uninstalled"
@@ -133,7 +137,8 @@ pub fn destroy(run: &Run, goal: Goal) -> Result<(Answer, bool)> {
     })
 }
 
-/// What was done. It makes no render with decoys, so it shows less than a plan where there are secrets.
+/// Reports what was done. It does not render with decoys, so where there are secrets it shows less
+/// than a plan.
 fn answer(run: &Run, goal: Goal, reconciled: &Reconciled) -> Answer {
     let (seen, plan) = &reconciled.first;
     let secrecy = Secrecy::of(goal.spec, seen, run.display.show_values);

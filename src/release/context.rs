@@ -73,7 +73,7 @@ impl<'a> Run<'a> {
             .get((), || self.cluster.capabilities().map(Arc::new))
     }
 
-    /// The stacks that may have a member in `namespace`.
+    /// Returns the stacks that may have a member in `namespace`.
     pub fn stacks(&self, namespace: &str) -> Result<Arc<[StoredStack]>> {
         self.stacks.get(namespace.to_owned(), || {
             Ok(StoredStack::all(self.cluster, namespace)?.into())

@@ -1,5 +1,5 @@
-//! The program that deploys releases: Helm 3 or 4, or Tiller. One is chosen for a whole run, and
-//! the tests of the loop put a fake in its place.
+//! The interface to the program that deploys releases, which is Helm 3 or 4, or Tiller. One is
+//! chosen for a whole run, and the loop's tests use a fake.
 
 use super::history::History;
 use super::plan::{Deploy, KeptFields, Rollback};
@@ -16,7 +16,7 @@ use crate::ownership::marker::Marker;
 use anyhow::Result;
 use std::collections::BTreeSet;
 
-/// Helm's own failure is the inner error.
+/// The result of a render. Helm's own failure is the inner error.
 pub type Rendered = Result<Result<Manifest, Failure>>;
 
 /// The warnings of a Helm that has succeeded.
@@ -25,15 +25,16 @@ pub type Warnings = Result<Vec<String>>;
 pub trait Deployer: Sync {
     fn rules(&self) -> &dyn Rules;
 
-    /// Takes a few requests for each namespace, however many releases it has.
+    /// Reads the releases' histories, with a few requests for each namespace however many releases
+    /// it has.
     fn histories(&self, targets: &[&Target]) -> Result<Vec<History>>;
 
     /// The revisions after the last one that was deployed or uninstalled, newest first.
     fn unfinished_revisions(&self, target: &Target, history: &History)
     -> Result<Vec<StoredRecord>>;
 
-    /// The other releases that have one of the `wanted` objects and do not mark it as theirs.
-    /// `wanted` gets a release's namespace and one of its objects.
+    /// Finds the releases that have one of the `wanted` objects but do not mark their objects.
+    /// `wanted` is called with a release's namespace and one of its objects.
     fn releases_without_marks(
         &self,
         _: &History,
@@ -42,10 +43,11 @@ pub trait Deployer: Sync {
         Ok(BTreeSet::new())
     }
 
-    /// The files in the chart's `crds/` folders, if this Helm knows of them.
+    /// Returns the files in the chart's `crds/` folders, or none if this Helm does not support
+    /// those folders.
     fn crd_files<'c>(&self, chart: &'c Chart) -> Vec<(&'c str, &'c [u8])>;
 
-    /// Renders as the deploy will, or as nearly as it can. It only reads.
+    /// Renders as the deploy will, or as nearly as it can. It does not write to the cluster.
     fn render(
         &self,
         spec: &Spec,
@@ -54,7 +56,7 @@ pub trait Deployer: Sync {
         history: &History,
     ) -> Result<Render>;
 
-    /// Renders with what it is told of the cluster, and with no `lookup` answered.
+    /// Renders with the given capabilities and without the cluster, so `lookup` finds nothing.
     fn render_offline(
         &self,
         target: &Target,
@@ -65,17 +67,19 @@ pub trait Deployer: Sync {
 
     fn create_namespace(&self, target: &Target) -> Result<()>;
 
-    /// Fails in seconds, and before anything is written, if Helm could not make a revision.
+    /// Fails within seconds, and before anything is written, if Helm would be unable to make a
+    /// revision.
     fn check_ready(&self, _: &Target, _: &History) -> Result<()> {
         Ok(())
     }
 
-    /// Fails if a release without records is there after all. Returns a warning if that stays in doubt.
+    /// Fails if a release that has no records exists after all. Returns a warning if that cannot be
+    /// checked.
     fn confirm_absence(&self, _: &Target, _: &History) -> Result<Option<String>> {
         Ok(None)
     }
 
-    /// `rendered` is tillerman's own render, if it has made one.
+    /// Installs or upgrades. `rendered` is tillerman's own render, if it has made one.
     fn deploy(
         &self,
         spec: &Spec,
@@ -87,15 +91,17 @@ pub trait Deployer: Sync {
 
     fn rollback(&self, target: &Target, rollback: &Rollback, job: &HelmJob) -> Warnings;
 
-    /// Keeps the records, which list the objects that may yet hang on a finalizer.
+    /// Uninstalls but keeps the records, since they list the objects that may still be waiting for
+    /// a finalizer.
     fn uninstall(&self, target: &Target, job: &HelmJob) -> Warnings;
 
     fn test(&self, target: &Target, job: &HelmJob) -> Warnings;
 
-    /// Those of an uninstalled release.
+    /// Deletes the records of an uninstalled release.
     fn delete_records(&self, target: &Target, history: &History) -> Result<()>;
 
-    /// Stores a marker that may not be written beside the records. False if there is no other way.
+    /// Stores a marker that this user may not write beside the records. Returns false if there is
+    /// no other way to store it.
     fn store_marker_elsewhere(&self, _: &Target, _: &Marker) -> Result<bool> {
         Ok(false)
     }
@@ -105,20 +111,21 @@ pub trait Deployer: Sync {
 pub struct Offline<'a> {
     pub capabilities: &'a Capabilities,
     pub as_upgrade: bool,
-    /// Also the files in `crds/`, of the subcharts that the values leave on.
+    /// The render includes the files in `crds/`, except those of disabled subcharts.
     pub with_crds: bool,
 }
 
-/// Gets the manifest that Helm is about to apply. It names the fields to leave, or stops Helm with its error.
+/// Checks the manifest that Helm is about to apply. It returns the fields that Helm must leave
+/// alone, or stops Helm with an error.
 pub type GateCheck<'a> = dyn Fn(Manifest) -> Result<Vec<KeptFields>> + Sync + 'a;
 
 /// What one run of Helm needs from the loop.
 pub struct HelmJob<'a> {
     pub history: &'a History,
-    /// The label by which the marker's announcement knows the new record.
+    /// The new record gets this label value, by which the marker's announcement identifies it.
     pub attempt: Option<&'a str>,
-    /// The marker as it should be afterwards, if the user may not write it.
+    /// If the user may not write the marker, this is the marker as it should be afterwards.
     pub unstored_marker: Option<Marker>,
-    /// Called several times a second. Its error stops Helm.
+    /// This is called several times a second, and Helm is stopped if it fails.
     pub check: &'a dyn Fn() -> Result<()>,
 }

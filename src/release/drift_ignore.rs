@@ -21,7 +21,8 @@ pub struct DriftIgnore {
     paths: Vec<Pattern>,
 }
 
-/// Keys, and indexes in decimal, since a JSON pointer does not tell them apart.
+/// A path whose indexes are held as strings, since a JSON pointer does not tell an index from a
+/// key.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 struct Pattern(Vec<String>);

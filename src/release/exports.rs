@@ -18,7 +18,8 @@ use serde_json::Value;
 
 const KEY: &str = "exports";
 
-/// For a plan with nothing else to do. An export that is not there yet gives the apply something to wait for.
+/// Adds the exports to a plan that has nothing else to do. If one is missing, the plan says that
+/// the apply will wait for it.
 pub fn plan(run: &Run, spec: &Spec, all: &[&Spec], answer: Answer) -> Result<Answer> {
     if answer.changed() {
         return Ok(answer);
@@ -33,7 +34,7 @@ pub fn plan(run: &Run, spec: &Spec, all: &[&Spec], answer: Answer) -> Result<Ans
     Ok(answer)
 }
 
-/// Those that are there now.
+/// Adds the exports that exist now.
 pub fn status(run: &Run, spec: &Spec, all: &[&Spec], answer: Answer) -> Result<Answer> {
     Ok(add(run, spec, all, answer, false)?.0)
 }
@@ -61,7 +62,7 @@ pub fn wait_for(run: &Run, spec: &Spec, all: &[&Spec], answer: Answer) -> Result
     }
 }
 
-/// Also says what is missing.
+/// Adds the exports that exist, and also returns a description of the missing ones.
 fn add(
     run: &Run,
     spec: &Spec,
@@ -127,8 +128,8 @@ fn read(run: &Run, all: &[&Spec], export: &Export) -> Result<Poll<String>> {
     Ok(Poll::Ready(text))
 }
 
-/// A field of a release's manifest depends on a secret if a render with decoys gives another value.
-/// Of any other field, only the text can tell.
+/// Whether an exported field may depend on a secret. A field of a release's manifest does if a
+/// render with decoys gives another value. For any other field, its text is searched for secrets.
 fn depends_on_secret(
     run: &Run,
     all: &[&Spec],
@@ -165,7 +166,8 @@ fn depends_on_secret(
                 != Some(declared),
         );
     }
-    // A name may well be the same word as a user's.
+    // The object's name and namespace are left out of the search, since a secret such as a user
+    // name may be the same word.
     let rest = text
         .replace(live.name(), " ")
         .replace(live.namespace_or(" "), " ");

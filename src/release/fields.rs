@@ -59,15 +59,16 @@ pub struct Fields {
     /// A list as for `set`, or a map from a Helm path to a string. It is never shown. Applied after `set_list`.
     #[schemars(extend("writeOnly" = true))]
     pub set_sensitive: Option<Settings<ScalarText>>,
-    /// The keys or indexes of `set` that `sensitive_fields` covers. Decoding fills this in.
+    /// These are the keys or indexes of `set` that `sensitive_fields` covers. `protocol` fills this
+    /// in while it decodes.
     #[serde(default)]
     #[schemars(skip)]
     pub sensitive_in_set: BTreeSet<String>,
-    /// The same for `set_list`.
+    /// These are the indexes of `set_list` that `sensitive_fields` covers.
     #[serde(default)]
     #[schemars(skip)]
     pub sensitive_in_set_list: BTreeSet<String>,
-    /// The same for `set_string`.
+    /// These are the keys of `set_string` that `sensitive_fields` covers.
     #[serde(default)]
     #[schemars(skip)]
     pub sensitive_in_set_string: BTreeSet<String>,
@@ -201,7 +202,7 @@ pub enum ServerSide {
     False,
 }
 
-/// The settings that hashicorp/helm spells otherwise.
+/// These methods read the settings that also have a name from hashicorp/helm.
 impl Fields {
     pub fn no_hooks(&self) -> Result<bool> {
         let theirs = ("disable_webhooks", self.provider.disable_webhooks);
@@ -213,11 +214,11 @@ impl Fields {
         Ok(agreed(("crds", self.crds), ("skip_crds", skips))?.unwrap_or_default())
     }
 
-    /// The program and its arguments.
+    /// Returns the post-renderer's program and its arguments.
     pub fn post_renderer(&self) -> Result<Option<Vec<String>>> {
         let ours = self.post_renderer.as_ref().map(|it| it.as_slice().to_vec());
         let theirs = self.provider.postrender.as_ref();
-        // The provider takes an empty path for none.
+        // hashicorp/helm treats an empty path as no post-renderer.
         let theirs = theirs
             .filter(|it| !it.binary_path.is_empty())
             .map(|it| [std::slice::from_ref(&it.binary_path), &it.args].concat());

@@ -9,11 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Clone, Copy)]
 pub struct Goal<'a> {
     pub target: &'a Target,
-    /// `None` if the release is to go.
+    /// This is `None` if the release is to be removed.
     pub spec: Option<&'a Spec>,
     pub requester: &'a Requester,
     pub peers: &'a Peers,
-    /// `None` if nothing binds this run.
+    /// This is `None` if no plan restricts this run.
     pub approval: Option<&'a Approval>,
     pub if_unplanned: IfUnplanned,
     /// The command is a plan, so no step will be taken.
@@ -24,7 +24,7 @@ pub struct Goal<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IfUnplanned {
     /// An upgrade is refused. An install goes ahead, since Terraform may have destroyed the
-    /// release's former declarer since the plan.
+    /// release's former declarer after the plan.
     Refuse,
     Postpone,
 }
@@ -38,9 +38,9 @@ pub struct Peers {
 
 #[derive(Default)]
 pub struct Peer {
-    /// What its new manifest holds. `None` if that is not known.
+    /// These are the objects of its new manifest, or `None` if those are not known.
     pub will_hold: Option<ObjectSet>,
-    /// What its deployed manifest holds.
+    /// These are the objects of its deployed manifest.
     pub holds: ObjectSet,
     pub takes_ownership: bool,
 }

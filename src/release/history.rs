@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 #[derive(Clone, Default)]
 pub struct History {
-    /// `None` if this user may not read the records, so that Helm was asked for them.
+    /// This is `None` if the user may not read the records, and Tiller was asked for them instead.
     pub store: Option<Store>,
     pub latest: Option<Arc<StoredRecord>>,
     /// The newest deployed revision, if that is not the latest.
@@ -19,16 +19,17 @@ pub struct History {
     pub has_superseded: bool,
     /// The release exists, but not where this Helm would look.
     pub elsewhere: Option<Problem>,
-    /// The records are of a release in this other namespace, which must go before its name is free.
+    /// The records are those of a release in this other namespace, which must be uninstalled before
+    /// the name is free.
     pub name_is_taken_in: Option<String>,
     pub marker_location: MarkerLocation,
-    /// The stored marker, unless that is of an earlier release of this name.
+    /// This is the stored marker, unless that belongs to an earlier release of the same name.
     pub marker: Option<Marker>,
-    /// Whoever applies may be unable to edit the records.
+    /// The user who applies may be unable to edit the records.
     pub is_read_only: bool,
-    /// The server that began the pending revision, if it has ended since.
+    /// This names the server that began the pending revision, if that server has restarted since.
     pub ended_server: Option<&'static str>,
-    /// Why a deploy would be refused, unless the same Terraform apply puts that right first.
+    /// This says why a deploy would be refused, unless the same Terraform apply fixes that first.
     pub refusal: Option<Problem>,
     pub warnings: Vec<String>,
 }
@@ -49,8 +50,8 @@ impl Problem {
 }
 
 impl History {
-    /// For the plan of a release that changes its namespace and keeps its name: the history as it
-    /// will be once whoever declares the release in the old namespace has uninstalled it.
+    /// Returns the history as it will be once the release of this name in another namespace is
+    /// uninstalled. The plan of a release that changes its namespace uses it.
     pub fn once_name_is_free(&self) -> Option<Self> {
         let is_declared = self
             .marker
@@ -76,7 +77,7 @@ impl History {
         self.record().map(|record| record.status)
     }
 
-    /// The latest, or 0.
+    /// Returns the latest revision's number, or 0 if there is none.
     pub fn revision(&self) -> u32 {
         self.record().map_or(0, |record| record.revision)
     }
@@ -85,7 +86,7 @@ impl History {
         self.revision().saturating_add(1)
     }
 
-    /// Whether no record has been written between the two looks.
+    /// Whether no record has been written between the two observations.
     pub fn has_same_records(&self, other: &Self) -> bool {
         let version = |history: &Self| {
             history
@@ -106,7 +107,7 @@ impl History {
         )
     }
 
-    /// Completes "waiting for …".
+    /// Describes the pending revision, to complete "waiting for …".
     pub fn pending(&self) -> String {
         format!(
             "revision {}, which is {}",
@@ -115,7 +116,7 @@ impl History {
         )
     }
 
-    /// Seconds since the latest revision was begun.
+    /// Returns the seconds since the latest revision began.
     pub fn age(&self, now: Timestamp) -> u64 {
         let latest = self.latest.as_ref();
         let begun = latest.and_then(|latest| {
@@ -129,14 +130,14 @@ impl History {
             .unwrap_or(0)
     }
 
-    /// Whether the latest revision is pending and may still have a Helm behind it.
+    /// Whether the latest revision is pending, and a Helm may still be working on it.
     pub fn is_busy(&self, target: &Target, now: Timestamp) -> bool {
         self.status().is_some_and(Status::is_pending)
             && self.age(now) < target.stale_after.as_secs()
             && self.abandoned_by(now).is_none()
     }
 
-    /// Who began the latest revision, if they are known to be gone.
+    /// Names the run or the server that began the latest revision, if that is known to be gone.
     pub fn abandoned_by(&self, now: Timestamp) -> Option<&'static str> {
         let is_ours = self
             .marker_location
@@ -187,13 +188,14 @@ impl History {
         }
     }
 
-    /// What the marker notes of the deployed revision's inputs, unless it notes another's.
+    /// Returns the marker's note of the inputs, if that note is about the deployed revision.
     pub fn applied(&self) -> Option<&Applied> {
         let applied = self.marker.as_ref()?.applied.as_ref()?;
         (applied.record == self.deployed()?.fingerprint()).then_some(applied)
     }
 
-    /// Whether someone has removed the marker's release and given another its name.
+    /// Whether the marker is left from a release that someone has removed and replaced with another
+    /// of the same name.
     pub fn has_outlived(&self, marker: &Marker) -> bool {
         let Some(latest) = self.record() else {
             return false;

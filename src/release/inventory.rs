@@ -1,4 +1,5 @@
-//! The objects that a release's revisions list, and what the cluster has of them and around them.
+//! The objects that a release's revisions list, their live state, and the other objects that affect
+//! them.
 
 use crate::helm::records::store::StoredRecord;
 use crate::kube::live::Live;
@@ -23,14 +24,16 @@ pub struct Inventory {
     pub related: RelatedObjects,
 }
 
-/// What is not the release's, and bears on what happens to its objects.
+/// Objects outside the release that affect what happens to its own.
 #[derive(Clone, Default)]
 pub struct RelatedObjects {
-    /// By namespace, for those in which a replica count differs. `None` where they may not be listed.
+    /// These are the autoscalers of each namespace in which a replica count differs, or `None`
+    /// where they may not be listed.
     pub autoscalers: BTreeMap<String, Option<Vec<Object>>>,
-    /// The claims beside each StatefulSet whose controller deletes some.
+    /// These are the PersistentVolumeClaims in the namespace of each StatefulSet whose retention
+    /// policy deletes claims.
     pub claims: Vec<Object>,
-    /// By UID, for each Namespace and CRD that may be deleted.
+    /// This is what each Namespace and CRD that may be deleted contains, by its UID.
     pub contents: BTreeMap<String, ContainedObjects>,
     /// The markers of the other releases that have an object of the new manifest, by `NAMESPACE/NAME`.
     pub other_owners: BTreeMap<String, Marker>,
@@ -42,15 +45,15 @@ pub struct RelatedObjects {
     pub crds: Vec<Object>,
 }
 
-/// What would go with a Namespace or a CRD.
+/// What would be deleted along with a Namespace or a CRD.
 #[derive(Clone, Default)]
 pub struct ContainedObjects {
-    /// Each release with an object or a record there, as `NAMESPACE/NAME`.
+    /// These are the releases with an object or a record inside, as `NAMESPACE/NAME`.
     pub releases: BTreeSet<String>,
     pub stacks: Vec<StoredStack>,
-    /// An object there with `helm.sh/resource-policy: keep`.
+    /// This is one of the objects inside that have `helm.sh/resource-policy: keep`.
     pub kept: Option<ObjectId>,
-    /// A kind that may not be listed there.
+    /// This is one of the kinds that the user may not list there.
     pub unlisted: Option<String>,
 }
 
@@ -68,7 +71,8 @@ impl Inventory {
         self.revisions().max_by_key(|revision| revision.number())
     }
 
-    /// The generations of the deployed CRDs. It is empty unless none of them differs from its manifest.
+    /// Returns the generations of the deployed CRDs, or nothing if any of them differs from its
+    /// manifest.
     pub fn crds_in_sync(&self) -> Generations {
         let crds = self
             .deployed_documents()
@@ -94,7 +98,7 @@ impl Inventory {
     }
 }
 
-/// A record, read as it is once an adjustment is undone and removed APIs are replaced.
+/// A record with its manifest parsed, after any adjustment is undone and removed APIs are replaced.
 #[derive(Clone)]
 pub struct Revision {
     pub stored: Arc<StoredRecord>,
@@ -115,7 +119,7 @@ impl Revision {
 #[derive(Clone)]
 pub struct ManifestEntry {
     pub stored: Arc<StoredRecord>,
-    /// In an API version that is served, if there is one.
+    /// The document has an API version that the cluster serves, if there is one.
     pub document: Document,
     pub live: Live,
 }
@@ -129,7 +133,7 @@ impl ManifestEntry {
 /// The live objects that have been read, each in the API version that a manifest names.
 #[derive(Clone, Default)]
 pub struct LiveObjects {
-    /// Where an object is that names no namespace.
+    /// This is the default for an object that names no namespace.
     namespace: String,
     read: HashMap<(String, ObjectId), Live>,
 }
@@ -153,7 +157,7 @@ impl LiveObjects {
         self.read.extend(self.key(object).map(|key| (key, live)));
     }
 
-    /// `None` if it has not been read, or has no name.
+    /// Returns `None` if the object has not been read, or has no name.
     pub fn of(&self, object: &Object) -> Option<&Live> {
         self.read.get(&self.key(object)?)
     }
@@ -168,7 +172,8 @@ impl LiveObjects {
 pub struct ObjectSet(BTreeSet<ObjectId>);
 
 impl ObjectSet {
-    /// A manifest does not say which kinds have no namespace, so each object is held both ways.
+    /// Each object is added both with and without a namespace, since a manifest does not say which
+    /// kinds are cluster-scoped.
     pub fn of(documents: &[Document], namespace: &str) -> Self {
         let ids = documents
             .iter()

@@ -1,4 +1,5 @@
-//! What one apply or destroy has done so far. Together with what is seen, it decides the next steps.
+//! The journal of what one apply or destroy has done so far. The next steps are decided from it and
+//! from a new observation.
 
 use super::history::History;
 use super::plan::{Deploy, Retry, Step, WritePurpose};
@@ -9,7 +10,7 @@ use jiff::Timestamp;
 
 #[derive(Default)]
 pub struct Journal {
-    /// The release as it was before the first step, and when that was.
+    /// This is the release as it was before the first step, and the time of that observation.
     pub start: Option<(History, Timestamp)>,
     entries: Vec<JournalEntry>,
 }
@@ -17,7 +18,7 @@ pub struct Journal {
 enum JournalEntry {
     Done(Step),
     Failed(FailedStep),
-    /// The gate stopped Helm, since this manifest needs other steps first.
+    /// The gate stopped Helm, because this manifest needs other steps first.
     Stopped(Manifest),
 }
 
@@ -87,12 +88,12 @@ impl Journal {
         }
     }
 
-    /// The failures that no retry has set aside, the first one first.
+    /// Returns the failures since the last retry, oldest first.
     pub fn open_failures(&self) -> impl Iterator<Item = &FailedStep> {
         failures(self.since_last_retry())
     }
 
-    /// The steps that have succeeded since the first open failure.
+    /// Returns the steps that have succeeded since the first open failure.
     pub fn done_since_failure(&self) -> impl Iterator<Item = &Step> {
         let mut parts = self
             .since_last_retry()

@@ -1,4 +1,4 @@
-//! What a run notes in the marker. Pure.
+//! Works out what a run notes in the marker. Nothing here does any I/O.
 
 use super::applied;
 use super::goal::Goal;
@@ -11,7 +11,8 @@ use crate::helm::records::Record;
 use crate::ownership::marker::{self, ApplyProgress, Marker, Sensitive};
 use crate::ownership::{self, Requester};
 
-/// The marker with which a run takes the lease. The token is stored only once the apply has succeeded.
+/// Returns the marker with which a run takes the lease. It lacks the new token, which is stored
+/// only once the apply has succeeded.
 pub fn at_start(goal: Goal, history: &History) -> Marker {
     let requester = match goal.spec {
         Some(_) => Requester {
@@ -23,7 +24,8 @@ pub fn at_start(goal: Goal, history: &History) -> Marker {
     declared(goal.target, history, &requester)
 }
 
-/// What an apply with nothing to do must store, since its declarer or token is new.
+/// Returns the marker that an apply with nothing to do must still store, as when its declarer or
+/// token is new.
 pub fn settled(goal: Goal, spec: &Spec, seen: &Observation, postpones: bool) -> Option<Marker> {
     let (history, requester) = (&seen.history, goal.requester);
     let mut marker = declared(goal.target, history, requester);
@@ -70,7 +72,7 @@ fn identify(marker: &mut Marker, record: &Record) {
     marker.first_deployed = marker::nanoseconds(record.first_deployed);
 }
 
-/// What must be stored before these steps are taken, in case the run is killed.
+/// Notes what the next run must know if this one is killed during these steps.
 pub fn before(marker: &mut Marker, goal: Goal, history: &History, steps: &[Step]) {
     let new_revision = steps.iter().find_map(Step::new_revision);
     let revision = new_revision.unwrap_or(history.revision());
@@ -106,7 +108,7 @@ pub fn before(marker: &mut Marker, goal: Goal, history: &History, steps: &[Step]
     }
 }
 
-/// What a step that has succeeded settles.
+/// Notes the outcome of a step that has succeeded.
 pub fn after(marker: &mut Marker, step: &Step) {
     match step {
         Step::Protect(wanted) => marker.deletion_protection = *wanted,
@@ -116,7 +118,7 @@ pub fn after(marker: &mut Marker, step: &Step) {
     }
 }
 
-/// Notes the inputs of the deployed revision, if this run made it or it had the wanted ones before.
+/// Notes the inputs of the deployed revision, if this run made that revision or found it in sync.
 pub fn inputs(
     marker: &mut Marker,
     spec: &Spec,
@@ -134,7 +136,8 @@ pub fn inputs(
         return;
     };
     let record = &stored.record;
-    // An edit of the record's manifest changes its fingerprint, and not its inputs.
+    // This run may have edited the record's manifest, which changes its fingerprint but not its
+    // inputs.
     let noted = marker.applied.take().map(|noted| {
         match was_in_sync
             && before.history.applied().is_some()
@@ -159,7 +162,7 @@ pub fn inputs(
     identify(marker, record);
 }
 
-/// Notes the fields that later plans are to leave, and spares them the schemas of the CRDs just compared.
+/// Notes the drift that later plans are to leave, and the CRDs whose schemas they need not read.
 pub fn objects(marker: &mut Marker, seen: &Observation, tolerated_drift: Option<Vec<String>>) {
     if let (State::InSync(state), Some(applied)) = (&seen.state, &mut marker.applied) {
         applied.crds_in_sync = state.inventory.crds_in_sync();
@@ -169,15 +172,17 @@ pub fn objects(marker: &mut Marker, seen: &Observation, tolerated_drift: Option<
     }
 }
 
-/// The marker as it will be if `deploy` succeeds, but for the fingerprint of its record.
+/// Returns the marker as it will be if `deploy` succeeds, except for the fingerprint of its record.
 pub fn expected(mut marker: Marker, spec: &Spec, deploy: &Deploy) -> Marker {
     marker.applied = Some(applied::expected(spec, deploy));
-    // What follows the deploy could not be noted as done.
+    // This marker cannot be updated after the deploy, so it must not list work that would then
+    // never count as done.
     (marker.untidy_since, marker.untested, marker.attempted) = (None, false, None);
     marker
 }
 
-/// The marker was written for the release that was to be, and must name the one that is.
+/// Corrects the marker after a failure. It was written for the planned revision, and must describe
+/// the release as it really is.
 pub fn after_failure(marker: &mut Marker, before: &Observation, history: &History) {
     if let Some(reached) = &mut marker.reached {
         reached.revision = reached.revision.min(history.revision());
@@ -193,7 +198,8 @@ pub fn after_failure(marker: &mut Marker, before: &Observation, history: &Histor
         return;
     };
     identify(marker, record);
-    // A take-over that makes no revision must not let a destroy remove another's release.
+    // If a failed take-over made no revision, the declarers are restored, or a destroy could remove
+    // someone else's release.
     let is_anothers = before
         .state
         .chart()

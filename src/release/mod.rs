@@ -134,7 +134,8 @@ pub(crate) fn run(verb: Verb, request: ReleaseRequest) -> Result<Answer> {
     Ok(report::with_every_key(answer, target))
 }
 
-/// A status needs the values only to know which of them are secret.
+/// Whether the command needs the chart and the values. A status needs them only to know which
+/// outputs and exports are secret.
 pub(crate) fn needs_spec(verb: Verb, common: &Common, has_exports: bool) -> bool {
     match verb {
         Verb::Apply => true,
@@ -144,7 +145,8 @@ pub(crate) fn needs_spec(verb: Verb, common: &Common, has_exports: bool) -> bool
     }
 }
 
-/// A plan's answer. With nothing to do, it also has what the release gives to others. `all` are the run's releases.
+/// Returns a plan's answer, which includes the exports and outputs if there is nothing to do. `all`
+/// are the specs of the run's releases.
 pub(crate) fn planned(run: &Run, planned: &PlannedRelease, all: &[&Spec]) -> Result<Answer> {
     let answer = planned.answer(run);
     let Some(spec) = planned.spec else {
@@ -174,12 +176,13 @@ pub(crate) fn status(
     }
     match &spec.awaited_source {
         None => exports::status(run, spec, all, answer),
-        // Nothing tells which part of an export is a secret from that source.
+        // No export is shown, since without that source it is not known whether one contains its
+        // secrets.
         Some(source) => Ok(answer.warn(format!("the values lack {source}"))),
     }
 }
 
-/// Without a spec, the plan of a destroy.
+/// Plans the release, or its destroy if there is no spec.
 fn plan(run: &Run, target: &Target, spec: Option<&Spec>, requester: &Requester) -> Result<Answer> {
     let (identity, history) = parallel::both(
         || run.cluster.identity(),

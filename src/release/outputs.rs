@@ -1,4 +1,5 @@
-//! What the modules' outputs `notes` and `values` are made from. It is for Terraform's state, so no secret is in it.
+//! The result from which the modules make their outputs `notes` and `values`. Terraform stores it,
+//! so known secrets are hidden in it.
 
 use super::applied;
 use super::history::History;
@@ -9,7 +10,8 @@ use crate::values::sensitive;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-/// It is encoded because `terraform show` prints a result, and notes can hold a password that the chart made up.
+/// Adds the result `outputs`. It is in base64 because `terraform show` prints results, and notes
+/// can hold a password that the chart generated.
 pub fn add(answer: Answer, spec: &Spec, history: &History) -> Answer {
     let Some(latest) = &history.latest else {
         return answer;
@@ -18,7 +20,7 @@ pub fn add(answer: Answer, spec: &Spec, history: &History) -> Answer {
     let marker = history.marker.as_ref();
     let noted = applied::secret_pointers(marker.and_then(|marker| marker.applied.as_ref()), latest);
     let (declared, wanted) = (spec.secret_pointers(), json!(spec.expected_values));
-    // A value that the request does not have may have been a secret.
+    // A stored value that the request does not have is hidden too, since it may have been a secret.
     let hidden = sensitive::pointers(&record.values, &|at, leaf| {
         declared.contains(at)
             || noted.is_some_and(|noted| noted.contains(at))
@@ -31,7 +33,8 @@ pub fn add(answer: Answer, spec: &Spec, history: &History) -> Answer {
             *leaf = secret::HIDDEN.into();
         }
     }
-    // Other secrets are in the state anyway, and hiding their fragments would take ordinary words along.
+    // Fragments are hidden only for secrets that must stay out of the state. The others are in the
+    // state anyway, and hiding their fragments would also hide ordinary words.
     let notes = match spec.has_late_values {
         true => secret::hide_fragments(&record.notes),
         false => secret::hide(&record.notes),

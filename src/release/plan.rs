@@ -21,20 +21,23 @@ pub struct Plan {
     pub reason: String,
     pub steps: Vec<Step>,
     pub warnings: Vec<String>,
-    /// Some work was left out, since it is paused or the approved plan did not name it.
+    /// Some work was left out, because the release is paused or the approved plan did not name that
+    /// work.
     pub postpones: bool,
-    /// The upgrade or rollback, made outside Terraform, that this plan undoes.
+    /// This describes the upgrade or rollback, made outside Terraform, that this plan undoes.
     pub overwrites: Option<String>,
 }
 
 #[derive(Clone)]
 pub enum Step {
-    /// Nothing can be done until this has happened.
+    /// Nothing can be done until what the text describes has happened.
     Await(String),
-    /// The steps after this one are a forecast. They are decided again from what is seen then.
+    /// The release is observed again here. The steps after this one are only a forecast, and are
+    /// decided again then.
     LookAgain,
     AwaitNamespaceGone,
-    /// `marked` lets Helm adopt the namespace, for a chart that holds its own.
+    /// With `marked`, the namespace gets Helm's ownership marks, so that a chart that includes it
+    /// can adopt it.
     CreateNamespace {
         effect: Box<Effect>,
         marked: bool,
@@ -43,7 +46,8 @@ pub enum Step {
     EditRecord(RecordEdit),
     Write(Write),
     Delete(Vec<Effect>),
-    /// Waits for those of the objects that are being deleted.
+    /// Waits until those of the objects that are terminating are gone. Unless `must_go` is set, a
+    /// timeout is only a warning.
     AwaitGone {
         objects: Vec<Object>,
         must_go: bool,
@@ -54,24 +58,25 @@ pub enum Step {
     Rollback(Rollback),
     Uninstall(Uninstall),
     Test(Vec<Effect>),
-    /// Runs hooks in Helm's place.
+    /// Runs hooks without Helm.
     RunHooks(Vec<Effect>),
     DeleteRecords,
-    /// Ends a removal: stores the marker without this declarer, or deletes it.
+    /// Ends a removal, by storing the marker without this declarer or by deleting the marker.
     Withdraw(Option<Box<Marker>>),
-    /// Sets a failure aside, and goes on in this way.
+    /// Sets the open failures aside, and tries again in the given way.
     Retry(Retry),
-    /// Ends the run with its failure, and with this line about what was done since.
+    /// Ends the run with its failure. The text is added to the error, and says what was done since.
     Fail(Option<String>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retry {
-    /// The cause has passed, or has been put right.
+    /// The cause has passed or has been fixed.
     Again,
     ClientSide,
     WithoutCrdHooks,
-    /// The uninstall is done through the API server. Helm may have run its first hooks.
+    /// The uninstall is done through the API server. Helm may already have run the pre-delete
+    /// hooks.
     WithoutHelm {
         has_run_hooks: bool,
     },
@@ -81,7 +86,7 @@ pub enum Retry {
 pub struct RecordEdit {
     pub stored: Arc<StoredRecord>,
     pub edit: Edit,
-    /// What it changes, in words.
+    /// These lines describe the edit in the plan.
     pub changes: Vec<String>,
 }
 
@@ -89,11 +94,12 @@ pub struct RecordEdit {
 #[derive(Clone)]
 pub struct Write {
     pub purpose: WritePurpose,
-    /// With the deletions that a controller will make in answer.
+    /// The effects include the deletions that a controller will make as a result.
     pub effects: Vec<Effect>,
     /// The labels and annotations by which Helm knows the release's objects.
     pub marks: Option<Value>,
-    /// Helm applies the release on the server, so what is written must be booked to its apply.
+    /// Helm uses server-side apply for the release, so the written fields must be transferred to
+    /// its `Apply` entry in `managedFields`.
     pub server_side: bool,
 }
 
@@ -102,15 +108,17 @@ pub enum WritePurpose {
     Crds,
     /// Undoes drift, and removes the fields that Helm should have removed.
     Repair,
-    /// Makes the changes that the server refused in Helm's patch.
+    /// Makes the changes of a Helm patch that the API server refused.
     InHelmsPlace,
-    /// The same, and removes what people have added.
+    /// Makes the changes of a refused Helm patch, and also removes the fields that people have
+    /// added.
     WithoutAdditions,
     /// Marks objects as the release's, so that Helm adopts them.
     Marks,
 }
 
-/// A stored manifest that lists other objects while Helm runs, and is restored afterwards.
+/// A change of which objects a stored manifest lists, which lasts only while Helm runs. See
+/// `manifest::adjust`.
 #[derive(Clone)]
 pub struct Adjustment {
     pub stored: Arc<StoredRecord>,
@@ -120,24 +128,26 @@ pub struct Adjustment {
 
 #[derive(Clone)]
 pub struct Deploy {
-    /// The revision that it makes.
+    /// This is the number of the new revision.
     pub revision: u32,
     pub attempt: Attempt,
     pub chart: Arc<Chart>,
     pub inputs: InputChanges,
-    /// Empty until the chart has been rendered.
+    /// The effects are empty until the chart has been rendered.
     pub effects: Vec<Effect>,
-    /// The objects that may not be read, so that their effects come from the two manifests alone.
+    /// These objects may not be read, so their effects come from the two manifests alone.
     pub unread: Vec<ObjectId>,
     pub kept: Vec<KeptFields>,
-    /// The Secrets of the deployed revision, which Helm's errors may quote.
+    /// These are the Secrets of the deployed revision, which Helm's errors may quote.
     pub old_secrets: Vec<Object>,
     pub adjustment: Option<Adjustment>,
-    /// The first revision whose objects and fields must be looked at again afterwards.
+    /// Revisions from this one on must be checked afterwards for objects and fields that Helm left
+    /// behind.
     pub tidy_since: Option<u32>,
 }
 
-/// Fields that are a controller's. The gate gives Helm their live values, so that it leaves them.
+/// Fields that belong to a controller. The gate puts their live values into the manifest, so that
+/// Helm leaves them alone.
 #[derive(Clone)]
 pub struct KeptFields {
     pub declared: Object,
@@ -148,7 +158,7 @@ pub struct KeptFields {
 #[derive(Clone)]
 pub struct Rollback {
     pub to: u32,
-    /// The revision that it makes.
+    /// This is the number of the new revision.
     pub revision: u32,
     pub client_side: bool,
     pub effects: Vec<Effect>,
@@ -157,9 +167,9 @@ pub struct Rollback {
 
 #[derive(Clone)]
 pub struct Uninstall {
-    /// False if other steps run the hooks.
+    /// This is false if separate steps run the hooks.
     pub runs_hooks: bool,
-    /// The first revision that has a say in what goes and what stays.
+    /// Revisions from this one on decide which objects are deleted and which are kept.
     pub since: u32,
     pub effects: Vec<Effect>,
     pub adjustment: Option<Adjustment>,
@@ -193,7 +203,8 @@ impl Plan {
         }
     }
 
-    /// For the report of a deploy whose hooks the gate did not see.
+    /// Adds hook effects for the report, unless the plan has some. They are missing after a deploy
+    /// whose hooks the gate did not see.
     pub fn add_hooks_unless_known(&mut self, hooks: impl FnOnce() -> Vec<Effect>) {
         if !self
             .effects()
@@ -203,7 +214,7 @@ impl Plan {
         }
     }
 
-    /// Whether its next steps are the `taken` ones: the same steps before the same run of Helm.
+    /// Whether this plan's next steps match `taken`, the steps that led to the running Helm.
     pub fn begins_like(&self, taken: &[Step]) -> bool {
         let steps = self.next_steps();
         steps.len() == taken.len()
@@ -288,7 +299,8 @@ impl Step {
         }
     }
 
-    /// The lease lives in the release's namespace, so these steps come before it.
+    /// Whether the step comes before the lease is taken. The lease is stored in the release's
+    /// namespace, which these steps create.
     pub fn precedes_lease(&self) -> bool {
         matches!(
             self,

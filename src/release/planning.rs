@@ -1,4 +1,4 @@
-//! One look at many releases, and the plan for each. It only reads.
+//! Observes many releases at once, and plans each. Nothing here writes to the cluster.
 
 use super::context::Run;
 use super::decide::{self, decide};
@@ -19,10 +19,10 @@ use crate::plan::token::{self, Token};
 use crate::protocol::Answer;
 use anyhow::{Context, Result};
 
-/// A release, what was seen of it, and what follows.
+/// A release with its observation and its plan.
 pub struct PlannedRelease<'a> {
     pub target: &'a Target,
-    /// `None` if the release is to go.
+    /// This is `None` if the release is to be removed.
     pub spec: Option<&'a Spec>,
     pub seen: Observation,
     pub ownership: Ownership,
@@ -128,12 +128,14 @@ fn peer(spec: &Spec, seen: Option<&Observation>) -> Peer {
 }
 
 impl PlannedRelease<'_> {
-    /// The release's name and the version that was chosen, if the request left a choice.
+    /// Returns the release's name and the chart version that was chosen, if the request left a
+    /// choice.
     pub fn chosen_version(&self) -> Option<(&str, &str)> {
         chosen_version(self.spec?, &self.seen)
     }
 
-    /// The releases that have something in one of its Namespaces, or of one of its CRDs.
+    /// Lists the releases that have an object in one of this release's Namespaces, or of one of its
+    /// CRDs.
     pub fn releases_inside(&self) -> impl Iterator<Item = &String> {
         let contents = self
             .seen
@@ -144,7 +146,7 @@ impl PlannedRelease<'_> {
         contents.flat_map(|contents| &contents.releases)
     }
 
-    /// The plan in words. Hiding its secrets may take renders.
+    /// Returns the plan as an answer. It may run Helm to render with decoys.
     pub fn answer(&self, run: &Run) -> Answer {
         let Self {
             target,
@@ -177,7 +179,8 @@ impl PlannedRelease<'_> {
             ..goal
         };
         match decide(goal, run.deployer.rules(), &self.seen, &Journal::default()) {
-            // What was seen may be half of the other run's work. The apply waits for it, and looks again.
+            // Another run may have been changing the release while it was observed. The apply waits
+            // for that run, and checks again.
             Err(_) if run.was_overtaken(self.target, &self.seen.history)? => Ok(()),
             plan => plan.map(drop).with_context(|| self.target.to_string()),
         }
@@ -192,7 +195,8 @@ pub fn chosen_version<'a>(spec: &'a Spec, seen: &'a Observation) -> Option<(&'a 
     Some((&spec.target.name, &chart.version))
 }
 
-/// The token of plans with work. It carries the versions that they chose, and what they allow.
+/// Returns the token for plans that have work. It carries the chart versions that they chose, and
+/// the effects that they allow.
 pub fn token_for(run: &Run, planned: &[&PlannedRelease]) -> Result<String> {
     let versions = Vec::from_iter(planned.iter().filter_map(|each| each.chosen_version()));
     let mut token = Token::new(token::fresh_id()?, &run.cluster.identity()?, &versions);
@@ -206,7 +210,8 @@ pub fn token_for(run: &Run, planned: &[&PlannedRelease]) -> Result<String> {
     Ok(token.to_string())
 }
 
-/// The token of a release with nothing to do. It changes only if an apply has a declarer to store.
+/// Returns the token of a release with nothing to do. It changes only if an apply has a declarer to
+/// store.
 pub fn settled_token(
     run: &Run,
     target: &Target,
@@ -218,7 +223,8 @@ pub fn settled_token(
         .record()
         .and_then(|record| marker::nanoseconds(record.first_deployed));
     let since = since.unwrap_or(0).to_string();
-    // The marker's place tells a migrated release from its former self, whose owner it does not have.
+    // The marker's location is part of the id, so that a migrated release, which has no owner yet,
+    // gets a new token.
     let location = &history.marker_location;
     let identity = [
         &target.namespace,
@@ -232,7 +238,8 @@ pub fn settled_token(
         .filter(|_| requester.origin.is_some())
         .and_then(|marker| marker.owner.as_deref());
     let ownership = ownership::judge(&target.namespace, &target.name, marker, &[], requester);
-    // With an outdated token among the facts, the new one differs from any that the state may hold.
+    // An outdated token is part of the new id, so that the new token differs from any that the
+    // state may hold.
     let (stored, outdated) = match ownership.is_declared {
         true => (ownership.token.as_deref(), None),
         false => (None, ownership.token.as_deref()),

@@ -1,5 +1,5 @@
-//! From the text that Helm renders to the manifest that it applies. A plan's render and the gate
-//! both go through here, so they agree.
+//! Turns the text that Helm renders into the manifest that it applies. A plan's render and the gate
+//! both use this code, so they agree.
 
 use super::deployer::{Offline, Rendered};
 use super::plan::KeptFields;
@@ -26,7 +26,7 @@ pub fn offline(client: &Client, inputs: &Inputs, chart: &Chart, how: Offline) ->
     }
 }
 
-/// Like `at_gate`, for a render of tillerman's own.
+/// Like `at_gate`, for a render that tillerman started itself.
 pub fn finish(client: &Client, inputs: &Inputs, text: &str, exact: Option<&Manifest>) -> Rendered {
     let finished = at_gate(client, inputs, text, exact);
     crate::base::deadline::check_interrupt()?;
@@ -35,7 +35,8 @@ pub fn finish(client: &Client, inputs: &Inputs, text: &str, exact: Option<&Manif
         .map_err(|error| Failure::malformed(error::cause(&error))))
 }
 
-/// The text to hand back to Helm, and what it holds. `exact` is a render that Helm has not respelt.
+/// Returns the text to hand back to Helm, and its parsed manifest. `exact` is a render that Helm 4
+/// has not reformatted.
 pub fn at_gate(
     client: &Client,
     inputs: &Inputs,
@@ -64,7 +65,8 @@ pub fn at_gate(
     ))
 }
 
-/// `text` after the user's post-renderer and `patches`, which get the hooks only where this Helm would pass them on.
+/// Runs the user's post-renderer and `patches` on `text`. They get the hooks only if this Helm
+/// would pass hooks to a post-renderer.
 pub fn post_rendered(client: &Client, inputs: &Inputs, text: &str) -> Result<String> {
     let text = after_post_renderer(client, inputs, text)?;
     inputs
@@ -76,7 +78,8 @@ fn after_post_renderer(client: &Client, inputs: &Inputs, text: &str) -> Result<S
     let Some(post_renderer) = &inputs.post_renderer else {
         return Ok(text.to_owned());
     };
-    // Before the post-renderer, a document need not be valid YAML.
+    // A document that does not parse is passed on, since it need not be valid YAML before the
+    // post-renderer.
     let is_hook = |document: &&str| {
         manifest::parse(document)
             .is_ok_and(|all| all.iter().any(|each| hook::is_hook(&each.object)))
@@ -90,14 +93,15 @@ fn after_post_renderer(client: &Client, inputs: &Inputs, text: &str) -> Result<S
     Ok(output)
 }
 
-/// `text` with the live values of the fields that Helm is to leave.
+/// Puts the live values of the kept fields into `text`, so that Helm leaves those fields alone.
 pub fn with_kept_fields(text: String, kept: &[KeptFields]) -> Result<String> {
     replace(text, kept, |object, kept| {
         merge::with_live_values(object, &kept.live, &kept.fields)
     })
 }
 
-/// The reverse, for the record. Later plans must compare with the chart, and not with a passing value.
+/// Puts the chart's values back, for the record. Later plans must compare with the chart, and not
+/// with a value that was live at one time.
 pub fn without_kept_fields(text: String, kept: &[KeptFields]) -> Result<String> {
     replace(text, kept, |_, kept| kept.declared.clone())
 }

@@ -53,7 +53,7 @@ impl ProviderFields {
         let unsupported = [
             (
                 "reuse_values",
-                // The provider ignores it beside `reset_values`.
+                // hashicorp/helm ignores `reuse_values` if `reset_values` is set.
                 self.reuse_values == Some(true) && self.reset_values != Some(true),
                 "the request must hold all the values, or the upgrade drops the others. Copy those that `helm get values NAME -o yaml` prints into `values`, and then remove `reuse_values`",
             ),
@@ -93,8 +93,9 @@ impl ProviderFields {
     }
 }
 
-/// The provider and Helm take a release's namespace and driver from the environment, and tillerman does not.
-/// With such a variable set, it would look in the wrong place and install a second copy.
+/// Refuses a request that leaves its namespace or driver to an environment variable. hashicorp/helm
+/// and Helm read those variables and tillerman does not, so it would look in the wrong place and
+/// install a second copy.
 pub fn check_environment(
     verb: Verb,
     common: &Common,
@@ -104,7 +105,7 @@ pub fn check_environment(
     if verb == Verb::Destroy || common.plan_destroy {
         return Ok(());
     }
-    // The driver `memory` keeps nothing, so it has no first copy.
+    // The driver `memory` is harmless, because it stores nothing and so there is no first copy.
     let settings: [(_, _, _, &[&str]); 2] = [
         (
             "HELM_NAMESPACE",

@@ -1,5 +1,5 @@
-//! The one loop of apply, destroy and recovery: observe, decide, act, and observe again, until
-//! what is seen is what is wanted.
+//! The one loop of apply, destroy and recovery. It observes, decides and acts until the release is
+//! as it should be.
 
 use super::act::{self, Actor};
 use super::context::Run;
@@ -25,22 +25,24 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 pub const OTHER_RUN: &str = "another tillerman to finish with it";
-/// An apply that is not done after this many looks is being fought. Retries do not count.
+/// If an apply is not done after this many rounds, something else keeps changing the release.
+/// Retries do not count.
 const MOST_ROUNDS: usize = 12;
-/// An unconfirmed declarer that exists declares the release again in the same Terraform apply.
+/// If an unconfirmed declarer still exists, it should declare the release again within this time,
+/// in the same Terraform apply.
 const TIME_TO_CONFIRM: Duration = Duration::from_secs(30);
 
-/// What the loop leaves to its caller.
+/// The result of the loop.
 pub struct Reconciled {
-    /// The first plan, with all that the gate has added to it, and what it was made from.
+    /// This is the first observation and its plan, with all that the gate has added to them.
     pub first: (Observation, Plan),
     pub last: (Observation, Plan),
     pub warnings: Vec<String>,
 }
 
-/// `finish` stores what is left to store in the marker. It gets the lease, if one was taken, and
-/// says what it waits for if another run wrote first. `known` spares the first look at the
-/// objects, if no record has been written since.
+/// Runs the loop, and then calls `finish` to store the rest of the marker. `finish` gets the lease
+/// if one was taken, and returns `Waiting` to start again if another run wrote first. `known` is an
+/// earlier observation, which is reused if no record has been written since.
 pub fn reconcile<T>(
     run: &Run,
     goal: Goal,
@@ -124,11 +126,11 @@ struct Reconciler<'a, 'l> {
 enum Round {
     LookAgain,
     Finished,
-    /// Another run has the release, and this one has written nothing of it.
+    /// Another run is changing the release, and this one has not written to it.
     Overtaken,
 }
 
-/// What became of a manifest at the gate.
+/// What the gate did with Helm's manifest.
 enum AtGate {
     Passed(Box<(Observation, Plan)>),
     NeedsOtherSteps(Manifest),
@@ -254,8 +256,8 @@ impl Reconciler<'_, '_> {
         Ok(seen)
     }
 
-    /// Keeps the plan to report. The effects of a deploy may be known only once Helm has rendered,
-    /// and its hooks only from its record.
+    /// Keeps the first plan for the report, and completes it. A deploy's effects may be known only
+    /// once Helm has rendered, and its hooks only from its record.
     fn remember(&mut self, seen: &Observation, plan: &Plan) {
         let Some((first_seen, first)) = &mut self.first else {
             self.first = Some((seen.clone(), plan.clone()));
@@ -342,8 +344,8 @@ impl Reconciler<'_, '_> {
         Ok(Round::LookAgain)
     }
 
-    /// Runs Helm. At the gate the plan is made again, from the manifest that Helm is about to
-    /// apply, and must pass the approval and the protection like any other.
+    /// Runs Helm. At the gate the plan is made again from the manifest that Helm is about to apply,
+    /// and must pass the approval and `deletion_protection` like any other plan.
     fn deploy(
         &mut self,
         actor: &mut Actor,
@@ -402,7 +404,8 @@ impl Reconciler<'_, '_> {
                 self.remember(&passed.0, &passed.1);
                 step = passed.1.next_steps().last().cloned().unwrap_or(step);
             }
-            // Helm has read the records before this run had the lease, so another may have got in between.
+            // Helm read the records before this run had the lease, so it may have failed because
+            // another run changed them.
             None if self.was_overtaken(&seen.history)? => {
                 return Ok(Round::Overtaken);
             }
@@ -419,8 +422,8 @@ impl Reconciler<'_, '_> {
         Ok(self.lease.get().is_none() && self.run.was_overtaken(self.goal.target, before)?)
     }
 
-    /// Takes the lease if need be, and stores what the next run must know if this one is killed
-    /// during `steps`. False if another run has written the marker first.
+    /// Takes the lease if this run lacks it, and stores what the next run must know if this one is
+    /// killed during `steps`. Returns false if another run wrote the marker first.
     fn store_intent(
         &self,
         seen: &Observation,
@@ -445,7 +448,8 @@ impl Reconciler<'_, '_> {
             return Ok(false);
         };
         if !lease.is_stored() && self.goal.spec.is_some() {
-            // The marker can then be stored only with a revision, and counts only if that succeeds.
+            // This user can store the marker only in a revision's description, where it counts only
+            // if that revision succeeds. So it can have the token already.
             lease.note(|marker| {
                 marker_notes::declare(marker, self.goal.target, self.goal.requester)
             });
@@ -453,8 +457,8 @@ impl Reconciler<'_, '_> {
         Ok(self.lease.set(lease).is_ok())
     }
 
-    /// Puts a step into the journal, and says whether it has succeeded. Without the lease nothing
-    /// has been done that needs a remedy, so a failure ends the run.
+    /// Adds a step to the journal, and says whether it succeeded. Before the lease is taken nothing
+    /// has been done that needs a remedy, so a failure then ends the run.
     fn record(&mut self, step: Step, taken: Result<()>) -> Result<bool> {
         let (Some(lease), Err(error)) = (self.lease.get(), &taken) else {
             taken?;
@@ -502,7 +506,8 @@ impl Reconciler<'_, '_> {
         }
     }
 
-    /// Ends the lease. If `error` only came of trying to remedy a failure, that failure is the one to report.
+    /// Ends the lease, and returns the error to report. If `error` came from remedying an earlier
+    /// failure, that failure is reported.
     fn give_up(&mut self, error: anyhow::Error) -> anyhow::Error {
         let was_undoing = self.goal.spec.is_some_and(|spec| spec.atomic);
         let error = match self.failure.is_some() {
@@ -523,7 +528,7 @@ impl Reconciler<'_, '_> {
         if let Some((history, (first, _))) = history.as_ref().zip(self.first.as_ref()) {
             lease.note(|marker| marker_notes::after_failure(marker, first, history));
         }
-        // A lease that stays behind expires by itself.
+        // A failure to end the lease is ignored, since the lease expires by itself.
         let _ = match history
             .is_some_and(|history| !self.run.deployer.rules().may_have_left_objects(&history))
         {

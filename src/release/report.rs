@@ -1,4 +1,4 @@
-//! A plan in words and as data. It reads the plan, works nothing out again, and starts no program.
+//! Turns a plan into the answer that is printed. It decides nothing and starts no program.
 
 use super::context::Display;
 use super::history::History;
@@ -12,7 +12,7 @@ use crate::protocol::{Action, Answer};
 use crate::values::{self, Difference, DifferenceKind};
 use serde_json::Value;
 
-/// More would push the objects out of a plan.
+/// More lines about values would push the objects out of the printed plan.
 const MOST_VALUE_LINES: usize = 20;
 
 /// One release's plan, and what must be hidden when it is printed.
@@ -25,7 +25,8 @@ pub struct Report<'a> {
 }
 
 impl Report<'_> {
-    /// The release as it is, and the chart that it is to have.
+    /// Returns the plan's answer. Its keys describe the release as it is, and the chart that it is
+    /// to have.
     pub fn answer(&self, plan: &Plan) -> Answer {
         let mut answer = Answer::new(plan.action, &plan.reason);
         answer.warnings.clone_from(&plan.warnings);
@@ -71,7 +72,7 @@ impl Report<'_> {
         }
     }
 
-    /// What a step does besides its effects on objects.
+    /// Describes what a step does besides its effects on objects.
     fn lines(&self, step: &Step) -> Vec<String> {
         let line = match step {
             Step::AwaitNamespaceGone => format!(

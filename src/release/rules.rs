@@ -1,4 +1,4 @@
-//! What deciding must know of how a Helm behaves. All of it is pure.
+//! What `decide` must know about how a Helm version behaves. Nothing here does any I/O.
 
 use super::history::History;
 use super::inventory::{ManifestEntry, Revision};
@@ -14,7 +14,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 pub trait Rules: Sync {
-    /// Whether the next revision is an install or an upgrade. An upgrade over a failed install
+    /// Says whether the next revision is an install or an upgrade. An upgrade over a failed install
     /// would skip the install hooks.
     fn deploy_mode(&self, history: &History) -> Mode;
 
@@ -26,13 +26,14 @@ pub trait Rules: Sync {
         manifest: Option<&Manifest>,
     ) -> Result<()>;
 
-    /// The revision that Helm patches and prunes by, given the one whose objects are in the cluster.
+    /// Returns the revision whose manifest Helm compares with the new one, if any. `current` is the
+    /// revision whose objects are in the cluster.
     fn base<'a>(&self, mode: Mode, current: Option<&'a Revision>) -> Option<&'a Revision>;
 
     /// Whether a removed API in a stored manifest is replaced even if Helm is not about to read it.
     fn rewrites_removed_apis_in_sync(&self) -> bool;
 
-    /// Whether the deploy of `record` passed over the failed revisions before it.
+    /// Whether Helm ignored the earlier failed revisions when it deployed `record`.
     fn ignored_failed_revisions(&self, record: &Record) -> bool;
 
     fn update_method(&self, object: &Object, client_side: bool) -> UpdateMethod;
@@ -45,29 +46,32 @@ pub trait Rules: Sync {
     /// Whether Helm deletes the object of a hook's last run before it makes the next.
     fn replaces_hook(&self, hook: &Object) -> bool;
 
-    /// Whether a revision that lists a hook of the name of `live` can have made it.
+    /// Whether `revision`, which has a hook of the same name, may have created `live`.
     fn may_have_made(&self, revision: &Revision, live: &Live) -> bool;
 
     /// The labels and annotations that Helm adds to the release's objects.
     fn marks(&self, target: &Target) -> Option<Value>;
 
-    /// Whether an object with no such marks is the work of `entry`'s revision, which is not a
-    /// deployed one. `all` are the entries for that object.
+    /// Whether `entry`'s revision, which is not a deployed one, created the unmarked object `live`.
+    /// `all` are the entries of all revisions for that object.
     fn owns_unmarked(&self, entry: &ManifestEntry, all: &[&ManifestEntry], live: &Object) -> bool;
 
-    /// Whether an object that may not be read may be someone else's, that was in a revision's way.
+    /// Whether an object that may not be read could be someone else's, which made the revision fail
+    /// because it already existed.
     fn may_be_an_obstacle(&self, entry: &ManifestEntry, all: &[&ManifestEntry]) -> bool;
 
     /// Whether the work on a revision ends when Helm is stopped.
     fn stops_with_helm(&self) -> bool;
 
-    /// What tells the next run that a pending revision was ours, and has no Helm behind it.
+    /// Returns the note by which the next run can tell that a pending revision was ours and that
+    /// its Helm is gone.
     fn announcement(&self, revision: u32, attempt: Option<String>) -> Option<Announcement>;
 
-    /// Why the latest revision, which is pending after our Helm has failed, will stay so.
+    /// If the latest revision will stay pending now that our Helm has failed, says why.
     fn abandoned_because(&self, history: &History, cause: Option<Cause>) -> Option<&'static str>;
 
-    /// Whether a failed install may have left objects that only the marker's age tells from others.
+    /// Whether a failed install may have left objects. The marker must then stay, since only its
+    /// age tells those objects from older ones.
     fn may_have_left_objects(&self, history: &History) -> bool;
 }
 
@@ -77,7 +81,7 @@ pub enum UpdateMethod {
     TwoWay,
     /// The patch also sets each field in which the live object differs from the new manifest.
     ThreeWay,
-    /// The same, but a field that someone else has written is not removed.
+    /// Like `ThreeWay`, but a field that someone else has written is not removed.
     ServerSide,
 }
 
@@ -86,6 +90,6 @@ pub enum GateView {
     /// There is no gate, so tillerman's own render is all that an apply can go by.
     Nothing,
     WithoutHooks,
-    /// All of it, but not as the chart wrote it; see `helm::respelling`.
+    /// The gate sees the whole manifest, but reformatted. See `helm::respelling`.
     Respelt,
 }

@@ -1,4 +1,5 @@
-//! Which values are secret, now and in the stored revision, and what a plan may therefore show. Pure.
+//! Works out which of the wanted and the stored values are secret, and so what a plan may show.
+//! Nothing here does any I/O.
 
 use super::applied;
 use super::inventory::Revision;
@@ -14,16 +15,16 @@ use serde_json::Value;
 #[derive(Default)]
 pub struct Secrecy {
     pub wanted: Pointers,
-    /// Those of the stored values that are secret, or were, or may have been.
+    /// These stored values are secret, were secret, or may have been.
     pub stored: Pointers,
     /// `show_values` is on.
     pub shows_text: bool,
-    /// The manifests, rendered with decoys for those values. `None` if that was not done or failed.
+    /// These are the manifests rendered with decoys, or `None` if that was not done or failed.
     pub new_decoys: Option<Vec<Document>>,
     pub old_decoys: Option<Vec<Document>>,
     /// The old render had other subcharts than the stored revision.
     pub old_decoys_are_inexact: bool,
-    /// Any stored value that changes may have been secret.
+    /// It is not known which stored values were secret, so any that changes is hidden.
     stored_in_doubt: bool,
     /// A failed revision had secrets that the request no longer has, and may have left them in any field.
     failed_with_secrets: bool,
@@ -37,7 +38,7 @@ pub fn old_revision(seen: &Observation) -> Option<&Revision> {
 }
 
 impl Secrecy {
-    /// Without a spec, for an uninstall.
+    /// `spec` is `None` for an uninstall.
     pub fn of(spec: Option<&Spec>, seen: &Observation, shows_text: bool) -> Self {
         let wanted = spec.map(Spec::secret_pointers).unwrap_or_default();
         let wanted_values = spec.map(|spec| &spec.expected_values);
@@ -94,7 +95,8 @@ impl Secrecy {
         let values_change =
             matches!(&seen.state, State::OutOfSync(state) if !state.inputs.values.is_empty());
         secrecy.stored_in_doubt |= noted.is_none() && (spec.is_none() || values_change);
-        // A plain flag that someone once set by hand is no reason to hide all flags.
+        // Only booleans that the marker notes as sensitive count here. One that someone once set by
+        // hand is no reason to hide all booleans.
         secrecy.has_flags |= noted.is_some_and(|noted| has_flag(&record.values, noted));
         secrecy
     }
@@ -115,7 +117,7 @@ impl Secrecy {
         Redaction {
             show_values: self.shows_text,
             old,
-            // Without a new revision, what is written comes from the stored manifest.
+            // Without a new revision, everything that is written comes from the stored manifest.
             new: if matches!(seen.state, State::OutOfSync(_)) {
                 decoys(&self.wanted, &self.new_decoys)
             } else {

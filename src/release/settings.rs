@@ -1,4 +1,5 @@
-//! `set` and its like, as a request spells them: a map from paths, or hashicorp/helm's list.
+//! `set` and the fields like it, as a request spells them: a map from paths to values, or
+//! hashicorp/helm's list.
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};

@@ -28,7 +28,8 @@ use anyhow::{Context, Result};
 use std::fmt;
 use std::time::Duration;
 
-/// Lists the releases, as `NAMESPACE/NAME` with commas between them, whose hooks this run skips.
+/// This variable lists the releases whose hooks are skipped, as `NAMESPACE/NAME` with commas
+/// between them.
 pub const NO_HOOKS_VARIABLE: &str = "TILLERMAN_NO_HOOKS";
 
 /// Which release, and how to reach it: all that status and destroy need.
@@ -55,7 +56,7 @@ pub struct Spec {
     pub target: Target,
     pub source: Source,
     pub inputs: Inputs,
-    /// `inputs.values` as this Helm will store them.
+    /// These are `inputs.values` as this Helm will store them.
     pub expected_values: Map,
     /// The values that the request itself calls sensitive.
     pub sensitive: Pointers,
@@ -65,16 +66,19 @@ pub struct Spec {
     pub create_namespace: bool,
     pub atomic: bool,
     pub run_tests: bool,
-    /// It may not be among Helm's arguments, so it is written into the record afterwards.
+    /// A description with a secret must stay out of Helm's arguments, so it is written into the
+    /// record afterwards.
     pub sensitive_description: Option<String>,
     pub adopt: bool,
     pub deletion_protection: Option<bool>,
     pub server_side: ServerSide,
-    /// Some values are read when the apply runs, so that no plan can vouch for them.
+    /// Some values are read only when the apply runs, so they may differ from the plan's.
     pub has_late_values: bool,
-    /// Their values are not in `inputs` until `values_from` has read them.
+    /// The values of these sources are not in `inputs` until the module `values_from` has read
+    /// them.
     pub values_from: Vec<ValuesFrom>,
-    /// A source of values that is not there yet. Until it is, nothing can be compared.
+    /// This names a source of values that does not exist yet. Until it does, nothing can be
+    /// compared.
     pub awaited_source: Option<String>,
     pub exports: Vec<Export>,
     pub wait_for: Vec<Condition>,
@@ -146,7 +150,7 @@ impl Target {
             namespace: namespace.to_owned(),
             driver: fields.driver.unwrap_or(Driver::Secret),
             tiller,
-            // To Helm, no time at all means no limit.
+            // Helm takes a timeout of zero for no limit.
             timeout: at_least_a_second(timeout),
             stale_after: fields
                 .stale_after
@@ -164,7 +168,7 @@ impl Target {
         })
     }
 
-    /// `NAMESPACE/NAME`
+    /// Returns `NAMESPACE/NAME`.
     pub fn id(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }
@@ -307,7 +311,7 @@ impl Spec {
         })
     }
 
-    /// The same, with what `values_from` holds among its values.
+    /// Returns the spec with the values from its `values_from` sources merged in.
     pub fn with_sourced(&self, fields: &Fields, helm: &Helm, sourced: &[Sourced]) -> Result<Self> {
         let values = WantedValues::of(fields, helm.yaml_rules(), sourced)?;
         Ok(Self {
@@ -340,7 +344,8 @@ impl Spec {
                 .any(|rule| rule.covers_everything() && rule.applies_to(id))
     }
 
-    /// Where the values or the additions are sensitive, or hold something that is.
+    /// Returns the pointers of the values and additions that are sensitive, or that contain a
+    /// secret.
     pub fn secret_pointers(&self) -> Pointers {
         let is_secret = |at: &str, leaf: &_| self.sensitive.contains(at) || holds_secret(leaf);
         &sensitive::pointers(&self.inputs.values, &is_secret)
@@ -427,8 +432,8 @@ fn post_renderer(words: &[String]) -> Result<PostRenderer> {
     }
 }
 
-/// A script counts by its text. A compiled program counts by its name alone, since its bytes
-/// differ from one runner to the next.
+/// Digests a script by its text, and a compiled program by its name alone, since its bytes differ
+/// from one runner to the next.
 fn post_renderer_digest(PostRenderer { program, arguments }: &PostRenderer) -> String {
     let file = std::fs::File::open(program.path()).ok();
     let script = file.and_then(|file| limits::read_at_most(file, limits::MIB, "a script").ok());

@@ -49,12 +49,12 @@ impl Observation {
     }
 }
 
-/// The states, in the order in which they are asked for.
+/// The state of a release. `observe` checks for the states in this order.
 #[derive(Clone)]
 pub enum State {
     /// The release exists, but not where this Helm would look.
     Elsewhere(Problem),
-    /// The latest revision is pending, and may still have a Helm behind it.
+    /// The latest revision is pending, and a Helm may still be working on it.
     Locked,
     /// This source of values does not exist yet, so nothing can be compared.
     AwaitingValues(String),
@@ -62,7 +62,8 @@ pub enum State {
     OutOfSync(Box<OutOfSync>),
     /// The deployed revision has the wanted inputs. Its objects may have drifted.
     InSync(Box<InSync>),
-    /// The release is to be removed, or a step has failed. No chart is needed for either.
+    /// Only the records and their objects were read, because the release is to be removed or a step
+    /// has failed.
     Recorded(Box<Inventory>),
 }
 
@@ -82,7 +83,7 @@ pub struct OutOfSync {
 
 #[derive(Clone)]
 pub struct InSync {
-    /// `None` at an exact version, which needs no repository.
+    /// The chart is `None` if it was not loaded, which an exact version makes unnecessary.
     pub chart: Option<Arc<Chart>>,
     pub crds: Crds,
     pub inventory: Inventory,
@@ -124,9 +125,9 @@ impl State {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Namespace {
-    /// Or it may not be read.
+    /// The namespace exists, or the user may not read it.
     Present,
-    /// tillerman made it, and no release has it.
+    /// tillerman made the namespace, and no release has marked it as its own.
     Unowned,
     Terminating,
     Missing,
@@ -134,12 +135,13 @@ pub enum Namespace {
 
 #[derive(Clone)]
 pub enum Render {
-    /// The gate will see the manifest when Helm has rendered it.
+    /// The chart has not been rendered. The gate will see the manifest when Helm renders it.
     LeftToGate,
     Exact(Manifest),
-    /// The render could not have all of the cluster, for this reason.
+    /// The render may differ from the deploy's, and the text says why.
     Unsure(Manifest, String),
-    /// The failure may be due to what the cluster lacks for now, or to rendering without it.
+    /// The render failed, but perhaps only because the cluster lacks something for now, or because
+    /// it could not use the cluster.
     MayFail(Failure),
     Fails(Failure),
 }
@@ -169,7 +171,7 @@ impl Manifest {
 /// The CRDs in the chart's `crds/` folders.
 #[derive(Clone, Default)]
 pub struct Crds {
-    /// All of them, whatever `crds` says to do.
+    /// These are the names of all of them, whatever the field `crds` says to do.
     pub names: Vec<String>,
     pub missing: Vec<Object>,
     /// Those that exist and differ, each with its live object.
@@ -187,10 +189,10 @@ impl Crds {
 /// How the wanted inputs differ from the deployed revision's.
 #[derive(Clone, Default)]
 pub struct InputChanges {
-    /// Files of the chart.
+    /// These are the chart's files that differ.
     pub chart: Vec<String>,
     pub values: Vec<Difference>,
-    /// Anything else, in words that complete a plan's reason.
+    /// These are the other differences, in words for a plan's reason.
     pub others: Vec<String>,
 }
 

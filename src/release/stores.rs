@@ -1,4 +1,4 @@
-//! Reading the stores that may hold releases, side by side.
+//! Reads the stores that may hold releases, in parallel.
 
 use crate::base::parallel;
 use crate::helm::records::store::{self, ListedRecord, Store};
@@ -21,7 +21,8 @@ pub fn both(format: Format, namespace: &str) -> [Store; 2] {
     })
 }
 
-/// Asks each store once, for all the names that concern it. `read` gives `None` for one to pass over.
+/// Reads each store once, for all the names that are wanted from it. A store for which `read`
+/// returns `None` is left out.
 pub fn read_each<'a, T: Send>(
     wanted: impl IntoIterator<Item = (Store, &'a str)>,
     read: impl Fn(&Store, &[&str]) -> Result<Option<T>> + Sync,
@@ -39,7 +40,8 @@ pub fn read_each<'a, T: Send>(
     Ok(found)
 }
 
-/// Opens each release, and gives it its marker unless that is of an earlier release of its name.
+/// Opens each release's history, and adds its marker unless that belongs to an earlier release of
+/// the same name.
 pub fn open_each(
     targets: &[&Target],
     open: impl Fn(&Target) -> Result<History> + Sync,
@@ -54,8 +56,8 @@ pub fn open_each(
     history.into_iter().collect()
 }
 
-/// Hands `judge` each entries in the `other_stores` that is of an installed release of the same
-/// name. A store that is forbidden is passed over.
+/// Looks for an installed release of the same name in the `other_stores`, and calls `judge` with
+/// the records of each one. A store that the user may not read is skipped.
 pub fn look_elsewhere(
     cluster: &Cluster,
     targets: &[&Target],
@@ -89,7 +91,8 @@ pub fn look_elsewhere(
     Ok(())
 }
 
-/// Oldest first: while any is left, the newest says that the release is uninstalled.
+/// Deletes the records oldest first, so that after an interruption the newest still says that the
+/// release is uninstalled.
 pub fn delete_records(cluster: &Cluster, name: &str, history: &History) -> Result<()> {
     let store = history
         .store
@@ -106,7 +109,8 @@ pub fn delete_records(cluster: &Cluster, name: &str, history: &History) -> Resul
     Ok(())
 }
 
-/// The newest revisions, newest first. Each attempt repeats most of the one before, so a few tell nearly all.
+/// Lists the newest revisions, newest first. Older ones are left out, since each failed attempt
+/// lists mostly the same objects as the one before.
 pub fn newest_entries(cluster: &Cluster, store: &Store, name: &str) -> Result<Vec<ListedRecord>> {
     const MOST: usize = 20;
     Ok(store
@@ -117,11 +121,11 @@ pub fn newest_entries(cluster: &Cluster, store: &Store, name: &str) -> Result<Ve
         .collect())
 }
 
-/// One store's answer about the names that were asked for.
+/// The records and markers that one store has for the names that were asked for.
 #[derive(Default)]
 pub struct Records {
     current: store::Histories,
-    /// Every revision, but only of the releases whose newest one is not a deployed one.
+    /// This has every revision, but only for the releases whose newest revision is not deployed.
     full: store::Histories,
     markers: BTreeMap<String, Object>,
 }
@@ -159,7 +163,8 @@ impl Records {
             .map_or(&[], Vec::as_slice)
     }
 
-    /// The entry with its payload, if that came with the listing and is as new.
+    /// Returns the entry with its payload, if the listing included the payload of the same resource
+    /// version.
     fn whole<'a>(&'a self, entry: &'a ListedRecord) -> &'a ListedRecord {
         let version = |entry: &'a ListedRecord| entry.object.resource_version();
         let mut listed = self.current.get(&entry.release).into_iter().flatten();
@@ -187,7 +192,8 @@ pub fn open(
     let (latest, earlier) = entries.split_last().unzip();
     let unsettled = latest.is_some_and(|entry| entry.status != Status::Deployed);
     let mut earlier = earlier.filter(|_| unsettled).unwrap_or_default().iter();
-    // The marker is written before the first record shows which storage Tiller uses.
+    // The marker is searched for under both drivers, because it is written before a first record
+    // shows which one Tiller uses.
     let marker = readable
         .iter()
         .find_map(|(store, listing)| Some((store.driver, listing.markers.get(&target.name)?)));

@@ -125,7 +125,8 @@ fn render(
     })?;
     let selected = helm2::select_documents(helm, rendered, target.no_hooks, skips_tests)?;
     let mut inputs = inputs.clone();
-    // The object of a patch may be among those that were left out.
+    // Patches that match no object are dropped, because their objects may be among those that were
+    // left out.
     if request.show_only.is_some() || skips_tests || target.no_hooks {
         let shown = crate::manifest::parse(&selected).unwrap_or_default();
         inputs

@@ -13,8 +13,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use std::borrow::Cow;
 
-/// `spec` with what its sources hold now, or else with the one that it awaits.
-/// One that may not be read is awaited too, since the apply may run with more rights.
+/// Returns `spec` with the values that its sources hold now, or else with the source that it
+/// awaits. A source that may not be read is awaited too, since the apply may run with more rights.
 pub fn read<'a>(run: &Run, spec: &'a Spec, fields: &Fields) -> Result<Cow<'a, Spec>> {
     match attempt(run, spec, fields) {
         Ok(Poll::Ready(spec)) => Ok(spec),
@@ -28,7 +28,7 @@ pub fn read<'a>(run: &Run, spec: &'a Spec, fields: &Fields) -> Result<Cow<'a, Sp
     }
 }
 
-/// `spec` with what its sources hold, once they all exist.
+/// Waits until all of the sources exist, and returns `spec` with their values.
 pub fn wait_for<'a>(run: &Run, spec: &'a Spec, fields: &Fields) -> Result<Cow<'a, Spec>> {
     let target = &spec.target;
     let outcome = Deadline::after(target.timeout).poll(|| attempt(run, spec, fields));
@@ -81,7 +81,7 @@ fn text_of(cluster: &Cluster, source: &ValuesFrom) -> Result<Poll<String>> {
         (None, Some(text)) => text.into(),
         (None, None) => return Ok(Poll::Waiting(source.description())),
     };
-    // A single value stays as it is, byte for byte.
+    // A single value is taken byte for byte, so a byte-order mark in it is kept.
     let text = match source.path {
         Some(_) => String::from_utf8(bytes).ok(),
         None => text::decode(&bytes).ok(),

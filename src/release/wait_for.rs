@@ -1,4 +1,5 @@
-//! A release's `wait_for`. The marker notes which conditions have held, so one that stops holding later is no change.
+//! A release's `wait_for`. The marker notes which conditions have held, so that one that stops
+//! holding later does not trigger an apply.
 
 use super::context::Run;
 use super::history::History;
@@ -18,7 +19,8 @@ fn held(history: &History) -> Vec<String> {
         .unwrap_or_default()
 }
 
-/// For a plan with nothing else to do. A condition that has never held gives the apply something to wait for.
+/// Checks the conditions for a plan that has nothing else to do. If one has never held, the plan
+/// says that the apply will wait for it.
 pub fn plan(run: &Run, spec: &Spec, history: &History, mut answer: Answer) -> Result<Answer> {
     if answer.changed() || spec.target.paused {
         return Ok(answer);
@@ -32,7 +34,8 @@ pub fn plan(run: &Run, spec: &Spec, history: &History, mut answer: Answer) -> Re
     Ok(answer)
 }
 
-/// Follows the apply that gave `answer`. If that has changed anything, every condition must hold anew.
+/// Waits for the conditions after the apply that gave `answer`. If that apply changed anything,
+/// every condition must hold again.
 pub fn wait(run: &Run, spec: &Spec, answer: Answer) -> Result<Answer> {
     let target = &spec.target;
     if spec.wait_for.is_empty() || target.paused {
@@ -46,7 +49,8 @@ pub fn wait(run: &Run, spec: &Spec, answer: Answer) -> Result<Answer> {
     };
     let waited = conditions::wait(run.cluster, &spec.wait_for, target.timeout, &mut conditions);
 
-    // If the marker cannot be written, or another run has it, a later plan looks at the objects instead.
+    // If the marker cannot be written, or another run has its lease, a later plan checks the
+    // objects instead.
     let location = &history.marker_location;
     if let Some(marker) = history
         .marker

@@ -16,16 +16,18 @@ use std::collections::BTreeMap;
 #[derive(Default)]
 pub struct WantedValues {
     pub merged: Map,
-    /// What `set` or `set_list` made an integer, and nothing later replaced.
+    /// These are the integers from `set` or `set_list` that nothing later replaced.
     pub integers: Vec<(ValuePath, i64)>,
-    /// The values that came from a Secret, `sensitive_values` or a list in `set_sensitive`, whose very flags may not be shown.
+    /// These values came from a Secret, from `sensitive_values` or from a list in `set_sensitive`.
+    /// Even their booleans may not be shown.
     pub sensitive: Map,
-    /// Where the other sensitive values were put.
+    /// These are the paths of the other sensitive values.
     pub sensitive_paths: Vec<ValuePath>,
     pub warnings: Vec<String>,
 }
 
-/// While it works, as in Helm, only what `--set` has typed is an integer.
+/// Merges the values. As in Helm, all numbers are floats meanwhile, except the integers from
+/// `--set`.
 #[derive(Default)]
 struct ValuesMerger {
     wanted: WantedValues,
@@ -55,8 +57,9 @@ impl WantedValues {
         Ok(wanted)
     }
 
-    /// Where the values are sensitive by their place in the request, and not by resembling a secret.
-    /// In a YAML text that Terraform has marked, any leaf may be.
+    /// Returns the values that are sensitive by their position in the request, and not by
+    /// resembling a secret. In a YAML text that Terraform has marked as sensitive, any value may
+    /// be.
     pub fn sensitive_pointers(&self, fields: &Fields) -> Pointers {
         let declared = sensitive::pointers(&self.sensitive, &|_, _| true);
         let paths = Vec::from_iter(self.sensitive_paths.iter().map(sensitive::pointer));
@@ -77,7 +80,8 @@ impl WantedValues {
         pointers
     }
 
-    /// Of the integers that a template prints otherwise than the same number from a file.
+    /// Returns a digest of the integers that are so long that a template would print the same
+    /// number from a file differently.
     pub fn long_integers_digest(&self) -> Option<String> {
         let is_long =
             |(_, number): &&(_, i64)| number.unsigned_abs() >= values::PRINTED_AS_EXPONENT.into();
@@ -92,7 +96,8 @@ impl WantedValues {
 }
 
 impl ValuesMerger {
-    /// As in Flux, a whole document gives way to the request's own values.
+    /// Merges the whole documents from `values_from`. As in Flux, the request's own values override
+    /// them.
     fn sourced_layers(&mut self, sourced: &[Sourced], rules: YamlRules) -> Result<()> {
         for (source, text) in sourced.iter().filter(|(source, _)| source.path.is_none()) {
             let layers = values::parse_layers(text, rules)
@@ -109,7 +114,8 @@ impl ValuesMerger {
         Ok(())
     }
 
-    /// And a single value wins over them. A password stays text even if it looks like a number.
+    /// Sets the single values from `values_from`, which override the request's own. A Secret's
+    /// value stays a string even if it looks like a number.
     fn sourced_settings(&mut self, sourced: &[Sourced]) -> Result<()> {
         for (source, text) in sourced {
             let Some(path) = &source.path else { continue };
@@ -186,7 +192,8 @@ impl ValuesMerger {
         Ok(())
     }
 
-    /// The keys of maps, which are paths. The entries of lists have been put into `sensitive`.
+    /// Notes the sensitive paths that are keys of maps. The entries of lists are in `sensitive`
+    /// already.
     fn note_sensitive_keys(&mut self, fields: &Fields) {
         let mut keys = Vec::from_iter(fields.set_from_env.iter().flat_map(BTreeMap::keys));
         if let Some(Settings::Map(map)) = &fields.set_sensitive {
@@ -227,7 +234,7 @@ impl ValuesMerger {
             entries.push((path, value(key, given)?));
         }
         values::check_list_sizes(&self.paths)?;
-        // By meaning, so that `a[2]` comes before `a[10]` and `a` before `a.b`.
+        // The paths are sorted as paths and not as text, so that `a[2]` comes before `a[10]`.
         entries.sort_by(|one, other| one.0.cmp(&other.0));
         let mut entries = entries.into_iter();
         entries.try_for_each(|(path, value)| values::set(&mut self.wanted.merged, &path, value))
@@ -264,7 +271,8 @@ impl ValuesMerger {
         }
         if is_sensitive {
             let mut own = Map::new();
-            // Alone it fails only where it sets nothing.
+            // The entry is applied again to an empty map, to learn what it set. That fails only if
+            // it sets nothing.
             let _ = assign(&mut self.assigner, &mut own, entry, true);
             own.values().for_each(secret::register_leaves);
             values::merge(&mut self.wanted.sensitive, own);
@@ -272,7 +280,8 @@ impl ValuesMerger {
         Ok(())
     }
 
-    /// What was written for hashicorp/helm would get another value here, in silence.
+    /// Warns of a value in `--set` syntax, which a map takes literally. Someone coming from
+    /// hashicorp/helm would otherwise get another value without notice.
     fn warn_of_syntax<'a>(
         &mut self,
         field: &str,
@@ -335,8 +344,9 @@ fn read(field: &str, layers: &Option<Layers>, rules: YamlRules) -> Result<Vec<Ma
     Ok(maps)
 }
 
-/// Helm takes an integer only as an argument, where a secret may not be. So a secret one goes as
-/// a float, or as text where a float would lose its digits.
+/// Types a value of `set`. Helm takes an integer only on its command line, where a secret must not
+/// be, so a secret integer becomes a float, or a string if Helm would print the float with an
+/// exponent.
 fn typed(given: &Value, is_sensitive: bool) -> Value {
     let mut value = given.as_str().map_or_else(|| given.clone(), values::typed);
     match value.as_i64() {

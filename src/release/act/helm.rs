@@ -1,4 +1,4 @@
-//! Watching over a running Helm, and saying meanwhile what it waits for.
+//! Supervises a running Helm, and reports what it is waiting for.
 
 use super::waiting::{Awaited, GAVE_UP};
 use crate::base::deadline::{Deadline, WaitReporter};
@@ -18,8 +18,8 @@ use std::time::Duration;
 const FIRST_LOOK: Duration = Duration::from_secs(2);
 const BETWEEN_LOOKS: Duration = Duration::from_secs(3);
 
-/// `helm` gets a check that fails when Helm must be stopped. That check sends no request, since it
-/// must work when the API server is out of reach. The looks at the cluster have their own thread.
+/// Calls `helm` with a check that fails when Helm must be stopped. The check sends no request,
+/// since it must work while the API server is unreachable. A separate thread watches the cluster.
 pub fn supervise(
     run: &Run,
     target: &Target,
@@ -50,7 +50,8 @@ pub fn supervise(
         while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
             let awaited = look(run, target, step, hooks);
             reporter.waiting_for(&format!("{target}: {}", in_words(&awaited, step)));
-            // The second look gives Helm the time to write the rest of the objects.
+            // Helm is stopped only if two looks in a row find a hopeless object, so that it has
+            // time to write the other objects.
             let lost = awaited
                 .first_hopeless(target)
                 .filter(|_| step.deploy().is_some() && run.deployer.rules().stops_with_helm());
@@ -81,7 +82,8 @@ pub fn supervise(
     outcome
 }
 
-/// Also raises `hooks` to what the pending record shows, since they may not have been known before.
+/// Reads what Helm is waiting for. It also raises `hooks` to match the pending record, since the
+/// hooks may not have been known before.
 fn look(run: &Run, target: &Target, step: &Step, hooks: &AtomicUsize) -> Awaited {
     let may_wait = target.wait || !target.no_hooks;
     let history = may_wait
@@ -95,7 +97,7 @@ fn look(run: &Run, target: &Target, step: &Step, hooks: &AtomicUsize) -> Awaited
     else {
         return Awaited::default();
     };
-    // Each hook can run before and after.
+    // Each hook can run twice, as a pre hook and as a post hook.
     hooks.fetch_max(pending.record.hooks.len() * 2, Ordering::Relaxed);
     Awaited::read(run, target, step, pending).unwrap_or_default()
 }
@@ -109,7 +111,8 @@ fn in_words(awaited: &Awaited, step: &Step) -> String {
     }
 }
 
-/// Helm gives the whole timeout to the objects, and to each hook for its run and for its deletion.
+/// Returns the longest time that Helm can take. It allows the whole timeout for the objects, and
+/// again for each hook's run and for its deletion.
 fn longest_run(timeout: Duration, hooks: usize) -> Duration {
     let waits = u32::try_from(hooks.saturating_mul(2).saturating_add(3)).unwrap_or(u32::MAX);
     timeout

@@ -1,4 +1,4 @@
-//! Running the hooks of an uninstall as Helm would, where Helm cannot.
+//! Runs the hooks of an uninstall as Helm would, when the uninstall cannot be left to Helm.
 
 use super::waiting;
 use crate::base::deadline::{Deadline, Poll};
@@ -65,7 +65,8 @@ fn succeeds(run: &Run, target: &Target, resource: &Resource, made: &Object) -> R
         return Ok(true);
     }
     let outcome = Deadline::after(target.timeout).poll(|| {
-        // One that is gone has ended, as when a Job has a time to live.
+        // A hook that is gone counts as a success, since a Job with `ttlSecondsAfterFinished`
+        // deletes itself.
         let Some(live) = run
             .cluster
             .get(resource, made.namespace_or(""), made.name())?

@@ -1,4 +1,5 @@
-//! Carrying out steps. Nothing here chooses: a step says all that is to be done.
+//! Carries out a plan's steps. Nothing here makes a choice, since each step says all that is to be
+//! done.
 
 mod helm;
 mod hooks;
@@ -59,7 +60,7 @@ impl<'a> Actor<'a> {
                 .map(Lease::marker)
         };
         match step {
-            // These steps are the loop's own.
+            // The loop in `reconcile` takes these steps itself.
             Step::Await(_)
             | Step::LookAgain
             | Step::Protect(_)
@@ -176,7 +177,7 @@ impl<'a> Actor<'a> {
         outcome
     }
 
-    /// Runs Helm, with the step's adjustment in place for just that long, however Helm ends.
+    /// Runs Helm with the step's adjustment in place, and restores the manifest however Helm ends.
     fn helm(
         &mut self,
         step: &Step,
@@ -202,7 +203,8 @@ impl<'a> Actor<'a> {
                 check,
             })
         });
-        // The release may be another run's now, which then restores the manifest.
+        // If the lease is lost, this run must not write. The run that has the lease then restores
+        // the manifest.
         lease.get().map(Lease::check).transpose()?;
         step.adjustment()
             .inspect(|adjustment| self.restore(adjustment));

@@ -1,4 +1,4 @@
-//! Making the release's namespace, and deleting what Helm leaves to us.
+//! Creates the release's namespace, and deletes the objects that Helm does not.
 
 use crate::base::parallel;
 use crate::kube::{PatchMethod, Resource};
@@ -22,7 +22,8 @@ pub fn create_namespace(run: &Run, target: &Target, marked: bool) -> Result<()> 
     Ok(())
 }
 
-/// Deletes the very objects that were read. It fails with a conflict if one has been edited since.
+/// Deletes the objects only if they are still as they were read, and otherwise fails with a
+/// conflict.
 pub fn delete(run: &Run, target: &Target, effects: &[Effect]) -> Result<()> {
     let own = effects.iter().filter_map(|effect| {
         Some((

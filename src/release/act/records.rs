@@ -11,7 +11,8 @@ use crate::release::{context::Run, history::History, plan::KeptFields, post_rend
 use anyhow::Result;
 use std::collections::HashMap;
 
-/// Edits records as they were seen, so that a change by someone else meanwhile is a conflict.
+/// Edits records at the versions that were observed, so that someone else's change in between
+/// causes a conflict.
 pub struct Editor<'a> {
     cluster: &'a Cluster,
     store: Option<&'a Store>,
@@ -73,7 +74,8 @@ impl<'a> Editor<'a> {
             .map(drop)
     }
 
-    /// Helm has written the record since, or pruned it from the history.
+    /// Restores an adjusted manifest. The record is read again, since Helm has updated it or pruned
+    /// it from the history.
     pub fn restore(&self, adjustment: &Adjustment) -> Result<()> {
         let (store, name) = (self.store()?, adjustment.stored.object.name());
         let current = self
@@ -90,7 +92,8 @@ impl<'a> Editor<'a> {
     }
 }
 
-/// Ends a removal, by storing `marker` or deleting the stored one. False if another run wrote first.
+/// Ends a removal by storing `marker` or by deleting the stored one. Returns false if another run
+/// wrote first.
 pub fn withdraw(
     run: &Run,
     target: &Target,

@@ -1,4 +1,4 @@
-//! Waits that say what they wait for, and failures that say why and what can be done.
+//! Waits for objects to become ready or to go, and explains a wait that has failed.
 
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::{self, failure};
@@ -18,7 +18,7 @@ use jiff::Timestamp;
 #[derive(Default)]
 pub struct Awaited {
     pub unready: Vec<Unready>,
-    /// They are the objects of hooks. While one of those runs, Helm waits for nothing else.
+    /// The unready objects are hooks. While a hook runs, Helm waits for nothing else.
     are_hooks: bool,
     /// When the revision began, by the API server's clock.
     since: Option<Timestamp>,
@@ -41,7 +41,7 @@ impl Awaited {
             .map(|hook| manifest::parse(&hook.manifest))
             .collect::<Result<Vec<_>>>()?;
         let mut unready = existing(&hooks.concat(), true)?;
-        // Older objects are what an earlier run of the hook has left.
+        // An object from before this revision was left by an earlier run of the hook.
         unready.retain(|each| each.created() >= since);
         let are_hooks = !unready.is_empty();
         if !are_hooks && target.wait && step.deploy().is_some() {
@@ -66,7 +66,7 @@ impl Awaited {
             .find(|each| each.outlook(self.since) >= limit)
     }
 
-    /// What can be done, where that is not simply to wait longer.
+    /// Returns the hints for a failed wait.
     fn remedies(&self, target: &Target, step: &Step, hooks: &[Hook]) -> Vec<String> {
         let troubles = || self.unready.iter().filter_map(|each| each.trouble.as_ref());
         let logs = troubles().find_map(|trouble| trouble.logs.as_ref());
@@ -107,7 +107,7 @@ fn runs_hooks_of(step: &Step, event: HookEvent) -> bool {
     }
 }
 
-/// The error of a failed Helm, with lines that say what was not ready and hints that fit that.
+/// Adds to the error of a failed Helm the objects that were not ready, and hints that fit them.
 pub fn explain_failure(
     run: &Run,
     target: &Target,
@@ -158,7 +158,8 @@ pub fn explain_failure(
     )
 }
 
-/// Terraform destroys with the request that it stored, so a new `no_hooks` would not reach it.
+/// Returns the hint for a failing delete hook. It offers a variable, because Terraform destroys
+/// with the stored request, which a new `no_hooks` does not reach.
 pub fn skipping_hooks(target: &Target) -> String {
     format!(
         "to uninstall it without its hooks, set `no_hooks`, or run this again with {NO_HOOKS_VARIABLE}={} in the environment",
@@ -166,7 +167,7 @@ pub fn skipping_hooks(target: &Target) -> String {
     )
 }
 
-/// Starts the error of a wait that ended before its time.
+/// The error of a wait that was abandoned before its timeout starts with this.
 pub const GAVE_UP: &str = "gave up waiting";
 
 pub fn until_ready(run: &Run, target: &Target, step: &Step, documents: &[Document]) -> Result<()> {
@@ -227,7 +228,7 @@ pub fn until_gone(run: &Run, target: &Target, objects: &[Object]) -> Result<()> 
     }
 }
 
-/// The object's name, and what keeps it from going.
+/// Names the object, and what keeps it from being removed.
 fn describe_terminating(live: &Object) -> String {
     let mut words = format!("{} {}", live.kind(), live.name());
     let finalizers = ["/metadata/finalizers", "/spec/finalizers"]
@@ -237,7 +238,7 @@ fn describe_terminating(live: &Object) -> String {
     if !finalizers.is_empty() {
         words += &format!(" (finalizer {finalizers})");
     }
-    // A Namespace says what is left in it.
+    // A terminating Namespace's conditions say what is left in it.
     for condition in object::items(live, "/status/conditions") {
         if condition["status"] == "True"
             && object::text(condition, "/type").starts_with("Namespace")

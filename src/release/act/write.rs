@@ -19,7 +19,7 @@ use serde_json::json;
 use std::collections::BTreeMap;
 
 const WRITERS: usize = 32;
-/// The most fields that are tried one by one, after the server has refused them together.
+/// If the API server refuses several fields together, up to this many are then tried one by one.
 const TRIED_SINGLY: usize = 32;
 
 /// Writes what it can, even if one object fails, and returns warnings.
@@ -37,7 +37,8 @@ pub fn all(run: &Run, target: &Target, write: &Write) -> Result<Vec<String>> {
             .1
             .extend(effect.fields());
     }
-    // Other objects live in these, or are of their kinds, or are made by their controllers from them.
+    // Namespaces and CRDs come first, since other objects need them. Next come the objects that
+    // workloads refer to.
     let stage = |effect: &Effect| match effect.object.kind() {
         NAMESPACE | CRD => 0,
         "ServiceAccount" | "Secret" | "ConfigMap" | "Role" | "ClusterRole" => 1,
@@ -121,7 +122,8 @@ impl ObjectWriter<'_> {
         explained.with_context(|| format!("cannot {verb} {}", self.label()))
     }
 
-    /// If someone else has just made the object, the next look will tell what is still to do.
+    /// Creates the object. If someone else has just created it, the next observation shows what is
+    /// left to do.
     fn create(&self, resource: &Resource) -> Result<()> {
         let object = self.marked(self.effect.object.clone());
         let created = unless_conflict(self.cluster.create_as(
@@ -135,7 +137,8 @@ impl ObjectWriter<'_> {
         })
     }
 
-    /// In a repair, fields that the server refuses are left, and named in a warning.
+    /// Patches the object. In a repair, the fields that the API server refuses are skipped and
+    /// named in a warning.
     fn update(
         &self,
         resource: &Resource,
@@ -196,7 +199,7 @@ impl ObjectWriter<'_> {
         ) {
             wanted = merge::with_exact_variables(&self.effect.object, wanted);
         }
-        // An object without marks is one that someone has made again by hand.
+        // An object without Helm's marks gets them, since someone has created it again by hand.
         if self.write.purpose == WritePurpose::Marks
             || seen.annotation(ownership::RELEASE_NAME).is_none()
         {
@@ -231,7 +234,7 @@ impl ObjectWriter<'_> {
             {
                 return Ok(());
             }
-            // Its controller has answered the write with a new status.
+            // The object's controller has probably updated its status, so it is read again.
             object = self
                 .cluster
                 .get(resource, self.namespace(), object.name())?
@@ -248,7 +251,8 @@ impl ObjectWriter<'_> {
     }
 }
 
-/// Discovery follows a CRD's `Established` a moment later, and is what Helm goes by.
+/// Waits until discovery lists the CRDs. Helm uses discovery, which lags a moment behind a CRD's
+/// `Established` condition.
 fn until_served(cluster: &Cluster, target: &Target, crds: &[&Object]) -> Result<()> {
     if crds.is_empty() {
         return Ok(());
@@ -306,7 +310,8 @@ fn is_refused_by_admission(error: &anyhow::Error) -> bool {
     })
 }
 
-/// Our own words for a failed validation, since the server's quote the values.
+/// If the API server's validation refused a write, says why in our own words, since its message
+/// quotes the values.
 fn refusal(error: &anyhow::Error) -> Option<&'static str> {
     const IMMUTABLE: [&str; 5] = [
         "immutable",

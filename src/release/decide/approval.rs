@@ -1,4 +1,5 @@
-//! Holding an apply to the plan that was approved: what that rested on, and which effects it named.
+//! Holds an apply to the approved plan: to the release that the plan saw, and to the effects that
+//! it named.
 
 use super::Planner;
 use crate::base::text;
@@ -15,7 +16,7 @@ use crate::release::state::State;
 use anyhow::Result;
 use std::collections::BTreeSet;
 
-/// What the token `id` says of one release's plan.
+/// Returns what the token `id` stores about one release's plan.
 pub fn basis(id: &str, spec: Option<&Spec>, history: &History, plan: &Plan) -> Basis {
     let record = history.record().map(|record| {
         format!(
@@ -59,7 +60,8 @@ pub fn basis(id: &str, spec: Option<&Spec>, history: &History, plan: &Plan) -> B
     }
 }
 
-/// The chart and the revision are bound, and these effects follow from them.
+/// Whether the effect needs no key in the token. The token already fixes the chart and the
+/// revision, and these effects follow from those.
 fn follows_from_inputs(effect: &Effect) -> bool {
     matches!(
         effect.kind,
@@ -67,7 +69,8 @@ fn follows_from_inputs(effect: &Effect) -> bool {
     )
 }
 
-/// The nanosecond of the first install. It is in no plan, and stays the same through upgrades.
+/// Returns the time of the first install, to the nanosecond. No plan prints it, and upgrades do not
+/// change it.
 fn salt(history: &History) -> String {
     format!(
         "{:?}",
@@ -76,13 +79,14 @@ fn salt(history: &History) -> String {
 }
 
 impl Planner<'_> {
-    /// What the approved plan allows for this release. `None` if it allows anything.
+    /// Returns what the approved plan allows for this release, or `None` if it allows anything.
     fn approved(&self) -> Option<Basis> {
         let start = self.journal.start.as_ref().map(|(history, _)| history);
         match self.goal.approval?.basis(&self.target.id()) {
             Some(basis) if basis.work == Work::Unknown => None,
             Some(basis) if !self.was_removed_since(basis) => Some(basis.clone()),
-            // The work has begun although no plan named it, so it is a first install or follows late values.
+            // Work has begun that no plan named, so it is a first install, or a deploy of values
+            // that were read only by the apply.
             _ => start.map(|start| Basis {
                 work: Work::DeployWithHooks,
                 revision: start.revision(),
@@ -91,8 +95,9 @@ impl Planner<'_> {
         }
     }
 
-    /// Whether the release's former declarer has uninstalled it, which leaves this one to install it.
-    /// A destroy takes the marker along, and `helm uninstall` does not.
+    /// Whether the release's former declarer has uninstalled it since the plan, so that this one
+    /// must install it. A destroy also removes the marker, which tells it apart from `helm
+    /// uninstall`.
     fn was_removed_since(&self, basis: &Basis) -> bool {
         let history = self
             .journal
@@ -129,8 +134,8 @@ impl Planner<'_> {
             ))
     }
 
-    /// Of effects that need no new revision, the part that may be done now. It adds the number of
-    /// the others, which are left for the next plan, to `left_out`.
+    /// Returns the part of `effects` that the approved plan allows. The rest is left for the next
+    /// plan, and is counted in `left_out`.
     pub(super) fn allowed_part(&self, effects: Vec<Effect>, left_out: &mut usize) -> Vec<Effect> {
         let Some(approved) = self.approved() else {
             return effects;

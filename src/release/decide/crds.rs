@@ -1,4 +1,4 @@
-//! The CRDs that tillerman writes before Helm runs. No step here deletes one.
+//! Plans the CRDs that tillerman writes before Helm runs. No step here deletes a CRD.
 
 use super::Planner;
 use crate::base::text;
@@ -82,7 +82,8 @@ pub fn write(effects: Vec<Effect>) -> Option<Step> {
     }))
 }
 
-/// A CRD that changed after this chart's was applied may be another release's newer one.
+/// Whether the cluster's CRDs need an upgrade. One that changed after this chart's version was
+/// applied does not, since it may be another release's newer version.
 pub fn are_behind(spec: &Spec, history: &History, crds: &Crds) -> bool {
     let were_upgraded = history
         .applied()
@@ -91,7 +92,7 @@ pub fn are_behind(spec: &Spec, history: &History, crds: &Crds) -> bool {
         && (!crds.missing.is_empty() || crds.need_work() && !were_upgraded)
 }
 
-/// What stays wrong. With `worked_on`, that is after the policy has been carried out.
+/// Returns the warnings about the CRDs. With `worked_on`, it leaves out what this apply fixes.
 pub fn warnings(spec: &Spec, crds: &Crds, worked_on: bool) -> Vec<String> {
     let mut warnings = Vec::new();
     let upgrades = spec.crds == CrdPolicy::Upgrade;

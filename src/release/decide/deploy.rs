@@ -78,7 +78,8 @@ impl Planner<'_> {
         })
     }
 
-    /// Only the apply refuses, since it may change Tiller before it comes to this release.
+    /// Fails for the history's refusal. A plan only warns, since the same Terraform apply may
+    /// change Tiller before it reaches this release.
     fn check_refusal(&self) -> Result<Option<String>> {
         match &self.history.refusal {
             Some(Problem { cause, remedy }) if self.goal.is_forecast => Ok(Some(format!(
@@ -89,7 +90,7 @@ impl Planner<'_> {
         }
     }
 
-    /// Refuses what is sure to fail. Returns a warning for what is in doubt.
+    /// Refuses a deploy that is sure to fail, and returns a warning if the render is unsure.
     fn check_render(&self, state: &OutOfSync) -> Result<Option<String>> {
         let manifest = match &state.render {
             Render::Exact(manifest) => manifest,
@@ -197,7 +198,7 @@ impl Planner<'_> {
         }
     }
 
-    /// Puts the records into a state from which Helm can deploy.
+    /// Returns the steps that bring the records into a state from which Helm can deploy.
     fn prepare_records(&self, spec: &Spec, inventory: &Inventory) -> Result<Vec<Step>> {
         let history = self.history;
         let stuck = history.latest.iter().filter(|_| history.is_stuck());
@@ -205,7 +206,8 @@ impl Planner<'_> {
             Vec::from_iter(stuck.map(|latest| records::mark_failed(latest, "Abandoned")));
         steps.extend(self.restore_manifests(inventory, true));
 
-        // Helm would adopt an object that is about to vanish.
+        // The deploy waits for terminating objects, because Helm would adopt one just before it
+        // vanishes.
         let was_uninstalling = |latest: &&Revision| {
             let record = &latest.stored.record;
             history.deployed().is_none()
@@ -224,14 +226,15 @@ impl Planner<'_> {
             });
         }
 
-        // Where the records are closed to this user, only a rollback undoes a failed upgrade.
+        // This user cannot adjust the records, so only a rollback can undo a failed upgrade.
         if history.is_read_only && !history.is_deployed() && history.deployed().is_some() {
             steps.extend(self.rollback(spec, inventory)?);
             steps.push(Step::LookAgain);
         }
 
-        // An uninstall after a failed upgrade leaves an older revision deployed. Should this install
-        // fail, that one would pass for the release to upgrade or to roll back to.
+        // An uninstall after a failed upgrade leaves an older revision marked as deployed. It is
+        // superseded now, or after a failure of this install it would be taken for the release to
+        // upgrade or to roll back to.
         let is_ignored = !history.is_installed()
             && self
                 .rules
@@ -242,7 +245,7 @@ impl Planner<'_> {
         Ok(steps)
     }
 
-    /// The deploy, and the steps that its manifest needs before it.
+    /// Returns the deploy, and the steps that its manifest needs before it.
     fn deploy(&self, spec: &Spec, state: &OutOfSync) -> Result<(Deploy, Vec<Step>)> {
         let (inventory, history) = (&state.inventory, self.history);
         let mode = self.rules.deploy_mode(history);
@@ -325,7 +328,8 @@ impl Planner<'_> {
             deploy.adjustment = self.adjustment(base, &listed, &pruning.unmarked_live())?;
         }
 
-        // Helm does not always remove what it should, so whatever it is to remove is looked at again.
+        // Helm does not always remove what it should, so anything that it is to remove is checked
+        // afterwards.
         let removes = deploy.effects.iter().any(|effect| {
             effect.deletion().is_some()
                 || effect
@@ -363,7 +367,7 @@ impl Planner<'_> {
         )
     }
 
-    /// From the latest revision back to the deployed one.
+    /// Returns the steps that roll back from the latest revision to the deployed one.
     pub(super) fn rollback(&self, spec: &Spec, inventory: &Inventory) -> Result<Vec<Step>> {
         let revisions = inventory.deployed.as_ref().zip(inventory.latest());
         let (to, failed) = revisions.context("there is no revision to roll back to")?;
@@ -390,8 +394,8 @@ impl Planner<'_> {
     }
 }
 
-/// A server-side apply would never remove a field that was written under another manager's name,
-/// so a release that was not applied on the server stays that way.
+/// Whether Helm 4 must patch on the client. A release that was last applied that way stays so,
+/// because a server-side apply would never remove the fields of those patches.
 fn is_client_side(spec: &Spec, base: Option<&Revision>, is_refused: bool) -> bool {
     match spec.server_side {
         ServerSide::Auto => is_refused || base.is_some_and(|base| !base.stored.record.server_side),
@@ -399,7 +403,8 @@ fn is_client_side(spec: &Spec, base: Option<&Revision>, is_refused: bool) -> boo
     }
 }
 
-/// Helm would try to shrink them.
+/// Warns of claims that have been grown beyond the chart's size, since Helm's attempt to shrink
+/// them will fail.
 fn grown_claims(state: &OutOfSync) -> Vec<String> {
     let documents = state
         .render

@@ -1,4 +1,5 @@
-//! Whose field it is. What a person wrote is repaired, and what a controller wrote is left.
+//! Decides who owns a drifted field. What a person wrote is repaired, and what a controller wrote
+//! is left.
 
 use super::Planner;
 use crate::base::digest::Digest;
@@ -17,17 +18,18 @@ use jiff::{SignedDuration, Timestamp};
 #[derive(PartialEq)]
 pub enum Verdict {
     Repair,
-    /// `drift_ignore` covers it.
+    /// `drift_ignore` covers the field.
     Ignored,
-    /// The chart plainly leaves it to others: it is an empty placeholder, or an autoscaler's count.
+    /// The chart leaves the field to others, as an empty placeholder or as an autoscaled replica
+    /// count.
     LeftOpen,
-    /// `tillerman patch` wrote or removed it, and its own plan says so.
+    /// `tillerman patch` wrote or removed the field, and that command's plan reports it.
     Patched,
-    /// This controller wrote it.
+    /// The named controller wrote the field.
     Controlled(String),
-    /// A write of the manifest's value did not take, or one of the chart's hooks wrote this one.
+    /// A repair could not change the field, or one of the chart's hooks wrote it.
     Tolerated,
-    /// It is a replica count, and the autoscalers may not be listed.
+    /// The field is a replica count, and the user may not list the autoscalers.
     MayBeScaled,
 }
 
@@ -84,9 +86,11 @@ impl Planner<'_> {
         }
     }
 
-    /// Whether an autoscaler that is to stay scales the object. `None` if that is not known.
+    /// Whether an autoscaler that will remain scales the object. Returns `None` if that is not
+    /// known.
     ///
-    /// `managedFields` is not enough for this: a server before 1.22 does not note who scaled.
+    /// `managedFields` is not enough for this, since an API server before 1.22 does not record who
+    /// scaled an object.
     fn is_autoscaled(&self, inventory: &Inventory, object: ComparedObject) -> Option<bool> {
         let release_namespace = &self.target.namespace;
         let scales = |autoscaler: &Object| kinds::scales(autoscaler, object.id, release_namespace);
@@ -108,7 +112,8 @@ impl Planner<'_> {
     }
 }
 
-/// Charts leave an entry of a Secret, or a CA bundle, empty for a hook or a person to fill.
+/// Whether the drifted field is a Secret's entry or a CA bundle, which charts leave empty for a
+/// hook or a person to fill.
 fn holds_credential(id: &ObjectId, field: &FieldChange) -> bool {
     match field.path.steps() {
         [PathStep::Key(map), PathStep::Key(_)] if map == "data" && id.kind == "Secret" => {
@@ -119,7 +124,7 @@ fn holds_credential(id: &ObjectId, field: &FieldChange) -> bool {
     }
 }
 
-/// Markers hold these, so the method may not change.
+/// Markers store these fingerprints, so the method must not change.
 fn fingerprint(id: &ObjectId, field: &FieldChange) -> String {
     fingerprint_of_all(id, std::slice::from_ref(field))
 }
@@ -137,8 +142,8 @@ pub fn fingerprint_of_all(id: &ObjectId, fields: &[FieldChange]) -> String {
     digest.finish()
 }
 
-/// The fingerprints of the fields that later plans are to leave: those that the server has kept
-/// although this run wrote them, and those that the hooks of its deploy wrote with a person's tool.
+/// Returns the fingerprints of the drift that later plans are to leave. That is the fields that
+/// this run's repair could not change, and those that its hooks wrote with a tool such as kubectl.
 pub fn tolerated_drift(
     spec: &Spec,
     seen: &Observation,
@@ -203,7 +208,8 @@ pub fn tolerated_drift(
                 .repairs()
                 .filter(is_of_it)
                 .flat_map(|effect| effect.fields());
-            // Someone who edits the field again after the repair leaves their name on it.
+            // The repair counts as refused unless someone has edited the field again since, which
+            // would have made them its manager.
             let was_refused = repaired.any(|tried| {
                 tried.path == field.path
                     && (writer == Writer::HelmOrNobody || tried.live == field.live)

@@ -14,8 +14,8 @@ use anyhow::Result;
 use std::collections::BTreeSet;
 
 impl Planner<'_> {
-    /// A hook's run replaces the object of its last one. Where that loses data, or the object is
-    /// no hook's, the deletion is an effect of its own.
+    /// Returns the effects of the hooks for `events`. A hook's run replaces the object of its last
+    /// run. If that loses data, or the object is not a hook's, the deletion is a separate effect.
     pub(super) fn hook_effects(
         &self,
         inventory: &Inventory,
@@ -78,7 +78,8 @@ impl Planner<'_> {
         Ok(matters.then(|| self.effect(EffectKind::Delete(deletion), &run.object, Some(live))))
     }
 
-    /// Deletes what is in the way of these hooks, where it is sure to be of no use to anyone.
+    /// Deletes the leftovers of earlier runs that would make these hooks fail, if they are sure to
+    /// be unused.
     pub(super) fn delete_hook_leftovers(
         &self,
         inventory: &Inventory,
@@ -109,7 +110,8 @@ impl Planner<'_> {
         let made_by = |revision: &&Revision| {
             let mut hooks = revision.stored.record.hooks.iter();
             let listed = hooks.find(|hook| hook.kind == live.kind() && hook.name == live.name());
-            // Another release may have a hook of this name. A revision that has ended has none running.
+            // A running object cannot be from a revision that has ended, so it may be another
+            // release's hook of the same name.
             let has_ended = revision.stored.record.status == Status::Deployed
                 || listed.is_some_and(|hook| hook.last_run.phase == HookPhase::Succeeded);
             listed.is_some()
@@ -121,7 +123,8 @@ impl Planner<'_> {
         };
         let is_ours =
             labelled.is_some() || inventory.revisions().any(|revision| made_by(&revision));
-        // Its chart asked for it to go once the hook had ended.
+        // With this policy, the chart asked for the object to be deleted once the hook had
+        // succeeded.
         let is_disposable = hook::has_policy(live, "hook-succeeded");
         let first_attempt = self
             .history
@@ -134,7 +137,7 @@ impl Planner<'_> {
         let may_go = match live.kind() {
             NAMESPACE | CRD | "PersistentVolume" => false,
             CLAIM => is_ours && is_disposable && !self.is_protected(),
-            // It may hold the only copy of a password that was in use.
+            // A Secret may hold the only copy of a password that has been in use.
             "Secret" => is_ours && (is_disposable || of_failed_install),
             kind if hook::runs_a_program(kind) => is_ours || !is_running(live),
             _ => is_ours || is_disposable || of_failed_install,
@@ -147,7 +150,7 @@ impl Planner<'_> {
     }
 }
 
-/// The hooks that the deploy of the deployed revision has run for `events`, and its tests.
+/// Returns the hooks that the deployed revision has run for `events`, and its tests.
 pub fn hooks_run(spec: &Spec, events: &[&'static str], inventory: &Inventory) -> Vec<Effect> {
     let events = events
         .iter()
@@ -187,7 +190,7 @@ pub fn delete_and_await(effects: Vec<Effect>) -> Vec<Step> {
     }
 }
 
-/// A Job or Pod that has not ended may still start.
+/// A Job or Pod that has not ended counts as running, even if it has not started yet.
 fn is_running(live: &Object) -> bool {
     hook::runs_a_program(live.kind()) && hook::outcome(live).is_none()
 }

@@ -25,12 +25,13 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct Drift {
     pub effects: Vec<Effect>,
     pub warnings: Vec<String>,
-    /// For each controller, the objects and the paths that are left to it.
+    /// These are the objects and the paths that are left to each controller.
     controlled: BTreeMap<String, BTreeMap<ObjectId, Vec<String>>>,
 }
 
 impl Planner<'_> {
-    /// The first kind of work gives the plan its action.
+    /// Plans the work on a release whose inputs are unchanged. The first kind of work that is
+    /// needed gives the plan its action and reason.
     pub(super) fn same_revision(&self, spec: &Spec, state: &InSync) -> Result<Plan> {
         let inventory = &state.inventory;
         let deployed = inventory
@@ -192,7 +193,8 @@ impl Planner<'_> {
         })
     }
 
-    /// The objects that earlier revisions made and Helm did not delete, as after a reinstall or a refused delete.
+    /// Returns deletions for the objects that earlier revisions made and Helm did not delete, as
+    /// after a reinstall or a refused delete.
     fn leftover_objects(&self, state: &InSync, deployed: &Revision) -> Result<Vec<Effect>> {
         let inventory = &state.inventory;
         if inventory.entries.is_empty() {
@@ -209,7 +211,7 @@ impl Planner<'_> {
             false,
         )?;
         pruning.keeps.clear();
-        // One that is on its way out needs no second delete.
+        // An object that is already terminating needs no second delete.
         pruning
             .deletes
             .retain(|each| each.live().is_some_and(|live| !live.is_terminating()));
@@ -222,7 +224,8 @@ impl Planner<'_> {
         Ok(effects)
     }
 
-    /// Of two documents for one object, the later counts.
+    /// Compares the live objects with the deployed manifest. If that lists an object twice, the
+    /// later document counts.
     pub(super) fn drift(&self, spec: &Spec, inventory: &Inventory, deployed: &Revision) -> Drift {
         let release_namespace = &self.target.namespace;
         let located = deployed.documents.iter().filter_map(|each| {
@@ -306,7 +309,7 @@ impl Planner<'_> {
         drift
     }
 
-    /// The fields to repair. The others get their warnings in `drift`.
+    /// Returns the fields to repair, and adds warnings about the others to `drift`.
     fn drifted_fields(
         &self,
         spec: &Spec,
@@ -334,7 +337,8 @@ impl Planner<'_> {
                 }
                 Verdict::MayBeScaled => drift.warnings.push(format!("{label} has another replica count, which is left alone: listing autoscalers is forbidden")),
                 Verdict::Repair if !is_tolerated_whole => {
-                    // What is wrong straight after a deploy, and has no person's name on it, Helm's patch has left so.
+                    // Straight after a deploy, a difference is drift only if a person wrote it. Any
+                    // other is something that Helm's patch missed.
                     field.is_drift = self.journal.deploy().is_none() || managers::writer(compared.live, &field.live_path) == Writer::Person;
                     repairs.push(field);
                 }
@@ -360,7 +364,8 @@ impl Planner<'_> {
         repairs
     }
 
-    /// The deployed objects as earlier revisions had them, where Helm may have left their fields.
+    /// Returns the deployed objects as earlier revisions had them, since Helm may have left fields
+    /// of those behind.
     fn earlier_versions<'i>(
         &self,
         inventory: &'i Inventory,
@@ -380,7 +385,8 @@ impl Planner<'_> {
         versions
     }
 
-    /// The server may put a removed field back, so each gets one try.
+    /// Returns removals for the fields that only `earlier` has. Each is tried once, since the API
+    /// server may put a removed field back.
     fn leftover_fields(
         &self,
         earlier: &Object,
@@ -405,7 +411,7 @@ impl Planner<'_> {
     }
 }
 
-/// One warning for each controller, with the rule that silences it.
+/// Returns the warning for one controller, with the `drift_ignore` rules that silence it.
 fn left_to(
     controller: &str,
     objects: &BTreeMap<ObjectId, Vec<String>>,

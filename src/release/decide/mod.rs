@@ -1,4 +1,5 @@
-//! From what was seen to a plan. It is pure, makes every choice, and serves plan, apply and destroy.
+//! Turns an observation into a plan, for plan, apply and destroy. This module makes every choice,
+//! and does no I/O.
 
 mod approval;
 mod crds;
@@ -37,7 +38,7 @@ use crate::protocol::Action;
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 
-/// All that a decision is given, besides the state.
+/// Everything that a decision depends on, besides the release's state.
 struct Planner<'a> {
     goal: Goal<'a>,
     target: &'a Target,
@@ -48,7 +49,7 @@ struct Planner<'a> {
     journal: &'a Journal,
 }
 
-/// Fails if the plan would break the protection, or do more than was approved.
+/// Returns the plan. Fails if it would violate `deletion_protection`, or do more than was approved.
 pub fn decide(
     goal: Goal,
     rules: &dyn Rules,
@@ -143,7 +144,8 @@ impl Planner<'_> {
     }
 }
 
-/// Nothing is done, and a warning says what is waiting.
+/// Replaces the plan of a paused release with one that does nothing, and warns of what it would
+/// have done.
 fn paused(plan: Result<Plan>) -> Plan {
     let (waiting, mut warnings) = match plan {
         Ok(plan) if plan.steps.is_empty() => (None, plan.warnings),

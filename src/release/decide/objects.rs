@@ -1,7 +1,7 @@
-//! Which live objects are a release's own.
+//! Works out which live objects belong to a release.
 //!
-//! After a failure, a revision's manifest is untrue: it omits what the failed revision made, and
-//! may list an object that was in its way and is someone else's.
+//! After a failure no single manifest says that. The deployed one omits what the failed revision
+//! made, and the failed one may list someone else's object that it collided with.
 
 use super::Planner;
 use super::records::WAS_UNINSTALLING;
@@ -16,9 +16,9 @@ use std::collections::BTreeMap;
 /// An object that the release's revisions list.
 #[derive(Clone)]
 pub struct ListedObject<'a> {
-    /// It has no namespace if the object is known to have none.
+    /// The id has no namespace if the object is known to be cluster-scoped.
     pub id: ObjectId,
-    /// The entry that is nearest to what is live.
+    /// This is the entry that best matches the live object.
     pub entry: &'a ManifestEntry,
     pub entries: Vec<&'a ManifestEntry>,
 }
@@ -50,13 +50,13 @@ impl ListedObject<'_> {
 
 #[derive(Default)]
 pub struct ListedObjects<'a> {
-    /// With those that the base revision lists and that are missing or may not be read.
+    /// These include the base revision's objects that are missing or may not be read.
     pub own: Vec<ListedObject<'a>>,
     pub foreign: Vec<ListedObject<'a>>,
 }
 
 impl<'a> ListedObjects<'a> {
-    /// Those of `own`, by their ids in a manifest.
+    /// Returns the `own` objects by the ids that they have in a manifest.
     pub fn by_id(&self, namespace: &str) -> BTreeMap<ObjectId, &ListedObject<'a>> {
         let located = self
             .own
@@ -67,7 +67,8 @@ impl<'a> ListedObjects<'a> {
 }
 
 impl Planner<'_> {
-    /// `base` is the revision whose manifest Helm will go by.
+    /// Sorts the listed objects into the release's own and foreign ones. `base` is the revision
+    /// whose manifest Helm will use.
     pub(super) fn classify_objects<'e>(
         &self,
         base: u32,
@@ -116,19 +117,21 @@ impl Planner<'_> {
         objects
     }
 
-    /// Whether Helm has marked the object as this release's. `None` if it bears no mark.
+    /// Whether Helm has marked the object as this release's. Returns `None` if it has no mark at
+    /// all.
     pub(super) fn is_marked_as_ours(&self, live: &Object) -> Option<bool> {
         ownership::is_of(live, &self.target.name, &self.target.namespace)
     }
 
-    /// Whether the live object is the work of `entry`'s revision. `all` are the entries for that object.
+    /// Whether `entry`'s revision created the live object. `all` are the entries of all revisions
+    /// for that object.
     fn has_made(&self, entry: &ManifestEntry, all: &[&ManifestEntry], live: &Object) -> bool {
         let record = &entry.stored.record;
         self.is_marked_as_ours(live)
             .unwrap_or_else(|| match record.status {
                 _ if record.namespace != self.target.namespace => false,
                 Status::Deployed | Status::Uninstalling => true,
-                // A later revision made a hook of it.
+                // A later revision turned the object into a hook.
                 _ if hook::is_hook(live) => false,
                 Status::Uninstalled => {
                     ownership::is_kept(&entry.document.object) || self.was_to_be_deleted(live)
@@ -138,7 +141,7 @@ impl Planner<'_> {
             })
     }
 
-    /// Whether an uninstall of this very run was to delete the object.
+    /// Whether an uninstall in this run planned to delete the object.
     fn was_to_be_deleted(&self, live: &Object) -> bool {
         self.journal.has_tried(|step| {
             let deleted = step
@@ -152,9 +155,10 @@ impl Planner<'_> {
     }
 }
 
-/// The entry that says most truly what the live object is.
+/// Returns the entry that best matches the live object.
 fn nearest<'e>(all: &[&'e ManifestEntry], base: u32) -> Option<&'e ManifestEntry> {
-    // No patch from an older list can be trusted where a merge key repeats.
+    // If a list has duplicate merge keys, a patch from an older version is unreliable, so the
+    // newest revision wins a tie.
     let repeats = all.len() > 1
         && all
             .iter()
@@ -162,7 +166,8 @@ fn nearest<'e>(all: &[&'e ManifestEntry], base: u32) -> Option<&'e ManifestEntry
     let distance = |entry: &&ManifestEntry| {
         let (object, revision) = (&entry.document.object, entry.revision());
         match entry.live.found() {
-            // Of two that fit, the longer has what a revision added, which must be listed to be pruned.
+            // If two entries match equally well, the longer one wins. It has the fields that a
+            // revision added, which Helm removes only if they are listed.
             Some(live) if all.len() > 1 => (
                 merge::drift(object, live).len(),
                 Reverse(repeats.then_some(revision)),

@@ -1,4 +1,5 @@
-//! `deletion_protection`. It reads a plan's effects, and so holds whoever would do the deleting.
+//! Enforces `deletion_protection`. It checks a plan's effects, so it applies whether Helm,
+//! tillerman or a controller would do the deleting.
 
 use super::Planner;
 use crate::base::error::failure;
@@ -24,7 +25,8 @@ impl Planner<'_> {
         is_unsure && self.rules.gate_view() != GateView::Nothing
     }
 
-    /// Protection comes on before all else, and goes off after. Leaving the field out undoes nobody else's.
+    /// Adds the step that turns protection on, before all other work, or off, after it. A request
+    /// without the field leaves it on if another declarer shares the release.
     pub(super) fn set_protection(&self, spec: &Spec, plan: &mut Plan) {
         let wanted = spec
             .deletion_protection
@@ -92,7 +94,8 @@ impl Planner<'_> {
         if !self.is_protected() && self.goal.spec?.deletion_protection != Some(true) {
             return None;
         }
-        // Undoing a failed deploy may delete what that very deploy has made.
+        // Objects that this run's own deploy made are not protected, so that a failed deploy can be
+        // undone.
         let began_at = self
             .journal
             .start

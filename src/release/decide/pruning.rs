@@ -1,4 +1,5 @@
-//! What goes and what stays when objects leave a release, and the manifest that makes Helm do just that.
+//! Decides which objects that leave a release are deleted and which are kept, and adjusts the
+//! stored manifest so that Helm does exactly that.
 
 use super::Planner;
 use super::objects::{ListedObject, ListedObjects};
@@ -18,7 +19,7 @@ use std::sync::Arc;
 #[derive(Default)]
 pub struct Pruning<'a> {
     pub deletes: Vec<ListedObject<'a>>,
-    /// Each with the reason.
+    /// Each kept object comes with the reason.
     pub keeps: Vec<(ListedObject<'a>, String)>,
 }
 
@@ -31,7 +32,8 @@ pub struct Staying<'a> {
 }
 
 impl Planner<'_> {
-    /// tillerman itself deletes no CRD, so these go only `by_helm`.
+    /// Sorts the objects that leave the release into those to delete and those to keep. tillerman
+    /// itself deletes no CRD, so a CRD is deleted only if `by_helm` is set.
     pub(super) fn prune<'a>(
         &self,
         inventory: &Inventory,
@@ -108,7 +110,7 @@ impl Planner<'_> {
         self.with_lost_claims(inventory, effects)
     }
 
-    /// Adds the claims that a StatefulSet's controller will delete in answer to `effects`.
+    /// Adds the claims that a StatefulSet's controller will delete as a result of `effects`.
     pub(super) fn with_lost_claims(
         &self,
         inventory: &Inventory,
@@ -119,7 +121,8 @@ impl Planner<'_> {
             .filter(|effect| effect.id.kind == "StatefulSet");
         let mut lost = Vec::new();
         for (effect, before) in sets.filter_map(|effect| Some((effect, effect.live.as_ref()?))) {
-            // The declared change and the undoing of drift are two effects, and one write.
+            // One write can have two effects, the declared change and the repair of drift, so the
+            // fields of both count.
             let fields = effects
                 .iter()
                 .filter(|other| other.id == effect.id)
@@ -164,7 +167,7 @@ impl Planner<'_> {
         effects
     }
 
-    /// The member of the stack whose new manifest holds the object.
+    /// Returns the other member of the stack that takes the object over, if there is one.
     fn adopting_member(&self, listed: &ListedObject) -> Result<Option<String>> {
         let label = manifest::label(&listed.id, &self.target.namespace);
         for (other, peer) in self.goal.staying_peers() {
@@ -197,7 +200,8 @@ impl Planner<'_> {
         Ok(None)
     }
 
-    /// A Namespace or a CRD takes all its contents along, so it goes only if they are known to be ours.
+    /// Says why a Namespace or a CRD must be kept. Deleting one deletes all its contents, so that
+    /// is done only if those are known to be this release's.
     fn reason_to_keep<'i>(
         &self,
         inventory: &'i Inventory,
@@ -271,7 +275,8 @@ impl Planner<'_> {
         ))
     }
 
-    /// Makes `base` list what is live and the release's own, without what Helm would delete and must not.
+    /// Adjusts `base` to list the release's own live objects, except the `spared` ones, which Helm
+    /// must not delete.
     pub(super) fn adjustment(
         &self,
         base: &Revision,
@@ -281,7 +286,8 @@ impl Planner<'_> {
         let spared = BTreeSet::from_iter(spared.iter().map(|each| &each.id));
         let wanted = listed.own.iter().filter(|each| !spared.contains(&each.id));
         let wanted = Vec::from_iter(wanted.map(ListedObject::document));
-        // A user who cannot change the record gets by if it lists the right objects.
+        // A user who cannot edit the record needs no adjustment as long as it lists the right
+        // objects.
         let id = |document: &Document| ObjectId::of(&document.object);
         if self.history.store.is_none()
             && BTreeSet::from_iter(wanted.iter().copied().map(id))
@@ -302,7 +308,8 @@ impl Planner<'_> {
 }
 
 impl<'a> Pruning<'a> {
-    /// Of the objects to keep, those that an upgrade or a rollback would delete. These go by the live object alone.
+    /// Returns the kept objects that Helm's upgrade or rollback would delete. Those commands read
+    /// the resource policy only from the live object.
     pub fn unmarked_live(&self) -> Vec<&ListedObject<'a>> {
         let is_marked = |live: &Object| live.annotation(ownership::RESOURCE_POLICY) == Some("keep");
         let kept = self.keeps.iter().map(|(each, _)| each);
@@ -310,7 +317,8 @@ impl<'a> Pruning<'a> {
             .collect()
     }
 
-    /// Those that an uninstall would delete. It goes by the manifest alone, and there by whole documents.
+    /// Returns the kept objects that Helm's uninstall would delete. It reads the resource policy
+    /// only from the manifest, and not from the items of a `List`.
     pub fn unmarked_in_manifest(&self) -> Vec<&ListedObject<'a>> {
         let is_marked =
             |document: &Document| document.list.is_none() && ownership::is_kept(&document.object);
@@ -319,7 +327,8 @@ impl<'a> Pruning<'a> {
     }
 }
 
-/// The last of the known revisions that had begun when the object was made, or 0.
+/// Returns the latest revision, other than the deployed one, that had begun when the object was
+/// created, or 0.
 pub fn revision_at_creation(inventory: &Inventory, live: &Object) -> u32 {
     let had_begun = |revision: &&Revision| {
         revision

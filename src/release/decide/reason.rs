@@ -17,7 +17,7 @@ pub fn removed_apis(deployed: &Revision) -> Option<String> {
     (!deployed.removed.is_empty()).then(|| format!("the release has {objects} of a removed API"))
 }
 
-/// It is said when that version of the chart is chosen, and not in every plan after.
+/// Warns of a deprecated chart when that version is installed, and not in every later plan.
 pub fn deprecation(history: &History, chart: &Chart) -> Option<String> {
     let installed = history
         .deployed()
@@ -95,7 +95,8 @@ impl Planner<'_> {
         parts.join("; ")
     }
 
-    /// The upgrade or rollback that someone has made since tillerman last had the release.
+    /// Describes the upgrade or rollback that someone has made since tillerman's last revision, if
+    /// this plan undoes it.
     pub(super) fn outside_change(&self, state: &OutOfSync) -> Option<String> {
         let (marker, record) = (
             self.history.marker.as_ref()?,
@@ -104,7 +105,8 @@ impl Planner<'_> {
         if record.revision <= marker.last_own_revision()? || !state.inputs.any() {
             return None;
         }
-        // The declaration may have followed that change since, and this plan be about something else.
+        // The configuration may have been updated to match that change, so it is reported only if
+        // this plan touches the same inputs.
         let inputs = &state.inputs;
         let undoes = |own: &Record| {
             let changed = values::differences(&own.values, &record.values);
@@ -141,7 +143,8 @@ impl Planner<'_> {
         ))
     }
 
-    /// With no version, hashicorp/helm stays at the installed one, and tillerman takes the newest.
+    /// Warns if a take-over upgrades the chart. Without a version, hashicorp/helm stays at the
+    /// installed one, and tillerman takes the newest.
     pub(super) fn unpinned_take_over(&self, spec: &Spec, state: &OutOfSync) -> Option<String> {
         let installed = &self.history.deployed()?.record.chart.version;
         let is_take_over = self.history.marker.is_none()

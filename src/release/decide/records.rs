@@ -8,7 +8,8 @@ use crate::release::inventory::{Inventory, Revision};
 use crate::release::plan::{RecordEdit, Step};
 use std::sync::Arc;
 
-/// Starts the description of a revision whose objects were all the release's own.
+/// A failed revision's description starts with this if it was being uninstalled, which means that
+/// all its objects were the release's own.
 pub const WAS_UNINSTALLING: &str = "An uninstall stopped halfway";
 
 /// `why` is the start of the new description.

@@ -1,4 +1,4 @@
-//! What follows a failed step: another way to try, an undoing, or the end.
+//! Decides what follows a failed step: a retry, an undo, or the end of the run.
 
 use super::writes::additions;
 use super::{Planner, records};
@@ -15,7 +15,8 @@ use crate::release::spec::Spec;
 use anyhow::{Context, Result};
 use std::time::Duration;
 
-/// An object may be edited between the look at it and the write. Then the release is observed again.
+/// A conflict is retried this often. It occurs when someone edits an object between the observation
+/// and the write.
 const MOST_CONFLICTS: usize = 5;
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
@@ -43,7 +44,8 @@ impl Planner<'_> {
     fn after_removal_step(&self, failed: &FailedStep) -> Vec<Step> {
         let retry = match (&failed.step, failed.cause) {
             (Step::Uninstall(_), Some(Cause::NothingToDelete)) => Retry::Again,
-            // Helm does not say which delete was refused, or why. Ours will.
+            // Helm does not say which delete was refused or why, so tillerman repeats the deletes
+            // itself to find out.
             (Step::Uninstall(_), Some(Cause::DeleteRefused)) => Retry::WithoutHelm {
                 has_run_hooks: true,
             },
@@ -51,7 +53,8 @@ impl Planner<'_> {
                 has_run_hooks: !self.history.is_installed(),
             },
             (step, _) => {
-                // Helm may call a release uninstalled although its objects are there, and a retry would believe it.
+                // Helm may have marked the release as uninstalled although objects remain. The
+                // status is set back, or the next run would believe it.
                 let was_deleting = matches!(step, Step::Uninstall(_) | Step::Delete(_));
                 let is_first = self.journal.open_failures().count() == 1;
                 let latest = self
@@ -71,7 +74,7 @@ impl Planner<'_> {
         }]
     }
 
-    /// `cause` is `None` if it was not Helm that gave up.
+    /// Decides what follows a failed deploy. `cause` is `None` if the failure was not Helm's own.
     fn after_deploy(
         &self,
         spec: &Spec,
@@ -127,7 +130,8 @@ impl Planner<'_> {
             .iter()
             .any(|effect| matches!(effect.kind, EffectKind::Hook("crd-install")));
         match cause? {
-            // The install stops at that hook, before it has stored or made anything else.
+            // A retry is safe, since the install stopped at that hook before it stored or made
+            // anything else.
             Cause::CrdExists if runs_crd_hooks => retry(Retry::WithoutCrdHooks),
             Cause::BadPatch
                 if spec.server_side == ServerSide::Auto && !deploy.attempt.client_side =>
@@ -144,7 +148,8 @@ impl Planner<'_> {
                     .iter()
                     .any(|effect| matches!(effect.kind, EffectKind::Hook(_))) =>
             {
-                // The hooks were not known before Helm ran, and now its record has them.
+                // The hooks were not known before Helm ran, but the failed revision's record has
+                // them.
                 let hooks = self
                     .hook_effects(
                         inventory,
@@ -163,7 +168,8 @@ impl Planner<'_> {
         }
     }
 
-    /// Each pause is twice as long as the one before.
+    /// Returns the next pause, which is twice as long as the last, or `None` if it would pass the
+    /// timeout.
     fn pause_within_timeout(&self) -> Option<Duration> {
         let (_, begun) = self.journal.start.as_ref()?;
         let pauses = self
@@ -176,14 +182,15 @@ impl Planner<'_> {
         (elapsed + pause < self.target.timeout).then_some(pause)
     }
 
-    /// Helm's patch can be refused although the manifest is valid: a merge key repeats, or the live
-    /// object has a field that excludes a new one. The first try writes the merge of the three
-    /// sides, and the second also removes what people have added.
+    /// Writes the objects that Helm could not patch. The API server can refuse Helm's patch of a
+    /// valid manifest if a merge key is duplicated, or if a live field excludes a new one. The
+    /// first try writes the three-way merge, and the second also removes what people have added.
     fn write_in_helms_place(&self, inventory: &Inventory, made: &Revision) -> Option<Step> {
         let has_tried = |purpose| self.journal.has_tried(|step| step.writes(purpose));
         let listed = self.classify_objects(made.number(), &inventory.entries);
         let mut effects = self.changes_toward(&made.documents, &listed, inventory);
-        // Helm cannot patch a list with repeats even where it means the same already.
+        // An object with duplicate merge keys is written even if no field differs, since Helm
+        // cannot patch it until its lists match exactly.
         for each in listed.own.iter().filter(|each| {
             each.entries.iter().any(|entry| {
                 crate::manifest::kinds::lists::has_duplicate_merge_keys(&entry.document.object)
@@ -218,7 +225,8 @@ impl Planner<'_> {
         (left_out == 0).then_some(step)
     }
 
-    /// Takes the objects that the `refused` revision could not change there, without people's additions.
+    /// Returns a write that brings the objects named in the `refused` revision's error to its
+    /// manifest, and removes what people have added to them.
     fn write_without_additions(&self, inventory: &Inventory, refused: &Revision) -> Option<Step> {
         let listed = self.classify_objects(refused.number(), &inventory.entries);
         let mut effects = Vec::new();
@@ -243,7 +251,8 @@ impl Planner<'_> {
         (!effects.is_empty()).then(|| self.write(WritePurpose::WithoutAdditions, effects, refused))
     }
 
-    /// Lets a plan name the removal of additions, which the apply that the server refused was not allowed.
+    /// After a refused patch, adds the removal of people's additions to the next plan. The apply
+    /// that failed could not remove them, since its plan had not named that.
     pub(super) fn without_additions_after_refusal(
         &self,
         spec: &Spec,
@@ -295,7 +304,8 @@ impl Planner<'_> {
             (Some(_), None) => return self.rollback(spec, inventory),
             (None, _) => {}
         }
-        // Only after a first install is all that the revision lists of this apply's own making.
+        // Only a first install may be uninstalled, since only then did this apply create everything
+        // that the revision lists.
         let (found, _) = self.journal.start.as_ref().context("nothing was begun")?;
         let is_fresh = !found.is_installed()
             && deploy.attempt.mode != Mode::Upgrade
@@ -315,7 +325,8 @@ impl Planner<'_> {
         Ok(steps)
     }
 
-    /// An install takes in what an earlier release of this name left, as when only the records were lost.
+    /// Whether the install adopted the object from an earlier release of this name, as happens when
+    /// only that release's records were lost.
     fn was_adopted(&self, inventory: &Inventory, entry: &ManifestEntry) -> bool {
         let first = inventory
             .others

@@ -1,5 +1,5 @@
-//! Destroying a release, or dropping it from a stack. The records go last, so that a retry knows
-//! what is still to delete.
+//! Plans the destroy of a release, or its removal from a stack. The records are deleted last, so
+//! that a retry knows what is left to delete.
 
 use super::objects::{ListedObject, ListedObjects};
 use super::pruning::{Pruning, Staying};
@@ -21,7 +21,7 @@ use anyhow::{Result, bail};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-/// Time for the controller of aggregated ClusterRoles to finish the writes that it had begun.
+/// The controller of aggregated ClusterRoles gets this long to finish the writes that it had begun.
 const AGGREGATION_DELAY: Duration = Duration::from_secs(2);
 
 pub const OTHER_DECLARER: &str = "its other declarer to show that it still exists";
@@ -55,13 +55,14 @@ impl Planner<'_> {
         ))
     }
 
-    /// The plan for a release that is gone already, or is to stay.
+    /// Returns the plan for a release that is already gone or is to stay, and `None` for one that
+    /// must be uninstalled.
     fn without_uninstall(&self) -> Result<Option<Plan>> {
         let (target, history, requester) = (self.target, self.history, self.goal.requester);
         let nothing = |reason: &str, step: Option<Step>| {
             Ok(Some(Plan::new(Action::None, reason, Vec::from_iter(step))))
         };
-        // An earlier destroy has kept this history, and deleted the objects.
+        // An earlier destroy deleted the objects and kept these records.
         let is_history = !history.is_installed()
             && history.marker.is_none()
             && (target.keep_history || !requester.is_anonymous());
@@ -141,7 +142,7 @@ impl Planner<'_> {
         let mut pruning = self.prune(inventory, &listed, &Staying::default(), true)?;
         let is_under_way = self.history.is_installed() || self.history.marker.is_some();
         pruning.deletes.retain(|_| is_under_way);
-        // The records are in the release's own Namespace, so that goes after all else.
+        // The release's own Namespace is deleted last, because the records are in it.
         let own_namespace =
             |each: &mut ListedObject| self.is_own_namespace(&each.document().object);
         let last = Pruning {
@@ -204,8 +205,9 @@ impl Planner<'_> {
         let mut steps =
             self.delete_hook_leftovers(inventory, &[before.as_slice(), &after].concat());
 
-        // Helm deletes all objects at once, so it would delete an operator while that still has
-        // finalizers to lift. Such objects go first, and so the hooks cannot be left to Helm.
+        // Helm deletes all objects at once, so it could delete an operator before that has removed
+        // its finalizers. Objects with such finalizers are deleted first, and tillerman must then
+        // run the hooks too, to keep their order.
         let deletes_workload = pruning
             .deletes
             .iter()
@@ -246,7 +248,7 @@ impl Planner<'_> {
         Ok(steps)
     }
 
-    /// The hooks of an uninstall: those before, and those after, each in the order of their weights.
+    /// Returns the pre-delete and the post-delete hooks, each in the order of their weights.
     fn delete_hooks(&self, inventory: &Inventory, latest: &Revision) -> Result<[Vec<Effect>; 2]> {
         let mut hooks = latest.hooks.to_vec();
         hooks.sort_by_key(|each| (hook::weight(&each.object), each.object.name().to_owned()));
@@ -256,7 +258,8 @@ impl Planner<'_> {
         ])
     }
 
-    /// What the release has made and no uninstall deletes.
+    /// Lists what the release has made and an uninstall leaves: CRDs from `crds/`, and the objects
+    /// of hooks.
     fn kept_after_uninstall(&self, inventory: &Inventory) -> Vec<Effect> {
         let keep = |why: &str, object: &Object, live| {
             self.effect(EffectKind::Keep(why.to_owned()), object, Some(live))
@@ -327,7 +330,8 @@ impl Planner<'_> {
         Ok(steps)
     }
 
-    /// Some Helms report success although the server refused their deletes.
+    /// Deletes the objects that Helm's uninstall left. Some Helm versions report success although
+    /// the API server refused their deletes.
     fn finish_uninstall(&self, inventory: &Inventory, pruning: &Pruning) -> Vec<Step> {
         let mut left = self.still_there(inventory, pruning);
         let listed = || inventory.entries.iter();

@@ -1,4 +1,4 @@
-//! What a new manifest does to the objects that it holds: the live object now, against what it will be.
+//! Works out what a new manifest does to its objects, by comparing each with its live object.
 
 use super::Planner;
 use super::fields::{ComparedObject, Verdict};
@@ -22,14 +22,15 @@ pub struct Writes {
     pub effects: Vec<Effect>,
     pub unread: Vec<ObjectId>,
     pub kept: Vec<KeptFields>,
-    /// The deletion of empty objects that a controller has made under the manifest's names.
+    /// These delete the empty objects that a controller has made under the manifest's names.
     pub in_the_way: Vec<Effect>,
-    /// The new marks on objects of the release that the same module had under its former name or namespace.
+    /// These mark the objects that this module's release had under its former name or namespace, so
+    /// that Helm adopts them.
     pub inherited: Vec<Effect>,
 }
 
 impl Planner<'_> {
-    /// They are Helm's own writes, and those of the repair that follows it.
+    /// Returns Helm's own writes, and those of the repair that follows Helm.
     pub(super) fn writes_of_deploy(
         &self,
         spec: &Spec,
@@ -45,7 +46,7 @@ impl Planner<'_> {
             let listed = own.get(&id).copied();
             let old = listed.map(|each| &each.document().object);
             match inventory.live.of(object) {
-                // The step that makes the namespace has this effect.
+                // The step that creates the namespace already has this effect.
                 _ if self.is_own_namespace(object) && state.namespace != Namespace::Present => {}
                 Some(Live::Found(_, live)) if is_empty_aggregate(live) => {
                     writes.in_the_way.push(self.deletion_of_aggregate(live));
@@ -156,7 +157,7 @@ impl Planner<'_> {
             })
     }
 
-    /// The fields that will be written, and those for which the gate is to give Helm the live value.
+    /// Returns the fields that will be written, and those whose live value the gate is to keep.
     fn classify_fields(
         &self,
         spec: &Spec,
@@ -191,11 +192,13 @@ impl Planner<'_> {
                 }
                 _ if !field.is_drift => true,
                 Verdict::Repair => helm_undoes_drift || tillerman_does,
-                // A webhook would rewrite the field again, but a hook's edit is undone until it runs.
+                // A webhook would rewrite its field again, so that is no change. A hook's edit is
+                // undone until the hook runs again.
                 Verdict::Tolerated => helm_undoes_drift && writer != Writer::HelmOrNobody,
                 _ => helm_undoes_drift,
             };
-            // Only the undoing of a person's edit is bound field by field. A controller may write at any time.
+            // Only the undoing of a person's edit must be approved field by field, since a
+            // controller may write at any time.
             field.is_drift &= writer.controller().is_none();
             written.extend(is_written.then_some(field));
         }
@@ -208,7 +211,8 @@ impl Planner<'_> {
         inventory.deployed_documents().iter().any(scales) && !object.manifest.iter().any(scales)
     }
 
-    /// What it takes to give the release's own objects the fields of `documents`. Controllers keep theirs.
+    /// Returns the effects that bring the release's own objects to `documents`, and leave
+    /// controllers' fields alone.
     pub(super) fn changes_toward(
         &self,
         documents: &[Document],
@@ -249,19 +253,21 @@ impl Planner<'_> {
     }
 }
 
-/// The controller of aggregated ClusterRoles may write one that has just been deleted, and so make it again.
+/// Whether the ClusterRole is one that Kubernetes' aggregation controller made again, by writing to
+/// it just after it was deleted.
 pub fn is_empty_aggregate(live: &Object) -> bool {
     live.kind() == "ClusterRole" && managers::is_only_by(live, "clusterrole-aggregation-controller")
 }
 
-/// Of two documents for one object, the later counts.
+/// If two documents describe one object, the later one counts.
 fn by_id<'d>(documents: &'d [Document], namespace: &str) -> BTreeMap<ObjectId, &'d Object> {
     let located =
         |each: &'d Document| Some((manifest::locate(&each.object, namespace)?, &each.object));
     documents.iter().filter_map(located).collect()
 }
 
-/// With the removal of what any revision has set, and with `replaces` of what people have added.
+/// Returns an object's field changes, including the removal of what any earlier revision has set.
+/// With `replaces`, it also removes what people have added.
 fn changes(
     listed: Option<&ListedObject>,
     new: &Object,
@@ -290,7 +296,7 @@ fn changes(
     fields
 }
 
-/// The removal of the fields that people have added to `live`, outside its metadata.
+/// Returns removals for the fields that people have added to `live`, outside its metadata.
 pub fn additions(manifest: &Object, live: &Object) -> Vec<FieldChange> {
     let mut fields = Vec::new();
     for mut written in managers::written_by_people(live) {

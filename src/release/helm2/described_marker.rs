@@ -1,5 +1,5 @@
-//! The marker of a user who may reach Tiller, but may not write beside its records. All that such a
-//! user can store is a revision's description, so the marker goes at the end of that.
+//! Stores the marker of a user who may reach Tiller but may not write beside its records. Such a
+//! user can store only a revision's description, so the marker is appended to that.
 
 use crate::ownership::marker::Marker;
 use crate::ownership::versioned;
@@ -12,7 +12,8 @@ const FORMAT: u64 = 1;
 
 #[derive(Serialize, Deserialize)]
 struct DescribedMarker {
-    /// The version of the marker's own object that this one outranks. A later write there wins.
+    /// This is the resource version of the marker's own object when this was written. If that
+    /// object has been written since, it wins.
     over: Option<String>,
     marker: Marker,
 }
@@ -29,7 +30,7 @@ pub fn describe(text: &str, marker: &Marker, history: &History) -> Result<String
     Ok(format!("{text} tillerman:{note}"))
 }
 
-/// The marker in the first of `descriptions`, newest first, that has one.
+/// Returns the marker from the newest description that has one. `descriptions` are newest first.
 pub fn find<'a>(
     descriptions: impl Iterator<Item = &'a str>,
     history: &History,
@@ -45,7 +46,7 @@ pub fn find<'a>(
     Ok((version.is_none() || version == note.over).then_some(note.marker))
 }
 
-/// Whether the two differ in anything that is worth a revision.
+/// Whether the marker differs from the stored one in anything that is worth a new revision.
 pub fn needs_new_revision(marker: &Marker, stored: Option<&Marker>) -> bool {
     let gist = |it: &Marker| {
         (

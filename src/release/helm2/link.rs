@@ -1,4 +1,4 @@
-//! The way to a release's Tiller: whether it is there, and whether it will answer.
+//! Finds a release's Tiller, and checks that it answers.
 
 use crate::base::deadline::{self, Deadline};
 use crate::base::parallel::Memo;
@@ -27,7 +27,8 @@ impl<'a> TillerLink<'a> {
         }
     }
 
-    /// Tiller's Deployment, if there is one and we may look. Only a sound one is remembered.
+    /// Returns Tiller's Deployment, if it exists and may be read. A broken one is read again each
+    /// time, since it may be being repaired.
     pub fn tiller(&self, namespace: &str) -> Result<Option<Arc<Installed>>> {
         match self
             .tillers
@@ -38,7 +39,8 @@ impl<'a> TillerLink<'a> {
         }
     }
 
-    /// Waits for a Tiller that is starting or restarting, and fails in seconds for any other cause.
+    /// Waits for a Tiller that is starting or restarting, and fails within seconds for any other
+    /// cause.
     pub fn reach(&self, client: &Client) -> Result<()> {
         let (access, deadline) = (client.tiller, Deadline::after(client.timeout));
         self.reached.get(access.clone(), || match access.host {
@@ -67,7 +69,8 @@ impl<'a> TillerLink<'a> {
                 return Ok(());
             };
             deadline::check_interrupt()?;
-            // A pod that has just died is still called ready for a moment.
+            // A pod that has just died is still reported as ready for a moment, so the pods are
+            // checked again after a failure.
             let is_restarting = serving::readiness(cluster, tiller_namespace)?
                 != Readiness::Serving
                 || serving::processes(cluster, tiller_namespace)? != pods;
@@ -95,13 +98,14 @@ impl Helm2<'_> {
         target.client(self.helm, self.cluster)
     }
 
-    /// A client whose Tiller answers. It fails in seconds if there is none.
+    /// Returns a client whose Tiller answers, and fails within seconds if there is none.
     pub fn reach<'t>(&'t self, target: &'t Target) -> Result<Client<'t>> {
         let client = self.client(target);
         self.link.reach(&client).map(|()| client)
     }
 
-    /// Only for a Tiller that is known to be this cluster's. One at `tiller_host` may be another.
+    /// Whether tillerman may do Tiller's work itself. That needs a Tiller that is known to serve
+    /// this cluster, which one at `tiller_host` may not.
     pub fn can_be_bypassed(&self, target: &Target) -> Result<bool> {
         let tiller_namespace = &target.tiller.namespace;
         match target.tiller.host {

@@ -37,7 +37,7 @@ use link::{Helm2, TillerLink};
 use rules::TillerRules;
 use std::collections::BTreeSet;
 
-/// `None` for a later Helm.
+/// Returns `None` for Helm 3 and 4.
 pub fn deployer<'a>(cluster: &'a Cluster, helm: &'a Helm) -> Option<Box<dyn Deployer + 'a>> {
     helm.uses_tiller().then(|| {
         Box::new(Helm2 {
@@ -48,7 +48,7 @@ pub fn deployer<'a>(cluster: &'a Cluster, helm: &'a Helm) -> Option<Box<dyn Depl
     })
 }
 
-/// A description with the marker in it, if that can be stored nowhere else.
+/// Returns `text` with the marker appended, if the marker can be stored nowhere else.
 fn with_marker(text: &str, job: &HelmJob) -> Result<Option<String>> {
     let marker = job.unstored_marker.as_ref();
     marker
@@ -81,12 +81,13 @@ impl Deployer for Helm2<'_> {
         records::releases_listing(self.cluster, history, wanted)
     }
 
-    /// Its CRDs come from `crd-install` hooks.
+    /// Helm 2 has no `crds/` folder, and gets its CRDs from `crd-install` hooks.
     fn crd_files<'c>(&self, _: &'c Chart) -> Vec<(&'c str, &'c [u8])> {
         Vec::new()
     }
 
-    /// Tiller answers no `lookup`, so a render that is told the cluster's version and APIs is like its own.
+    /// Renders offline. Helm 2 has no `lookup`, so a render with the cluster's version and APIs
+    /// matches Tiller's.
     fn render(
         &self,
         spec: &Spec,
@@ -128,7 +129,8 @@ impl Deployer for Helm2<'_> {
         post_render::offline(&self.client(target), inputs, chart, how)
     }
 
-    /// Tiller makes a missing namespace too, perhaps with rights that the user lacks.
+    /// A failure is ignored, since Tiller also creates a missing namespace, and may have rights
+    /// that the user lacks.
     fn create_namespace(&self, target: &Target) -> Result<()> {
         let _ = self.cluster.create_namespace(&target.namespace);
         Ok(())
@@ -139,8 +141,9 @@ impl Deployer for Helm2<'_> {
         self.confirm_absence(target, history).map(drop)
     }
 
-    /// With `tiller_host`, nothing ties that Tiller to `tiller_namespace`, so no records there prove
-    /// nothing. Tiller may be out of reach because it has been removed already.
+    /// Asks the Tiller at `tiller_host`, which may keep its records somewhere other than
+    /// `tiller_namespace`. If it does not answer, that is only a warning, since it may have been
+    /// removed already.
     fn confirm_absence(&self, target: &Target, history: &History) -> Result<Option<String>> {
         let in_doubt = history.store.is_some() && history.latest.is_none();
         let (tiller_namespace, Some(host)) = (
@@ -201,8 +204,8 @@ impl Deployer for Helm2<'_> {
         )
     }
 
-    /// Terraform removes a release before it repairs Tiller. So if Tiller is broken, the error says
-    /// that the work may be done without it.
+    /// Terraform removes a release before it repairs Tiller. So if Tiller is broken, the error has
+    /// `Cause::HelmUnusable`, and the loop uninstalls without it.
     fn uninstall(&self, target: &Target, job: &HelmJob) -> Warnings {
         let error = match self
             .reach(target)
@@ -230,7 +233,7 @@ impl Deployer for Helm2<'_> {
         client.run(client.test()?, job.check)
     }
 
-    /// Tiller may delete the records where the user may not.
+    /// If the user may not delete the records, Tiller is asked to.
     fn delete_records(&self, target: &Target, history: &History) -> Result<()> {
         if history.store.is_some()
             && unless_forbidden(stores::delete_records(self.cluster, &target.name, history))?
@@ -241,7 +244,8 @@ impl Deployer for Helm2<'_> {
         self.reach(target)?.purge()
     }
 
-    /// A rollback to the deployed revision is a new description, with no render and no hook.
+    /// Stores the marker by a rollback to the deployed revision, which adds a description without a
+    /// render or a hook.
     fn store_marker_elsewhere(&self, target: &Target, marker: &Marker) -> Result<bool> {
         let history = self.read_histories(&[target])?.pop().unwrap_or_default();
         if !described_marker::needs_new_revision(marker, history.marker.as_ref()) {

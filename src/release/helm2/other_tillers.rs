@@ -1,4 +1,4 @@
-//! A release that another Tiller has, which this one would install a second time.
+//! Finds a release that another Tiller has, and that this Tiller would install a second time.
 
 use crate::helm::records::store::{self, Store};
 use crate::helm::records::{Driver, Format, Status};
@@ -26,7 +26,8 @@ pub fn holding(cluster: &Cluster, target: &Target) -> Result<Option<Problem>> {
     Ok(None)
 }
 
-/// Those of the whole cluster, or else the likely ones.
+/// Searches the whole cluster for records of this name, or returns the likely stores if that is
+/// forbidden.
 fn stores_with_the_name(cluster: &Cluster, target: &Target) -> Result<BTreeSet<Store>> {
     let query = Query::labelled(Format::Helm2.selector_of(&target.name)).metadata_only();
     let mut found = BTreeSet::new();
@@ -70,7 +71,8 @@ fn problem(store: &Store, target: &Target) -> Problem {
     )
 }
 
-/// Where Tiller may hold a release that a later Helm is asked for. A team's own Tiller lives in the namespace that it serves.
+/// Returns the stores in which a Tiller is likely to hold the release. A team's own Tiller usually
+/// runs in the namespace that it serves.
 pub fn likely_stores(target: &Target) -> Vec<Store> {
     let namespaces = BTreeSet::from([&target.tiller.namespace, &target.namespace]);
     namespaces

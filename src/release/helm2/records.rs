@@ -65,7 +65,8 @@ impl Helm2<'_> {
         Ok(history)
     }
 
-    /// The store that holds the release or would hold it. `None` if that may be one we cannot read.
+    /// Returns the store that holds the release or would hold it, or `None` if that may be one that
+    /// the user cannot read.
     fn choose<'c>(
         &self,
         target: &Target,
@@ -76,7 +77,7 @@ impl Helm2<'_> {
             .link
             .tiller(&target.tiller.namespace)?
             .map(|tiller| tiller.storage.driver());
-        // Such a Tiller keeps its records in a database or in memory.
+        // This Tiller keeps its records in a database or in memory.
         if configured == Some(None) {
             return Ok(None);
         }
@@ -163,13 +164,14 @@ impl Helm2<'_> {
     }
 }
 
-/// `descriptions` are those of the revisions, newest first.
+/// Takes the marker from the revisions' `descriptions`, which are newest first, if one of them has
+/// it.
 fn read_described_marker(history: &mut History, descriptions: &[String]) -> Result<()> {
     let texts = descriptions.iter().map(String::as_str);
     let Some(mut marker) = described_marker::find(texts, history)? else {
         return Ok(());
     };
-    // A revision's description is written before its fingerprint is known.
+    // The fingerprint is filled in now, because it was not known when the description was written.
     if let Some(deployed) = history.deployed()
         && let Some(applied) = marker.applied.as_mut().filter(|it| it.record.is_empty())
         && described_marker::find([deployed.record.description.as_str()].into_iter(), history)?
@@ -188,7 +190,8 @@ fn migrated() -> Problem {
     )
 }
 
-/// Tells a later Helm's `history` of Tiller's `entries` for a release of that name.
+/// Adds a problem or a warning to a Helm 3 or 4 `history` if Tiller has an unmigrated release of
+/// the same name.
 pub fn note_unmigrated(
     cluster: &Cluster,
     target: &Target,
@@ -219,8 +222,8 @@ pub fn note_unmigrated(
     Ok(())
 }
 
-/// Tiller calls a failed revision superseded once it has been tried again, so those count too, back
-/// to the one that was really deployed or deleted.
+/// Lists the revisions back to the last one that was really deployed or deleted. Superseded ones
+/// count too, since Tiller supersedes a failed revision when it is tried again.
 pub fn unfinished_revisions(
     cluster: &Cluster,
     target: &Target,
@@ -246,7 +249,7 @@ pub fn unfinished_revisions(
     Ok(revisions)
 }
 
-/// Tiller marks no object, so its releases are known by their manifests.
+/// Searches the manifests of Tiller's releases, since Tiller does not mark their objects.
 pub fn releases_listing(
     cluster: &Cluster,
     history: &History,

@@ -7,7 +7,8 @@ use crate::tiller::installed::Installed;
 use anyhow::Result;
 use serde_json::Value;
 
-/// Only the bindings are read, since a plan may not send a review. `None` also if they may not be listed.
+/// Says if Tiller lacks rights in `namespace`. It reads the role bindings, since an access review
+/// is a POST and a plan only reads. If they may not be listed, it reports nothing.
 pub fn lacking(cluster: &Cluster, tiller: &Installed, namespace: &str) -> Result<Option<Problem>> {
     let is_bound = |resource: &Resource, namespace: Option<&str>| {
         let bindings = unless_forbidden(cluster.list(resource, namespace, &Query::default()))?;
@@ -42,7 +43,8 @@ fn binds(binding: &Object, tiller: &Installed) -> bool {
         ]
         .contains(&name),
     };
-    // Kubernetes' own bindings give every account the right to ask what is served, and no more.
+    // Kubernetes' own `system:` bindings are ignored, since they only let every account use
+    // discovery.
     !binding.name().starts_with("system:")
         && object::items(binding, "/subjects").iter().any(is_tillers)
 }

@@ -58,12 +58,14 @@ impl Rules for TillerRules {
         Ok(())
     }
 
-    /// An install over a history patches and prunes by the last revision, as an upgrade does.
+    /// Even for an install over a history, Tiller compares with the last revision, as it does for
+    /// an upgrade.
     fn base<'a>(&self, _: Mode, current: Option<&'a Revision>) -> Option<&'a Revision> {
         current
     }
 
-    /// The migration reads these manifests, and must be able to warn that the chart still has the API.
+    /// The manifests stay as they are, because the migration reads them to warn that the chart
+    /// still uses the API.
     fn rewrites_removed_apis_in_sync(&self) -> bool {
         false
     }
@@ -108,7 +110,8 @@ impl Rules for TillerRules {
             return ownership::is_kept(&entry.document.object);
         }
         let conflicted = |entry: &ManifestEntry| matches!(&entry.live, Live::Found(resource, _) if traces::conflicted_with(&entry.stored.record.description, resource, live.name()));
-        // Superseding a revision overwrites the time at which it ended, so later attempts get a say.
+        // Superseding a revision overwrites the time at which it ended, so the errors of later
+        // attempts are checked too.
         let was_in_the_way = conflicted(entry)
             || record.status == Status::Superseded && all.iter().any(|other| conflicted(other));
         let is_described = || {
@@ -121,7 +124,7 @@ impl Rules for TillerRules {
                 && (traces::placed_every_object(record) || is_described())
     }
 
-    /// Tiller may delete what this user may not even see.
+    /// This matters because Tiller may delete an object that this user may not even read.
     fn may_be_an_obstacle(&self, entry: &ManifestEntry, all: &[&ManifestEntry]) -> bool {
         traces::reports_conflict(&entry.stored.record.description)
             && all

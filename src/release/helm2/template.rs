@@ -1,10 +1,10 @@
-//! What `helm template` of Helm 2 has no flags for.
+//! The filters that Helm 2's `helm template` has no flags for.
 
 use crate::helm::Helm;
 use crate::manifest::{self, Object, hook};
 use anyhow::Result;
 
-/// `rendered` without the hooks or the tests. A later Helm has left them out itself.
+/// Removes the hooks or the tests from `rendered`. Helm 3 and 4 have already done that themselves.
 pub fn select_documents(
     helm: &Helm,
     rendered: String,

@@ -1,4 +1,5 @@
-//! Asking Tiller, where its records may not be read or may not be where the request says.
+//! Asks Tiller for a release's history, when the records may not be read or are not in a Secret or
+//! ConfigMap.
 
 use crate::helm::records::store::StoredRecord;
 use crate::helm::records::{Driver, Format, Record, Status, StoredChart};
@@ -16,7 +17,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use std::sync::Arc;
 
-/// Also gives the description of every revision, newest first.
+/// Also returns the description of every revision, newest first.
 pub fn read_history(
     cluster: &Cluster,
     client: &Client,
@@ -62,7 +63,7 @@ pub fn read_history(
     let earlier = deployed
         .filter(|at| at + 1 < entries.len())
         .and_then(|at| entries.get(at));
-    // Tiller's namespace is closed to this user, so the marker goes beside the release's objects.
+    // This user may not write in Tiller's namespace, so the marker is kept in the release's.
     let driver = Driver::ConfigMap;
     let object = unless_forbidden(cluster.get(
         &driver.resource(),
@@ -98,7 +99,7 @@ pub fn read_history(
     ))
 }
 
-/// Both parts of `my-chart-1.0.0-rc.1` may hold dashes.
+/// Splits `NAME-VERSION`. Both parts may hold dashes, as in `my-chart-1.0.0-rc.1`.
 fn split_chart(text: &str) -> (&str, &str) {
     let splits = text
         .match_indices('-')

@@ -1,4 +1,5 @@
-//! Tiller marks no object, so what a revision made is told from its times and its description.
+//! Infers which objects a Helm 2 revision created from its times and its description, since Tiller
+//! does not mark them.
 
 use crate::base::phrases;
 use crate::helm::errors;
@@ -7,10 +8,12 @@ use crate::helm::records::{Record, Status};
 use crate::kube::Resource;
 use crate::manifest::Object;
 
-/// Tiller records the first error while other objects of that kind are still being created.
+/// Objects may still appear this long after a revision has failed, because Tiller records the first
+/// error while it is creating others of that kind.
 const STRAGGLING_SECONDS: i64 = 5;
 
-/// Tiller supersedes the newest revision whatever its state, and keeps only its description.
+/// Whether a superseded revision was once deployed. Tiller supersedes the newest revision whatever
+/// its status, so only the description still tells.
 pub fn was_deployed(record: &Record) -> bool {
     let failed = format!("{:?} failed", record.name);
     let unfinished = [
@@ -24,7 +27,8 @@ pub fn was_deployed(record: &Record) -> bool {
         && !phrases::any_in(&record.description, &unfinished)
 }
 
-/// Tiller waits, and runs the hooks that come after, only once every object is in place.
+/// Whether the revision failed only after creating all its objects. Tiller waits, and runs the
+/// post-install hooks, only after that.
 pub fn placed_every_object(record: &Record) -> bool {
     phrases::any_in(
         &record.description,
@@ -32,7 +36,7 @@ pub fn placed_every_object(record: &Record) -> bool {
     )
 }
 
-/// Whether the object was created between the revision's start and Tiller's last word on it.
+/// Whether the object was created between the revision's start and the last change of its record.
 pub fn was_created_during(live: &Object, revision: &StoredRecord) -> bool {
     let ended = revision
         .object
@@ -47,9 +51,9 @@ pub fn reports_conflict(description: &str) -> bool {
     phrases::any_in(description, errors::OBJECT_IN_TILLERS_WAY)
 }
 
-/// Reads `configmaps "a" already exists`, `deployments.apps "a" already exists`,
-/// `kind ConfigMap with the name "a" in "b" already exists`, and before Tiller 2.14
-/// `no ConfigMap with the name "a" found`.
+/// Whether the description says that this object already existed. It recognises `configmaps "a"
+/// already exists`, `deployments.apps "a" already exists`, `kind ConfigMap with the name "a" in "b"
+/// already exists`, and before Tiller 2.14 `no ConfigMap with the name "a" found`.
 pub fn conflicted_with(description: &str, resource: &Resource, name: &str) -> bool {
     let quoted = format!(" {name:?}");
     let mut befores = description

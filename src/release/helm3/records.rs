@@ -52,7 +52,8 @@ fn store(target: &Target) -> Store {
     }
 }
 
-/// Where a release may be that this Helm would not see, and so would install a second time.
+/// Returns the stores that this Helm does not read. A release in one of them would be installed a
+/// second time.
 fn other_stores(target: &Target, history: &History) -> Vec<Store> {
     if history.is_installed() {
         return Vec::new();
@@ -74,7 +75,8 @@ pub fn unfinished_revisions(
         match entry.status {
             Status::Deployed | Status::Uninstalled => break,
             Status::Superseded if !revisions.is_empty() => {
-                // A rollback that fails calls the revision before it superseded, whose objects are still there.
+                // A failed rollback marks the revision before it as superseded, although that
+                // revision's objects are still there.
                 if history.deployed().is_none() {
                     revisions.push(store.open(cluster, entry)?);
                 }

@@ -1,4 +1,4 @@
-//! The chart rendered with the cluster, as the deploy will render it. It only reads.
+//! Renders the chart against the cluster, as the deploy will. Nothing here writes to the cluster.
 
 use crate::base::parallel::lock;
 use crate::chart::Chart;
@@ -69,8 +69,9 @@ impl Renderer<'_> {
         })
     }
 
-    /// Helm gets no objects back from the gate, so it cannot fail on what the apply may yet put
-    /// right, such as a missing CRD or an object in the way. It also spares Helm a read of each.
+    /// Runs a dry run in which the gate keeps the manifest and gives Helm an empty one. Helm then
+    /// cannot fail on what the apply may still fix, such as a missing CRD or an existing object,
+    /// and does not read each object.
     fn through_gate(&self, how: DryRun, exact: Option<&Manifest>) -> Rendered {
         let (gate, seen) = (Gate::open()?, Mutex::new(String::new()));
         let command = gate.attach(
@@ -91,8 +92,9 @@ impl Renderer<'_> {
         post_render::finish(&self.client, self.inputs, &text, exact)
     }
 
-    /// Only a render with no post-renderer has the chart's very text. If Helm refuses that one,
-    /// a render without the cluster still shows where the line ends belong.
+    /// Runs a dry run without a post-renderer, since on Helm 4 only that has the exact text of the
+    /// chart. If Helm refuses it, this goes through the gate and restores the line ends from an
+    /// offline render.
     fn before_respelling(&self, how: DryRun) -> Rendered {
         let printed = self.client.output(self.client.dry_run(
             how,
@@ -126,7 +128,7 @@ impl Renderer<'_> {
     }
 }
 
-/// The objects and the hooks in what a dry run has printed.
+/// Extracts the objects and the hooks from the output of a dry run.
 fn manifest_in(printed: &str, how: DryRun) -> Result<String, Failure> {
     #[derive(Deserialize)]
     struct DryRunOutput {

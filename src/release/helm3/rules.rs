@@ -22,7 +22,7 @@ impl Rules for Helm3Rules {
         match history.record() {
             None => Mode::Install,
             Some(_) if history.deployed().is_some() => Mode::Upgrade,
-            // A rollback that failed leaves no deployed revision, and yet the release was installed.
+            // A failed rollback leaves no deployed revision, although the release was installed.
             Some(latest)
                 if history.is_installed() && history.has_superseded && !is_install(latest) =>
             {
@@ -36,7 +36,7 @@ impl Rules for Helm3Rules {
         Ok(())
     }
 
-    /// An install over a history looks at no earlier revision.
+    /// An install over a history ignores all earlier revisions.
     fn base<'a>(&self, mode: Mode, current: Option<&'a Revision>) -> Option<&'a Revision> {
         current.filter(|_| mode == Mode::Upgrade)
     }
@@ -51,7 +51,8 @@ impl Rules for Helm3Rules {
 
     fn update_method(&self, object: &Object, client_side: bool) -> UpdateMethod {
         let group = kinds::group_of(object.api_version());
-        // Helm has no types for these two groups, so it patches them as it does custom resources.
+        // Helm has no Go types for the groups apiextensions and apiregistration, so it patches
+        // their objects as it does custom resources.
         let has_type = kinds::is_built_in(group)
             && !group.starts_with("apiextensions.")
             && !group.starts_with("apiregistration.");

@@ -1,4 +1,4 @@
-//! How the cluster's CRDs compare with those in the chart's `crds/` folders.
+//! Compares the cluster's CRDs with those in the chart's `crds/` folders.
 
 use crate::base::{digest, text};
 use crate::chart::Chart;
@@ -69,7 +69,7 @@ pub fn compare(run: &Run, spec: &Spec, chart: &Chart) -> Result<Crds> {
         }
     }
 
-    // Only Helm can tell which subcharts the values switch off.
+    // The CRDs of disabled subcharts do not count, and only a render by Helm shows which those are.
     if (crds.need_work() || !crds.unknown.is_empty())
         && has_subcharts
         && let Some(enabled) = enabled_files(run, spec, chart)?
@@ -84,7 +84,7 @@ pub fn compare(run: &Run, spec: &Spec, chart: &Chart) -> Result<Crds> {
     Ok(crds)
 }
 
-/// For a release whose chart need not be loaded.
+/// Returns the CRD names from the marker, for a release whose chart is not loaded.
 pub fn as_noted(history: &History) -> Crds {
     Crds {
         names: history
@@ -95,7 +95,8 @@ pub fn as_noted(history: &History) -> Crds {
     }
 }
 
-/// The metadata of those that exist. A record has the files of the chart, and the marker also knows the subcharts'.
+/// Returns the metadata of the live CRDs that came from `crds/`. Their names come from the marker,
+/// which also knows the subcharts', or else from the record's files.
 pub fn left_by_uninstall(run: &Run, history: &History) -> Result<Vec<Object>> {
     let mut names = BTreeSet::from_iter(as_noted(history).names);
     let files = history
@@ -118,14 +119,14 @@ pub fn left_by_uninstall(run: &Run, history: &History) -> Result<Vec<Object>> {
     Ok(found.iter().filter_map(Live::found).cloned().collect())
 }
 
-/// The `stub_name` of each file that the values leave on.
+/// Returns the `stub_name` of each CRD file whose chart is enabled.
 fn enabled_files(run: &Run, spec: &Spec, chart: &Chart) -> Result<Option<BTreeSet<String>>> {
     let how = Offline {
         capabilities: &*run.capabilities()?,
         as_upgrade: false,
         with_crds: true,
     };
-    // Helm installs these files as they are.
+    // The post-renderer and the additions are left out, since Helm installs these files unchanged.
     let inputs = Inputs {
         additions: Additions::default(),
         ..spec.inputs.without_post_renderer()
@@ -141,7 +142,7 @@ fn enabled_files(run: &Run, spec: &Spec, chart: &Chart) -> Result<Option<BTreeSe
     }))
 }
 
-/// Stands for a file of CRDs, which may have megabytes.
+/// Returns a small stand-in for a CRD file, which may have megabytes.
 fn stub(file: &[u8]) -> Vec<u8> {
     json!({"kind": "File", "metadata": {"name": stub_name(file)}})
         .to_string()
@@ -152,7 +153,7 @@ fn stub_name(file: &[u8]) -> String {
     digest::sha256(file)
 }
 
-/// As in Helm, the first of several charts that bring the same CRD wins.
+/// Lists the objects of the files. As in Helm, if several charts have the same CRD, the first wins.
 fn objects_in<'a>(files: &'a [(&[u8], Vec<Document>)]) -> Vec<&'a Object> {
     let mut known = BTreeSet::new();
     let objects = files

@@ -1,4 +1,5 @@
-//! Renders with decoys in the place of the sensitive values. What comes out otherwise depends on them.
+//! Renders a chart with decoys in place of its sensitive values. Whatever then comes out
+//! differently depends on those values.
 
 use crate::base::parallel;
 use crate::chart::{self, Chart};
@@ -12,7 +13,8 @@ use crate::release::spec::{Spec, Target};
 use crate::release::state::{Observation, State};
 use crate::values::sensitive::{Decoy, Pointers, pointer};
 
-/// Adds the renders that let a plan show what is free of secrets. One that fails hides more, and is no error.
+/// Adds the renders that prove which fields a plan may show. A failed render is no error, and only
+/// makes the plan hide more.
 pub fn render_with_decoys(
     run: &Run,
     target: &Target,
@@ -46,7 +48,8 @@ fn of_wanted(
     (secrecy.shows_text || !secrecy.wanted.is_empty()).then_some(())?;
     let mut documents = with_decoys(&spec.inputs, &secrecy.wanted, |inputs| {
         match secrecy.shows_text {
-            // Any template may have looked up a Secret, so text is shown only if it needs no `lookup`.
+            // A template may have read a Secret with `lookup`, so the render is offline, and text
+            // that needs a `lookup` stays hidden.
             true => offline(run, &spec.target, inputs, &state.chart),
             false => Some(
                 run.deployer
@@ -59,7 +62,7 @@ fn of_wanted(
             ),
         }
     })?;
-    // These are no templates.
+    // The files in `crds/` are not templates, so they cannot depend on a secret.
     let crds = state
         .crds
         .missing
@@ -69,8 +72,9 @@ fn of_wanted(
     Some(documents)
 }
 
-/// The stored revision with decoys at `secrets`, and whether the chart may differ from the one that
-/// was installed. `wanted` is the declared chart, and whether that is the installed one.
+/// Renders the stored revision with decoys at `secrets`, and says whether the chart that it used
+/// may differ from the installed one. `wanted` is the declared chart, and whether that is the
+/// installed one.
 pub fn of_stored(
     run: &Run,
     target: &Target,
@@ -133,7 +137,8 @@ fn offline(run: &Run, target: &Target, inputs: &Inputs, chart: &Chart) -> Option
     )
 }
 
-/// A chart may parse or validate a secret, so a decoy of the same shape is tried second.
+/// Calls `render` with decoys. If that fails, as for a chart that parses or validates a secret, it
+/// tries decoys of the same shape.
 pub fn with_decoys<T>(
     inputs: &Inputs,
     secrets: &Pointers,

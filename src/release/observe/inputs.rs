@@ -1,5 +1,6 @@
-//! Whether the deployed revision was made from the wanted chart and values. The inputs are compared
-//! with the record, and not with a fresh render, so that a chart with random output settles.
+//! Works out whether the deployed revision was made from the wanted chart and values. The inputs
+//! are compared with the record, and not a fresh render with the manifest, so that a chart with
+//! random output can be in sync.
 
 use super::rerender;
 use crate::base::text;
@@ -45,7 +46,7 @@ pub fn is_settled(spec: &Spec, history: &History) -> bool {
     }
 }
 
-/// Also returns a warning about what could not be compared.
+/// Returns how the inputs differ, and a warning if some could not be compared.
 pub fn compare(
     run: &Run,
     spec: &Spec,
@@ -68,7 +69,7 @@ pub fn compare(
         is_adjusted(&record.manifest),
         "an earlier apply was interrupted",
     );
-    // What neither the record nor the marker can vouch for.
+    // These are the inputs that neither the record nor the marker has.
     let mut unknown = Vec::new();
     match history.applied() {
         Some(applied) => {
@@ -96,7 +97,8 @@ pub fn compare(
         )?);
     } else if !unknown.is_empty() && history.store.is_some() {
         let only_subcharts = unstored_inputs(spec).is_empty();
-        // A migrated manifest says `Tiller` where a later Helm says `Helm`, so a render proves nothing.
+        // A migrated manifest says `Tiller` where a later Helm says `Helm`, so it would differ from
+        // any render.
         let differs = match record.may_be_migrated() {
             true => None,
             false => rerender::differs(run, spec, history, chart, stored, only_subcharts)?,
@@ -113,7 +115,8 @@ pub fn compare(
     Ok((changes, doubt))
 }
 
-/// The files of the chart that differ. What the record lacks of it is added to `unknown`.
+/// Lists the chart's files that differ from the record's. The parts of the chart that the record
+/// lacks are added to `unknown`.
 fn chart_changes(
     history: &History,
     record: &Record,
@@ -154,7 +157,7 @@ fn was_changed_by_hand(history: &History) -> bool {
             .is_some_and(|marker| marker.applied.is_some())
 }
 
-/// The wanted inputs that leave no trace in a record but the manifest.
+/// Lists the wanted inputs that a record does not store, although they affect its manifest.
 fn unstored_inputs(spec: &Spec) -> Vec<&'static str> {
     let post_renderer = spec.post_renderer_digest.as_ref().map(|_| "post-renderer");
     let integers = spec.long_integers_digest.as_ref().map(|_| "integer types");

@@ -1,4 +1,4 @@
-//! Looking at releases. Nothing here writes.
+//! Observes releases. Nothing here writes to the cluster.
 
 mod crds;
 mod decoys;
@@ -28,7 +28,8 @@ use anyhow::{Context, Result};
 use revisions::read_live;
 use std::sync::Arc;
 
-/// Reading and decoding mostly wait on the server or on Helm.
+/// This many releases are read at once, which is more than the cores because reading mostly waits
+/// for the API server or for Helm.
 const READERS: usize = 8;
 
 #[derive(Clone, Copy)]
@@ -37,11 +38,11 @@ pub enum Purpose<'a> {
     Plan,
     /// Each change is rendered, since the releases of a stack must know each other's new manifests.
     ApplyWithoutPlan,
-    /// A change is left to the gate, if that will see enough.
+    /// A change is not rendered beforehand if the gate will see enough of it.
     Apply {
         approval: Option<&'a Approval>,
         journal: &'a Journal,
-        /// Its revisions need not be parsed again.
+        /// This is the loop's last observation, whose revisions need not be parsed again.
         earlier: Option<&'a Observation>,
     },
 }
@@ -68,7 +69,8 @@ pub fn wanted(run: &Run, spec: &Spec, history: &History, purpose: Purpose) -> Re
         .context("the release was not observed")?
 }
 
-/// Compares each release's records with its spec, and then reads the objects of those in sync in one go.
+/// Compares each release's records with its spec, and then reads the objects of all those that are
+/// in sync together.
 pub fn all_wanted(
     run: &Run,
     releases: &[(&Spec, &History)],
@@ -158,7 +160,7 @@ fn once(
     Ok(all)
 }
 
-/// For an uninstall, or for what follows a failed step.
+/// Observes only the records and their objects, for an uninstall or after a failed step.
 pub fn recorded(run: &Run, target: &Target, history: &History) -> Result<Observation> {
     let mut seen = Observation::new(history, run.cluster.now(), State::Locked);
     if let Some(elsewhere) = &history.elsewhere {
@@ -167,7 +169,7 @@ pub fn recorded(run: &Run, target: &Target, history: &History) -> Result<Observa
     }
     let mut inventory = deployed_inventory(run, target, history, None, false)?;
     if history.latest.is_some() {
-        // The rest of an uninstall goes by the same revisions as its start.
+        // A resumed uninstall must use the same revisions as its start did.
         let since = history
             .marker
             .as_ref()
@@ -195,7 +197,8 @@ pub fn recorded(run: &Run, target: &Target, history: &History) -> Result<Observa
     Ok(seen)
 }
 
-/// What was `seen` before Helm ran, and all that the manifest at the gate concerns.
+/// Adds the manifest at the gate, and the live objects that it concerns, to what was `seen` before
+/// Helm ran.
 pub fn at_gate(
     run: &Run,
     spec: &Spec,
@@ -357,8 +360,8 @@ fn read_before_deploy(
     read_for_manifest(run, spec, history, state)
 }
 
-/// An apply renders the chart itself only if something must be known before Helm runs, or if it
-/// must know the hooks and the gate will not see them.
+/// Whether an apply can do without its own render. It needs one if something must be decided before
+/// Helm runs, or if the hooks matter and the gate will not see them.
 fn gate_is_enough(
     run: &Run,
     spec: &Spec,

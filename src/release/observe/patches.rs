@@ -1,4 +1,5 @@
-//! The fields that `tillerman patch` has removed from a release's objects. `managedFields` notes no removal.
+//! Finds the fields that `tillerman patch` has removed from a release's objects, since
+//! `managedFields` does not record a removal.
 
 use crate::base::parallel;
 use crate::kube::{AT_ONCE, unless_forbidden};
@@ -10,7 +11,8 @@ use crate::values::ValuePath;
 use anyhow::Result;
 use std::collections::BTreeSet;
 
-/// Each with the UID of its object. Only for an object that lacks a field is there anything to read.
+/// Returns each removed field with its object's UID. The record of patches is read only for an
+/// object that lacks a field.
 pub fn removed_fields(run: &Run, inventory: &Inventory) -> Result<BTreeSet<(String, ValuePath)>> {
     let lacking = inventory.deployed_documents().iter().filter_map(|each| {
         let live = inventory.live.found(&each.object)?;

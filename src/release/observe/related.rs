@@ -1,5 +1,5 @@
-//! What lies around a release: its namespace, autoscalers, claims, and whatever is in the
-//! Namespaces and CRDs that it may delete.
+//! Reads the objects outside a release that affect it: its namespace, autoscalers, claims, and the
+//! contents of the Namespaces and CRDs that it may delete.
 
 use crate::base::parallel;
 use crate::helm::records::store::ListedRecord;
@@ -38,7 +38,7 @@ pub fn namespace(run: &Run, name: &str) -> Result<Namespace> {
     )
 }
 
-/// Reads what bears on taking the release's objects to `wanted`. Most plans need nothing here.
+/// Reads the objects that affect changing the release's objects to `wanted`. Most plans need none.
 pub fn read(
     run: &Run,
     target: &Target,
@@ -114,7 +114,7 @@ pub fn read(
     Ok(())
 }
 
-/// A Namespace that is a hook is deleted before each run.
+/// Reads the contents of each Namespace that is a hook, since Helm deletes it before each run.
 pub fn read_for_replaced_hooks(
     run: &Run,
     history: &History,
@@ -235,7 +235,8 @@ fn contents(run: &Run, history: &History, container: &Object) -> Result<Containe
     Ok(contents)
 }
 
-/// The metadata of the objects. `None` if they may not be listed, or cannot be.
+/// Lists the objects' metadata. Returns `None` if the user may not list them, or their conversion
+/// webhook fails.
 fn list(run: &Run, resource: &Resource, namespace: Option<&str>) -> Result<Option<Vec<Object>>> {
     match run
         .cluster

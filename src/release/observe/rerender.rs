@@ -1,6 +1,6 @@
-//! What only a fresh render can tell: whether equal inputs now give other objects. That happens
-//! when a post-renderer's files change, or when the cluster begins to serve an API that the chart
-//! asks about. A field counts only if it comes out the same in two renders.
+//! Renders again to see whether unchanged inputs now give other objects. That happens when a
+//! post-renderer's files change, or when the cluster starts to serve an API that the chart asks
+//! about. A field counts only if it is the same in two fresh renders, so random output is ignored.
 
 use crate::base::{digest, folders, text};
 use crate::chart::Chart;
@@ -18,7 +18,7 @@ use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-/// Each object that differs, with a path, or with none if only one side has it.
+/// Each differing object with a differing path, or with `None` if only one side has the object.
 type Differences = BTreeSet<(ObjectId, Option<ValuePath>)>;
 
 /// The APIs that the chart asks about and the cluster does not serve.
@@ -35,7 +35,8 @@ pub fn is_needed(run: &Run, spec: &Spec, history: &History) -> Result<bool> {
     Ok(spec.inputs.post_renderer.is_some() || !new_apis(run, history)?.is_empty())
 }
 
-/// For a revision that tillerman made from these very inputs: why it would now render otherwise.
+/// Says why a revision that tillerman made from these same inputs would now render differently, if
+/// it would.
 pub fn difference_from_noted(
     run: &Run,
     spec: &Spec,
@@ -59,7 +60,8 @@ pub fn difference_from_noted(
     Ok(differs.then(|| "the post-renderer's output differs".to_owned()))
 }
 
-/// Whether the wanted inputs give other objects than the `stored` ones. `None` if renders cannot tell.
+/// Whether the wanted inputs give other objects than the `stored` ones. Returns `None` if renders
+/// cannot tell.
 pub fn differs(
     run: &Run,
     spec: &Spec,
@@ -70,7 +72,7 @@ pub fn differs(
 ) -> Result<Option<bool>> {
     let first = match run.deployer.render(spec, &spec.inputs, chart, history)? {
         Render::Exact(manifest) | Render::Unsure(manifest, _) => manifest,
-        // The deploy would fail, and its plan says why.
+        // This counts as a difference, so that the plan goes on to report why the chart fails.
         Render::Fails(_) if !only_subcharts => return Ok(Some(true)),
         _ => return Ok(None),
     };
@@ -87,7 +89,8 @@ pub fn differs(
     if changed.is_empty() {
         return Ok(Some(false));
     }
-    // This render has another revision and no `lookup`, so what depends on those differs too.
+    // The second render is offline, with another revision and no `lookup`, so fields that depend on
+    // those count as unstable too.
     let Some(second) = offline(run, spec, chart, &*run.capabilities()?)? else {
         return Ok(None);
     };
@@ -98,7 +101,7 @@ pub fn differs(
     .then_some(true))
 }
 
-/// The awaited APIs that have come, unless they are known to change nothing.
+/// Returns the awaited APIs that the cluster now serves, unless they are known to change nothing.
 fn new_apis(run: &Run, history: &History) -> Result<Vec<String>> {
     let mut apis = history
         .applied()
@@ -112,7 +115,8 @@ fn new_apis(run: &Run, history: &History) -> Result<Vec<String>> {
     Ok(if is_known { Vec::new() } else { apis })
 }
 
-/// Where it is noted that these APIs change nothing in this revision. The note only saves time.
+/// Returns the cache entry that says that these APIs change nothing in this revision. It only saves
+/// a render.
 fn note_path(history: &History, apis: &[String]) -> Option<PathBuf> {
     let record = history
         .deployed()?
@@ -177,9 +181,10 @@ fn offline(
         .ok())
 }
 
-/// Whether something has `changed` that is not also `unstable` from one render to the next.
+/// Whether something has `changed` that does not also differ between two fresh renders.
 fn has_stable(changed: &Differences, unstable: &Differences) -> bool {
-    // The stored object of a random name looks removed, however often the chart is rendered.
+    // An object with a random name looks removed in every render, so added and removed objects of
+    // its kind do not count.
     let comes_and_goes = |kind: &str| {
         unstable
             .iter()

@@ -11,7 +11,7 @@ use crate::release::stores;
 use anyhow::{Context, Result};
 use std::sync::Arc;
 
-/// `earlier` may have parsed the same manifest. `as_outline` leaves out the schemas of CRDs.
+/// Parses a stored revision, or reuses the one in `earlier` if its manifest is the same.
 pub fn read(
     run: &Run,
     stored: &Arc<StoredRecord>,
@@ -29,7 +29,8 @@ pub fn read(
         });
     }
     let parse = |text: &str| match skips_crd_specs {
-        // An alias may point into what is left out.
+        // If the text without CRD specs does not parse, as when a YAML alias points into one, all
+        // of it is parsed.
         true => {
             manifest::parse(&crd_metadata::without_specs(text)).or_else(|_| manifest::parse(text))
         }
@@ -91,7 +92,7 @@ pub fn unfinished(run: &Run, target: &Target, history: &History) -> Result<Vec<R
         .collect()
 }
 
-/// Those from `since` on that came before the latest, oldest first.
+/// Reads the revisions from `since` on that came before the latest, oldest first.
 pub fn earlier(
     run: &Run,
     target: &Target,
@@ -155,7 +156,8 @@ pub fn entries(
 ) -> Result<Vec<ManifestEntry>> {
     let mut listed = Vec::new();
     for revision in revisions {
-        // A rollback may have deployed a manifest that a killed run left adjusted.
+        // A rollback may have deployed a manifest that a killed run left adjusted, so the objects
+        // that the adjustment added count too.
         let stored_text = &revision.stored.record.manifest;
         let mut added = if adjust::is_adjusted(stored_text) {
             manifest::parse(stored_text)?

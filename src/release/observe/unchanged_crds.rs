@@ -1,5 +1,5 @@
-//! When a plan can do without the `spec` of a release's CRDs. Outlines only ever confirm that all
-//! is as the last apply left it: after any other finding, the release is read again in full.
+//! Lets a plan skip the `spec` of CRDs that have not changed since the last apply. This can only
+//! confirm that nothing has changed. After any other finding, the release is read again in full.
 
 use crate::kube::live::Live;
 use crate::manifest::crd_metadata::{Generations, is_metadata_only};
@@ -7,7 +7,8 @@ use crate::manifest::merge;
 use crate::release::history::History;
 use crate::release::state::Observation;
 
-/// For a release whose noted inputs are those of its deployed revision.
+/// Whether the marker notes the CRDs' generations and no pending work. The release's inputs must be
+/// known to be unchanged.
 pub fn may_skip_specs(history: &History) -> bool {
     let left_nothing = history
         .marker
@@ -26,7 +27,8 @@ pub fn need_full_read(seen: &Observation) -> bool {
             .iter()
             .map(|each| &each.object)
     };
-    // A repair would need the whole CRD only if it concerned that CRD, or a missing object of its kind.
+    // Only a drifted CRD, or a missing object that might be of its kind, needs the whole CRD for
+    // its repair.
     let is_untouched = |object| match inventory.live.of(object) {
         Some(Live::Found(_, live)) => {
             !is_metadata_only(object) || merge::drift(object, live).is_empty()

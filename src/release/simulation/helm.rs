@@ -1,7 +1,8 @@
-//! Helm 3, as far as the loop can tell. It shares no code with the planning that it checks.
+//! A fake Helm 3, with as much behaviour as the loop can see. It shares no code with the planning
+//! that it checks.
 //!
-//! Its one chart renders the value `objects`. An object with `unless` stands for one under
-//! `{{ if not (lookup …) }}`: it is left out while a ConfigMap of that name exists.
+//! Its one chart renders the value `objects`. An object with `unless` acts like one under `{{ if
+//! not (lookup …) }}`, and is left out while a ConfigMap of that name exists.
 
 use crate::base::error;
 use crate::chart::Chart;
@@ -136,7 +137,7 @@ impl FakeHelm<'_> {
         })
     }
 
-    /// Oldest first.
+    /// Returns the records, oldest first.
     pub fn records(&self) -> Result<Vec<StoredRecord>> {
         let entries = store().history(self.0, NAME)?;
         entries
@@ -311,7 +312,7 @@ impl FakeHelm<'_> {
             .map(drop)
     }
 
-    /// Like Helm, it writes the record as it has read it, over whatever is there.
+    /// Like Helm, this writes the record as it was read, and overwrites any change since.
     fn set_status(
         &self,
         stored: &StoredRecord,
@@ -398,7 +399,7 @@ fn store() -> Store {
     }
 }
 
-/// The loop gets only Helm's words, and none of the errors behind them.
+/// Keeps only an error's message, since that is all that the loop gets from a real Helm.
 fn as_helm<T>(result: Result<T>) -> Result<T> {
     result.map_err(|cause| {
         let words = error::cause(&cause);

@@ -1,4 +1,4 @@
-//! One seeded history, and the rules that hold in it.
+//! One seeded scenario, and the rules that must hold in it.
 
 use super::helm::{FakeHelm, HOME};
 use super::server::LoggedWrite;
@@ -130,7 +130,8 @@ impl Scenario {
         json!({"values": {"objects": objects}, "atomic": self.below(3) == 0, "deletion_protection": self.below(4) == 0})
     }
 
-    /// By a person or a controller. It may fail, as when its object is not there.
+    /// Edits an object as a person or a controller. The edit may fail, as when its object does not
+    /// exist.
     fn edit(&self) {
         let (cluster, name, how) = (
             self.world.by_hand(),
@@ -179,7 +180,8 @@ impl Scenario {
         self.note(format!("{what} {name}: {}", done.is_ok()));
     }
 
-    /// An object that a revision lists is the release's, whoever makes it again.
+    /// Fails if a revision lists the name, since such an object is the release's whoever creates it
+    /// again.
     fn check_unlisted(&self, name: &str) -> Result<()> {
         let records = FakeHelm(&self.world.by_hand()).records()?;
         let listing = format!("\"name\":\"{name}\"");
@@ -268,7 +270,8 @@ impl Scenario {
             planned.plan.reason,
             outcome.as_ref().map_err(error::cause)
         ));
-        // A destroy is bound to no plan, and one that said it could not tell binds nothing.
+        // A destroy is not held to a plan, and neither is an apply whose plan said that it could
+        // not tell.
         if planned.plan.action != Action::Unknown
             && !(planned.is_destroy && matches!(injected, InjectedFault::Meanwhile(_)))
         {
@@ -309,7 +312,8 @@ impl Scenario {
         });
     }
 
-    /// With nothing in its way, one apply reaches the declared state, and makes each of its effects.
+    /// Checks that one undisturbed apply reaches the declared state, and makes each of its plan's
+    /// effects.
     fn converge(&self, mut fields: Value) -> Result<()> {
         let cluster = self.world.by_hand();
         for name in ["a", "b", "c"] {
@@ -388,7 +392,8 @@ impl Scenario {
     }
 }
 
-/// `all` are the changes of the same run. Undoing a failed deploy may reverse the plan's effects.
+/// Whether the plan allowed the change. `all` are the changes of the same run, since undoing a
+/// failed deploy may reverse the plan's effects.
 fn is_approved(
     SavedPlan { plan, fields, .. }: &SavedPlan,
     change: &LoggedWrite,

@@ -11,7 +11,7 @@ pub struct Server(Mutex<ServerState>);
 
 #[derive(Default)]
 struct ServerState {
-    /// By their paths.
+    /// The objects are stored by their API paths.
     objects: BTreeMap<String, StoredObject>,
     version: u64,
     clock_ahead: SignedDuration,
@@ -28,7 +28,7 @@ struct StoredObject {
 /// A write that has changed something. A side that does not exist is null.
 #[derive(Clone, Debug)]
 pub struct LoggedWrite {
-    /// The run that made it, or 0 for a person or a controller.
+    /// This is the run that made the write, or 0 for a person or a controller.
     pub run: usize,
     pub kind: String,
     pub name: String,

@@ -1,4 +1,5 @@
-//! Runs of tillerman in one fake cluster, each with its own connection, on which it may meet a mishap.
+//! Runs tillerman in one fake cluster. Each run has its own connection, into which a fault can be
+//! injected.
 
 use super::helm::{FakeHelm, HOME, NAME};
 use super::server::Server;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-/// Loaded once for all histories.
+/// The chart, which is loaded once for all scenarios.
 #[derive(Clone)]
 pub struct SharedChart {
     folder: Arc<tempfile::TempDir>,
@@ -57,7 +58,7 @@ pub enum InjectedFault {
     Unanswered,
     /// Neither tillerman nor its Helm gets any further.
     Killed,
-    /// This happens first.
+    /// The function runs just before the write.
     Meanwhile(Arc<dyn Fn() + Send + Sync>),
 }
 
@@ -136,7 +137,7 @@ impl World {
         (fields["chart"], fields["namespace"], fields["wait"]) =
             (json!(self.chart.folder.path()), HOME.into(), false.into());
         let fields = serde_json::from_value(fields)?;
-        // Nothing here happens by itself, so no wait is worth a moment.
+        // Nothing changes by itself in the fake cluster, so no wait could succeed later.
         let target = Target {
             timeout: Duration::ZERO,
             wait: false,
@@ -162,7 +163,7 @@ impl World {
         work(&run, goal, &spec)
     }
 
-    /// A plan's first write would end it.
+    /// Makes a plan, on a connection that kills the run at its first write.
     pub fn plan(&self, fields: &Value, is_destroy: bool) -> Result<SavedPlan> {
         let cluster = self.connect(
             0,
