@@ -10,13 +10,13 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 struct Source {
     path: String,
-    /// The folder in `src` that it is in.
+    /// This is the folder of `src` that the file is in.
     module: String,
-    /// Without comment lines and white space, so that line breaks hide nothing.
+    /// The code has no comment lines or white space, so that a search works across line breaks.
     code: String,
-    /// The paths in its code, in full, from `crate` on. Tests are left out.
+    /// These are the full paths that the code uses, from `crate` on. Tests are left out.
     uses: Vec<Vec<String>>,
-    /// What it hands on with `pub use`: each name, and where that comes from.
+    /// These are the names that the file re-exports, each with its origin.
     exports: BTreeMap<String, Vec<String>>,
 }
 
@@ -91,8 +91,8 @@ fn paths_in(text: &str, own: &[String]) -> (Vec<Vec<String>>, Exports) {
     (uses, exports)
 }
 
-/// From each file or folder to those beside it that it uses. A folder's own file counts as one
-/// of them, with the folder's name, and a name that it only hands on counts as its origin's.
+/// Maps each file or folder to the siblings that it uses. A folder's `mod.rs` counts as one of its
+/// files, and a re-exported name counts as a use of its origin.
 fn neighbours(sources: &[Source]) -> BTreeMap<String, BTreeSet<String>> {
     let files = BTreeMap::from_iter(sources.iter().map(|one| (module_path(&one.path), one)));
     let file_of = |mut path: Vec<String>| loop {
@@ -124,7 +124,7 @@ fn neighbours(sources: &[Source]) -> BTreeMap<String, BTreeSet<String>> {
     edges
 }
 
-/// The uses that are part of a cycle.
+/// Returns the edges that are part of a cycle.
 fn cycles(edges: &BTreeMap<String, BTreeSet<String>>) -> Vec<String> {
     let reaches = |start: &String, goal: &String| {
         let (mut seen, mut open) = (BTreeSet::new(), vec![start]);
@@ -153,7 +153,8 @@ fn the_files_of_a_folder_form_no_cycle() {
     let mut edges = neighbours(&sources());
     assert_eq!(cycles(&edges), [""; 0]);
 
-    // `kube/live` names `Cluster` by way of `kube/mod`, so this shows that such a use is seen.
+    // `kube/live` imports `Cluster` through `kube/mod`, so this cycle shows that re-exports are
+    // followed.
     edges
         .entry("kube/api".into())
         .or_default()
@@ -217,7 +218,8 @@ fn only_process_starts_a_process() {
     }
 }
 
-/// The files of `src/release` that are not tests, and whose path after that `is_wanted`.
+/// Returns the files of `src/release` that are not tests, and whose path in that folder passes
+/// `is_wanted`.
 fn of_release(is_wanted: impl Fn(&str) -> bool) -> Vec<Source> {
     let mut sources = sources();
     sources.retain(|source| {

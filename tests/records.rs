@@ -49,7 +49,7 @@ fn records(name: &str) -> Vec<Record> {
     list(&recording(name)["items"]).iter().map(decode).collect()
 }
 
-/// A ConfigMap as an item of a list, which has no `kind`.
+/// Makes a record's ConfigMap as a list returns it, without a `kind`.
 fn holding(bytes: impl AsRef<[u8]>) -> Object {
     json!({"metadata": {"name": "web.v1"}, "data": {"release": BASE64_STANDARD.encode(bytes)}})
         .into()
@@ -386,7 +386,7 @@ fn a_damaged_record_is_refused_or_can_be_edited_and_converted() {
         let mut decoded = 0;
         for object in damaged.iter().map(holding) {
             let Ok(record) = decode(format, Driver::ConfigMap, &object) else {
-                // Whether it fails or not, it must not panic.
+                // The edit may fail, but it must not panic.
                 _ = edit(format, Driver::ConfigMap, &object, &Edit::default());
                 continue;
             };
