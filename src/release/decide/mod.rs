@@ -4,6 +4,7 @@
 mod approval;
 mod crds;
 mod deploy;
+mod drift;
 mod fields;
 mod hooks;
 mod in_sync;

@@ -178,3 +178,10 @@ fn nearest<'e>(all: &[&'e ManifestEntry], base: u32) -> Option<&'e ManifestEntry
     };
     all.iter().copied().min_by_key(distance)
 }
+
+/// If two documents describe one object, the later one counts.
+pub fn by_id<'d>(documents: &'d [Document], namespace: &str) -> BTreeMap<ObjectId, &'d Object> {
+    let located =
+        |each: &'d Document| Some((manifest::locate(&each.object, namespace)?, &each.object));
+    documents.iter().filter_map(located).collect()
+}

@@ -2,12 +2,12 @@
 
 use super::Planner;
 use super::fields::{ComparedObject, Verdict};
-use super::objects::{ListedObject, ListedObjects};
+use super::objects::{ListedObject, ListedObjects, by_id};
 use crate::helm::release::{Attempt, Mode};
 use crate::kube::live::Live;
 use crate::manifest::managers::{self, Writer};
 use crate::manifest::merge::{self, FieldChange, Operation};
-use crate::manifest::{self, Document, Object, ObjectId, kinds, ownership};
+use crate::manifest::{Document, Object, ObjectId, kinds, ownership};
 use crate::plan::{Deletion, Effect, EffectKind, Update};
 use crate::release::fields::DriftPolicy;
 use crate::release::inventory::Inventory;
@@ -15,7 +15,6 @@ use crate::release::plan::KeptFields;
 use crate::release::rules::UpdateMethod;
 use crate::release::spec::Spec;
 use crate::release::state::{Manifest, Namespace, OutOfSync};
-use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct Writes {
@@ -39,27 +38,25 @@ impl Planner<'_> {
         listed: &ListedObjects,
         attempt: Attempt,
     ) -> Writes {
-        let (release_namespace, inventory) = (&self.target.namespace, &state.inventory);
-        let own = listed.by_id(release_namespace);
+        let (namespace, inventory) = (&self.target.namespace, &state.inventory);
+        let own = listed.by_id(namespace);
         let mut writes = Writes::default();
-        for (id, object) in by_id(&manifest.documents, release_namespace) {
+        for (id, object) in by_id(&manifest.documents, namespace) {
             let listed = own.get(&id).copied();
-            let old = listed.map(|each| &each.document().object);
-            match inventory.live.of(object) {
+            let creation = || vec![self.effect(EffectKind::Create, object, None)];
+            let effects = match inventory.live.of(object) {
                 // The step that creates the namespace already has this effect.
-                _ if self.is_own_namespace(object) && state.namespace != Namespace::Present => {}
+                _ if self.is_own_namespace(object) && state.namespace != Namespace::Present => {
+                    continue;
+                }
                 Some(Live::Found(_, live)) if is_empty_aggregate(live) => {
                     writes.in_the_way.push(self.deletion_of_aggregate(live));
-                    writes
-                        .effects
-                        .push(self.effect(EffectKind::Create, object, None));
+                    creation()
                 }
                 Some(Live::Found(_, live))
                     if live.is_terminating() && attempt.mode != Mode::Upgrade =>
                 {
-                    writes
-                        .effects
-                        .push(self.effect(EffectKind::Create, object, None));
+                    creation()
                 }
                 Some(Live::Found(_, live))
                     if listed.is_some() || self.is_marked_as_ours(live) == Some(true) =>
@@ -70,80 +67,52 @@ impl Planner<'_> {
                         manifest: &manifest.documents,
                     };
                     let method = self.rules.update_method(object, attempt.client_side);
-                    let (written, kept) = self.classify_fields(
-                        spec,
-                        inventory,
-                        compared,
-                        method,
-                        changes(listed, object, live, spec.options.force_update),
-                    );
-                    writes.effects.extend(Effect::updates(
-                        &written,
-                        object,
-                        Some(live),
-                        release_namespace,
-                    ));
+                    let all = changes(listed, object, live, spec.options.force_update);
+                    let (written, kept) =
+                        self.classify_fields(spec, inventory, compared, method, all);
                     writes.kept.extend((!kept.is_empty()).then(|| KeptFields {
                         declared: object.clone(),
                         live: live.clone(),
                         fields: kept,
                     }));
+                    Effect::updates(&written, object, Some(live), namespace)
                 }
                 Some(Live::Found(_, live)) if self.is_inherited(inventory, live) => {
                     let adoption = Update::Adoption(ownership::owner(live));
                     let kind = EffectKind::Update(adoption, Vec::new());
                     writes.inherited.push(self.effect(kind, object, Some(live)));
-                    let fields = merge::three_way(&Object::default(), object, live);
-                    writes.effects.extend(Effect::updates(
-                        &fields,
-                        object,
-                        Some(live),
-                        release_namespace,
-                    ));
+                    let fields = changes(None, object, live, false);
+                    Effect::updates(&fields, object, Some(live), namespace)
                 }
-                Some(Live::Found(_, live)) => {
-                    let owner = ownership::owner(live);
-                    let why = if spec.options.take_ownership {
-                        Update::Adoption(owner)
-                    } else {
-                        Update::Obstacle(owner)
-                    };
-                    let fields = if spec.options.take_ownership {
-                        merge::three_way(&Object::default(), object, live)
-                    } else {
-                        Vec::new()
-                    };
-                    writes.effects.push(self.effect(
-                        EffectKind::Update(why, fields),
-                        object,
-                        Some(live),
-                    ));
-                }
+                Some(Live::Found(_, live)) => vec![self.effect_on_foreign(spec, object, live)],
                 Some(Live::Unreadable(_)) => {
                     writes.unread.push(id);
-                    writes.effects.extend(match old {
-                        Some(old) => Effect::updates(
-                            &merge::two_way(old, object),
-                            object,
-                            None,
-                            release_namespace,
-                        ),
-                        None => vec![self.effect(EffectKind::Create, object, None)],
-                    });
+                    listed.map_or_else(creation, |old| {
+                        let fields = merge::two_way(&old.document().object, object);
+                        Effect::updates(&fields, object, None, namespace)
+                    })
                 }
-                _ => {
-                    let was_deleted =
-                        listed.is_some() && self.history.is_deployed() && !kinds::runs_once(object);
-                    let kind = if was_deleted {
-                        EffectKind::Restore
-                    } else {
-                        EffectKind::Create
-                    };
-                    writes.effects.push(self.effect(kind, object, None));
+                _ if listed.is_some()
+                    && self.history.is_deployed()
+                    && !kinds::runs_once(object) =>
+                {
+                    vec![self.effect(EffectKind::Restore, object, None)]
                 }
-            }
+                _ => creation(),
+            };
+            writes.effects.extend(effects);
         }
         writes
+    }
+
+    /// Returns the effect on an object that exists and is not this release's.
+    fn effect_on_foreign(&self, spec: &Spec, object: &Object, live: &Object) -> Effect {
+        let owner = ownership::owner(live);
+        let kind = match spec.options.take_ownership {
+            true => EffectKind::Update(Update::Adoption(owner), changes(None, object, live, false)),
+            false => EffectKind::Update(Update::Obstacle(owner), Vec::new()),
+        };
+        self.effect(kind, object, Some(live))
     }
 
     /// Under `create_before_destroy`, Terraform installs a module's new release before it uninstalls
@@ -257,13 +226,6 @@ impl Planner<'_> {
 /// it just after it was deleted.
 pub fn is_empty_aggregate(live: &Object) -> bool {
     live.kind() == "ClusterRole" && managers::is_only_by(live, "clusterrole-aggregation-controller")
-}
-
-/// If two documents describe one object, the later one counts.
-fn by_id<'d>(documents: &'d [Document], namespace: &str) -> BTreeMap<ObjectId, &'d Object> {
-    let located =
-        |each: &'d Document| Some((manifest::locate(&each.object, namespace)?, &each.object));
-    documents.iter().filter_map(located).collect()
 }
 
 /// Returns an object's field changes, including the removal of what any earlier revision has set.

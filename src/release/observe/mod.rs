@@ -1,5 +1,6 @@
 //! Observes releases. Nothing here writes to the cluster.
 
+mod contained;
 mod crds;
 mod decoys;
 mod inputs;
@@ -77,23 +78,20 @@ pub fn all_wanted(
     purpose: Purpose,
 ) -> Result<Vec<Result<Observation>>> {
     let may_skip_crd_specs = matches!(purpose, Purpose::Plan);
-    let mut all = once(run, releases, purpose, may_skip_crd_specs)?;
-    let in_doubt = |(_, seen): &(_, &mut Result<Observation>)| {
+    let mut all = observe_once(run, releases, purpose, may_skip_crd_specs)?;
+    let is_in_doubt = |(_, seen): &(_, &mut Result<Observation>)| {
         seen.as_ref().is_ok_and(unchanged_crds::need_full_read)
     };
-    let (doubted, places): (Vec<_>, Vec<_>) = releases
-        .iter()
-        .copied()
-        .zip(&mut all)
-        .filter(in_doubt)
-        .unzip();
-    for (place, seen) in places.into_iter().zip(once(run, &doubted, purpose, false)?) {
-        *place = seen;
+    let pairs = releases.iter().copied().zip(&mut all);
+    let (in_doubt, observations): (Vec<_>, Vec<_>) = pairs.filter(is_in_doubt).unzip();
+    let in_full = observe_once(run, &in_doubt, purpose, false)?;
+    for (observation, in_full) in observations.into_iter().zip(in_full) {
+        *observation = in_full;
     }
     Ok(all)
 }
 
-fn once(
+fn observe_once(
     run: &Run,
     releases: &[(&Spec, &History)],
     purpose: Purpose,
@@ -102,62 +100,52 @@ fn once(
     let mut all = parallel::map(releases, READERS, |(spec, history)| {
         compare(run, spec, history, purpose, may_skip_crd_specs)
     });
-    let in_sync =
-        releases
-            .iter()
-            .zip(&mut all)
-            .filter_map(
-                |((spec, history), seen)| match &mut seen.as_mut().ok()?.state {
-                    State::InSync(state) => Some((*spec, *history, &mut state.inventory)),
-                    _ => None,
-                },
-            );
-    let mut in_sync = Vec::from_iter(in_sync);
+    let mut in_sync = Vec::new();
+    for (&(spec, history), seen) in releases.iter().zip(&mut all) {
+        if let Ok(seen) = seen
+            && let State::InSync(state) = &mut seen.state
+        {
+            in_sync.push((spec, history, &mut state.inventory));
+        }
+    }
+    read_watched_objects(run, &mut in_sync)?;
+    for (spec, history, inventory) in in_sync {
+        if spec.drift == DriftPolicy::Ignore && inventory.entries.is_empty() {
+            continue;
+        }
+        inventory.related.removed_by_patches = patches::removed_fields(run, inventory)?;
+        let deployed = inventory.deployed_documents().to_vec();
+        related::read(run, &spec.target, history, inventory, &deployed)?;
+    }
+    Ok(all)
+}
 
-    let watched = in_sync
+/// Reads the objects that are checked for drift, for all releases in one round of requests.
+fn read_watched_objects(
+    run: &Run,
+    releases: &mut [(&Spec, &History, &mut Inventory)],
+) -> Result<()> {
+    let mut watched = Vec::new();
+    for (at, &(spec, _, ref inventory)) in releases.iter().enumerate() {
+        let namespace = spec.target.namespace.as_str();
+        for Document { object, .. } in inventory.deployed_documents() {
+            let is_watched =
+                manifest::locate(object, namespace).is_some_and(|id| spec.watches(&id));
+            if is_watched && inventory.live.of(object).is_none() {
+                watched.push((at, object.clone(), namespace));
+            }
+        }
+    }
+    let wanted = watched
         .iter()
-        .enumerate()
-        .flat_map(|(at, (spec, _, inventory))| {
-            let release_namespace = spec.target.namespace.as_str();
-            let is_watched = |each: &&Document| {
-                manifest::locate(&each.object, release_namespace)
-                    .is_some_and(|id| spec.watches(&id))
-                    && inventory.live.of(&each.object).is_none()
-            };
-            let documents = inventory.deployed_documents().iter().filter(is_watched);
-            Vec::from_iter(documents.map(|each| (at, each.object.clone(), release_namespace)))
-        });
-    let watched = Vec::from_iter(watched);
-    let found = live::fetch(
-        run.cluster,
-        &Vec::from_iter(
-            watched
-                .iter()
-                .map(|(_, object, release_namespace)| (object, *release_namespace)),
-        ),
-    )?;
+        .map(|(_, object, namespace)| (object, *namespace));
+    let found = live::fetch(run.cluster, &Vec::from_iter(wanted))?;
     for ((at, object, _), live) in watched.iter().zip(found) {
-        if let Some((.., inventory)) = in_sync.get_mut(*at) {
+        if let Some((.., inventory)) = releases.get_mut(*at) {
             inventory.live.insert(object, live);
         }
     }
-    for (spec, history, inventory) in in_sync.into_iter().filter(|(spec, _, inventory)| {
-        spec.drift != DriftPolicy::Ignore || !inventory.entries.is_empty()
-    }) {
-        inventory.related.removed_by_patches = patches::removed_fields(run, inventory)?;
-        let documents = inventory
-            .deployed
-            .as_ref()
-            .map(|deployed| deployed.documents.clone());
-        related::read(
-            run,
-            &spec.target,
-            history,
-            inventory,
-            &documents.unwrap_or_default(),
-        )?;
-    }
-    Ok(all)
+    Ok(())
 }
 
 /// Observes only the records and their objects, for an uninstall or after a failed step.
