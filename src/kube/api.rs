@@ -81,7 +81,7 @@ pub struct Page<T> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PatchMethod<'a> {
     Merge,
-    /// The server answers with what it would store, and stores nothing.
+    /// The server answers with what it would store, and stores nothing. Since 1.25 it also refuses unknown fields.
     MergeAsDryRun,
     /// Lists are merged by their keys. Only built-in kinds support this.
     Strategic,
@@ -336,7 +336,11 @@ impl Cluster {
         body: &Value,
     ) -> Result<Object> {
         let (content_type, manager, options) = match how {
-            PatchMethod::MergeAsDryRun => ("application/merge-patch+json", manager, "&dryRun=All"),
+            PatchMethod::MergeAsDryRun => (
+                "application/merge-patch+json",
+                manager,
+                "&dryRun=All&fieldValidation=Strict",
+            ),
             PatchMethod::Merge => ("application/merge-patch+json", manager, ""),
             PatchMethod::Strategic => ("application/strategic-merge-patch+json", manager, ""),
             PatchMethod::Apply(manager) => ("application/apply-patch+yaml", manager, "&force=true"),

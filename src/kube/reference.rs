@@ -96,7 +96,14 @@ impl Reference {
             Some(resource) => Poll::Ready(resource),
             None => {
                 cluster.forget_discovery();
-                Poll::Waiting(format!("the cluster to serve the kind {}", self.kind.kind))
+                let kind = &self.kind.kind;
+                let doubt = match kind.starts_with(char::is_lowercase) {
+                    true => {
+                        " (write it as the object's `kind` does; a short name or a plural is not known)"
+                    }
+                    false => "",
+                };
+                Poll::Waiting(format!("the cluster to serve the kind {kind}{doubt}"))
             }
         })
     }

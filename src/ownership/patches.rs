@@ -6,7 +6,7 @@
 use super::versioned;
 use crate::base::digest::Digest;
 use crate::base::secret;
-use crate::kube::{Cluster, Query, Resource};
+use crate::kube::{Cluster, Fault, Query, Resource, unless_missing};
 use crate::manifest::patch::Patch;
 use crate::manifest::patch::edits::{self, FieldEdit};
 use crate::manifest::{Object, ObjectId, object};
@@ -144,9 +144,14 @@ impl PatchRecord {
         let (resource, home) = (&Resource::SECRET, home(&self.id));
         let written = match &self.secret {
             Some(secret) if patches.is_empty() => cluster.delete(resource, secret).map(|_| None),
-            Some(_) => cluster
-                .replace(resource, home, &self.encode(&patches)?)
-                .map(Some),
+            Some(_) => {
+                let replaced =
+                    unless_missing(cluster.replace(resource, home, &self.encode(&patches)?));
+                let deleted = || Fault::Conflict.error("", "another run has deleted it meanwhile");
+                replaced
+                    .and_then(|replaced| replaced.ok_or_else(deleted))
+                    .map(Some)
+            }
             None => cluster
                 .create(resource, home, &self.encode(&patches)?.into_json())
                 .map(Some),

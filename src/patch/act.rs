@@ -1,8 +1,8 @@
 //! Writing the object and the record. A conflict means that someone else wrote first, and the caller looks again.
 
-use super::decide::PatchPlan;
+use super::decide::{self, PatchPlan};
 use super::observe::Found;
-use crate::base::error::{self, Advice};
+use crate::base::error::{self, Advice, refusal};
 use crate::base::progress;
 use crate::kube::{Cluster, Fault, without_values};
 use crate::manifest::managers::PATCH_MANAGER;
@@ -73,10 +73,27 @@ fn explained(written: Result<Object>, live: &Object) -> Result<Object> {
         if Fault::of(&refused) != Some(Fault::Rejected) || quotes_only_the_patch {
             return refused;
         }
-        let reason = words
-            .rsplit_once("}: ")
-            .map(|(_, reason)| reason)
-            .filter(|reason| !reason.contains(['{', '"']));
-        anyhow!("{} {}", without_values(refused), reason.unwrap_or_default())
+        let after =
+            |sign| Some(words.rsplit_once(sign)?.1).filter(|rest| !rest.contains(['{', '}']));
+        match (
+            after("strict decoding error: "),
+            after("json: cannot unmarshal "),
+            after("}: ").or_else(|| after("}\": ")),
+        ) {
+            (Some(unknown), ..) => refusal(
+                format!("the API server would drop an {unknown}"),
+                decide::CHECK_THE_FIELD,
+            ),
+            (_, Some(misfit), _) => refusal(
+                format!("the API server cannot put a {misfit}"),
+                "give the field its type; labels, annotations and data are texts",
+            ),
+            (.., reason) => {
+                // Older servers go on to quote the text around the fault.
+                let reason = reason.and_then(|reason| reason.split(", error found in").next());
+                let reason = reason.filter(|reason| !reason.contains('"'));
+                anyhow!("{} {}", without_values(refused), reason.unwrap_or_default())
+            }
+        }
     })
 }

@@ -12,6 +12,8 @@ use crate::protocol::Action;
 use anyhow::Result;
 use serde_json::Value;
 
+pub const CHECK_THE_FIELD: &str = "check the spelling and the place of the field with `kubectl explain`, and that this version of the cluster has it";
+
 /// What no patch can change.
 const FIXED: [&str; 8] = [
     "/apiVersion",
@@ -99,6 +101,11 @@ pub fn apply(
     let mut warnings = Vec::from_iter(others.iter().filter_map(|other| sharing(&own, other, live)));
     warnings.extend(undone_by_upgrade(&own, &edits, live));
     warnings.extend(overridden(&own, live));
+    let predecessor = former.filter(|former| former.origin != own.origin);
+    warnings.extend(
+        predecessor
+            .map(|former| format!("this takes over {}, which is the same", former.describe())),
+    );
     let replaces_another = !dropped.is_empty()
         && !edits::needed(&edits::undo(live, &dropped), &wanted)
             .iter()
@@ -381,7 +388,7 @@ impl PatchPlan {
                     "the API server would drop {}, so nothing was changed",
                     paths(unknown, expected, &self.wanted)
                 ),
-                "check the spelling and the place of the field with `kubectl explain`, and that this version of the cluster has it",
+                CHECK_THE_FIELD,
             ));
         }
         Ok(AppliedPatch {

@@ -70,7 +70,7 @@ fn apply_one(object: &mut Value, operation: PatchOperation) -> Result<()> {
     json_patch::patch_unsafe(object, &[operation]).map_err(|error| match error.kind {
         PatchErrorKind::TestFailed => failure(format!("the patch's `test` of {path} fails"), "compare it with the object"),
         _ => failure(
-            format!("the patch needs {path}, or what it takes from, and the object has no such place"),
+            format!("the patch cannot be applied at \"{path}\", since the object lacks a place that it names"),
             "compare the path with the object, and write a `/` in a key as `~1`. A strategic patch makes the parents that it needs",
         ),
     })

@@ -17,7 +17,7 @@ pub fn reword(mut finding: Finding) -> Finding {
         Fate::Uninstall if was_asked => finding.fate = Fate::Revert,
         Fate::Uninstall => {
             finding.fate = Fate::Revert;
-            "the object gets back what this patch replaced".clone_into(&mut finding.reason);
+            "the object gets back what this patch replaced, except where another patch sets the same".clone_into(&mut finding.reason);
         }
         Fate::Unknown if !was_asked => {
             "tillerman could not be asked, so the apply patches whatever is needed"

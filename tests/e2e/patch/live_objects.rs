@@ -64,7 +64,8 @@ fn a_patch_is_planned_held_to_its_plan_repaired_and_taken_back() {
     misspelt
         .run("apply")
         .refused()
-        .says("would drop spec.template.spec.containers[0].imagePullPolicie");
+        .says("would drop")
+        .says("spec.template.spec.containers[0].imagePullPolicie");
     image.plan().has("action", "none");
 
     image
