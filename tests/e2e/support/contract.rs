@@ -74,6 +74,17 @@ impl Sandbox {
 
         let has_happened = |effect: &Value| match effect["action"].as_str().unwrap() {
             "keep" => true,
+            // The server deletes the objects of a CRD, and may be quicker than Helm.
+            "delete"
+                if changed.iter().any(|change| {
+                    let start = effect["kind"].as_str().unwrap().to_lowercase();
+                    change.action == "delete"
+                        && change.resource == "customresourcedefinitions"
+                        && change.name.starts_with(&start)
+                }) =>
+            {
+                true
+            }
             _ if is_record_name(effect["name"].as_str().unwrap()) => true,
             // A StatefulSet's controller deletes its claims, under its own name.
             "delete"
