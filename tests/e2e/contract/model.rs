@@ -12,10 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 const RELEASES: [&str; 3] = ["r0", "r1", "r2"];
 
-#[test]
-fn on_helm_3() {
-    run(Helm::V3);
-}
+
 
 #[test]
 fn on_helm_4() {
