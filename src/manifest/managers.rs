@@ -8,11 +8,12 @@ use serde_json::Value;
 
 /// How the names of the programs start through which people write: command lines, Terraform, and
 /// dashboards, which may go by their browser's name. Any other manager is a controller.
-const TOOLS: [&str; 19] = [
+const TOOLS: [&str; 20] = [
     "before-first-apply",
     "curl",
     "dashboard",
     "freelens",
+    "go-http-client",
     "googlecloudconsole",
     "hashicorp",
     "headlamp",
@@ -58,7 +59,10 @@ impl Writer {
             .any(|word| name.contains(word));
         match TOOLS.into_iter().find(is_tool) {
             _ if names_itself_one => Self::Controller(manager.to_owned()),
-            Some(HELM | "before-first-apply" | "tiller" | "tillerman") => Self::HelmOrNobody,
+            // Tiller gives no name of its own, and so goes by that of Go's HTTP library.
+            Some(HELM | "before-first-apply" | "go-http-client" | "tiller" | "tillerman") => {
+                Self::HelmOrNobody
+            }
             Some("terraform") if name.starts_with("terraform-provider-helm") => Self::HelmOrNobody,
             Some(_) => Self::Person,
             None => Self::Controller(manager.to_owned()),

@@ -46,7 +46,7 @@ fn a_stale_status_and_old_pods_do_not_count() {
     };
     assert_eq!(
         shortfall(&rolling, &[set("1", 1).into(), set("2", 0).into()]).unwrap(),
-        "0 of 1 ready"
+        "0 of 1 updated and ready"
     );
     assert_eq!(
         shortfall(&rolling, &[set("1", 0).into(), set("2", 1).into()]),
@@ -68,7 +68,7 @@ fn sets_wait_for_their_rolling_update() {
     );
     assert_eq!(
         lacks("StatefulSet", rolling(json!({})), json!({})),
-        "0 of 2 ready"
+        "0 of 2 updated"
     );
     let on_delete = json!({"updateStrategy": {"type": "OnDelete"}});
     assert_eq!(lacks("StatefulSet", on_delete, json!({})), "");

@@ -264,8 +264,7 @@ impl Planner<'_> {
             attempt: Attempt {
                 mode,
                 skips_crd_hooks: mode != Mode::Upgrade
-                    && (spec.crds == CrdPolicy::Skip
-                        || self.journal.has_retried(Retry::WithoutCrdHooks)),
+                    && (spec.crds == CrdPolicy::Skip || self.has_crd_of_hook(state)),
                 client_side: is_client_side(
                     spec,
                     base,
@@ -303,7 +302,9 @@ impl Planner<'_> {
                 &manifest.hooks,
                 self.rules.hook_events(deploy.attempt),
             )?;
-            before.extend(self.skipped_crd_hooks(inventory, &manifest.hooks));
+            if deploy.attempt.skips_crd_hooks && spec.crds != CrdPolicy::Skip {
+                before.extend(self.skipped_crd_hooks(state, &manifest.hooks));
+            }
             before.extend(self.without_additions_after_refusal(spec, state));
             if !writes.inherited.is_empty() {
                 let write = Write {
@@ -353,12 +354,36 @@ impl Planner<'_> {
         Ok((deploy, before))
     }
 
+    /// Whether a `crd-install` hook would fail, since its CRD has outlived an earlier install.
+    fn has_crd_of_hook(&self, state: &OutOfSync) -> bool {
+        let mut hooks = state
+            .render
+            .manifest()
+            .into_iter()
+            .flat_map(|manifest| manifest.hooks.iter());
+        let is_in_the_way = |hook: &Object| {
+            hook::runs_on(hook, "crd-install")
+                && !self.rules.replaces_hook(hook)
+                && state.inventory.live.found(hook).is_some()
+        };
+        let runs_them = self
+            .rules
+            .hook_events(Attempt {
+                mode: Mode::Install,
+                skips_crd_hooks: false,
+                client_side: false,
+            })
+            .contains(&"crd-install");
+        // A user who may not read the CRD learns of it from Tiller's error.
+        self.journal.has_retried(Retry::WithoutCrdHooks)
+            || runs_them && hooks.any(|each| is_in_the_way(&each.object))
+    }
+
     /// The CRDs that `crd-install` hooks would have made, had one of them not existed.
-    fn skipped_crd_hooks(&self, inventory: &Inventory, hooks: &[Document]) -> Option<Step> {
+    fn skipped_crd_hooks(&self, state: &OutOfSync, hooks: &[Document]) -> Option<Step> {
         let skipped = hooks.iter().map(|each| &each.object).filter(|object| {
-            self.journal.has_retried(Retry::WithoutCrdHooks)
-                && hook::runs_on(object, "crd-install")
-                && matches!(inventory.live.of(object), Some(Live::Missing))
+            hook::runs_on(object, "crd-install")
+                && matches!(state.inventory.live.of(object), Some(Live::Missing))
         });
         crds::write(
             skipped

@@ -3,6 +3,7 @@
 
 use super::Planner;
 use crate::base::digest::Digest;
+use crate::helm::records::{Hook, HookRun};
 use crate::manifest::managers::{self, Writer};
 use crate::manifest::merge::{FieldChange, Operation};
 use crate::manifest::{self, Document, Object, ObjectId, hook, kinds};
@@ -161,23 +162,36 @@ pub fn tolerated_drift(
         .as_ref()
         .map_or(&[][..], |marker| &marker.tolerated);
     let deploy = journal.deploy();
-    let programs = deployed
-        .stored
-        .record
+    let record = &deployed.stored.record;
+    let programs = record
         .hooks
         .iter()
         .filter(|each| deploy.is_some() && hook::runs_a_program(&each.kind));
-    // Helm notes these times by its own clock. Tiller notes no end, nor a true start.
+    // Helm notes these times by its own clock. Tiller notes only the end, so there a run
+    // begins when its object was made or, if that is gone, when the revision was.
     let by_server = |time: Timestamp| time.checked_add(clock_ahead).unwrap_or(time).as_second();
+    let created = |run: &Hook| {
+        let listed = deployed
+            .hooks
+            .iter()
+            .find(|each| each.object.kind() == run.kind && each.object.name() == run.name)?;
+        inventory.live.found(&listed.object)?.created()
+    };
     let is_during_a_hook = |time: Timestamp| {
-        programs.clone().any(
-            |each| match (each.last_run.started, each.last_run.completed) {
-                (Some(started), Some(completed)) => {
-                    (by_server(started)..=by_server(completed)).contains(&time.as_second())
-                }
-                (started, _) => started.is_some(),
-            },
-        )
+        programs.clone().any(|each| {
+            let HookRun {
+                started, completed, ..
+            } = each.last_run;
+            let start = match started == completed {
+                true => created(each)
+                    .map(Timestamp::as_second)
+                    .or(record.last_deployed.map(by_server)),
+                false => started.map(by_server),
+            };
+            start
+                .zip(completed.map(by_server))
+                .is_some_and(|(start, end)| (start..=end).contains(&time.as_second()))
+        })
     };
     let mut fingerprints = Vec::new();
     for Document { object, .. } in deployed.documents.iter() {

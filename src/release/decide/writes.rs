@@ -67,9 +67,16 @@ impl Planner<'_> {
                         manifest: &manifest.documents,
                     };
                     let method = self.rules.update_method(object, attempt.client_side);
-                    let all = changes(listed, object, live, spec.options.force_update);
+                    let mut fields = changes(listed, object, live, spec.options.force_update);
+                    // If Helm goes by no earlier manifest, tillerman removes the old fields, and only
+                    // those that nobody has edited.
+                    if self.rules.base(attempt.mode, inventory.latest()).is_none() {
+                        fields.retain(|field| {
+                            field.operation != Operation::Remove || field.stored_path.is_some()
+                        });
+                    }
                     let (written, kept) =
-                        self.classify_fields(spec, inventory, compared, method, all);
+                        self.classify_fields(spec, inventory, compared, method, fields);
                     writes.kept.extend((!kept.is_empty()).then(|| KeptFields {
                         declared: object.clone(),
                         live: live.clone(),

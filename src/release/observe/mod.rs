@@ -435,7 +435,7 @@ fn read_for_manifest(
     Ok(())
 }
 
-/// What earlier revisions may have left, and what is in the way of the tests.
+/// What earlier revisions may have left, what is in the way of the tests, and when the hooks began.
 fn read_after_deploy(
     run: &Run,
     spec: &Spec,
@@ -459,9 +459,15 @@ fn read_after_deploy(
             is_gone_or_changed,
         )?;
     }
-    let tests = deployed
+    let has_just_deployed = purpose
+        .journal()
+        .is_some_and(|journal| journal.deploy().is_some());
+    let lacks_times = deployed.stored.record.hooks.iter().any(|hook| {
+        hook.last_run.started.is_some() && hook.last_run.started == hook.last_run.completed
+    });
+    let hooks = deployed
         .hooks
         .iter()
-        .filter(|_| spec.run_tests && marker.untested);
-    read_live(run, target, &mut inventory.live, tests)
+        .filter(|_| spec.run_tests && marker.untested || has_just_deployed && lacks_times);
+    read_live(run, target, &mut inventory.live, hooks)
 }

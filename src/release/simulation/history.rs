@@ -6,7 +6,7 @@ use super::world::{InjectedFault, SavedPlan, SharedChart, World};
 use crate::base::error;
 use crate::base::parallel::lock;
 use crate::kube::{PatchMethod, Resource};
-use crate::plan::{ChangeAction, Effect};
+use crate::plan::{ChangeAction, Effect, EffectKind, Update};
 use crate::protocol::Action;
 use anyhow::{Result, bail, ensure};
 use proptest::prelude::RngExt;
@@ -127,7 +127,7 @@ impl Scenario {
             _ => {}
         }
         objects.insert(self.below(objects.len() + 1), extra);
-        json!({"values": {"objects": objects}, "atomic": self.below(3) == 0, "deletion_protection": self.below(4) == 0})
+        json!({"values": {"objects": objects}, "atomic": self.below(2) == 0, "deletion_protection": self.below(4) == 0})
     }
 
     /// Edits an object as a person or a controller. The edit may fail, as when its object does not
@@ -416,6 +416,13 @@ fn is_approved(
         _ if is_own_work => true,
         // A recovery cannot tell an object that was deleted from one that the failed revision never made.
         ChangeAction::Create if plan.action == Action::Recover => true,
+        ChangeAction::Create
+            if effects.iter().any(|effect| {
+                matches!(effect.kind, EffectKind::Update(Update::Obstacle(_), _))
+            }) =>
+        {
+            true
+        }
         ChangeAction::Create => {
             is_named(ChangeAction::Create)
                 || is_named(ChangeAction::Hook)

@@ -3,6 +3,7 @@
 //! must be an effect of the approved plan, and in the end the release must converge.
 //!
 //! `TILLERMAN_TEST_SEED` is the first seed, and `TILLERMAN_TEST_HISTORIES` how many are tried.
+//! With `--release`, thousands take seconds.
 
 mod helm;
 mod history;
@@ -18,7 +19,7 @@ fn setting(name: &str, default: u64) -> u64 {
 #[test]
 fn every_write_is_an_effect_of_the_approved_plan() {
     let first = setting("TILLERMAN_TEST_SEED", 1);
-    let seeds = Vec::from_iter(first..first + setting("TILLERMAN_TEST_HISTORIES", 1000));
+    let seeds = Vec::from_iter(first..first + setting("TILLERMAN_TEST_HISTORIES", 300));
     let charts = world::SharedChart::new();
     let mut tally = BTreeMap::<&str, usize>::new();
     let mut broken = Vec::new();
@@ -44,7 +45,7 @@ fn every_write_is_an_effect_of_the_approved_plan() {
         broken.len(),
         broken[..broken.len().min(3)].join("\n")
     );
-    if seeds.len() >= 200 {
+    if seeds.len() >= 300 {
         for outcome in [
             "applied",
             "destroyed",

@@ -12,8 +12,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 const RELEASES: [&str; 3] = ["r0", "r1", "r2"];
 
-
-
 #[test]
 fn on_helm_4() {
     run(Helm::V4);

@@ -180,9 +180,11 @@ fn is_sure(result: &Value) -> bool {
     result["action"] != "unknown" && !warns(result, "unsure of") && !warns(result, "is unsure,")
 }
 
-/// The server may refuse or undo a write, and then the result says so.
+/// The server may refuse or undo a write, or hide an object, and then the result says so.
 fn has_left_fields(result: &Value) -> bool {
-    warns(result, "drift that apply leaves") || warns(result, "cannot be repaired")
+    warns(result, "drift that apply leaves")
+        || warns(result, "cannot be repaired")
+        || warns(result, "reading it is forbidden")
 }
 
 fn allows(effect: &Value, change: &Changed) -> bool {

@@ -235,7 +235,7 @@ pub fn files_under(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let mut files = BTreeMap::new();
     let mut folders = vec![folder.to_owned()];
     while let Some(next) = folders.pop() {
-        for entry in fs::read_dir(next).unwrap().map(Result::unwrap) {
+        for entry in fs::read_dir(next).into_iter().flatten().map(Result::unwrap) {
             let (kind, path) = (entry.file_type().unwrap(), entry.path());
             if kind.is_dir() {
                 folders.push(path);

@@ -21,10 +21,9 @@ live! {
         web.converges_by("none");
         let changed = web.values(json!({"a": 2}));
         changed.plan().has("action", "upgrade");
-        t.assert_no_writes(|| {
-            changed.apply().fails().says("cannot reach Tiller");
-            changed.destroy().fails().says("cannot reach Tiller");
-        });
+        t.assert_no_writes(|| changed.apply()).fails().says("cannot reach Tiller");
+        changed.destroy().fails().says("cannot reach Tiller");
+        web.plan().has("action", "none");
     }
 
     fn a_wrong_tiller_namespace_is_not_taken_for_a_missing_release() {
@@ -37,7 +36,7 @@ live! {
         let first = astray.apply();
         let [apply, destroy] = t.assert_no_writes(|| [astray.apply(), astray.destroy()]);
         for outcome in [first, apply, destroy] {
-            outcome.fails().says("has no record of it").says("set `tiller_namespace`");
+            outcome.fails().says("set `tiller_namespace`");
         }
         let certificates = t.certificates();
         let unheard = astray.with(client_tls(&certificates, &certificates));

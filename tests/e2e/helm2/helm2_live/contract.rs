@@ -30,7 +30,13 @@ live! {
         let older = json!({"namespace": t.namespace, "version": "2.16.1", "allow_downgrade": true});
         t.run("tiller", "apply", older).ok();
         one.plan().has("action", "none");
-        web.values(json!({"maps": {"one": 2}})).run("plan").fails().says("refuses this Helm 2.17.0");
+        // The same Terraform apply may upgrade Tiller first, so this plan only warns.
+        let two = web.values(json!({"maps": {"one": 2}}));
+        let plan = two.plan().mentions("warnings", "refuses this Helm 2.17.0");
+        let two = two.with(json!({"change": plan["change"]}));
+        t.assert_no_writes(|| two.apply()).fails().says("refuses this Helm 2.17.0");
+        t.run("tiller", "apply", json!({"namespace": t.namespace, "version": "2.17.0"})).ok();
+        two.apply().ok().has("revision", "2");
     }
 
     fn a_default_that_tillers_patch_leaves_does_not_block_a_new_strategy() {
