@@ -17,12 +17,10 @@ jobs:
           persist-credentials: false
       - name: Select Rust, and the runner's conda
         run: |
-          rustup toolchain install 1.95 --profile minimal
+          rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
           rustup default 1.95
           echo "$CONDA/condabin" >>"$GITHUB_PATH"
-      - run: scripts/lint
-      # Unlike .ci/run, this also runs the tests that repeat others on another version.
-      - run: scripts/test
+      - run: .ci/run
 
   build:
     needs: test
