@@ -6,8 +6,9 @@ use crate::values::{Map, PathStep, ValuePath};
 use jiff::Timestamp;
 use serde_json::Value;
 
-/// How the names of the programs start through which people write: command lines, Terraform, and
-/// dashboards, which may go by their browser's name. Any other manager is a controller.
+/// These are the name prefixes of the field managers through which people write: command-line
+/// tools, Terraform and dashboards. A dashboard may appear under its browser's name. Any other
+/// manager counts as a controller.
 const TOOLS: [&str; 20] = [
     "before-first-apply",
     "curl",

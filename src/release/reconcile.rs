@@ -198,15 +198,7 @@ impl Reconciler<'_, '_> {
     }
 
     fn observe(&mut self, mut history: History) -> Result<Observation> {
-        let (
-            run,
-            Goal {
-                target,
-                spec,
-                approval,
-                ..
-            },
-        ) = (self.run, self.goal);
+        let (run, target, spec) = (self.run, self.goal.target, self.goal.spec);
         let earlier = self.earlier.take();
         if let Some(lease) = self.lease.get() {
             lease.check()?;
@@ -224,7 +216,7 @@ impl Reconciler<'_, '_> {
             run.deployer.confirm_absence(target, &history)?;
         }
         let is_first_look = self.first.is_none();
-        let mut seen = match earlier {
+        let purpose = match earlier {
             Some(known) if is_first_look && known.history.has_same_records(&history) => {
                 return Ok(Observation {
                     history,
@@ -232,24 +224,16 @@ impl Reconciler<'_, '_> {
                     ..known
                 });
             }
-            _ => observe::wanted(
-                run,
-                spec,
-                &history,
-                Purpose::Apply {
-                    approval,
-                    journal: &self.journal,
-                    earlier: earlier.as_ref(),
-                },
-            )?,
+            ref earlier => Purpose::Apply {
+                approval: self.goal.approval,
+                journal: &self.journal,
+                earlier: earlier.as_ref(),
+            },
         };
+        let mut seen = observe::wanted(run, spec, &history, purpose)?;
         if let Some(lease) = self.lease.get() {
-            let tolerated_drift = decide::tolerated_drift(
-                spec,
-                &seen,
-                &self.journal,
-                run.cluster.now().duration_since(jiff::Timestamp::now()),
-            );
+            let clock_ahead = run.cluster.now().duration_since(jiff::Timestamp::now());
+            let tolerated_drift = decide::tolerated_drift(spec, &seen, &self.journal, clock_ahead);
             lease.note(|marker| marker_notes::objects(marker, &seen, tolerated_drift));
             seen.history.marker = Some(lease.marker());
         }
@@ -299,17 +283,11 @@ impl Reconciler<'_, '_> {
         let mut actor = Actor::new(run, target, &seen.history);
         let mut has_stored_intent = false;
         for step in steps {
-            let is_gated =
-                step.deploy().is_some() && run.deployer.rules().gate_view() != GateView::Nothing;
-            let waits_for_gate = is_gated && step.adjustment().is_none();
-            let needs_lease = !(step.precedes_lease()
-                || waits_for_gate
-                || matches!(step, Step::Withdraw(_) | Step::Fail(_)));
-            if needs_lease
-                && !std::mem::replace(&mut has_stored_intent, true)
-                && !self.store_intent(seen, steps, None)?
-            {
-                return Ok(Round::Overtaken);
+            if self.needs_lease(step) && !has_stored_intent {
+                if !self.store_intent(seen, steps, None)? {
+                    return Ok(Round::Overtaken);
+                }
+                has_stored_intent = true;
             }
             self.lease.get().map(Lease::check).transpose()?;
             let taken = match step {
@@ -342,6 +320,19 @@ impl Reconciler<'_, '_> {
             }
         }
         Ok(Round::LookAgain)
+    }
+
+    /// Whether the lease must be taken before the step starts.
+    fn needs_lease(&self, step: &Step) -> bool {
+        match step {
+            Step::Withdraw(_) | Step::Fail(_) => false,
+            // A deploy takes the lease at the gate, unless there is none or a record is adjusted first.
+            Step::Deploy(deploy) => {
+                self.run.deployer.rules().gate_view() == GateView::Nothing
+                    || deploy.adjustment.is_some()
+            }
+            _ => !step.precedes_lease(),
+        }
     }
 
     /// Runs Helm. At the gate the plan is made again from the manifest that Helm is about to apply,

@@ -47,7 +47,8 @@ impl Helm2<'_> {
                     }
                 };
             read_described_marker(&mut history, &descriptions)?;
-            self.judge_tiller(target, &mut history)?;
+            self.note_other_releases(target, &mut history)?;
+            self.note_tiller(target, &mut history)?;
             Ok(history)
         })?;
         let of_helm3 =
@@ -104,61 +105,59 @@ impl Helm2<'_> {
         Ok(chosen.copied())
     }
 
-    fn judge_tiller(&self, target: &Target, history: &mut History) -> Result<()> {
-        let namespace = &target.tiller.namespace;
-        let latest = history.latest.clone().filter(|_| history.is_installed());
-        if let Some(record) = latest
-            .as_ref()
-            .map(|latest| &latest.record)
-            .filter(|record| record.namespace != target.namespace)
-        {
-            history.elsewhere = Some(Problem::new(
-                format!(
-                    "Tiller already has a release of this name in the namespace {}",
-                    record.namespace
-                ),
-                "Tiller's names are unique across namespaces; choose another, give that namespace, or uninstall that release first",
-            ));
-            history.name_is_taken_in = Some(record.namespace.clone());
-        }
-        if !history.is_installed() && history.store.is_some() && history.elsewhere.is_none() {
-            history.elsewhere = other_tillers::holding(self.cluster, target)?;
-        }
-        let is_forwarded = target.tiller.host.is_none();
-        if let Some(record) = history
-            .record()
-            .filter(|it| is_forwarded && it.status.is_pending())
-            && let Some(begun) = record.last_deployed.max(record.deleted)
-        {
-            history.ended_server = serving::has_restarted_since(self.cluster, namespace, begun)?
-                .then_some("the Tiller");
-        }
-        if let Some(tiller) = self.link.tiller(namespace)? {
-            history.refusal = tiller
-                .refusal_of(&self.helm.version)
-                .filter(|_| is_forwarded)
-                .map(|fault| Problem::new(fault.cause, fault.remedy));
-            if history.refusal.is_none()
-                && (history.deployed().is_none() || history.name_is_taken_in.is_some())
-            {
-                history.refusal = rights::lacking(self.cluster, &tiller, &target.namespace)?;
-            }
-            history.warnings.extend(tiller.faults());
-            if let Some(driver) = tiller.storage.driver().filter(|driver| {
-                history.is_installed()
-                    && history
-                        .store
-                        .as_ref()
-                        .is_some_and(|store| store.driver != *driver)
-            }) {
-                history.elsewhere.get_or_insert(Problem::new(
+    /// Notes if the name is taken in another namespace, or if another Tiller has the release.
+    fn note_other_releases(&self, target: &Target, history: &mut History) -> Result<()> {
+        let installed = history.record().filter(|_| history.is_installed());
+        match installed.map(|record| record.namespace.clone()) {
+            Some(namespace) if namespace != target.namespace => {
+                history.elsewhere = Some(Problem::new(
                     format!(
-                        "Tiller's storage is {}, so it does not see this release's records",
-                        driver.word()
+                        "Tiller already has a release of this name in the namespace {namespace}"
                     ),
-                    "set Tiller's `storage` back",
+                    "Tiller's names are unique across namespaces; choose another, give that namespace, or uninstall that release first",
                 ));
+                history.name_is_taken_in = Some(namespace);
             }
+            None if history.store.is_some() && history.elsewhere.is_none() => {
+                history.elsewhere = other_tillers::holding(self.cluster, target)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Notes whether Tiller has restarted under a pending revision, and why it would refuse a deploy.
+    fn note_tiller(&self, target: &Target, history: &mut History) -> Result<()> {
+        let namespace = &target.tiller.namespace;
+        let is_forwarded = target.tiller.host.is_none();
+        let pending = history.record().filter(|record| record.status.is_pending());
+        let begun = pending.and_then(|record| record.last_deployed.max(record.deleted));
+        if let Some(begun) = begun.filter(|_| is_forwarded) {
+            let has_restarted = serving::has_restarted_since(self.cluster, namespace, begun)?;
+            history.ended_server = has_restarted.then_some("the Tiller");
+        }
+
+        let Some(tiller) = self.link.tiller(namespace)? else {
+            return Ok(());
+        };
+        let is_new_in_namespace =
+            history.deployed().is_none() || history.name_is_taken_in.is_some();
+        history.refusal = match tiller.refusal_of(&self.helm.version) {
+            Some(fault) if is_forwarded => Some(Problem::new(fault.cause, fault.remedy)),
+            _ if is_new_in_namespace => rights::lacking(self.cluster, &tiller, &target.namespace)?,
+            _ => None,
+        };
+        history.warnings.extend(tiller.faults());
+
+        if let (Some(store), Some(driver)) = (&history.store, tiller.storage.driver())
+            && store.driver != driver
+            && history.is_installed()
+        {
+            let storage = driver.word();
+            history.elsewhere.get_or_insert(Problem::new(
+                format!("Tiller's storage is {storage}, so it does not see this release's records"),
+                "set Tiller's `storage` back",
+            ));
         }
         Ok(())
     }

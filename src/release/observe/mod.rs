@@ -435,7 +435,8 @@ fn read_for_manifest(
     Ok(())
 }
 
-/// What earlier revisions may have left, what is in the way of the tests, and when the hooks began.
+/// Reads what earlier revisions may have left behind, the objects of earlier test runs, and the
+/// hooks' objects, which show when the hooks began.
 fn read_after_deploy(
     run: &Run,
     spec: &Spec,
