@@ -3,7 +3,7 @@
 //! Each note is a JSON file in a private folder of the user's. CI systems cache the configuration's
 //! folder and `~/.cache`, so it is in neither.
 
-use super::teardown::Fields;
+use super::teardown::FieldsByPath;
 use crate::base::digest::Digest;
 use crate::base::folders;
 use crate::process::{expiry, scratch};
@@ -25,7 +25,7 @@ pub struct Note {
     /// Such as `release default/web`.
     pub subject: String,
     pub origin: Option<Origin>,
-    pub fields: Fields,
+    pub fields: FieldsByPath,
 }
 
 /// The notes of one Terraform configuration.
@@ -133,7 +133,7 @@ mod tests {
         handoff.write(&Note {
             subject: subject.into(),
             origin: None,
-            fields: Fields::new(),
+            fields: FieldsByPath::new(),
         })?;
         Ok(handoff.path(subject))
     }

@@ -1,7 +1,7 @@
 //! A module's `terraform_data.owner` as its destroy step sends it, and the requests that this stands for.
 
 use super::handoff::Note;
-use super::teardown::{self, Fields, Teardown};
+use super::teardown::{self, FieldsByPath, Teardown};
 use crate::base::error::{Advice, refusal};
 use crate::kube::ClusterId;
 use crate::protocol::Origin;
@@ -65,7 +65,7 @@ enum Stored {
         teardown: Teardown,
     },
     Format1 {
-        settings: Fields,
+        settings: FieldsByPath,
         connection: String,
     },
 }
@@ -121,7 +121,7 @@ impl Owner {
                 connection,
             } => {
                 let withheld = match connection {
-                    none if none.is_empty() => Some(&Fields::new()),
+                    none if none.is_empty() => Some(&FieldsByPath::new()),
                     same if *same == self.first.connection => Some(&first),
                     _ => fresh.first(),
                 };
@@ -149,7 +149,7 @@ impl Owner {
     }
 
     /// The first apply's credentials are good for the same cluster under another host name.
-    fn at_new_address(&self, mut first: Fields, now: &Teardown) -> Fields {
+    fn at_new_address(&self, mut first: FieldsByPath, now: &Teardown) -> FieldsByPath {
         let id = |teardown: &Teardown| ClusterId::parse(teardown.cluster_id.as_deref()?);
         if let Some((then, present)) = id(&self.first.teardown).zip(id(now))
             && then.is_same_cluster(&present)
@@ -160,7 +160,7 @@ impl Owner {
     }
 
     /// Format 1 withheld all of `kubernetes`, and did not list what it withheld.
-    fn convert_format_1(&self, settings: &Fields, withheld: &Fields) -> Teardown {
+    fn convert_format_1(&self, settings: &FieldsByPath, withheld: &FieldsByPath) -> Teardown {
         let paths = withheld.keys().filter(|path| !settings.contains_key(*path));
         let mut teardown = Teardown {
             settings: settings.clone(),
@@ -172,7 +172,7 @@ impl Owner {
         teardown
     }
 
-    fn request(&self, teardown: &Teardown, credentials: &Fields) -> Value {
+    fn request(&self, teardown: &Teardown, credentials: &FieldsByPath) -> Value {
         let mut request = Value::from(teardown.request(credentials));
         request["owner"] = json!(self.id);
         request["origin"] = json!(self.origin());

@@ -57,13 +57,13 @@ const PLAIN_ATTRIBUTES: [&str; 7] = [
 ];
 
 /// Fields by their path in the request, such as `timeout`, `defaults/helm` and `kubernetes/host`.
-pub type Fields = BTreeMap<String, Value>;
+pub type FieldsByPath = BTreeMap<String, Value>;
 
 /// The part of an owner's `input` that a plan works out. Terraform prints it, and keeps it up to date.
 #[derive(Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Teardown {
-    pub settings: Fields,
+    pub settings: FieldsByPath,
     /// The paths of the credentials, and of the settings that Terraform marks sensitive.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub withheld: Vec<String>,
@@ -80,7 +80,7 @@ pub struct Teardown {
 }
 
 impl Teardown {
-    pub fn new(fields: &Fields, sensitive_fields: &[String]) -> Self {
+    pub fn new(fields: &FieldsByPath, sensitive_fields: &[String]) -> Self {
         let mut teardown = Self::default();
         for (path, value) in fields {
             let marks = sensitive_fields.iter().filter(|mark| overlaps(mark, path));
@@ -99,7 +99,7 @@ impl Teardown {
     }
 
     /// Equals `connection` if `fields` may supply what is withheld.
-    pub fn connection_of(&self, fields: &Fields) -> String {
+    pub fn connection_of(&self, fields: &FieldsByPath) -> String {
         if self.withheld.is_empty() {
             return String::new();
         }
@@ -119,7 +119,7 @@ impl Teardown {
     }
 
     /// The request of the destroy, with the withheld fields taken from `source`.
-    pub fn request(&self, source: &Fields) -> Map<String, Value> {
+    pub fn request(&self, source: &FieldsByPath) -> Map<String, Value> {
         // Credentials are taken as a set, since a token may have given way to a certificate.
         let needs_credentials = self.withheld.iter().any(|path| is_credential(path));
         let taken = source.iter().filter(|(path, _)| {
@@ -143,8 +143,8 @@ impl Teardown {
 }
 
 /// Picks the fields from a request. One that already goes by its path passes as it is.
-pub fn fields_of(request: &Value) -> Fields {
-    let mut fields = Fields::new();
+pub fn fields_of(request: &Value) -> FieldsByPath {
+    let mut fields = FieldsByPath::new();
     for (name, value) in filled(request) {
         let inner = match value.as_str() {
             Some(json) => serde_json::from_str(json).unwrap_or_default(),

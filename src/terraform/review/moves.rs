@@ -18,7 +18,7 @@ pub struct Part<'a> {
 }
 
 /// A module that declares something once the apply has ended.
-struct Declarer<'a> {
+struct DeclaringModule<'a> {
     instance: &'a Instance,
     owner: &'a PlannedOwner,
     /// The cluster has it as a declarer already, so no other module's destroy uninstalls the release.
@@ -27,7 +27,7 @@ struct Declarer<'a> {
 
 /// Returns all findings, with one for each release that changes hands.
 pub fn reconcile(parts: Vec<Part>) -> Vec<Finding> {
-    let mut declarers: BTreeMap<String, Vec<Declarer>> = BTreeMap::new();
+    let mut declarers: BTreeMap<String, Vec<DeclaringModule>> = BTreeMap::new();
     for (subject, declarer) in parts.iter().flat_map(|part| declared_by(part.instance)) {
         declarers.entry(subject).or_default().push(declarer);
     }
@@ -65,7 +65,7 @@ pub fn reconcile(parts: Vec<Part>) -> Vec<Finding> {
     found
 }
 
-fn declared_by(instance: &Instance) -> Vec<(String, Declarer<'_>)> {
+fn declared_by(instance: &Instance) -> Vec<(String, DeclaringModule<'_>)> {
     // Two patches of one object have the same subject, and neither succeeds the other.
     let may_succeed = !instance.is_disabled() && !is_patch(instance.subject());
     let Some(owner) = instance.owner().filter(|_| may_succeed) else {
@@ -73,7 +73,7 @@ fn declared_by(instance: &Instance) -> Vec<(String, Declarer<'_>)> {
     };
     let (triggers, home) = (instance.triggers(), namespace_in(&owner.identity));
     let is_new = owner.change.does("create") || owner.subject() != instance.subject();
-    let declarer = |is_established| Declarer {
+    let declarer = |is_established| DeclaringModule {
         instance,
         owner,
         is_established,
@@ -92,7 +92,7 @@ fn declared_by(instance: &Instance) -> Vec<(String, Declarer<'_>)> {
     members.chain([whole]).collect()
 }
 
-fn succeeds(new: &Declarer, old: &PlannedOwner, finding: &Finding) -> bool {
+fn succeeds(new: &DeclaringModule, old: &PlannedOwner, finding: &Finding) -> bool {
     // An owner that is replaced uninstalls for certain, and its finding says so.
     let is_itself = std::ptr::eq(old, new.owner) && finding.fate == Fate::Uninstall;
     !is_itself && !old.leaves_another_cluster_than(new.owner)
@@ -102,7 +102,7 @@ fn succeeds(new: &Declarer, old: &PlannedOwner, finding: &Finding) -> bool {
 fn hand_over(
     finding: &mut Finding,
     old: &PlannedOwner,
-    new: &Declarer,
+    new: &DeclaringModule,
     mut plan: Option<Finding>,
 ) -> Option<Finding> {
     // The new module's plan warns of the old declarer, which this apply drops.

@@ -48,7 +48,7 @@ pub fn find(folder: &Path) -> BTreeSet<String> {
 /// What `terraform init` has noted in `modules.json`.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Installed {
+struct InstalledModules {
     modules: Vec<InstalledModule>,
 }
 
@@ -63,7 +63,7 @@ struct InstalledModule {
 fn modules(root: &Path) -> Vec<InstalledModule> {
     let data = folders::from_variable("TF_DATA_DIR").unwrap_or_else(|| ".terraform".into());
     let noted = fs::read(root.join(data).join("modules/modules.json")).unwrap_or_default();
-    let installed = serde_json::from_slice::<Installed>(&noted);
+    let installed = serde_json::from_slice::<InstalledModules>(&noted);
     installed.map_or_else(|_| vec![InstalledModule::default()], |all| all.modules)
 }
 

@@ -4,13 +4,13 @@ use super::*;
 use serde_json::{Value, json};
 
 #[derive(Default)]
-struct Plan {
+struct PlanBuilder {
     state: Vec<Value>,
     changes: Vec<Value>,
     calls: serde_json::Map<String, Value>,
 }
 
-impl Plan {
+impl PlanBuilder {
     /// A block in the configuration, and what tillerman answered. A null `result` waits for the apply.
     fn block(mut self, module: &str, subject: &str, result: Value) -> Self {
         let enabled = result["removal"].is_null().to_string();
@@ -103,15 +103,15 @@ fn in_sync() -> Value {
     json!({"action": "none", "warnings": "it is also declared by the owner id of old"})
 }
 
-fn new_block(module: &str) -> Plan {
-    let plan = Plan::default().block(module, WEB, in_sync());
+fn new_block(module: &str) -> PlanBuilder {
+    let plan = PlanBuilder::default().block(module, WEB, in_sync());
     plan.owner(module, WEB, "create").sync(module, "create")
 }
 
 #[test]
 fn a_deposed_object_neither_hides_the_plan_nor_uninstalls() {
     let upgrade = json!({"action": "upgrade", "changes": r#"[{"action": "delete"}]"#});
-    let plan = Plan::default()
+    let plan = PlanBuilder::default()
         .block("web", WEB, upgrade)
         .owner("web", WEB, "create delete");
     let plan = plan.owner("web", WEB, "delete").deposed();
@@ -126,7 +126,7 @@ fn a_deposed_object_neither_hides_the_plan_nor_uninstalls() {
 
 #[test]
 fn a_replaced_owner_uninstalls() {
-    let plan = Plan::default().block("web", WEB, json!({"action": "none"}));
+    let plan = PlanBuilder::default().block("web", WEB, json!({"action": "none"}));
     let review = plan
         .owner("web", WEB, "delete create")
         .sync("web", "delete create")
@@ -163,7 +163,7 @@ fn a_release_that_changes_hands_is_listed_once() {
 
 #[test]
 fn the_second_of_two_applies_keeps_the_release() {
-    let plan = Plan::default().block("web[1]", WEB, json!({"action": "none"}));
+    let plan = PlanBuilder::default().block("web[1]", WEB, json!({"action": "none"}));
     let plan = plan.owner("web[1]", WEB, "no-op").sync("web[1]", "no-op");
     assert_eq!(
         fates(&plan.owner("web[0]", WEB, "delete").review()),
@@ -173,7 +173,7 @@ fn the_second_of_two_applies_keeps_the_release() {
 
 #[test]
 fn a_renamed_stack_moves_the_members_that_it_keeps() {
-    let plan = Plan::default().block("all", "stack a/new", Value::Null);
+    let plan = PlanBuilder::default().block("all", "stack a/new", Value::Null);
     let plan = plan
         .owner("all", "stack a/new", "create")
         .owner("all", "stack a/old", "delete");
@@ -192,7 +192,7 @@ fn a_renamed_stack_moves_the_members_that_it_keeps() {
 
 #[test]
 fn a_block_that_becomes_a_stack_keeps_its_release() {
-    let plan = Plan::default().block("web", "stack a/web", Value::Null);
+    let plan = PlanBuilder::default().block("web", "stack a/web", Value::Null);
     let plan = plan
         .owner("web", WEB, "update")
         .sync_of_stack("web", "delete create", ["", "web"]);
@@ -207,7 +207,7 @@ fn an_overwrite_is_named_for_a_release_and_for_a_member() {
     let undone = json!({"action": "upgrade", "namespace": "a", "name": "web", "overwrites": "the rollback to revision 3"});
     let stack = json!({"action": "upgrade", "releases": json!({"web": undone}).to_string()});
     for (subject, result) in [(WEB, undone), ("stack a/all", stack)] {
-        let review = Plan::default()
+        let review = PlanBuilder::default()
             .block("web", subject, result)
             .sync("web", "delete create")
             .review();
@@ -223,9 +223,9 @@ fn a_release_that_the_provider_destroys_is_an_uninstall_and_a_forgotten_one_is_n
         json!({"address": address, "type": "helm_release", "name": name, "change": {"actions": [action]}})
     };
     let changes = vec![resource("web", "delete"), resource("db", "forget")];
-    let review = Plan {
+    let review = PlanBuilder {
         changes,
-        ..Plan::default()
+        ..PlanBuilder::default()
     }
     .review();
     assert_eq!(
@@ -265,7 +265,7 @@ fn what_does_not_say_all_that_would_change_is_refused() {
 #[test]
 fn a_patch_that_goes_deletes_nothing_and_is_not_taken_for_its_neighbour() {
     let subject = "patch deployment/a/web";
-    let review = Plan::default()
+    let review = PlanBuilder::default()
         .block("stays", subject, json!({"action": "none"}))
         .owner("stays", subject, "no-op")
         .block("keyed[\"gone\"]", subject, Value::Null)
