@@ -7,7 +7,7 @@ use tillerman::helm::records::{self, Driver, Edit, Format, Status};
 
 /// A payload that decodes keeps its content through an edit, and through a migration.
 pub fn check_record(format: Format, payload: &[u8]) {
-    let object = json!({"data": {"release": BASE64_STANDARD.encode(payload)}});
+    let object = json!({"data": {"release": BASE64_STANDARD.encode(payload)}}).into();
     let Ok(record) = records::decode(format, Driver::ConfigMap, &object) else {
         return;
     };
