@@ -379,8 +379,8 @@ impl Planner<'_> {
             || runs_them && hooks.any(|each| is_in_the_way(&each.object))
     }
 
-    /// Creates the missing CRDs of the `crd-install` hooks, which are skipped after one of them
-    /// failed because its CRD existed.
+    /// Creates the missing CRDs of the `crd-install` hooks, which are all skipped if the CRD of one
+    /// of them exists.
     fn skipped_crd_hooks(&self, state: &OutOfSync, hooks: &[Document]) -> Option<Step> {
         let skipped = hooks.iter().map(|each| &each.object).filter(|object| {
             hook::runs_on(object, "crd-install")
