@@ -209,6 +209,7 @@ fn spellings(secret: &str, is_secret_line: fn(&str) -> bool) -> Vec<String> {
     all.extend(["''", "\\'"].map(|escaped| secret.replace('\'', escaped)));
     all.push(quoted.replace("\\\"", "\"").replace('\'', "\\'"));
     all.extend(as_go_float(secret));
+    all.push(url::form_urlencoded::byte_serialize(secret.as_bytes()).collect());
     // Templates indent a secret of several lines, so each line is also searched for alone.
     let lines = secret.lines().map(str::trim).filter(|line| line.len() >= 8);
     all.extend(lines.filter(|line| is_secret_line(line)).map(str::to_owned));

@@ -63,6 +63,10 @@ pub fn differ_only_in_line_ends(one: &str, other: &str) -> bool {
         .eq(other.split('\n').flat_map(str::chars))
 }
 
+fn filled_lines(text: &str) -> impl Iterator<Item = &str> {
+    text.split('\n').filter(|line| !line.is_empty())
+}
+
 fn restore_line_ends(value: &mut Value, exact: &Value) {
     match (value, exact) {
         (Value::Object(map), _) => map
@@ -75,8 +79,21 @@ fn restore_line_ends(value: &mut Value, exact: &Value) {
         (Value::String(text), Value::String(exact)) if differ_only_in_line_ends(text, exact) => {
             text.clone_from(exact)
         }
-        // A generated value, such as a certificate, differs in each render, so only its final
-        // newline can be restored.
+        // A generated value, such as a certificate, differs in each render, but has the same shape.
+        (Value::String(text), Value::String(exact))
+            if filled_lines(text).count() == filled_lines(exact).count() =>
+        {
+            let generated = std::mem::take(text);
+            let mut own = filled_lines(&generated);
+            let lines = exact.split('\n').map(|line| {
+                if line.is_empty() {
+                    line
+                } else {
+                    own.next().unwrap_or_default()
+                }
+            });
+            *text = Vec::from_iter(lines).join("\n");
+        }
         (Value::String(text), Value::String(exact))
             if exact.ends_with('\n') && !text.ends_with('\n') =>
         {
@@ -106,5 +123,12 @@ mod tests {
             json!({"folded": "a\n  b\n", "random": "two\n"})
         );
         assert!(ownership::is_kept(&restored[1].object));
+    }
+
+    #[test]
+    fn a_generated_text_keeps_its_words_and_gets_the_charts_line_ends() {
+        let mut text = json!("abc two\n\n\n  three");
+        restore_line_ends(&mut text, &json!("xyz two\n\n  three\n"));
+        assert_eq!(text, "abc two\n\n  three\n");
     }
 }

@@ -40,6 +40,8 @@ pub struct StoredMember {
     pub no_hooks: bool,
     pub keep_history: bool,
     pub keep_on_destroy: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
 }
 
 impl StoredMember {

@@ -64,6 +64,8 @@ pub fn parent_folder() -> PathBuf {
     std::path::absolute(std::env::temp_dir())
         .ok()
         .filter(|path| path.as_os_str().len() <= LONGEST_TEMP_PATH)
+        // Helm 4 takes a colon in the folder of the gate's plugin for the end of that path.
+        .filter(|path| !path.to_string_lossy().contains(':'))
         .unwrap_or_else(|| PathBuf::from("/tmp"))
 }
 

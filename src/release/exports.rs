@@ -152,7 +152,14 @@ fn depends_on_secret(
         let Some(record) = history.record() else {
             continue;
         };
-        let Some(declared) = field(&manifest::parse(&record.manifest)?, release_namespace) else {
+        let texts = [&record.manifest]
+            .into_iter()
+            .chain(record.hooks.iter().map(|hook| &hook.manifest));
+        let stored = texts
+            .map(|text| manifest::parse(text))
+            .collect::<Result<Vec<_>>>()?
+            .concat();
+        let Some(declared) = field(&stored, release_namespace) else {
             continue;
         };
         let secrets = &spec.sensitive;

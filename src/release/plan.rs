@@ -163,6 +163,8 @@ pub struct Rollback {
     pub client_side: bool,
     pub effects: Vec<Effect>,
     pub adjustment: Option<Adjustment>,
+    /// A rollback has no gate, so the live values of controllers' fields go into the record that it copies.
+    pub kept: Option<Adjustment>,
 }
 
 #[derive(Clone)]

@@ -46,6 +46,9 @@ pub trait Rules: Sync {
     /// Whether Helm deletes the object of a hook's last run before it makes the next.
     fn replaces_hook(&self, hook: &Object) -> bool;
 
+    /// Whether Helm writes a hook over an object that exists, and may then delete it as the hook's.
+    fn overwrites_with_hook(&self, hook: &Object) -> bool;
+
     /// Whether `revision`, which has a hook of the same name, may have created `live`.
     fn may_have_made(&self, revision: &Revision, live: &Live) -> bool;
 

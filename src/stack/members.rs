@@ -118,6 +118,7 @@ pub fn member_of(target: &Target, needs: &[String]) -> StoredMember {
         no_hooks: target.no_hooks,
         keep_history: target.keep_history,
         keep_on_destroy: target.keep_on_destroy,
+        paused: target.paused,
     }
 }
 
@@ -137,5 +138,6 @@ pub fn restore(member: &StoredMember, mut target: Target) -> Target {
     target.no_hooks |= member.no_hooks;
     target.keep_history |= member.keep_history;
     target.keep_on_destroy |= member.keep_on_destroy;
+    target.paused |= member.paused;
     target
 }

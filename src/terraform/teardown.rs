@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use std::collections::BTreeMap;
 
 /// A request's fields that a destroy needs. A stack's `defaults` may have them too.
-pub const FIELDS: [&str; 26] = [
+pub const FIELDS: [&str; 27] = [
     "debug",
     "disable_webhooks",
     "driver",
@@ -26,6 +26,7 @@ pub const FIELDS: [&str; 26] = [
     "name",
     "namespace",
     "no_hooks",
+    "paused",
     "stale_after",
     "tiller_connection_timeout",
     "tiller_host",

@@ -130,6 +130,23 @@ pub fn claim_ordinal(set: &Object, claim: &Object) -> Option<u64> {
     ordinal.filter(|_| set.namespace() == claim.namespace())
 }
 
+/// The claims that a StatefulSet's controller makes for its pods, as far as their names.
+pub fn claims_of(set: &Object) -> Vec<Object> {
+    const MOST_PODS: usize = 10_000;
+    let mut claims = Vec::new();
+    for template in object::items(set, "/spec/volumeClaimTemplates") {
+        for ordinal in ordinals(set).take(MOST_PODS) {
+            let name = format!(
+                "{}-{}-{ordinal}",
+                object::text(template, "/metadata/name"),
+                set.name()
+            );
+            claims.push(serde_json::json!({"apiVersion": "v1", "kind": CLAIM, "metadata": {"name": name, "namespace": set.namespace()}}).into());
+        }
+    }
+    claims
+}
+
 /// The ordinals of a StatefulSet's pods.
 pub fn ordinals(set: &Object) -> std::ops::Range<u64> {
     let start = set["spec"]["ordinals"]["start"].as_u64().unwrap_or(0);

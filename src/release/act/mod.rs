@@ -26,6 +26,7 @@ use crate::manifest::kinds::NAMESPACE;
 use crate::ownership::lease::Lease;
 use crate::ownership::marker::Marker;
 use crate::plan::ChangeAction;
+use crate::release::post_render;
 use anyhow::{Context, Result};
 use records::Editor;
 use serde_json::json;
@@ -105,9 +106,27 @@ impl<'a> Actor<'a> {
             Step::DeleteRecords => run.deployer.delete_records(target, self.history),
             Step::Rollback(rollback) => {
                 target.say(format!("rolling back to revision {}", rollback.to));
-                self.helm(step, lease, None, unstored(), |job| {
+                rollback
+                    .kept
+                    .as_ref()
+                    .map(|kept| self.editor.adjust(kept))
+                    .transpose()?;
+                let outcome = self.helm(step, lease, None, unstored(), |job| {
                     run.deployer.rollback(target, rollback, job)
-                })
+                });
+                if let Some(kept) = rollback
+                    .kept
+                    .as_ref()
+                    .filter(|_| lease.get().is_some_and(|lease| lease.check().is_ok()))
+                {
+                    self.restore(kept);
+                    return outcome.and(self.editor.rewrite_manifest(
+                        &target.name,
+                        rollback.revision,
+                        |_| Ok(kept.original.to_string()),
+                    ));
+                }
+                outcome
             }
             Step::Test(_) => {
                 target.say("running the chart's tests");
@@ -169,9 +188,11 @@ impl<'a> Actor<'a> {
         });
         let kept = lock(&kept);
         if !kept.is_empty() && lease.get().is_some_and(|lease| lease.check().is_ok()) {
-            let restored = self
-                .editor
-                .restore_declared(&target.name, deploy.revision, &kept);
+            let restored =
+                self.editor
+                    .rewrite_manifest(&target.name, deploy.revision, |manifest| {
+                        post_render::without_kept_fields(manifest, &kept)
+                    });
             return outcome.and(restored);
         }
         outcome

@@ -7,7 +7,7 @@ use crate::kube::Cluster;
 use crate::ownership::lease::{Lease, Written};
 use crate::ownership::marker::Marker;
 use crate::release::plan::Adjustment;
-use crate::release::{context::Run, history::History, plan::KeptFields, post_render, spec::Target};
+use crate::release::{context::Run, history::History, spec::Target};
 use anyhow::Result;
 use std::collections::HashMap;
 
@@ -52,12 +52,12 @@ impl<'a> Editor<'a> {
         self.edit(&adjustment.stored, &with_manifest(&adjustment.manifest))
     }
 
-    /// Puts the chart's own values back into the record of a deploy that kept some live ones.
-    pub fn restore_declared(
+    /// Puts the chart's own values back into a new revision that has kept some live ones.
+    pub fn rewrite_manifest(
         &self,
         release: &str,
         revision: u32,
-        kept: &[KeptFields],
+        rewrite: impl FnOnce(String) -> Result<String>,
     ) -> Result<()> {
         let store = self.store()?;
         let Some(entry) = store
@@ -68,7 +68,7 @@ impl<'a> Editor<'a> {
             return Ok(());
         };
         let stored = store.open(self.cluster, entry)?;
-        let declared = post_render::without_kept_fields(stored.record.manifest.clone(), kept)?;
+        let declared = rewrite(stored.record.manifest.clone())?;
         store
             .edit(self.cluster, &stored, &with_manifest(&declared))
             .map(drop)

@@ -3,6 +3,7 @@
 use crate::base::deadline::{Deadline, Poll};
 use crate::base::error::{self, failure};
 use crate::base::{phrases, text};
+use crate::helm::failure::{Cause, Failure};
 use crate::helm::records::store::StoredRecord;
 use crate::helm::records::{Hook, HookEvent};
 use crate::kube::live::{self, Live};
@@ -142,6 +143,9 @@ pub fn explain_failure(
     let mut remedies = awaited.remedies(target, step, &stored.record.hooks);
     if awaited.unready.is_empty() {
         remedies = error::hints(&error).into_iter().map(String::from).collect();
+    }
+    if error::find::<Failure>(&error).is_some_and(|failure| failure.cause == Cause::HookInTheWay) {
+        remedies = vec!["an object with that hook's name is still in use, or is not this release's; let it end or delete it, and run this again".to_owned()];
     }
     if matches!(step, Step::Uninstall(uninstall) if uninstall.effects.iter().any(|effect| effect.kind.action() == crate::plan::ChangeAction::Hook))
     {

@@ -17,7 +17,9 @@ use crate::plan::EffectKind;
 use crate::release::fields::{CrdPolicy, ServerSide};
 use crate::release::history::Problem;
 use crate::release::inventory::{Inventory, ObjectSet, Revision};
+use crate::release::plan::Adjustment;
 use crate::release::plan::{Deploy, Plan, Retry, Rollback, Step, Write, WritePurpose};
+use crate::release::post_render;
 use crate::release::spec::Spec;
 use crate::release::state::{Namespace, OutOfSync, Render};
 use anyhow::{Context, Result};
@@ -405,14 +407,21 @@ impl Planner<'_> {
         let pruning = self.prune(inventory, &listed, &staying, true)?;
         let hooks = self.hook_effects(inventory, &to.hooks, &["pre-rollback", "post-rollback"])?;
         let mut steps = self.delete_hook_leftovers(inventory, &hooks);
-        let writes = self.with_lost_claims(
-            inventory,
-            self.changes_toward(&to.documents, &listed, inventory),
-        );
+        let client_side = is_client_side(spec, Some(to), false);
+        let writes = self.writes_of_rollback(spec, &to.documents, &listed, inventory, client_side);
+        let with_kept_fields =
+            post_render::with_kept_fields(to.manifest.to_string(), &writes.kept)?;
+        let kept = (!writes.kept.is_empty()).then(|| Adjustment {
+            stored: Arc::clone(&to.stored),
+            manifest: with_kept_fields,
+            original: Arc::clone(&to.manifest),
+        });
+        let writes = self.with_lost_claims(inventory, writes.effects);
         steps.push(Step::Rollback(Rollback {
             to: to.number(),
             revision: self.history.next_revision(),
-            client_side: is_client_side(spec, Some(to), false),
+            client_side,
+            kept,
             effects: [self.pruning_effects(inventory, &pruning), hooks, writes].concat(),
             adjustment: self.adjustment(failed, &listed, &pruning.unmarked_live())?,
         }));

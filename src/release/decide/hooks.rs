@@ -33,9 +33,14 @@ impl Planner<'_> {
             {
                 let live = inventory.live.found(object);
                 let effect = self.effect(EffectKind::Hook(event), object, live);
-                if let Some(live) = live.filter(|_| {
-                    self.rules.replaces_hook(object) && replaced.insert(effect.id.clone())
-                }) {
+                let may_be_deleted = |live: &&Object| {
+                    self.rules.replaces_hook(object)
+                        || self.rules.overwrites_with_hook(object)
+                            && !self.is_leftover(inventory, object, live)
+                };
+                if let Some(live) =
+                    live.filter(|live| may_be_deleted(live) && replaced.insert(effect.id.clone()))
+                {
                     effects.extend(self.loss_by_hook(inventory, &effect, live)?);
                 }
                 effects.push(effect);
@@ -50,11 +55,14 @@ impl Planner<'_> {
         run: &Effect,
         live: &Object,
     ) -> Result<Option<Effect>> {
-        if self.is_marked_as_ours(live) == Some(false) {
-            let (label, owner) = (
-                manifest::label(&run.id, &self.target.namespace),
-                ownership::owner(live).unwrap_or_default(),
-            );
+        // Helm marks no hook, so only the chart's own label can tell whose it is.
+        let labelled = release_label(live).filter(|release| {
+            *release != self.target.name && Some(*release) != release_label(&run.object)
+        });
+        let is_in_use = is_running(live) || kinds::is_protected(live.kind());
+        let marked = ownership::owner(live).filter(|_| self.is_marked_as_ours(live) == Some(false));
+        if let Some(owner) = marked.or(labelled.filter(|_| is_in_use).map(String::from)) {
+            let label = manifest::label(&run.id, &self.target.namespace);
             return Err(failure(
                 format!(
                     "a hook would delete {label} and make it anew, and that object belongs to the release {owner}"
@@ -74,7 +82,8 @@ impl Planner<'_> {
             made_by_revision: revision_at_creation(inventory, live),
             ..Deletion::default()
         };
-        let matters = kinds::is_protected(live.kind()) || !hook::is_hook(live);
+        let matters =
+            kinds::is_protected(live.kind()) || !hook::is_hook(live) || labelled.is_some();
         Ok(matters.then(|| self.effect(EffectKind::Delete(deletion), &run.object, Some(live))))
     }
 
@@ -104,9 +113,7 @@ impl Planner<'_> {
     }
 
     fn is_leftover(&self, inventory: &Inventory, hook: &Object, live: &Object) -> bool {
-        let labelled = ["release", "app.kubernetes.io/instance"]
-            .into_iter()
-            .find_map(|key| live.label(key));
+        let labelled = release_label(live);
         let made_by = |revision: &&Revision| {
             let mut hooks = revision.stored.record.hooks.iter();
             let listed = hooks.find(|hook| hook.kind == live.kind() && hook.name == live.name());
@@ -193,4 +200,10 @@ pub fn delete_and_await(effects: Vec<Effect>) -> Vec<Step> {
 /// A Job or Pod that has not ended counts as running, even if it has not started yet.
 fn is_running(live: &Object) -> bool {
     hook::runs_a_program(live.kind()) && hook::outcome(live).is_none()
+}
+
+fn release_label(object: &Object) -> Option<&str> {
+    ["release", "app.kubernetes.io/instance"]
+        .into_iter()
+        .find_map(|key| object.label(key))
 }

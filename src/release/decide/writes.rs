@@ -187,6 +187,48 @@ impl Planner<'_> {
         inventory.deployed_documents().iter().any(scales) && !object.manifest.iter().any(scales)
     }
 
+    /// Returns what a rollback to `documents` writes, and the fields that it must be kept from writing.
+    pub(super) fn writes_of_rollback(
+        &self,
+        spec: &Spec,
+        documents: &[Document],
+        listed: &ListedObjects,
+        inventory: &Inventory,
+        client_side: bool,
+    ) -> Writes {
+        let namespace = &self.target.namespace;
+        let (own, mut writes) = (listed.by_id(namespace), Writes::default());
+        for (id, object) in by_id(documents, namespace) {
+            let Some((listed, live)) = own.get(&id).zip(inventory.live.found(object)) else {
+                continue;
+            };
+            let compared = ComparedObject {
+                id: &id,
+                live,
+                manifest: documents,
+            };
+            let method = self.rules.update_method(object, client_side);
+            let (mut written, kept) = self.classify_fields(
+                spec,
+                inventory,
+                compared,
+                method,
+                changes(Some(listed), object, live, false),
+            );
+            // The plan has approved `atomic`, and with it the undoing of whatever the failed deploy wrote.
+            written.iter_mut().for_each(|field| field.is_drift = false);
+            writes
+                .effects
+                .extend(Effect::updates(&written, object, Some(live), namespace));
+            writes.kept.extend((!kept.is_empty()).then(|| KeptFields {
+                declared: object.clone(),
+                live: live.clone(),
+                fields: kept,
+            }));
+        }
+        writes
+    }
+
     /// Returns the effects that bring the release's own objects to `documents`, and leave
     /// controllers' fields alone.
     pub(super) fn changes_toward(

@@ -95,6 +95,10 @@ impl Rules for TillerRules {
         hook::has_policy(hook, "before-hook-creation")
     }
 
+    fn overwrites_with_hook(&self, _: &Object) -> bool {
+        false
+    }
+
     fn may_have_made(&self, revision: &Revision, live: &Live) -> bool {
         matches!(live, Live::Found(resource, live)
             if !traces::conflicted_with(&revision.stored.record.description, resource, live.name()) && traces::was_created_during(live, &revision.stored))

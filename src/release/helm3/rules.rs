@@ -79,6 +79,11 @@ impl Rules for Helm3Rules {
             && (hook::has_policy(hook, "before-hook-creation") || !hook::has_any_policy(hook))
     }
 
+    /// Helm 4 applies hooks on the server, to which an object that exists is no error.
+    fn overwrites_with_hook(&self, hook: &Object) -> bool {
+        self.0 == Generation::Four && hook.kind() != kinds::CRD
+    }
+
     fn may_have_made(&self, revision: &Revision, live: &Live) -> bool {
         let description = &revision.stored.record.description;
         live.found()

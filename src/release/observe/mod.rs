@@ -20,11 +20,14 @@ use super::journal::Journal;
 use super::rules::GateView;
 use super::spec::{Spec, Target};
 use super::state::{InSync, Manifest, Namespace, Observation, OutOfSync, Render, State};
+use crate::base::error;
 use crate::base::parallel;
 use crate::chart::{self, Chart};
 use crate::kube::{Approval, live};
 use crate::manifest::{self, Document, hook, removed_apis};
+use crate::manifest::{ObjectId, kinds};
 use crate::plan::token::Work;
+use crate::release::history::Problem;
 use anyhow::{Context, Result};
 use revisions::read_live;
 use std::sync::Arc;
@@ -195,7 +198,11 @@ pub fn at_gate(
 ) -> Result<Observation> {
     let mut seen = seen.clone();
     if let State::OutOfSync(state) = &mut seen.state {
+        let is_unsure = matches!(state.render, Render::Unsure(..) | Render::MayFail(_));
         state.render = Render::Exact(manifest);
+        if is_unsure {
+            assume_earlier_hooks(run, state);
+        }
         read_for_manifest(run, spec, &seen.history, state)?;
     }
     Ok(seen)
@@ -238,9 +245,17 @@ fn compare(
         .is_some_and(|journal| journal.deploy().is_some());
     let is_settled = inputs::is_settled(spec, history)
         && (has_just_deployed || !rerender::is_needed(run, spec, history)?);
-    let chart = (!is_settled)
+    let chart = match (!is_settled)
         .then(|| load_chart(run, spec, history))
-        .transpose()?;
+        .transpose()
+    {
+        // A paused release needs no chart, and must not stop the others.
+        Err(cause) if target.paused => {
+            seen.state = State::Elsewhere(Problem::new(error::cause(&cause), ""));
+            return Ok(seen);
+        }
+        loaded => loaded?,
+    };
     seen.warnings.extend(
         chart
             .iter()
@@ -342,6 +357,9 @@ fn read_before_deploy(
             .deployer
             .render(spec, &spec.inputs, &state.chart, history)?,
     };
+    if matches!(state.render, Render::Unsure(..)) {
+        assume_earlier_hooks(run, state);
+    }
     if matches!(state.render, Render::Fails(_) | Render::MayFail(_)) {
         state.chart.check_values_files()?;
     }
@@ -384,6 +402,32 @@ fn gate_is_enough(
         && !writes_before_helm
         && !spec.options.take_ownership
         && (spec.target.no_hooks || !hooks_matter)
+}
+
+/// An unsure render may lack a hook, and this gate will not see it either. So a hook of the deployed
+/// revision that holds data is taken to run again.
+fn assume_earlier_hooks(run: &Run, state: &mut OutOfSync) {
+    let (Render::Exact(manifest) | Render::Unsure(manifest, _)) = &mut state.render else {
+        return;
+    };
+    let earlier = state
+        .inventory
+        .deployed
+        .iter()
+        .flat_map(|deployed| deployed.hooks.iter());
+    let is_unseen = |hook: &&Document| {
+        run.deployer.rules().gate_view() == GateView::WithoutHooks
+            && kinds::is_protected(hook.object.kind())
+            && !manifest
+                .all()
+                .any(|each| ObjectId::of(&each.object) == ObjectId::of(&hook.object))
+    };
+    manifest.hooks = manifest
+        .hooks
+        .iter()
+        .chain(earlier.filter(is_unseen))
+        .cloned()
+        .collect();
 }
 
 fn read_for_manifest(

@@ -51,7 +51,7 @@ pub fn read(
         false => ObjectSet::default(),
     };
     let mut with_scaled_objects = BTreeSet::new();
-    let mut with_claims_at_risk = BTreeSet::new();
+    let mut with_claims_at_risk = BTreeMap::<_, Vec<_>>::new();
     let mut containers = BTreeMap::new();
     let listed = inventory.entries.iter().map(|entry| &entry.document);
     for Document { object, .. } in wanted.iter().chain(listed) {
@@ -64,7 +64,10 @@ pub fn read(
             with_scaled_objects.extend(live.namespace());
         }
         if (is_scaled || may_delete) && (deletes_claims(object) || deletes_claims(live)) {
-            with_claims_at_risk.extend(live.namespace());
+            with_claims_at_risk
+                .entry(live.namespace_or(""))
+                .or_default()
+                .push(live);
         }
         let leaves =
             may_delete && !staying.has_object(live, &target.namespace) && !ownership::is_kept(live);
@@ -85,9 +88,12 @@ pub fn read(
     }
 
     related.claims.clear();
-    for namespace in with_claims_at_risk {
+    for (namespace, sets) in with_claims_at_risk {
         let claims = contained::list_metadata(run, &Resource::CLAIM, Some(namespace))?;
-        related.claims.extend(claims.unwrap_or_default());
+        // For a user who may not list them, each pod is taken to have its claims.
+        related.claims.extend(
+            claims.unwrap_or_else(|| sets.into_iter().flat_map(kinds::claims_of).collect()),
+        );
     }
 
     containers.retain(|uid, _| !related.contents.contains_key(*uid));

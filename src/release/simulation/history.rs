@@ -442,8 +442,12 @@ fn is_approved(
             // A controller may write at any time, so an upgrade is not bound to its other fields.
             let is_reset = manager.as_deref() == Some(CONTROLLER)
                 && plan.deploy().is_some()
-                && (path != "spec.replicas" || fields["atomic"] == true);
-            is_named || is_reset || path.starts_with("metadata.")
+                && path != "spec.replicas";
+            // A rollback also resets an object that the failed deploy was to delete.
+            is_named
+                || is_reset
+                || effects.iter().any(|effect| effect.deletion().is_some())
+                || path.starts_with("metadata.")
         }),
     };
     ensure!(

@@ -74,9 +74,66 @@ fn claims_that_a_hook_or_a_controller_would_delete_are_protected() {
     eventually("the claim", || {
         t.exists("persistentvolumeclaim", "data-db-0")
     });
-    db.run("plan")
+    let unlisting = t.account(
+        "unlisting",
+        &[rule(&["get", "list"], &["secrets", "statefulsets"])],
+    );
+    for fields in [json!({}), json!({"kubeconfig": unlisting.kubeconfig})] {
+        db.with(fields)
+            .run("plan")
+            .fails()
+            .says("would delete PersistentVolumeClaim data-db-0");
+    }
+}
+
+#[test]
+fn a_hook_deletes_neither_anothers_object_nor_a_claim_that_a_render_missed() {
+    let t = Sandbox::new();
+    t.release(Helm::V4, "db")
+        .holding(&[&claim("data")])
+        .run("apply")
+        .ok();
+    let hook = annotated(
+        &annotated(&claim("data"), "hook", "pre-install"),
+        "hook-delete-policy",
+        "hook-succeeded",
+    );
+    t.release(Helm::V4, "other")
+        .holding(&[&hook])
+        .run("plan")
         .fails()
-        .says("would delete PersistentVolumeClaim data-db-0");
+        .says("belongs to the release");
+
+    let labelled = json!({"metadata": {"labels": {"app.kubernetes.io/instance": "web-admin"}}});
+    let migrate = annotated(
+        &object(
+            "v1/Pod",
+            "migrate",
+            json!({"spec": pod_spec("never-ready")}),
+        ),
+        "hook",
+        "pre-install",
+    );
+    t.create(merged(&migrate, labelled));
+    t.release(Helm::V3, "web")
+        .holding(&[&migrate])
+        .run("plan")
+        .fails()
+        .says("belongs to the release web-admin");
+
+    let hook = annotated(&claim("scratch"), "hook", "pre-install,pre-upgrade");
+    let guarded = format!(
+        r#"{{{{ if or .Release.IsInstall (lookup "v1" "Namespace" "" "default") }}}}{hook}{{{{ end }}}}"#
+    );
+    let old = t
+        .release(Helm::V3_9, "old")
+        .with(json!({"deletion_protection": true}));
+    t.chart("objects", &[("templates/guarded.yaml", &guarded)]);
+    old.holding(&[&map("old", "1")]).run("apply").ok();
+    old.holding(&[&map("old", "2")])
+        .run("apply")
+        .fails()
+        .says("would delete PersistentVolumeClaim scratch");
 }
 
 #[test]
@@ -195,7 +252,7 @@ fn an_export_is_true_even_if_a_secret_is_a_word_in_it() {
         .release(Helm::V3, "db")
         .holding(&[&map("db", "postgres.shop.svc")])
         .with(json!({"set_sensitive": {"user": "postgres", "password": "p@ss/w:rd canary"}}));
-    let url = "{apiVersion: v1, kind: ConfigMap, metadata: {name: url}, data: {a: '//{{ .Values.password | urlquery }}@db'} }";
+    let url = "{apiVersion: v1, kind: ConfigMap, metadata: {name: url, annotations: {helm.sh/hook: pre-install} }, data: {a: '//{{ .Values.password | urlquery }}@db'} }";
     t.chart("objects", &[("templates/url.yaml", url)]);
     let exporting = |name| {
         db.with(json!({"exports": {"it": {"kind": "ConfigMap", "name": name, "path": "data.a"}}}))

@@ -55,6 +55,14 @@ fn a_repair_leaves_a_controllers_fields_and_an_upgrade_keeps_or_names_them() {
         );
         assert_eq!(t.get("configmap", "settings")["data"]["key"], "filled");
         assert_eq!(t.get("deployment", "web")["spec"]["replicas"], 1);
+        let mut failing = holding("2").with(json!({"atomic": true}));
+        failing.request["values"]["objects"]
+            .as_array_mut()
+            .unwrap()
+            .push(map("Not_Valid", "1"));
+        failing.run("apply").fails().says("rolled back");
+        assert_eq!(t.get("deployment", "web")["spec"]["replicas"], 1);
+        holding("2").plan().has("action", "none");
         // The record has the chart's own values, which later plans compare with.
         t.helm(helm, ["get", "manifest", "web"])
             .does_not_say("filled");

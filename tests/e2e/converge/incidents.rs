@@ -40,6 +40,16 @@ fn a_plan_says_that_it_undoes_a_rollback_and_a_paused_release_keeps_it() {
         .mentions("warnings", "an apply would upgrade");
     paused.run("destroy").fails().says("paused");
     assert_eq!(t.get("configmap", "web")["data"]["a"], "good");
+
+    let stack = t
+        .stack(Helm::V3, "all")
+        .members(&[("db", &[&map("db", "1")])]);
+    stack.run("apply").ok();
+    stack
+        .with(json!({"releases": {"db": {"paused": true, "chart": "./gone"}}}))
+        .converge()
+        .mentions("warnings", "would fail");
+    stack.members(&[]).run("apply").fails().says("paused");
 }
 
 #[test]
