@@ -76,7 +76,10 @@ fn claims_that_a_hook_or_a_controller_would_delete_are_protected() {
     });
     let unlisting = t.account(
         "unlisting",
-        &[rule(&["get", "list"], &["secrets", "statefulsets"])],
+        &[rule(
+            &["get", "list"],
+            &["secrets", "statefulsets", "horizontalpodautoscalers"],
+        )],
     );
     for fields in [json!({}), json!({"kubeconfig": unlisting.kubeconfig})] {
         db.with(fields)
