@@ -683,6 +683,7 @@ locals {
     kubernetes                = var.kubernetes
     namespace                 = var.namespace
     no_hooks                  = var.no_hooks
+    paused                    = var.paused
     stale_after               = var.stale_after
     tiller_connection_timeout = var.tiller_connection_timeout
     tiller_host               = var.tiller_host

@@ -158,6 +158,7 @@ locals {
       keep_on_destroy           = try(var.defaults.keep_on_destroy, null)
       namespace                 = try(var.defaults.namespace, null)
       no_hooks                  = try(var.defaults.no_hooks, null)
+      paused                    = try(var.defaults.paused, null)
       stale_after               = try(var.defaults.stale_after, null)
       tiller_connection_timeout = try(var.defaults.tiller_connection_timeout, null)
       tiller_host               = try(var.defaults.tiller_host, null)

@@ -577,6 +577,7 @@ locals {
     kubectl                   = "${var.kubectl}"
     kubernetes                = "${var.kubernetes}"
     no_hooks                  = "${var.no_hooks}"
+    paused                    = "${var.paused}"
     stale_after               = "${var.stale_after}"
     tiller_connection_timeout = "${var.tiller_connection_timeout}"
     tiller_host               = "${var.tiller_host}"

@@ -17,7 +17,7 @@ const STATES: [(&str, &str, &str); 17] = [
     ("pending-install", "pending-install", "recover"),
     ("pending-then-rolled-back", "deployed", "none"),
     ("pending-upgrade", "pending-upgrade", "recover"),
-    ("removed-apis", "deployed", "recover"),
+    ("removed-apis", "deployed", "none"),
     ("revisions", "deployed", "none"),
     ("secret-deleted", "uninstalled", "install"),
     ("secret-deployed", "deployed", "none"),
