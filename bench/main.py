@@ -185,7 +185,7 @@ def print_ratios() -> None:
     for work, other, goal in RATIOS:
         if work in costs and other in costs:
             ratio = costs[other].seconds / costs[work].seconds
-            print(f"| {work} | {other} | {ratio:.3g} | {goal:.2g} | {'met' if ratio >= goal else 'MISSED'} |")
+            print(f"| {work} | {other} | {ratio:.3g} | {goal:.3g} | {'met' if ratio >= goal else 'MISSED'} |")
 
 
 def main(binary: str, *parts: str) -> None:

@@ -80,13 +80,30 @@ pub fn all_wanted(
     releases: &[(&Spec, &History)],
     purpose: Purpose,
 ) -> Result<Vec<Result<Observation>>> {
-    let may_skip_crd_specs = matches!(purpose, Purpose::Plan);
-    let mut all = observe_once(run, releases, purpose, may_skip_crd_specs)?;
-    let is_in_doubt = |(_, seen): &(_, &mut Result<Observation>)| {
-        seen.as_ref().is_ok_and(unchanged_crds::need_full_read)
-    };
-    let pairs = releases.iter().copied().zip(&mut all);
-    let (in_doubt, observations): (Vec<_>, Vec<_>) = pairs.filter(is_in_doubt).unzip();
+    if !matches!(purpose, Purpose::Plan) {
+        return observe_once(run, releases, purpose, false);
+    }
+    // A plan first takes it that no CRD has changed and no API has appeared, and checks that meanwhile.
+    let (have_new_apis, all) = parallel::both(
+        || {
+            Vec::from_iter(
+                releases
+                    .iter()
+                    .map(|(_, history)| rerender::has_new_apis(run, history)),
+            )
+        },
+        || observe_once(run, releases, purpose, true),
+    );
+    let mut all = all?;
+    let (mut in_doubt, mut observations) = (Vec::new(), Vec::new());
+    for ((release, observation), has_new_apis) in releases.iter().zip(&mut all).zip(have_new_apis) {
+        let Ok(seen) = observation else { continue };
+        let was_not_rendered = matches!(&seen.state, State::InSync(state) if state.chart.is_none());
+        if was_not_rendered && has_new_apis? || unchanged_crds::need_full_read(seen) {
+            in_doubt.push(*release);
+            observations.push(observation);
+        }
+    }
     let in_full = observe_once(run, &in_doubt, purpose, false)?;
     for (observation, in_full) in observations.into_iter().zip(in_full) {
         *observation = in_full;
@@ -98,10 +115,10 @@ fn observe_once(
     run: &Run,
     releases: &[(&Spec, &History)],
     purpose: Purpose,
-    may_skip_crd_specs: bool,
+    is_first_guess: bool,
 ) -> Result<Vec<Result<Observation>>> {
     let mut all = parallel::map(releases, READERS, |(spec, history)| {
-        compare(run, spec, history, purpose, may_skip_crd_specs)
+        compare(run, spec, history, purpose, is_first_guess)
     });
     let mut in_sync = Vec::new();
     for (&(spec, history), seen) in releases.iter().zip(&mut all) {
@@ -230,7 +247,7 @@ fn compare(
     spec: &Spec,
     history: &History,
     purpose: Purpose,
-    may_skip_crd_specs: bool,
+    is_first_guess: bool,
 ) -> Result<Observation> {
     let (target, now) = (&spec.target, run.cluster.now());
     let mut seen = Observation::new(history, now, State::Locked);
@@ -244,7 +261,9 @@ fn compare(
         .journal()
         .is_some_and(|journal| journal.deploy().is_some());
     let is_settled = inputs::is_settled(spec, history)
-        && (has_just_deployed || !rerender::is_needed(run, spec, history)?);
+        && (has_just_deployed
+            || spec.inputs.post_renderer.is_none()
+                && (is_first_guess || !rerender::has_new_apis(run, history)?));
     let chart = match (!is_settled)
         .then(|| load_chart(run, spec, history))
         .transpose()
@@ -269,8 +288,7 @@ fn compare(
         return Ok(seen);
     }
 
-    let skips_crd_specs =
-        may_skip_crd_specs && is_settled && unchanged_crds::may_skip_specs(history);
+    let skips_crd_specs = is_first_guess && is_settled && unchanged_crds::may_skip_specs(history);
     let mut inventory =
         deployed_inventory(run, target, history, purpose.earlier(), skips_crd_specs)?;
     let Some(chart) = chart else {

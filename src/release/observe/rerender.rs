@@ -31,8 +31,9 @@ pub fn awaited_apis(run: &Run, chart: &Chart) -> Result<Vec<String>> {
     Ok(apis)
 }
 
-pub fn is_needed(run: &Run, spec: &Spec, history: &History) -> Result<bool> {
-    Ok(spec.inputs.post_renderer.is_some() || !new_apis(run, history)?.is_empty())
+/// Whether the cluster has begun to serve an API that the deployed chart asks about.
+pub fn has_new_apis(run: &Run, history: &History) -> Result<bool> {
+    Ok(!new_apis(run, history)?.is_empty())
 }
 
 /// Says why a revision that tillerman made from these same inputs would now render differently, if
