@@ -13,6 +13,7 @@ use crate::kube::live::Live;
 use crate::manifest::kinds::{self, NAMESPACE, lists};
 use crate::manifest::merge::Operation;
 use crate::manifest::{Document, Object, hook};
+use crate::plan::Effect;
 use crate::plan::EffectKind;
 use crate::release::fields::{CrdPolicy, ServerSide};
 use crate::release::history::Problem;
@@ -24,6 +25,7 @@ use crate::release::spec::Spec;
 use crate::release::state::{Namespace, OutOfSync, Render};
 use anyhow::{Context, Result};
 use serde_json::json;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 impl Planner<'_> {
@@ -46,6 +48,7 @@ impl Planner<'_> {
         steps.extend(self.prepare_records(spec, inventory)?);
         steps.extend(crds::write(self.crd_effects(spec, &state.crds)));
         let (mut deploy, before) = self.deploy(spec, state)?;
+        deploy.effects = after(&steps, deploy.effects);
         if let Some(write) = self.crds_of_manifest(state) {
             deploy.effects.retain(|effect| {
                 write
@@ -454,4 +457,21 @@ fn grown_claims(state: &OutOfSync) -> Vec<String> {
     };
     let grown = documents.iter().map(|each| &each.object).filter(has_grown);
     grown.map(|claim| format!("PersistentVolumeClaim {} has been grown and cannot shrink, so the upgrade will fail; give the chart its present size", claim.name())).collect()
+}
+
+/// `effects`, as they are once the `earlier` steps have been taken: an object that a rollback has
+/// deleted is created again.
+fn after(earlier: &[Step], mut effects: Vec<Effect>) -> Vec<Effect> {
+    let deletions = earlier
+        .iter()
+        .flat_map(Step::effects)
+        .filter(|effect| effect.deletion().is_some());
+    let deleted = BTreeSet::from_iter(deletions.map(|effect| &effect.id));
+    effects.retain(|effect| !(deleted.contains(&effect.id) && effect.deletion().is_some()));
+    for effect in effects.iter_mut().filter(|effect| {
+        deleted.contains(&effect.id) && matches!(effect.kind, EffectKind::Update(..))
+    }) {
+        (effect.kind, effect.live) = (EffectKind::Create, None);
+    }
+    effects
 }

@@ -63,3 +63,32 @@ fn every_write_is_an_effect_of_the_approved_plan() {
         }
     }
 }
+
+#[test]
+fn the_removal_of_a_stacks_list_spares_one_that_was_written_meanwhile() {
+    use crate::ownership::stack_lists::{MemberList, StoredStack};
+    let cluster = world::World::new(&world::SharedChart::new()).by_hand();
+    let read = || StoredStack::read(&cluster, helm::HOME, "all").unwrap();
+    let list_of = |owner: &str| MemberList {
+        owner: Some(owner.into()),
+        ..MemberList::default()
+    };
+    let add = |owner| {
+        read()
+            .update(&cluster, |lists| [lists, &[list_of(owner)]].concat())
+            .unwrap()
+    };
+    add("leaving");
+    let mut as_read_before = read();
+    add("other");
+    let without_own = |lists: &[MemberList]| {
+        Vec::from_iter(
+            lists
+                .iter()
+                .filter(|list| **list != list_of("leaving"))
+                .cloned(),
+        )
+    };
+    as_read_before.update(&cluster, without_own).unwrap();
+    assert_eq!(read().lists, [list_of("other")]);
+}
