@@ -28,7 +28,7 @@ from measure import Cost, measure
 ROOT = Path(__file__).resolve().parent.parent
 CHART = ROOT / "bench" / "chart"
 INDEX_BYTES = 5_000_000
-PLAN_RUNS = 5
+PLAN_RUNS = 15
 # A slower plan is run once: its noise is small beside its length.
 REPEATED_BELOW_SECONDS = 10
 
