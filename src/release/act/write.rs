@@ -117,8 +117,7 @@ impl ObjectWriter<'_> {
             _ if is_refused_by_admission(&error) => without_values(error)
                 .context("the cluster's admission control refuses it")
                 .hint("make the chart's values agree with that policy, or leave the field to it with `drift_ignore`"),
-            _ => without_values(error),
-        });
+            _ => match refusal(&error) { Some(why) => without_values(error).context(why), None => without_values(error), }, });
         explained.with_context(|| format!("cannot {verb} {}", self.label()))
     }
 

@@ -140,7 +140,8 @@ impl Planner<'_> {
                     // Straight after a deploy, a difference is drift only if a person wrote it.
                     // Any other is something that Helm's patch missed.
                     field.is_drift = self.journal.deploy().is_none()
-                        || managers::writer(compared.live, &field.live_path) == Writer::Person;
+                        || !field.live.is_null()
+                            && managers::writer(compared.live, &field.live_path) == Writer::Person;
                     repairs.push(field);
                 }
                 Verdict::Repair | Verdict::Tolerated => tolerated.push(field),

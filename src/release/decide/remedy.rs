@@ -111,7 +111,7 @@ impl Planner<'_> {
         match spec.atomic && made.is_some() && history.status() == Some(Status::Failed) {
             true => self.undo(spec, inventory, deploy),
             false => Ok(vec![Step::Fail(
-                self.next_plan_note(inventory, made, cause),
+                self.note_on_failure(inventory, made, cause),
             )]),
         }
     }
@@ -271,12 +271,22 @@ impl Planner<'_> {
         )
     }
 
-    fn next_plan_note(
+    fn note_on_failure(
         &self,
         inventory: &Inventory,
         made: Option<&Revision>,
         cause: Option<Cause>,
     ) -> Option<String> {
+        if let Some(write) = self
+            .journal
+            .open_failures()
+            .find(|failed| matches!(failed.step, Step::Write(_)))
+        {
+            return Some(format!(
+                "writing it without Helm failed too: {}",
+                write.message
+            ));
+        }
         let is_untried = cause == Some(Cause::BadPatch)
             && !self
                 .journal

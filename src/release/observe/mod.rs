@@ -15,6 +15,7 @@ pub use decoys::{of_stored as stored_with_decoys, render_with_decoys, with_decoy
 use super::context::Run;
 use super::fields::DriftPolicy;
 use super::history::History;
+use super::inventory::Revision;
 use super::inventory::{Inventory, LiveObjects};
 use super::journal::Journal;
 use super::rules::GateView;
@@ -358,7 +359,23 @@ fn read_before_deploy(
 ) -> Result<()> {
     let (target, inventory) = (&spec.target, &mut state.inventory);
     let read_objects = || {
-        inventory.others = revisions::unfinished(run, target, history)?;
+        // What an interrupted apply has not tidied away goes with this deploy, so its plan must name that.
+        let since = history
+            .marker
+            .as_ref()
+            .and_then(|marker| marker.untidy_since);
+        if let Some((since, deployed)) = since
+            .zip(inventory.deployed.as_ref().map(Revision::number))
+            .filter(|(since, deployed)| since < deployed)
+        {
+            inventory.others = revisions::earlier(run, target, history, since, None)?;
+            inventory
+                .others
+                .retain(|revision| revision.number() < deployed);
+        }
+        inventory
+            .others
+            .extend(revisions::unfinished(run, target, history)?);
         let revisions = Vec::from_iter(inventory.revisions().cloned());
         inventory.entries =
             revisions::entries(run, target, &mut inventory.live, &revisions, |_| true)?;

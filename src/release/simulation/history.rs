@@ -276,9 +276,9 @@ impl Scenario {
             && !(planned.is_destroy && matches!(injected, InjectedFault::Meanwhile(_)))
         {
             self.check(
-                changes
-                    .iter()
-                    .try_for_each(|change| is_approved(planned, change, &changes)),
+                changes.iter().try_for_each(|change| {
+                    is_approved(planned, change, &changes, outcome.is_err())
+                }),
             );
         }
         self.count(outcome.as_ref().copied(), &injected, planned.is_destroy);
@@ -345,7 +345,7 @@ impl Scenario {
         let changes = Vec::from_iter(log.iter().filter(|change| change.run == run));
         changes
             .iter()
-            .try_for_each(|change| is_approved(&planned, change, &changes))?;
+            .try_for_each(|change| is_approved(&planned, change, &changes, false))?;
         for effect in planned
             .plan
             .effects()
@@ -398,6 +398,7 @@ fn is_approved(
     SavedPlan { plan, fields, .. }: &SavedPlan,
     change: &LoggedWrite,
     all: &[&LoggedWrite],
+    has_failed: bool,
 ) -> Result<()> {
     let effects = Vec::from_iter(
         plan.effects()
@@ -416,6 +417,12 @@ fn is_approved(
         _ if is_own_work => true,
         // A recovery cannot tell an object that was deleted from one that the failed revision never made.
         ChangeAction::Create if plan.action == Action::Recover => true,
+        // A rollback makes every object of the deployed revision that is missing.
+        ChangeAction::Create
+            if fields["atomic"] == true && plan.action == Action::Upgrade && has_failed =>
+        {
+            true
+        }
         ChangeAction::Create
             if effects.iter().any(|effect| {
                 matches!(effect.kind, EffectKind::Update(Update::Obstacle(_), _))

@@ -3,7 +3,6 @@
 //! must be an effect of the approved plan, and in the end the release must converge.
 //!
 //! `TILLERMAN_TEST_SEED` is the first seed, and `TILLERMAN_TEST_HISTORIES` how many are tried.
-//! With `--release`, thousands take seconds.
 
 mod helm;
 mod history;

@@ -85,7 +85,16 @@ fn run(helm: Helm) {
         let is_scaled = dice.interfere(&t, &name, &group);
         let release = release.with(json!({"values": values}));
         let plan = release.plan();
-        let applied = release.apply(&plan);
+        let mut applied = release.apply(&plan);
+        if applied
+            .stderr
+            .contains("the next plan offers to remove them")
+        {
+            *tally
+                .entry("a second plan removed an addition")
+                .or_default() += 1;
+            applied = release.apply(&release.plan());
+        }
         if applied.code != Some(0) && plan["warnings"].contains("immutable") {
             *tally.entry("immutable, as the plan said").or_default() += 1;
             applied.fails().says("immutable");
