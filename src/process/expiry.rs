@@ -1,16 +1,20 @@
 //! Removes files when they expire, which may be long after tillerman has ended.
 
-use anyhow::{Context, Result};
+use super::detached::Script;
+use anyhow::Result;
 use std::fs::File;
-use std::os::unix::process::CommandExt;
+
 use std::path::Path;
 use std::time::Duration;
 
 /// The script runs in the folder, and ends once the folder is empty or gone. `$1` is the lifetime
 /// in minutes.
-const SCRIPT: &str = r#"
+const SCRIPT: Script = Script {
+    name: "tillerman-expiry",
+    text: r#"
 while find . -type f -mmin "+$1" -exec rm -f {} + && [ -n "$(ls -A)" ]; do sleep 10; done
-"#;
+"#,
+};
 
 /// Leaves a shell behind that removes each file in `folder` once it is `lifetime` old.
 /// The shell holds a lock on the folder, so there is only one at a time.
@@ -20,19 +24,7 @@ pub fn remove_files_after(lifetime: Duration, folder: &Path) -> Result<()> {
         return Ok(());
     }
     let minutes = (lifetime.as_secs() / 60).to_string();
-    duct::cmd!("/bin/sh", "-c", SCRIPT, "tillerman-expiry", minutes)
-        .dir(folder)
-        .full_env([("PATH", super::guard::system_path())])
-        .stdin_file(lock)
-        .stdout_null()
-        .stderr_null()
-        .before_spawn(|command| {
-            command.process_group(0);
-            Ok(())
-        })
-        .start()
-        .context("cannot start /bin/sh")?;
-    Ok(())
+    SCRIPT.start(folder, minutes, lock)
 }
 
 #[cfg(test)]

@@ -4,11 +4,12 @@
 //! a pipe from tillerman, and when that pipe closes it ends tillerman's children and removes the
 //! temporary folder.
 
+use super::detached::Script;
 use crate::base::error::failure;
 use anyhow::{Context, Result, anyhow};
 use std::io::{PipeWriter, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::os::unix::process::CommandExt;
+
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -16,7 +17,9 @@ use std::sync::OnceLock;
 /// `-GROUP` (it has ended). It sends KILL ten seconds after TERM, because Helm needs a moment to
 /// mark its revision as failed. It writes `kill -SIGNAL -GROUP`, the only form that both BusyBox
 /// and dash accept.
-const SCRIPT: &str = r#"
+const SCRIPT: Script = Script {
+    name: "tillerman-guard",
+    text: r#"
 trap '' INT TERM HUP
 live=
 while read -r news; do
@@ -32,7 +35,8 @@ for one in $live; do
   [ "$tries" -le 100 ] || kill -KILL "-${one#?}"
 done
 rm -rf -- "$1"
-"#;
+"#,
+};
 
 pub const NEEDS_ROOM: &str = "set TMPDIR to a folder that can be written to and has room";
 pub const FOLDER_PREFIX: &str = "tillerman-";
@@ -69,14 +73,6 @@ pub fn parent_folder() -> PathBuf {
         .unwrap_or_else(|| PathBuf::from("/tmp"))
 }
 
-/// Returns the PATH for tillerman's shell scripts, on which the system's own programs come first.
-pub fn system_path() -> String {
-    format!(
-        "/usr/bin:/bin:{}",
-        std::env::var("PATH").unwrap_or_default()
-    )
-}
-
 fn start() -> Result<Guard> {
     let parent = parent_folder();
     let folder = parent.join(format!(
@@ -84,17 +80,7 @@ fn start() -> Result<Guard> {
         getrandom::u64().map_err(|error| anyhow!("{error}"))?
     ));
     let (reader, pipe) = std::io::pipe()?;
-    duct::cmd!("/bin/sh", "-c", SCRIPT, "tillerman-guard", &folder)
-        .full_env([("PATH", system_path())])
-        .stdin_file(reader)
-        .stdout_null()
-        .stderr_null()
-        .before_spawn(|command| {
-            command.process_group(0);
-            Ok(())
-        })
-        .start()
-        .context("cannot start /bin/sh")?;
+    SCRIPT.start(Path::new("/"), &folder, reader)?;
     // The folder is made after the guard has started, so that a kill cannot leave it behind.
     std::fs::DirBuilder::new()
         .mode(0o700)
@@ -128,6 +114,7 @@ impl Guard {
 mod tests {
     use super::*;
     use std::io::Read;
+    use std::os::unix::process::CommandExt;
     use std::process::{Command, Stdio};
 
     fn stops_a_group_and_removes_the_folder(shell: &[&str]) {
@@ -143,7 +130,7 @@ mod tests {
             .unwrap();
         child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
         let mut guard = Command::new(shell[0]);
-        guard.args(&shell[1..]).args(["-c", SCRIPT, "guard"]);
+        guard.args(&shell[1..]).args(["-c", SCRIPT.text, "guard"]);
         let guard = guard.arg(folder.path()).stderr(Stdio::null());
         let mut guard = guard.stdin(Stdio::piped()).spawn().unwrap();
         writeln!(guard.stdin.take().unwrap(), "+{}", child.id()).unwrap();

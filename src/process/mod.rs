@@ -2,6 +2,7 @@
 
 mod caller;
 mod command;
+mod detached;
 pub(crate) mod expiry;
 mod guard;
 pub(crate) mod scratch;
