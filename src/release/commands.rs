@@ -78,7 +78,7 @@ fn end_lease(goal: Goal, lease: &Lease, postpones: bool) -> Result<Option<Marker
 fn warnings_after_work(
     spec: &Spec,
     Reconciled {
-        first: (first, _),
+        first: (first, plan),
         last: (last, settled),
         warnings,
     }: &Reconciled,
@@ -97,6 +97,7 @@ fn warnings_after_work(
         settled.warnings.clone(),
         Vec::from_iter(deprecation),
         of_crds,
+        decide::unread_objects(plan, &first.state, &spec.target.namespace),
         warnings.clone(),
     ]
     .concat()

@@ -43,6 +43,9 @@ pub trait Rules: Sync {
 
     fn hook_events(&self, attempt: Attempt) -> &'static [&'static str];
 
+    /// Whether Helm runs this hook before an install to make a CRD.
+    fn is_crd_hook(&self, hook: &Object) -> bool;
+
     /// Whether Helm deletes the object of a hook's last run before it makes the next.
     fn replaces_hook(&self, hook: &Object) -> bool;
 

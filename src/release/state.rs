@@ -153,6 +153,15 @@ impl Render {
             _ => None,
         }
     }
+
+    /// The rendered objects other than hooks, or none if there is no manifest.
+    pub fn documents(&self) -> &[Document] {
+        self.manifest().map_or(&[], |manifest| &manifest.documents)
+    }
+
+    pub fn hooks(&self) -> &[Document] {
+        self.manifest().map_or(&[], |manifest| &manifest.hooks)
+    }
 }
 
 /// What a chart renders, after the post-renderer.

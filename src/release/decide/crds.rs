@@ -7,7 +7,7 @@ use crate::manifest::{Object, kinds, merge};
 use crate::plan::{Effect, EffectKind, Update};
 use crate::release::fields::CrdPolicy;
 use crate::release::history::History;
-use crate::release::plan::{Step, Write, WritePurpose};
+use crate::release::plan::{Retry, Step, Write, WritePurpose};
 use crate::release::spec::Spec;
 use crate::release::state::{Crds, OutOfSync};
 
@@ -35,14 +35,7 @@ impl Planner<'_> {
     /// So that CRD is written first, with the marks by which Helm then adopts it.
     pub(super) fn crds_of_manifest(&self, state: &OutOfSync) -> Option<Step> {
         let (live, marks) = (&state.inventory.live, self.rules.marks(self.target)?);
-        let objects = Vec::from_iter(
-            state
-                .render
-                .manifest()?
-                .documents
-                .iter()
-                .map(|each| &each.object),
-        );
+        let objects = Vec::from_iter(state.render.documents().iter().map(|each| &each.object));
         let unserved = Vec::from_iter(
             objects
                 .iter()
@@ -70,6 +63,32 @@ impl Planner<'_> {
             marks: Some(marks),
             server_side: false,
         }))
+    }
+
+    /// Whether a hook that installs a CRD would fail, since its CRD has outlived an earlier install.
+    pub(super) fn has_crd_of_hook(&self, state: &OutOfSync) -> bool {
+        let is_in_the_way = |crd: &Object| {
+            !self.rules.replaces_hook(crd) && state.inventory.live.found(crd).is_some()
+        };
+        // A user who may not read the CRD learns of it from Helm's error.
+        self.journal.has_retried(Retry::WithoutCrdHooks) || self.crd_hooks(state).any(is_in_the_way)
+    }
+
+    /// Creates the missing CRDs of the hooks, which are all skipped if the CRD of one of them exists.
+    pub(super) fn skipped_crd_hooks(&self, state: &OutOfSync) -> Option<Step> {
+        let is_missing =
+            |crd: &&Object| matches!(state.inventory.live.of(crd), Some(Live::Missing));
+        let missing = self.crd_hooks(state).filter(is_missing);
+        write(
+            missing
+                .map(|crd| self.effect(EffectKind::Create, crd, None))
+                .collect(),
+        )
+    }
+
+    fn crd_hooks<'s>(&self, state: &'s OutOfSync) -> impl Iterator<Item = &'s Object> {
+        let hooks = state.render.hooks().iter().map(|each| &each.object);
+        hooks.filter(|hook| self.rules.is_crd_hook(hook))
     }
 }
 

@@ -4,15 +4,15 @@ use super::Planner;
 use super::hooks::delete_and_await;
 use super::pruning::{Pruning, Staying};
 use super::records::{self, WAS_UNINSTALLING};
-use super::{crds, reason};
+use super::{crds, reason, warnings};
 use crate::base::error::failure;
 use crate::base::text;
 use crate::helm::records::Status;
 use crate::helm::release::{Attempt, Mode};
-use crate::kube::live::Live;
-use crate::manifest::kinds::{self, NAMESPACE, lists};
+
+use crate::manifest::kinds::{NAMESPACE, lists};
 use crate::manifest::merge::Operation;
-use crate::manifest::{Document, Object, hook};
+use crate::manifest::{Document, Object};
 use crate::plan::Effect;
 use crate::plan::EffectKind;
 use crate::release::fields::{CrdPolicy, ServerSide};
@@ -75,7 +75,7 @@ impl Planner<'_> {
         };
         warnings.extend(reason::deprecation(self.history, &state.chart));
         warnings.extend(self.unpinned_take_over(spec, state));
-        warnings.extend(grown_claims(state));
+        warnings.extend(warnings::grown_claims(state));
         Ok(Plan {
             warnings,
             overwrites,
@@ -157,11 +157,9 @@ impl Planner<'_> {
 
     fn namespace(&self, spec: &Spec, state: &OutOfSync) -> Result<Vec<Step>> {
         let (name, history) = (&self.target.namespace, self.history);
-        let documents = state
+        let declared = state
             .render
-            .manifest()
-            .map_or(&[][..], |manifest| &manifest.documents);
-        let declared = documents
+            .documents()
             .iter()
             .map(|each| &each.object)
             .find(|object| self.is_own_namespace(object));
@@ -258,12 +256,8 @@ impl Planner<'_> {
         let base = self.rules.base(mode, current);
         let manifest = state.render.manifest();
         // Server-side apply refuses a list with duplicates.
-        let has_duplicates = manifest.is_some_and(|manifest| {
-            manifest
-                .documents
-                .iter()
-                .any(|each| lists::has_duplicate_apply_keys(&each.object))
-        });
+        let mut documents = state.render.documents().iter();
+        let has_duplicates = documents.any(|each| lists::has_duplicate_apply_keys(&each.object));
         let mut deploy = Deploy {
             revision: history.next_revision(),
             attempt: Attempt {
@@ -308,7 +302,7 @@ impl Planner<'_> {
                 self.rules.hook_events(deploy.attempt),
             )?;
             if deploy.attempt.skips_crd_hooks && spec.crds != CrdPolicy::Skip {
-                before.extend(self.skipped_crd_hooks(state, &manifest.hooks));
+                before.extend(self.skipped_crd_hooks(state));
             }
             before.extend(self.without_additions_after_refusal(spec, state));
             if !writes.inherited.is_empty() {
@@ -359,45 +353,6 @@ impl Planner<'_> {
         Ok((deploy, before))
     }
 
-    /// Whether a `crd-install` hook would fail, since its CRD has outlived an earlier install.
-    fn has_crd_of_hook(&self, state: &OutOfSync) -> bool {
-        let mut hooks = state
-            .render
-            .manifest()
-            .into_iter()
-            .flat_map(|manifest| manifest.hooks.iter());
-        let is_in_the_way = |hook: &Object| {
-            hook::runs_on(hook, "crd-install")
-                && !self.rules.replaces_hook(hook)
-                && state.inventory.live.found(hook).is_some()
-        };
-        let runs_them = self
-            .rules
-            .hook_events(Attempt {
-                mode: Mode::Install,
-                skips_crd_hooks: false,
-                client_side: false,
-            })
-            .contains(&"crd-install");
-        // A user who may not read the CRD learns of it from Tiller's error.
-        self.journal.has_retried(Retry::WithoutCrdHooks)
-            || runs_them && hooks.any(|each| is_in_the_way(&each.object))
-    }
-
-    /// Creates the missing CRDs of the `crd-install` hooks, which are all skipped if the CRD of one
-    /// of them exists.
-    fn skipped_crd_hooks(&self, state: &OutOfSync, hooks: &[Document]) -> Option<Step> {
-        let skipped = hooks.iter().map(|each| &each.object).filter(|object| {
-            hook::runs_on(object, "crd-install")
-                && matches!(state.inventory.live.of(object), Some(Live::Missing))
-        });
-        crds::write(
-            skipped
-                .map(|crd| self.effect(EffectKind::Create, crd, None))
-                .collect(),
-        )
-    }
-
     /// Returns the steps that roll back from the latest revision to the deployed one.
     pub(super) fn rollback(&self, spec: &Spec, inventory: &Inventory) -> Result<Vec<Step>> {
         let revisions = inventory.deployed.as_ref().zip(inventory.latest());
@@ -439,24 +394,6 @@ fn is_client_side(spec: &Spec, base: Option<&Revision>, is_refused: bool) -> boo
         ServerSide::Auto => is_refused || base.is_some_and(|base| !base.stored.record.server_side),
         chosen => chosen == ServerSide::False,
     }
-}
-
-/// Warns of claims that have been grown beyond the chart's size, since Helm's attempt to shrink
-/// them will fail.
-fn grown_claims(state: &OutOfSync) -> Vec<String> {
-    let documents = state
-        .render
-        .manifest()
-        .map_or(&[][..], |manifest| &manifest.documents);
-    let has_grown = |claim: &&Object| {
-        state
-            .inventory
-            .live
-            .found(claim)
-            .is_some_and(|live| kinds::has_grown(claim, live))
-    };
-    let grown = documents.iter().map(|each| &each.object).filter(has_grown);
-    grown.map(|claim| format!("PersistentVolumeClaim {} has been grown and cannot shrink, so the upgrade will fail; give the chart its present size", claim.name())).collect()
 }
 
 /// `effects`, as they are once the `earlier` steps have been taken: an object that a rollback has

@@ -15,6 +15,7 @@ mod reason;
 mod records;
 mod remedy;
 mod removal;
+mod warnings;
 mod writes;
 
 pub use approval::basis;
@@ -23,6 +24,7 @@ pub use fields::tolerated_drift;
 pub use hooks::hooks_run;
 pub use reason::deprecation;
 pub use removal::{OTHER_DECLARER, will_uninstall};
+pub use warnings::unread_objects;
 
 use super::goal::Goal;
 use super::history::History;
@@ -71,7 +73,12 @@ pub fn decide(
         .and_then(|plan| planner.check_protection(plan, &seen.state));
     match goal.spec {
         Some(spec) if spec.target.paused => Ok(paused(plan)),
-        _ => planner.hold_to_approval(plan?, &seen.state),
+        _ => {
+            let mut plan = planner.hold_to_approval(plan?, &seen.state)?;
+            let unread = warnings::unread_objects(&plan, &seen.state, &goal.target.namespace);
+            plan.warnings.extend(unread);
+            Ok(plan)
+        }
     }
 }
 

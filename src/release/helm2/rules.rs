@@ -91,6 +91,10 @@ impl Rules for TillerRules {
         }
     }
 
+    fn is_crd_hook(&self, hook: &Object) -> bool {
+        hook::runs_on(hook, "crd-install")
+    }
+
     fn replaces_hook(&self, hook: &Object) -> bool {
         hook::has_policy(hook, "before-hook-creation")
     }

@@ -70,6 +70,10 @@ impl Rules for Helm3Rules {
         }
     }
 
+    fn is_crd_hook(&self, _: &Object) -> bool {
+        false
+    }
+
     fn hook_events(&self, attempt: Attempt) -> &'static [&'static str] {
         attempt.mode.hook_events()
     }

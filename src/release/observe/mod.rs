@@ -30,7 +30,7 @@ use crate::manifest::{ObjectId, kinds};
 use crate::plan::token::Work;
 use crate::release::history::Problem;
 use anyhow::{Context, Result};
-use revisions::read_live;
+use revisions::{read_entries, read_live};
 use std::sync::Arc;
 
 /// This many releases are read at once, which is more than the cores because reading mostly waits
@@ -186,12 +186,8 @@ pub fn recorded(run: &Run, target: &Target, history: &History) -> Result<Observa
         if let Some(since) = since.filter(|_| !history.is_installed()) {
             inventory.others = revisions::earlier(run, target, history, since, None)?;
         }
-        inventory
-            .others
-            .extend(revisions::unfinished(run, target, history)?);
+        read_entries(run, target, history, &mut inventory)?;
         let revisions = Vec::from_iter(inventory.revisions().cloned());
-        inventory.entries =
-            revisions::entries(run, target, &mut inventory.live, &revisions, |_| true)?;
         read_live(
             run,
             target,
@@ -373,12 +369,7 @@ fn read_before_deploy(
                 .others
                 .retain(|revision| revision.number() < deployed);
         }
-        inventory
-            .others
-            .extend(revisions::unfinished(run, target, history)?);
-        let revisions = Vec::from_iter(inventory.revisions().cloned());
-        inventory.entries =
-            revisions::entries(run, target, &mut inventory.live, &revisions, |_| true)?;
+        read_entries(run, target, history, inventory)?;
         revisions::last_own(run, target, history)
     };
     let (namespace, last_own) =

@@ -74,7 +74,7 @@ pub fn read(
 
 /// The revisions after the last one that was deployed or uninstalled, oldest first. Of an
 /// uninstalled release, the latest.
-pub fn unfinished(run: &Run, target: &Target, history: &History) -> Result<Vec<Revision>> {
+fn unfinished(run: &Run, target: &Target, history: &History) -> Result<Vec<Revision>> {
     let records = match history.store {
         _ if history.is_deployed() => Vec::new(),
         Some(_) if history.is_installed() => run
@@ -144,6 +144,19 @@ pub fn last_own(
     entry
         .map(|entry| store.open(run.cluster, entry).map(Arc::new))
         .transpose()
+}
+
+/// Adds the unfinished revisions to `inventory`, and reads the objects of all its revisions.
+pub fn read_entries(
+    run: &Run,
+    target: &Target,
+    history: &History,
+    inventory: &mut Inventory,
+) -> Result<()> {
+    inventory.others.extend(unfinished(run, target, history)?);
+    let revisions = Vec::from_iter(inventory.revisions().cloned());
+    inventory.entries = entries(run, target, &mut inventory.live, &revisions, |_| true)?;
+    Ok(())
 }
 
 /// Each of the revisions' documents that is `wanted`, with its live object.

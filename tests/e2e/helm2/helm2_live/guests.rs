@@ -50,7 +50,9 @@ live! {
 
             let bad = web.values(json!({"maps": {"one": 2, "two": 2}, "bad": true}));
             bad.with(json!({"owner": "first"})).apply().fails().says("rejected");
-            web.values(json!({"maps": {"one": 3, "two": 3}})).settles("first", "recover");
+            let mended = web.values(json!({"maps": {"one": 3, "two": 3}}));
+            mended.plan().mentions("warnings", "come from the manifests alone");
+            mended.settles("first", "recover");
             good.settles("first", "upgrade");
 
             let revisions = web.statuses().len();
