@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +33,10 @@ class Chart:
             "values": [self.values.replace("${", "$${").replace("%{", "%%{"), *other_values],
             "wait": False,
         }
+
+
+# Gives the Terraform configuration for the charts, before or after their upgrade.
+Declare = Callable[[Lab, list[Chart], bool], Json]
 
 
 def publish(lab: Lab, source: Path) -> list[Chart]:

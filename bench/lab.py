@@ -125,19 +125,6 @@ class Lab:
     def apply(self, folder: Path) -> Cost:
         return self.measure("terraform", "apply", "-auto-approve", folder=folder)
 
-    def plans(self, *folders: Path) -> list[Cost]:
-        """Plans that must be empty. They take turns, so that a noisy minute hits all alike."""
-        plan = ("terraform", "plan", "-detailed-exitcode")
-        costs = [self.measure(*plan, folder=folder) for folder in folders]
-        # Sampling would take a tenth of the machine from a short plan, so it is timed without.
-        times: dict[Path, list[float]] = {folder: [] for folder, cost in zip(folders, costs) if cost.seconds < REPEATED_BELOW_SECONDS}
-        for _ in range(PLAN_RUNS):
-            for folder, runs in times.items():
-                started = time.monotonic()
-                self.run(*plan, folder=folder)
-                runs.append(time.monotonic() - started)
-        return [replace(cost, seconds=statistics.median(times.get(folder, [cost.seconds]))) for folder, cost in zip(folders, costs)]
-
     def create(self, objects: Iterable[tuple[str, Json]]) -> None:
         """Posts each object to its collection's path; kubectl would take minutes over thousands."""
         context = ssl.create_default_context(cafile=self.cluster / "ca.crt")
@@ -169,6 +156,23 @@ class Lab:
             size += len(index[-1])
         (folder / "index.yaml").write_text("".join(index))
         return serve(folder)
+
+
+Configuration = tuple[Lab, Path]
+
+
+def plan_in_turns(configurations: list[Configuration]) -> list[Cost]:
+    """Plans that must be empty. They take turns, so that a noisy minute hits all alike."""
+    plan = ("terraform", "plan", "-detailed-exitcode")
+    costs = {(lab, folder): lab.measure(*plan, folder=folder) for lab, folder in configurations}
+    # Sampling would take a tenth of the machine from a short plan, so it is timed without.
+    times: dict[Configuration, list[float]] = {each: [] for each, cost in costs.items() if cost.seconds < REPEATED_BELOW_SECONDS}
+    for _ in range(PLAN_RUNS):
+        for (lab, folder), runs in times.items():
+            started = time.monotonic()
+            lab.run(*plan, folder=folder)
+            runs.append(time.monotonic() - started)
+    return [replace(cost, seconds=statistics.median(times.get(each, [cost.seconds]))) for each, cost in costs.items()]
 
 
 def index_entry(name: str, version: str, digest: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import charts
 import seeds
-from lab import CHART, Json, Lab, new_lab
+from lab import CHART, Configuration, Json, Lab, new_lab, plan_in_turns
 from measure import Cost
 
 PEERS = os.environ.get("TILLERMAN_BENCH_PEERS") != "no"
@@ -19,9 +19,9 @@ FOLDER: Json = {"chart": str(CHART)}
 
 # What is timed, what it is set against, and how many times faster it should be.
 RATIOS = [
-    ("real charts, stack, plan", "real charts, provider, plan", 1.6),
-    ("real charts, modules, plan", "real charts, provider, plan", 1.15),
-    ("real charts, for_each, plan", "real charts, provider, plan", 1.3),
+    ("real charts, stack, plan", "real charts, provider, plan beside stack", 1.6),
+    ("real charts, modules, plan", "real charts, provider, plan beside modules", 1.15),
+    ("real charts, for_each, plan", "real charts, provider, plan beside for_each", 1.3),
     ("real charts, stack, install", "real charts, provider, install", 1.2),
     ("real charts, modules, install", "real charts, provider, install", 1.1),
     ("real charts, stack, upgrade", "real charts, provider, upgrade", 1.4),
@@ -44,9 +44,13 @@ def note(work: str, cost: Cost) -> None:
     print(f"| {work} | {cost.seconds:.2f} | {cost.processes} | {cost.requests} | {cost.tree_mib:.0f} | {own} |", flush=True)
 
 
-def note_plans(lab: Lab, folders: dict[str, Path]) -> None:
-    for work, cost in zip(folders, lab.plans(*folders.values())):
+def note_turns(configurations: dict[str, Configuration]) -> None:
+    for work, cost in zip(configurations, plan_in_turns(list(configurations.values()))):
         note(work, cost)
+
+
+def note_plans(lab: Lab, folders: dict[str, Path]) -> None:
+    note_turns({work: (lab, folder) for work, folder in folders.items()})
 
 
 def names(count: int) -> list[str]:
@@ -72,18 +76,35 @@ def provider(lab: Lab, namespace: str, chart: Json, count: int = 50, manifest: b
     return lab.terraform(namespace, lab.with_provider({"release": each(lab, namespace, count) | chart}, manifest))
 
 
+class Side:
+    """One way to declare the real charts, on a cluster of its own, since CRDs and cluster roles would collide."""
+
+    def __init__(self, lab: Lab, source: Path, declare: charts.Declare) -> None:
+        self.lab, self.declare = lab, declare
+        self.published = charts.publish(lab, source)
+        self.name = f"real charts, {declare.__name__}"
+
+    def apply(self, upgraded: bool) -> Configuration:
+        folder = self.lab.terraform("real", self.declare(self.lab, self.published, upgraded))
+        note(f"{self.name}, {'upgrade' if upgraded else 'install'}", self.lab.apply(folder))
+        return self.lab, folder
+
+
 def real_charts(binary: Path, source: Path) -> None:
-    """Each side has a cluster of its own, since the charts' CRDs and cluster roles would collide."""
-    for side in [charts.provider] * PEERS + [charts.stack, charts.modules, charts.for_each]:
-        with new_lab(binary) as lab, lab.far_away(50):
-            published, work = charts.publish(lab, source), f"real charts, {side.__name__}"
-            folder = lab.terraform("real", side(lab, published, False))
-            note(f"{work}, install", lab.apply(folder))
-            note_plans(lab, {f"{work}, plan": folder})
-            # Terraform's own cost is all that tells for_each from separate blocks, and only a plan shows it.
-            if side is not charts.for_each:
-                lab.terraform("real", side(lab, published, True))
-                note(f"{work}, upgrade", lab.apply(folder))
+    """The provider's cluster stays up, so that its plans can take turns with those of each other side."""
+    with new_lab(binary) as providers_lab, providers_lab.far_away(50):
+        peer = Side(providers_lab, source, charts.provider)
+        installed = peer.apply(upgraded=False) if PEERS else None
+        for declare in [charts.stack, charts.modules, charts.for_each]:
+            with new_lab(binary) as lab, lab.far_away(50):
+                side = Side(lab, source, declare)
+                beside = {f"{peer.name}, plan beside {declare.__name__}": installed} if installed else {}
+                note_turns({f"{side.name}, plan": side.apply(upgraded=False)} | beside)
+                # Terraform's own cost is all that tells for_each from separate blocks, and only a plan shows it.
+                if declare is not charts.for_each:
+                    side.apply(upgraded=True)
+        if installed:
+            peer.apply(upgraded=True)
 
 
 def repair(lab: Lab) -> None:
