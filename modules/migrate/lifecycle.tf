@@ -22,9 +22,8 @@ locals {
     sees_marks = can(issensitive("")) || !can(nonsensitive(""))
   })))
 
-  plan        = data.external.plan.result
-  has_changes = lookup(local.plan, "changed", "false") == "true"
-  result      = local.has_changes ? data.external.outcome.result : local.plan
+  plan   = data.external.plan.result
+  result = local.plan.changed ? data.external.outcome.result : local.plan
 
   # A provisioner has no stdin, so `sync` passes this in environment variables.
   packed = base64gzip(nonsensitive(sensitive(jsonencode({
@@ -37,7 +36,7 @@ locals {
 # Its result `change` is a token that stays the same until there is something to do.
 # A condition or a depends_on here would make Terraform put it off until the apply.
 data "external" "plan" {
-  program = local.enabled ? ["sh", "${path.module}/run.sh", local.binary, "migrate", "plan"] : ["echo", "{}"]
+  program = local.enabled ? ["sh", "${path.module}/run.sh", local.binary, "migrate", "plan"] : ["echo", jsonencode({ changed = "false" })]
 
   query = {
     module_version = "0.4.0"
@@ -86,11 +85,11 @@ resource "terraform_data" "sync" {
 # Reads the outputs after an apply. Terraform prints its query whenever `sync` changes, so tillerman's plan goes there.
 data "external" "outcome" {
   # `count` must be known at plan time, so with nothing to read it runs a program that does nothing.
-  program = local.has_changes ? [local.binary, "migrate", "plan"] : ["echo", "{}"]
+  program = local.plan.changed ? [local.binary, "migrate", "plan"] : ["echo", "{}"]
 
   query = {
     plan      = lookup(local.plan, "plan", "")
-    tillerman = sensitive(local.has_changes ? local.envelope : "")
+    tillerman = sensitive(local.plan.changed ? local.envelope : "")
 
     # This holds no secret. The mark keeps it out of the printed plan, and `terraform show -json` still has it.
     changes = sensitive(lookup(local.plan, "changes", "[]"))

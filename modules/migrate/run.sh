@@ -4,7 +4,7 @@
 # Runs its arguments. Terraform's own error for a missing program does not say what to do.
 if [ "$1" = --if-installed ]; then
   shift
-  command -v "$1" >/dev/null || exec echo '{}'
+  command -v "$1" >/dev/null || exec echo '{"changed": "false"}'
 fi
 if ! command -v "$1" >/dev/null; then
   echo "error: the program '$1' was not found" >&2

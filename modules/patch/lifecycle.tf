@@ -25,9 +25,8 @@ locals {
     sees_marks = can(issensitive("")) || !can(nonsensitive(""))
   })))
 
-  plan        = data.external.plan.result
-  has_changes = lookup(local.plan, "changed", "false") == "true"
-  result      = local.has_changes ? data.external.outcome.result : local.plan
+  plan   = data.external.plan.result
+  result = local.plan.changed ? data.external.outcome.result : local.plan
 
   # A provisioner has no stdin, so `sync` passes this in environment variables.
   packed = base64gzip(nonsensitive(sensitive(jsonencode({
@@ -111,10 +110,10 @@ resource "terraform_data" "sync" {
 
   input = "${local.plan.action}: ${local.plan.reason}"
 
-  triggers_replace = merge(local.shown, {
+  triggers_replace = {
     owner = one(values(terraform_data.owner)[*].id)
     token = substr(sha256(local.plan.change), 0, 12)
-  })
+  }
 
   lifecycle {
     ignore_changes = [input]
@@ -140,11 +139,11 @@ resource "terraform_data" "sync" {
 # Reads the outputs after an apply. Terraform prints its query whenever `sync` changes, so tillerman's plan goes there.
 data "external" "outcome" {
   # `count` must be known at plan time, so with nothing to read it runs a program that does nothing.
-  program = local.has_changes ? [local.binary, "patch", "status"] : ["echo", "{}"]
+  program = local.plan.changed ? [local.binary, "patch", "status"] : ["echo", "{}"]
 
   query = {
     plan      = lookup(local.plan, "plan", "")
-    tillerman = sensitive(local.has_changes ? local.envelope : "")
+    tillerman = sensitive(local.plan.changed ? local.envelope : "")
 
     # This holds no secret. The mark keeps it out of the printed plan, and `terraform show -json` still has it.
     changes = sensitive(lookup(local.plan, "changes", "[]"))

@@ -10,9 +10,6 @@ locals {
     var.name,
   ]))))
 
-  # Terraform would show how these change even when it cannot ask tillerman.
-  shown = {}
-
   # A destroy step never sees the settings of the apply that destroys it. So if keep_on_destroy may have been set
   # along with enabled = false, the owner stays and `sync` does its work.
   has_owner = local.enabled || nonsensitive(sensitive(var.keep_on_destroy == true))

@@ -6,13 +6,6 @@ locals {
   # A new identity uninstalls the old release.
   identity = nonsensitive(sensitive("${local.namespace}/${var.name}"))
 
-  # Terraform shows how these change even when it cannot ask tillerman. Only the last part of `chart` is
-  # taken, since a path differs between checkouts and a URL may hold credentials.
-  shown = {
-    chart         = try(basename(split("?", var.chart)[0]), null)
-    chart_version = var.chart_version
-  }
-
   # A destroy step never sees the settings of the apply that destroys it. So if keep_on_destroy or no_hooks may have
   # been set along with enabled = false, the owner stays and `sync` does its work. If no_hooks was there from the
   # start, the owner knows of it.

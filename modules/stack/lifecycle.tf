@@ -26,9 +26,8 @@ locals {
     sees_marks = can(issensitive("")) || !can(nonsensitive(""))
   })))
 
-  plan        = data.external.plan.result
-  has_changes = lookup(local.plan, "changed", "false") == "true"
-  result      = local.has_changes ? data.external.outcome.result : local.plan
+  plan   = data.external.plan.result
+  result = local.plan.changed ? data.external.outcome.result : local.plan
 
   # A provisioner has no stdin, so `sync` passes this in environment variables.
   packed = base64gzip(nonsensitive(sensitive(jsonencode({
@@ -112,10 +111,20 @@ resource "terraform_data" "sync" {
 
   input = "${local.plan.action}: ${local.plan.reason}"
 
-  triggers_replace = merge(local.shown, {
+  triggers_replace = {
     owner = one(values(terraform_data.owner)[*].id)
     token = substr(sha256(local.plan.change), 0, 12)
-  })
+
+    # Terraform shows how these change even when it cannot ask tillerman. Only the last part of `chart` is
+    # taken, since a path differs between checkouts and a URL may hold credentials.
+    members = {
+      for name, member in local.members : name => {
+        chart         = try(basename(split("?", member.chart)[0]), null)
+        chart_version = try(member.chart_version, member.version, null)
+        namespace     = member.namespace
+      }
+    }
+  }
 
   lifecycle {
     ignore_changes = [input]
@@ -141,11 +150,11 @@ resource "terraform_data" "sync" {
 # Reads the outputs after an apply. Terraform prints its query whenever `sync` changes, so tillerman's plan goes there.
 data "external" "outcome" {
   # `count` must be known at plan time, so with nothing to read it runs a program that does nothing.
-  program = local.has_changes ? [local.binary, "stack", "status"] : ["echo", "{}"]
+  program = local.plan.changed ? [local.binary, "stack", "status"] : ["echo", "{}"]
 
   query = {
     plan      = lookup(local.plan, "plan", "")
-    tillerman = sensitive(local.has_changes ? local.envelope : "")
+    tillerman = sensitive(local.plan.changed ? local.envelope : "")
 
     # This holds no secret. The mark keeps it out of the printed plan, and `terraform show -json` still has it.
     changes = sensitive(lookup(local.plan, "changes", "[]"))

@@ -12,18 +12,6 @@ locals {
   releases = nonsensitive(sensitive(var.releases))
   members  = { for name, member in local.releases : name => merge({ namespace = local.namespace }, var.defaults, member) }
 
-  # Terraform shows how these change even when it cannot ask tillerman. Only the last part of `chart` is
-  # taken, since a path differs between checkouts and a URL may hold credentials.
-  shown = {
-    members = {
-      for name, member in local.members : name => {
-        chart         = try(basename(split("?", member.chart)[0]), null)
-        chart_version = try(member.chart_version, member.version, null)
-        namespace     = member.namespace
-      }
-    }
-  }
-
   # A destroy step never sees the settings of the apply that destroys it. So if keep_on_destroy or no_hooks may have
   # been set along with enabled = false, the owner stays and `sync` does its work. If no_hooks was there from the
   # start, the owner knows of it.

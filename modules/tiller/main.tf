@@ -5,7 +5,4 @@ locals {
 
   # A new identity removes the old Tiller.
   identity = nonsensitive(sensitive(local.namespace))
-
-  # Terraform would show how these change even when it cannot ask tillerman.
-  shown = {}
 }
