@@ -146,7 +146,7 @@ impl Cluster {
         if let Some(known) = self.identity.get() {
             return Ok(known.clone());
         }
-        let read = self.get_metadata(&Resource::NAMESPACE, "", "kube-system");
+        let read = self.get_cached_metadata(&Resource::NAMESPACE, "", "kube-system");
         let namespace = unless_forbidden(read)?.flatten().unwrap_or_default();
         let (authority, prefix) = self.connection().authority_and_prefix();
         let uid = namespace["metadata"]["uid"].as_str();
@@ -178,16 +178,19 @@ impl Cluster {
         unless_missing(self.get_raw(&resource.object_path(namespace, name)?))
     }
 
-    /// Gets an object's metadata. The server may or may not send the rest of the object too.
-    pub fn get_metadata(
+    /// Gets an object's metadata from the API server's watch cache, which may be a moment behind. A
+    /// read from etcd would make the server decode the whole object, which is slow for a CRD. The
+    /// server may or may not send the rest of the object too.
+    pub fn get_cached_metadata(
         &self,
         resource: &Resource,
         namespace: &str,
         name: &str,
     ) -> Result<Option<Object>> {
+        let path = resource.object_path(namespace, name)?;
         unless_missing(self.transport.send(&ApiRequest {
             accept: METADATA,
-            ..ApiRequest::get(&resource.object_path(namespace, name)?)
+            ..ApiRequest::get(&format!("{path}?resourceVersion=0"))
         }))
     }
 

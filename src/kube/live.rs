@@ -154,7 +154,7 @@ impl<'a> Collection<'a> {
         let resource = self.resource.clone();
         let read = unless_forbidden(match self.metadata_only {
             true => cluster
-                .get_metadata(&resource, self.namespace, name)
+                .get_cached_metadata(&resource, self.namespace, name)
                 .map(|found| found.map(|metadata| resource.typed(metadata))),
             false => cluster.get(&resource, self.namespace, name),
         });

@@ -8,9 +8,14 @@ use jsonschema::error::ValidationErrorKind as Fault;
 use serde_json::Value;
 
 pub fn validate(request: &Value, schema: &Value) -> Result<()> {
+    // Compiling a schema takes longer than checking a request, so the absent fields are left out.
+    let mut needed = schema.clone();
+    if let Some(fields) = needed.get_mut("properties").and_then(Value::as_object_mut) {
+        fields.retain(|name, _| request.get(name).is_some());
+    }
     let validator = jsonschema::draft7::options()
         .offline()
-        .build(schema)
+        .build(&needed)
         .map_err(|error| anyhow!("the built-in schema is broken: {error}"))?;
     validator
         .validate(request)
