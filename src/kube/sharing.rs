@@ -8,7 +8,7 @@
 use crate::base::deadline::Deadline;
 use crate::base::limits;
 use crate::process::scratch;
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -21,6 +21,27 @@ const OPEN_FOR: Duration = Duration::from_secs(1);
 /// answer.
 const PATIENCE: Duration = Duration::from_secs(3);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(4);
+
+/// Runs that start together take turns to look for a proxy, so that only the first one starts its
+/// own. Another user could hold this lock, so a run that has waited this long goes on without it.
+const WAIT_FOR_TURN: Duration = Duration::from_millis(250);
+
+/// Waits for this run's turn, which lasts until the result is dropped.
+pub fn take_turn() -> Option<File> {
+    let lock = File::open(scratch::parent_folder()).ok()?;
+    is_locked_within(&lock, WAIT_FOR_TURN).then_some(lock)
+}
+
+fn is_locked_within(lock: &File, time: Duration) -> bool {
+    let deadline = Deadline::after(time);
+    while let Err(error) = lock.try_lock() {
+        let is_held = matches!(error, TryLockError::WouldBlock);
+        if !is_held || deadline.passed() || deadline.sleep(BETWEEN_LOOKS).is_err() {
+            return false;
+        }
+    }
+    true
+}
 
 /// A proxy that other runs may borrow. Dropping it waits for the borrowers, so drop it before
 /// kubectl is stopped.
@@ -45,18 +66,9 @@ impl SharedProxy {
 
 impl Drop for SharedProxy {
     fn drop(&mut self) {
-        let is_left_within = |time| {
-            let deadline = Deadline::after(time);
-            while self.lock.try_lock().is_err() {
-                if deadline.passed() || deadline.sleep(BETWEEN_LOOKS).is_err() {
-                    return false;
-                }
-            }
-            true
-        };
-        let is_left = is_left_within(OPEN_FOR);
+        let is_left = is_locked_within(&self.lock, OPEN_FOR);
         let _ = std::fs::remove_file(&self.link);
-        let _ = is_left || is_left_within(PATIENCE);
+        let _ = is_left || is_locked_within(&self.lock, PATIENCE);
         let _ = std::fs::remove_dir_all(&self.folder);
     }
 }

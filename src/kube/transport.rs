@@ -3,7 +3,7 @@
 use super::connection::Connection;
 use super::fault::Fault;
 use super::kubectl::{self, Proxy};
-use super::sharing::BorrowedProxy;
+use super::sharing::{self, BorrowedProxy};
 use crate::base::deadline::{self, Deadline, WaitReporter};
 use crate::base::parallel::{Semaphore, lock};
 use crate::base::{error, limits, phrases, progress};
@@ -122,6 +122,7 @@ impl Transport {
         let name = shares
             .then(|| kubectl::offer_name(&kubectl, kubeconfig))
             .flatten();
+        let _turn = name.as_ref().and_then(|_| sharing::take_turn());
         let borrowed = name.as_deref().and_then(BorrowedProxy::take);
         let proxy = match borrowed {
             Some(_) => OnceLock::new(),

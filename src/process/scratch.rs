@@ -12,6 +12,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tempfile::{TempDir, TempPath};
 
+pub use guard::parent_folder;
+
 /// A new private folder, removed when dropped and in any case at the end of the run.
 pub fn dir() -> Result<TempDir> {
     let made = tempfile::tempdir_in(guard::get()?.folder());
@@ -21,7 +23,7 @@ pub fn dir() -> Result<TempDir> {
 
 /// Lists the temporary folders of all of this user's runs.
 pub fn folders_of_runs() -> impl Iterator<Item = PathBuf> {
-    let entries = guard::parent_folder().read_dir().into_iter().flatten();
+    let entries = parent_folder().read_dir().into_iter().flatten();
     let named = entries.flatten().filter(|entry| {
         let name = entry.file_name();
         name.to_string_lossy().starts_with(guard::FOLDER_PREFIX)

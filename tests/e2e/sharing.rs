@@ -75,6 +75,25 @@ fn a_kubectl_is_lent_only_to_a_plan_with_the_same_credentials_and_environment() 
 }
 
 #[test]
+fn plans_that_start_together_take_turns_but_do_not_wait_for_a_strangers_lock() {
+    let t = Sandbox::new();
+    let neighbours = Neighbours::new(&t);
+    // On a busy machine a plan may rightly stop waiting for its turn.
+    eventually("four plans that start one kubectl", || {
+        let before = neighbours.kubectls();
+        let plans = [(); 4].map(|()| neighbours.plan(json!({})).spawn());
+        for plan in plans {
+            plan.wait().ok().has("action", "none");
+        }
+        neighbours.kubectls() == before + 1
+    });
+
+    let lock = std::fs::File::open(t.tmp()).unwrap();
+    lock.lock().unwrap();
+    neighbours.plan(json!({})).run().ok().has("action", "none");
+}
+
+#[test]
 fn a_borrower_finishes_whether_its_lender_ends_or_is_killed() {
     let t = Sandbox::new();
     let neighbours = Neighbours::new(&t);
