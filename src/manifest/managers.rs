@@ -1,7 +1,7 @@
 //! Who wrote which field of a live object, as its `managedFields` say.
 
 use super::ownership::FIELD_MANAGER as HELM;
-use super::{Object, object};
+use super::{Object, object, scalars};
 use crate::values::{Map, PathStep, ValuePath};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -113,12 +113,22 @@ pub fn written_at(live: &Object, path: &ValuePath) -> Option<Timestamp> {
         .max()
 }
 
-/// Whether nobody but `manager` has ever written the object.
+/// Whether `manager` has written all that the object holds besides its name. A write that sets no
+/// field names no manager, so this is also true of an object that holds nothing.
 pub fn is_only_by(live: &Object, manager: &str) -> bool {
-    !entries(live).is_empty()
-        && entries(live)
-            .iter()
-            .all(|entry| entry["manager"] == manager)
+    match entries(live) {
+        [] => holds_nothing(live),
+        entries => entries.iter().all(|entry| entry["manager"] == manager),
+    }
+}
+
+fn holds_nothing(live: &Object) -> bool {
+    let parts = live.as_object().into_iter().flatten();
+    let mut content = parts
+        .filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind" | "metadata"))
+        .map(|(_, value)| value)
+        .chain(["labels", "annotations"].map(|key| &live["metadata"][key]));
+    content.all(scalars::is_empty)
 }
 
 /// Whether a `fieldsV1` set covers the path. Such a set has `f:NAME` for a field, and `k:KEY`,

@@ -1,5 +1,6 @@
 //! What the API server does to the fields of a built-in kind: which it drops, fills in or refuses together.
 
+use crate::manifest::Object;
 use crate::manifest::cursor::PathCursor;
 use serde_json::Value;
 
@@ -65,8 +66,10 @@ pub const OVERWRITTEN: [&str; 6] = [
 ];
 
 /// Whether `value` is what the API server gives the field when a manifest leaves it out.
-pub fn is_default(kind: &str, at: &PathCursor, value: &Value) -> bool {
-    let (parent, field) = (at.key(1), at.key(0));
+pub fn is_default(object: &Object, at: &PathCursor, value: &Value) -> bool {
+    let (kind, parent, field) = (object.kind(), at.key(1), at.key(0));
+    // Webhooks of the beta API have other defaults.
+    let is_webhook = object.api_version() == "admissionregistration.k8s.io/v1";
     let is_probe = parent.ends_with("Probe");
     match (field, value) {
         _ if TEXT_MAPS.contains(&parent) => false,
@@ -95,7 +98,9 @@ pub fn is_default(kind: &str, at: &PathCursor, value: &Value) -> bool {
                 "failureThreshold" if is_probe => 3,
                 "periodSeconds" if is_probe => 10,
                 "backoffLimit" => 6,
-                "revisionHistoryLimit" | "timeoutSeconds" => 10,
+                "revisionHistoryLimit" => 10,
+                "timeoutSeconds" if is_webhook => 10,
+                "port" if is_webhook => 443,
                 "terminationGracePeriodSeconds" => 30,
                 "defaultMode" => 0o644,
                 "progressDeadlineSeconds" => 600,
@@ -121,6 +126,9 @@ pub fn is_default(kind: &str, at: &PathCursor, value: &Value) -> bool {
                 ("terminationMessagePolicy", _) => "File",
                 ("volumeMode", _) => "Filesystem",
                 ("apiVersion", "fieldRef") => "v1",
+                ("failurePolicy", _) if is_webhook => "Fail",
+                ("matchPolicy", _) if is_webhook => "Equivalent",
+                ("scope", _) if is_webhook => "*",
                 ("type", "strategy" | "updateStrategy") => "RollingUpdate",
                 ("type", "spec") if kind == "Service" => "ClusterIP",
                 ("type", "") if kind == "Secret" => "Opaque",

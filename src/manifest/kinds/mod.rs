@@ -102,6 +102,11 @@ pub fn runs_once(object: &Object) -> bool {
     }
 }
 
+/// Whether the object is a ClusterRole whose rules a controller gathers from other ClusterRoles.
+pub fn is_aggregate(object: &Object) -> bool {
+    object.kind() == "ClusterRole" && object["aggregationRule"].is_object()
+}
+
 /// Whether the object keeps pods running. Those pods may be the controller of other objects.
 pub fn is_workload(object: &Object) -> bool {
     group_of(object.api_version()) == "apps" && object["spec"]["template"].is_object()

@@ -82,7 +82,7 @@ impl<'a> Field<'a> {
             _ if is_empty(value) && self.is_filled_by_server(value) => true,
             _ => {
                 value == "" && self.key() == "value"
-                    || defaults::is_default(self.object.kind(), self.at, value)
+                    || defaults::is_default(self.object, self.at, value)
             }
         }
     }

@@ -279,6 +279,35 @@ fn spelling_out_a_default_or_ceasing_to_changes_nothing() {
 }
 
 #[test]
+fn a_dropped_field_changes_unless_its_live_value_is_the_default() {
+    let probe = |period| json!({"livenessProbe": {"exec": {}, "periodSeconds": period}});
+    let bare = || json!({"livenessProbe": {"exec": {}}});
+    assert_eq!(upgrade("Pod", probe(5), bare(), probe(10)).0, "");
+    assert_eq!(
+        upgrade("Pod", probe(10), bare(), probe(5)).0,
+        "Remove livenessProbe.periodSeconds"
+    );
+}
+
+#[test]
+fn a_webhooks_default_depends_on_its_api() {
+    for (version, changes) in [("v1", 0), ("v1beta1", 1)] {
+        let [old, new, live] = [json!("Ignore"), Value::Null, json!("Fail")].map(|policy| {
+            let mut webhook = json!({"name": "a"});
+            if policy.is_string() {
+                webhook["failurePolicy"] = policy;
+            }
+            Object::from(json!({
+                "apiVersion": format!("admissionregistration.k8s.io/{version}"),
+                "kind": "ValidatingWebhookConfiguration",
+                "webhooks": [webhook],
+            }))
+        });
+        assert_eq!(three_way(&old, &new, &live).len(), changes, "{version}");
+    }
+}
+
+#[test]
 fn a_new_empty_value_that_says_something_is_a_change() {
     let new = json!({"spec": {"enableServiceLinks": false, "namespaceSelector": {}}});
     assert_eq!(

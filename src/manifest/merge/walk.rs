@@ -124,7 +124,8 @@ impl MergeWalk<'_> {
                 self.map(sides)
             }
             Value::Array(old) if lists::has_keys(self.new_at.key(0), old) => self.list(sides),
-            _ if self.says_nothing(old) => {}
+            // The server puts its default back, which is no change unless the field was edited.
+            _ if self.says_nothing(live) || self.says_nothing(old) && self.is_still(old, live) => {}
             _ => self.change(Operation::Remove, sides),
         }
     }

@@ -335,12 +335,12 @@ impl Planner<'_> {
     fn finish_uninstall(&self, inventory: &Inventory, pruning: &Pruning) -> Vec<Step> {
         let mut left = self.still_there(inventory, pruning);
         let listed = || inventory.entries.iter();
-        let returned = listed()
-            .filter_map(|entry| entry.live.found())
-            .filter(|live| is_empty_aggregate(live));
+        let returned = listed().filter_map(|entry| {
+            let live = entry.live.found();
+            live.filter(|live| is_empty_aggregate(&entry.document.object, live))
+        });
         left.extend(returned.map(|live| self.deletion_of_aggregate(live)));
-        let has_aggregate =
-            listed().any(|entry| entry.document.object["aggregationRule"].is_object());
+        let has_aggregate = listed().any(|entry| kinds::is_aggregate(&entry.document.object));
         let has_paused = self.journal.has_done(|step| matches!(step, Step::Pause(_)));
 
         let looks_again = has_aggregate && (!has_paused || !left.is_empty());

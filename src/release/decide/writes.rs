@@ -49,7 +49,7 @@ impl Planner<'_> {
                 _ if self.is_own_namespace(object) && state.namespace != Namespace::Present => {
                     continue;
                 }
-                Some(Live::Found(_, live)) if is_empty_aggregate(live) => {
+                Some(Live::Found(_, live)) if is_empty_aggregate(object, live) => {
                     writes.in_the_way.push(self.deletion_of_aggregate(live));
                     creation()
                 }
@@ -271,10 +271,11 @@ impl Planner<'_> {
     }
 }
 
-/// Whether the ClusterRole is one that Kubernetes' aggregation controller made again, by writing to
-/// it just after it was deleted.
-pub fn is_empty_aggregate(live: &Object) -> bool {
-    live.kind() == "ClusterRole" && managers::is_only_by(live, "clusterrole-aggregation-controller")
+/// Whether `declared` is an aggregated ClusterRole that Kubernetes' controller made again, by writing
+/// its rules just after it was deleted.
+pub fn is_empty_aggregate(declared: &Object, live: &Object) -> bool {
+    kinds::is_aggregate(declared)
+        && managers::is_only_by(live, "clusterrole-aggregation-controller")
 }
 
 /// Returns an object's field changes, including the removal of what any earlier revision has set.

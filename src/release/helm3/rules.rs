@@ -51,12 +51,11 @@ impl Rules for Helm3Rules {
 
     fn update_method(&self, object: &Object, client_side: bool) -> UpdateMethod {
         let group = kinds::group_of(object.api_version());
-        // Helm has no Go types for the groups apiextensions and apiregistration, so it patches
-        // their objects as it does custom resources.
-        let has_type = kinds::is_built_in(group)
-            && !group.starts_with("apiextensions.")
-            && !group.starts_with("apiregistration.");
-        match (client_side, has_type) {
+        // Helm patches an APIService and a CRD of the old API as it does a custom resource.
+        let is_strategic = kinds::is_built_in(group)
+            && group != "apiregistration.k8s.io"
+            && object.api_version() != "apiextensions.k8s.io/v1beta1";
+        match (client_side, is_strategic) {
             (false, _) => UpdateMethod::ServerSide,
             (true, true) => UpdateMethod::ThreeWay,
             (true, false) => UpdateMethod::TwoWay,

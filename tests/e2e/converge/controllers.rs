@@ -94,28 +94,62 @@ fn an_operator_outlives_its_own_objects_in_a_destroy() {
 }
 
 #[test]
-fn an_aggregated_role_that_came_back_empty_stops_no_install() {
-    let t = Sandbox::new();
-    let name = t.name("all");
-    let bare = object(
-        "rbac.authorization.k8s.io/v1/ClusterRole",
-        &name,
-        json!({"rules": [rule(&["get"], &["pods"])]}),
-    );
-    t.kubectl_call([
-        "apply",
-        "--server-side",
-        "--field-manager=clusterrole-aggregation-controller",
-        "-f-",
-    ])
-    .stdin(bare.to_string())
-    .run()
-    .succeeds();
-    let aggregated = json!({"rules": null, "aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"of": name}}]}});
-    let web = t
-        .release(Helm::V3, "web")
-        .holding(&[&merged(&bare, aggregated)]);
-    web.converge();
-    web.run("destroy").ok();
-    assert!(!t.exists("clusterrole", &name));
+fn an_upgrade_names_the_controller_whose_field_of_a_crd_it_resets() {
+    for helm in [Helm::V3, Helm::V4] {
+        let t = Sandbox::new();
+        let group = format!("{}.test", t.namespace);
+        let schema = json!({"openAPIV3Schema": {"type": "object"}});
+        let versions = json!([{"name": "v1", "served": true, "storage": true, "schema": schema}]);
+        let names = json!({"kind": "Peer", "plural": "peers", "shortNames": ["chart"]});
+        let name = format!("peers.{group}");
+        let crd = object(
+            "apiextensions.k8s.io/v1/CustomResourceDefinition",
+            &name,
+            json!({"spec": {"group": group, "scope": "Namespaced", "names": names, "versions": versions}}),
+        );
+        let holding = |value| t.release(helm, "web").holding(&[&crd, &map("a", value)]);
+        holding("1").run("apply").ok();
+        let patch = json!({"spec": {"names": {"shortNames": ["theirs"]}}});
+        write_as(&t, "rotator", &format!("crd/{name}"), patch);
+        holding("2")
+            .converge()
+            .mentions("diff", "spec.names.shortNames[0] (set by rotator)");
+    }
+}
+
+#[test]
+fn an_aggregated_role_that_came_back_stops_no_install_and_outlives_no_destroy() {
+    // The controller's late write has the rules that were left, and often none were.
+    for rules in [json!(null), json!([rule(&["get"], &["pods"])])] {
+        let t = Sandbox::new();
+        let role = |name: &str, rest| {
+            object(
+                "rbac.authorization.k8s.io/v1/ClusterRole",
+                &t.name(name),
+                rest,
+            )
+        };
+        let mut late_write = role("all", json!({"rules": rules}));
+        late_write
+            .as_object_mut()
+            .unwrap()
+            .retain(|_, value| !value.is_null());
+        let manager = "--field-manager=clusterrole-aggregation-controller";
+        t.kubectl_call(["apply", "--server-side", manager, "-f-"])
+            .stdin(late_write.to_string())
+            .run()
+            .succeeds();
+
+        let labels = json!({"of": t.name("all")});
+        let selectors = json!({"clusterRoleSelectors": [{"matchLabels": labels}]});
+        let all = role("all", json!({"aggregationRule": selectors}));
+        let part = role(
+            "part",
+            json!({"metadata": {"labels": labels}, "rules": [rule(&["get"], &["pods"])]}),
+        );
+        let web = t.release(Helm::V3, "web").holding(&[&all, &part]);
+        web.converge();
+        web.run("destroy").ok();
+        assert!(!t.exists("clusterrole", &t.name("all")));
+    }
 }
