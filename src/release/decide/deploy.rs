@@ -366,7 +366,7 @@ impl Planner<'_> {
         let hooks = self.hook_effects(inventory, &to.hooks, &["pre-rollback", "post-rollback"])?;
         let mut steps = self.delete_hook_leftovers(inventory, &hooks);
         let client_side = is_client_side(spec, Some(to), false);
-        let writes = self.writes_of_rollback(spec, &to.documents, &listed, inventory, client_side);
+        let writes = self.writes_toward(spec, &to.documents, &listed, inventory, client_side);
         let with_kept_fields =
             post_render::with_kept_fields(to.manifest.to_string(), &writes.kept)?;
         let kept = (!writes.kept.is_empty()).then(|| Adjustment {

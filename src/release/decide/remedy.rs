@@ -111,7 +111,7 @@ impl Planner<'_> {
         match spec.atomic && made.is_some() && history.status() == Some(Status::Failed) {
             true => self.undo(spec, inventory, deploy),
             false => Ok(vec![Step::Fail(
-                self.note_on_failure(inventory, made, cause),
+                self.note_on_failure(spec, inventory, made, cause),
             )]),
         }
     }
@@ -139,7 +139,7 @@ impl Planner<'_> {
                 retry(Retry::ClientSide)
             }
             Cause::BadPatch => Some(vec![
-                self.write_in_helms_place(inventory, made?)?,
+                self.write_in_helms_place(spec, inventory, made?)?,
                 Step::Retry(Retry::Again),
             ]),
             Cause::HookInTheWay
@@ -185,10 +185,17 @@ impl Planner<'_> {
     /// Writes the objects that Helm could not patch. The API server can refuse Helm's patch of a
     /// valid manifest if a merge key is duplicated, or if a live field excludes a new one. The
     /// first try writes the three-way merge, and the second also removes what people have added.
-    fn write_in_helms_place(&self, inventory: &Inventory, made: &Revision) -> Option<Step> {
+    fn write_in_helms_place(
+        &self,
+        spec: &Spec,
+        inventory: &Inventory,
+        made: &Revision,
+    ) -> Option<Step> {
         let has_tried = |purpose| self.journal.has_tried(|step| step.writes(purpose));
         let listed = self.classify_objects(made.number(), &inventory.entries);
-        let mut effects = self.changes_toward(&made.documents, &listed, inventory);
+        let mut effects = self
+            .writes_toward(spec, &made.documents, &listed, inventory, true)
+            .effects;
         // An object with duplicate merge keys is written even if no field differs, since Helm
         // cannot patch it until its lists match exactly.
         for each in listed.own.iter().filter(|each| {
@@ -218,7 +225,7 @@ impl Planner<'_> {
             ));
         }
         let step = self
-            .write_without_additions(inventory, made)
+            .write_without_additions(spec, inventory, made)
             .filter(|_| !has_tried(WritePurpose::WithoutAdditions))?;
         let mut left_out = 0;
         self.allowed_part(step.effects().to_vec(), &mut left_out);
@@ -227,10 +234,16 @@ impl Planner<'_> {
 
     /// Returns a write that brings the objects named in the `refused` revision's error to its
     /// manifest, and removes what people have added to them.
-    fn write_without_additions(&self, inventory: &Inventory, refused: &Revision) -> Option<Step> {
+    fn write_without_additions(
+        &self,
+        spec: &Spec,
+        inventory: &Inventory,
+        refused: &Revision,
+    ) -> Option<Step> {
         let listed = self.classify_objects(refused.number(), &inventory.entries);
         let mut effects = Vec::new();
-        for behind in self.changes_toward(&refused.documents, &listed, inventory) {
+        let writes = self.writes_toward(spec, &refused.documents, &listed, inventory, true);
+        for behind in writes.effects {
             let is_named = refused.stored.record.description.contains(&behind.id.name);
             let added = behind
                 .live
@@ -266,6 +279,7 @@ impl Planner<'_> {
                 && failure::cause_of(&record.description) == Cause::BadPatch
         });
         self.write_without_additions(
+            spec,
             &state.inventory,
             refused.filter(|_| self.journal.retries().next().is_none())?,
         )
@@ -273,6 +287,7 @@ impl Planner<'_> {
 
     fn note_on_failure(
         &self,
+        spec: &Spec,
         inventory: &Inventory,
         made: Option<&Revision>,
         cause: Option<Cause>,
@@ -291,7 +306,7 @@ impl Planner<'_> {
             && !self
                 .journal
                 .has_tried(|step| step.writes(WritePurpose::WithoutAdditions));
-        self.write_without_additions(inventory, made.filter(|_| is_untried)?)?;
+        self.write_without_additions(spec, inventory, made.filter(|_| is_untried)?)?;
         Some("fields that someone has added to that object may be the cause; the next plan offers to remove them".to_owned())
     }
 

@@ -187,8 +187,9 @@ impl Planner<'_> {
         inventory.deployed_documents().iter().any(scales) && !object.manifest.iter().any(scales)
     }
 
-    /// Returns what a rollback to `documents` writes, and the fields that it must be kept from writing.
-    pub(super) fn writes_of_rollback(
+    /// Returns the writes that bring the release's own objects to a stored revision's `documents`, and
+    /// the fields that must be kept from them.
+    pub(super) fn writes_toward(
         &self,
         spec: &Spec,
         documents: &[Document],
@@ -215,7 +216,7 @@ impl Planner<'_> {
                 method,
                 changes(Some(listed), object, live, false),
             );
-            // The plan has approved `atomic`, and with it the undoing of whatever the failed deploy wrote.
+            // These writes finish or undo an approved deploy, so none of them needs approval as drift.
             written.iter_mut().for_each(|field| field.is_drift = false);
             writes
                 .effects
@@ -227,38 +228,6 @@ impl Planner<'_> {
             }));
         }
         writes
-    }
-
-    /// Returns the effects that bring the release's own objects to `documents`, and leave
-    /// controllers' fields alone.
-    pub(super) fn changes_toward(
-        &self,
-        documents: &[Document],
-        listed: &ListedObjects,
-        inventory: &Inventory,
-    ) -> Vec<Effect> {
-        let release_namespace = &self.target.namespace;
-        let own = listed.by_id(release_namespace);
-        let mut effects = Vec::new();
-        for (id, object) in by_id(documents, release_namespace) {
-            if let Some((listed, live)) = own.get(&id).zip(inventory.live.found(object)) {
-                let mut fields = changes(Some(listed), object, live, false);
-                fields.retain(|field| {
-                    !field.is_drift
-                        || managers::writer(live, &field.live_path)
-                            .controller()
-                            .is_none()
-                });
-                fields.iter_mut().for_each(|field| field.is_drift = false);
-                effects.extend(Effect::updates(
-                    &fields,
-                    object,
-                    Some(live),
-                    release_namespace,
-                ));
-            }
-        }
-        effects
     }
 
     pub(super) fn deletion_of_aggregate(&self, live: &Object) -> Effect {

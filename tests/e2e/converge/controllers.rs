@@ -118,6 +118,24 @@ fn an_upgrade_names_the_controller_whose_field_of_a_crd_it_resets() {
 }
 
 #[test]
+fn an_upgrade_resets_a_port_that_a_controller_has_renumbered() {
+    for helm in [Helm::V3, Helm::V4] {
+        let t = Sandbox::new();
+        let on_port = |port| json!({"spec": {"ports": [{"name": "http", "port": port}]}});
+        let service = object("v1/Service", "web", on_port(80));
+        let holding = |value| {
+            t.release(helm, "web")
+                .holding(&[&service, &map("a", value)])
+        };
+        holding("1").run("apply").ok();
+        // Helm merges ports by number, and so would send two of one name.
+        write_as(&t, "mesh", "service/web", on_port(81));
+        holding("2").converge().mentions("diff", "(set by mesh)");
+        assert_eq!(t.get("service", "web")["spec"]["ports"][0]["port"], 80);
+    }
+}
+
+#[test]
 fn an_aggregated_role_that_came_back_stops_no_install_and_outlives_no_destroy() {
     // The controller's late write has the rules that were left, and often none were.
     for rules in [json!(null), json!([rule(&["get"], &["pods"])])] {
