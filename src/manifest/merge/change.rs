@@ -1,6 +1,7 @@
 //! The field changes that the merge finds.
 
-use crate::manifest::scalars;
+use crate::manifest::kinds::lists;
+use crate::manifest::{Object, scalars};
 use crate::values::{PathStep, ValuePath};
 use serde_json::Value;
 
@@ -34,6 +35,15 @@ pub enum Operation {
 impl FieldChange {
     pub fn is_replica_count(&self) -> bool {
         matches!(self.path.steps(), [PathStep::Key(spec), PathStep::Key(field)] if spec == "spec" && field == "replicas")
+    }
+
+    /// Whether the field is the key by which a patch finds an item in one of the object's lists.
+    pub fn is_merge_key(&self, object: &Object) -> bool {
+        let [list @ .., PathStep::Index(_), PathStep::Key(field)] = self.path.steps() else {
+            return false;
+        };
+        let key = lists::patch_key(object, &list.to_vec().into());
+        key.is_some_and(|key| key.contains(&field.as_str()))
     }
 
     /// Whether the manifest leaves the field empty, and something has filled it.

@@ -295,7 +295,7 @@ impl Planner<'_> {
                 };
                 pruning = self.prune(inventory, &listed, &staying, base.is_some())?;
             }
-            let writes = self.writes_of_deploy(spec, state, manifest, &listed, deploy.attempt);
+            let mut writes = self.writes_of_deploy(spec, state, manifest, &listed, deploy.attempt);
             let hooks = self.hook_effects(
                 inventory,
                 &manifest.hooks,
@@ -305,6 +305,7 @@ impl Planner<'_> {
                 before.extend(self.skipped_crd_hooks(state));
             }
             before.extend(self.without_additions_after_refusal(spec, state));
+            before.extend(self.repair_of_merge_keys(&mut writes.effects, current));
             if !writes.inherited.is_empty() {
                 let write = Write {
                     purpose: WritePurpose::Marks,

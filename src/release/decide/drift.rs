@@ -8,9 +8,10 @@ use crate::kube::live::Live;
 use crate::manifest::managers::{self, Writer};
 use crate::manifest::merge::{self, FieldChange};
 use crate::manifest::{self, Object, ObjectId, kinds, ownership};
-use crate::plan::{Effect, EffectKind};
+use crate::plan::{Effect, EffectKind, Update};
 use crate::release::fields::DriftPolicy;
 use crate::release::inventory::{Inventory, Revision};
+use crate::release::plan::{Step, WritePurpose};
 use crate::release::spec::Spec;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -74,6 +75,31 @@ impl Planner<'_> {
             drift.warnings.push(left_to(controller, objects, namespace));
         }
         drift
+    }
+
+    /// Takes from a deploy's `effects` the repair of each object in which someone has changed a list
+    /// item's key. It must come first, or Helm would add the chart's item beside the edited one.
+    pub(super) fn repair_of_merge_keys(
+        &self,
+        effects: &mut Vec<Effect>,
+        current: Option<&Revision>,
+    ) -> Vec<Step> {
+        let has_repaired = self.journal.repairs().next().is_some();
+        let Some(current) = current.filter(|_| !has_repaired) else {
+            return Vec::new();
+        };
+        let restores_key = |effect: &mut Effect| match &effect.kind {
+            EffectKind::Update(Update::Drift, fields) => fields
+                .iter()
+                .any(|field| field.is_merge_key(&effect.object)),
+            _ => false,
+        };
+        let repairs = Vec::from_iter(effects.extract_if(.., restores_key));
+        if repairs.is_empty() {
+            return Vec::new();
+        }
+        let repair = self.write(WritePurpose::Repair, repairs, current);
+        vec![repair, Step::LookAgain]
     }
 
     /// Returns `None` if the object has not been read. `deployed` are all the objects of its manifest.

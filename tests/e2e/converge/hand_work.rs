@@ -150,3 +150,34 @@ fn what_a_person_added_does_not_block_an_upgrade_for_good() {
         );
     }
 }
+
+#[test]
+fn an_upgrade_puts_back_a_list_item_whose_key_was_edited() {
+    for helm in [Helm::V3, Helm::V4] {
+        let t = Sandbox::new();
+        let holding = |image| {
+            let mut pod = pod_spec(image);
+            pod["volumes"] = json!([{"name": "data", "emptyDir": {}}]);
+            pod["containers"][0]["volumeMounts"] = json!([{"name": "data", "mountPath": "/data"}]);
+            t.release(helm, "web").holding(&[&deployment("web", pod)])
+        };
+        holding("web:1").run("apply").ok();
+        let mounts = "/spec/template/spec/containers/0/volumeMounts";
+        let edit =
+            json!([{"op": "replace", "path": format!("{mounts}/0/mountPath"), "value": "/other"}]);
+        t.kubectl([
+            "patch",
+            "deployment/web",
+            "--type=json",
+            "-p",
+            &edit.to_string(),
+        ]);
+
+        holding("web:2").converge().mentions("diff", "mountPath");
+        assert_eq!(
+            t.get("deployment", "web").pointer(mounts).unwrap(),
+            &json!([{"name": "data", "mountPath": "/data"}])
+        );
+        holding("web:2").plan().has("revision", "2");
+    }
+}
