@@ -140,6 +140,18 @@ pub fn is_default(object: &Object, at: &PathCursor, value: &Value) -> bool {
     }
 }
 
+/// Whether the API server adds the field `key` to the map `wanted`, as an empty map. It gives a
+/// volume that has no source an `emptyDir`.
+pub fn adds_empty_map(at: &PathCursor, key: &str, wanted: &Value) -> bool {
+    (at.key(1), at.key(0), key) == ("volumes", "", "emptyDir") && sources(wanted).is_empty()
+}
+
+fn sources(volume: &Value) -> Vec<&String> {
+    let fields = volume.as_object().into_iter().flatten();
+    let sources = fields.filter(|(key, value)| *key != "name" && !value.is_null());
+    sources.map(|(key, _)| key).collect()
+}
+
 /// Whether the API server would refuse a merge of the maps `wanted` and `live`, because they use
 /// mutually exclusive fields such as `value` and `valueFrom`.
 pub fn exclude_each_other(at: &PathCursor, wanted: &Value, live: &Value) -> bool {
@@ -155,11 +167,6 @@ pub fn exclude_each_other(at: &PathCursor, wanted: &Value, live: &Value) -> bool
                 && live["rollingUpdate"].is_object();
         }
         ("volumes", "") => {
-            let sources = |volume: &Value| {
-                let fields = volume.as_object().into_iter().flatten();
-                let sources = fields.filter(|(key, value)| *key != "name" && !value.is_null());
-                Vec::from_iter(sources.map(|(key, _)| key.clone()))
-            };
             return !sources(wanted).is_empty() && sources(wanted) != sources(live);
         }
         ("env", "") => &["value", "valueFrom"],

@@ -290,6 +290,19 @@ fn a_dropped_field_changes_unless_its_live_value_is_the_default() {
 }
 
 #[test]
+fn a_volume_without_a_source_is_an_empty_dir() {
+    let from = |dir| {
+        let old = json!({"volumes": [{"name": "v", "emptyDir": dir}]});
+        upgrade("Pod", old.clone(), json!({"volumes": [{"name": "v"}]}), old).0
+    };
+    assert_eq!(from(json!({})), "");
+    assert_eq!(
+        from(json!({"medium": "Memory"})),
+        "Remove volumes[0].emptyDir.medium"
+    );
+}
+
+#[test]
 fn a_webhooks_default_depends_on_its_api() {
     for (version, changes) in [("v1", 0), ("v1beta1", 1)] {
         let [old, new, live] = [json!("Ignore"), Value::Null, json!("Fail")].map(|policy| {

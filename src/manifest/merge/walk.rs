@@ -160,12 +160,16 @@ impl MergeWalk<'_> {
             if is_stored_as_null || self.field().ignores(key, new) {
                 continue;
             }
+            let is_added_again = live[key].is_object()
+                && self.field().is_built_in()
+                && defaults::adds_empty_map(&self.new_at, key, new);
+            let empty = Value::Object(Default::default());
             for cursor in [&mut self.old_at, &mut self.new_at, &mut self.live_at] {
                 cursor.push_key(key);
             }
             self.value(Sides {
                 old: &old[key],
-                new: &new[key],
+                new: if is_added_again { &empty } else { &new[key] },
                 live: &live[key],
             });
             self.pop();
