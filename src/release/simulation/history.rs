@@ -255,6 +255,12 @@ impl Scenario {
             ("nothing", InjectedFault::None)
         };
         let (run, at_write) = (self.world.next_run(), 1 + self.below(MOST_WRITES));
+        // If a destroy has removed the release since the plan, the apply must install it again.
+        let was_removed = planned.plan.action != Action::Install
+            && FakeHelm(&self.world.by_hand())
+                .records()
+                .unwrap()
+                .is_empty();
         let outcome = self
             .world
             .carry_out(run, planned, at_write, injected.clone());
@@ -276,9 +282,12 @@ impl Scenario {
             && !(planned.is_destroy && matches!(injected, InjectedFault::Meanwhile(_)))
         {
             self.check(
-                changes.iter().try_for_each(|change| {
-                    is_approved(planned, change, &changes, outcome.is_err())
-                }),
+                changes
+                    .iter()
+                    .filter(|change| !(was_removed && change.before.is_null()))
+                    .try_for_each(|change| {
+                        is_approved(planned, change, &changes, outcome.is_err())
+                    }),
             );
         }
         self.count(outcome.as_ref().copied(), &injected, planned.is_destroy);
@@ -450,9 +459,15 @@ fn is_approved(
             let is_reset = manager.as_deref() == Some(CONTROLLER)
                 && plan.deploy().is_some()
                 && path != "spec.replicas";
+            // A rollback goes to the deployed revision, and so undoes earlier failed ones too.
+            let is_undone = fields["atomic"] == true
+                && plan.action == Action::Recover
+                && has_failed
+                && manager.as_deref() != Some(PERSON);
             // A rollback also resets an object that the failed deploy was to delete.
             is_named
                 || is_reset
+                || is_undone
                 || effects.iter().any(|effect| effect.deletion().is_some())
                 || path.starts_with("metadata.")
         }),
