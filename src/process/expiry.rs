@@ -3,7 +3,6 @@
 use super::detached::Script;
 use anyhow::Result;
 use std::fs::File;
-
 use std::path::Path;
 use std::time::Duration;
 

@@ -9,7 +9,6 @@ use crate::base::error::failure;
 use anyhow::{Context, Result, anyhow};
 use std::io::{PipeWriter, Write};
 use std::os::unix::fs::DirBuilderExt;
-
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -80,7 +79,7 @@ fn start() -> Result<Guard> {
         getrandom::u64().map_err(|error| anyhow!("{error}"))?
     ));
     let (reader, pipe) = std::io::pipe()?;
-    SCRIPT.start(Path::new("/"), &folder, reader)?;
+    SCRIPT.start(Path::new("."), &folder, reader)?;
     // The folder is made after the guard has started, so that a kill cannot leave it behind.
     std::fs::DirBuilder::new()
         .mode(0o700)
