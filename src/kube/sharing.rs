@@ -6,7 +6,7 @@
 //! it exits. If the owner fails or exits anyway, the borrower starts its own kubectl.
 
 use crate::base::deadline::Deadline;
-use crate::base::limits;
+use crate::base::{folders, limits};
 use crate::process::scratch;
 use std::fs::{File, TryLockError};
 use std::io::Write;
@@ -28,7 +28,7 @@ const WAIT_FOR_TURN: Duration = Duration::from_millis(250);
 
 /// Waits for this run's turn, which lasts until the result is dropped.
 pub fn take_turn() -> Option<File> {
-    let lock = File::open(scratch::parent_folder()).ok()?;
+    let lock = File::open(folders::temporary()).ok()?;
     is_locked_within(&lock, WAIT_FOR_TURN).then_some(lock)
 }
 

@@ -6,6 +6,7 @@
 
 use super::detached::Script;
 use crate::base::error::failure;
+use crate::base::folders;
 use anyhow::{Context, Result, anyhow};
 use std::io::{PipeWriter, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -40,9 +41,6 @@ rm -rf -- "$1"
 pub const NEEDS_ROOM: &str = "set TMPDIR to a folder that can be written to and has room";
 pub const FOLDER_PREFIX: &str = "tillerman-";
 
-/// A Unix socket's path must fit in about a hundred bytes.
-const LONGEST_TEMP_PATH: usize = 60;
-
 pub struct Guard {
     pipe: PipeWriter,
     folder: PathBuf,
@@ -62,18 +60,8 @@ pub fn shut_down() {
     }
 }
 
-/// Returns the folder in which every run makes its own temporary folder.
-pub fn parent_folder() -> PathBuf {
-    std::path::absolute(std::env::temp_dir())
-        .ok()
-        .filter(|path| path.as_os_str().len() <= LONGEST_TEMP_PATH)
-        // Helm 4 takes a colon in the folder of the gate's plugin for the end of that path.
-        .filter(|path| !path.to_string_lossy().contains(':'))
-        .unwrap_or_else(|| PathBuf::from("/tmp"))
-}
-
 fn start() -> Result<Guard> {
-    let parent = parent_folder();
+    let parent = folders::temporary();
     let folder = parent.join(format!(
         "{FOLDER_PREFIX}{:016x}",
         getrandom::u64().map_err(|error| anyhow!("{error}"))?

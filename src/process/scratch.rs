@@ -2,7 +2,7 @@
 
 use super::guard;
 use crate::base::error::{self, failure};
-use crate::base::phrases;
+use crate::base::{folders, phrases};
 use anyhow::{Context, Result};
 use std::fs::File;
 use std::io::{Seek, Write};
@@ -11,8 +11,6 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tempfile::{TempDir, TempPath};
-
-pub use guard::parent_folder;
 
 /// A new private folder, removed when dropped and in any case at the end of the run.
 pub fn dir() -> Result<TempDir> {
@@ -23,7 +21,7 @@ pub fn dir() -> Result<TempDir> {
 
 /// Lists the temporary folders of all of this user's runs.
 pub fn folders_of_runs() -> impl Iterator<Item = PathBuf> {
-    let entries = parent_folder().read_dir().into_iter().flatten();
+    let entries = folders::temporary().read_dir().into_iter().flatten();
     let named = entries.flatten().filter(|entry| {
         let name = entry.file_name();
         name.to_string_lossy().starts_with(guard::FOLDER_PREFIX)
