@@ -121,8 +121,7 @@ impl Client<'_> {
         let upgrade = attempt.mode == Mode::Upgrade;
         let command = self
             .changing(if upgrade { "upgrade" } else { "install" })?
-            // A deploy mostly waits for the server, so rarer garbage collection would only cost memory.
-            .env_without(|name| name == "GOGC")
+            .saving_memory()
             .flag_if("--replace", attempt.mode == Mode::Reinstall)
             .flag_if(
                 "--disable-openapi-validation",

@@ -68,17 +68,15 @@ impl Program {
     pub fn command(&self) -> Command {
         let inherited = std::env::vars_os()
             .filter(|(name, _)| !secret::is_secret_variable(&name.to_string_lossy()));
-        // With Go's default, kubectl and Helm spend a quarter of their short lives collecting
-        // garbage.
-        let collector = ("GOGC".into(), "400".into());
         Command {
             program: self.clone(),
             arguments: Vec::new(),
-            environment: std::iter::once(collector).chain(inherited).collect(),
+            environment: inherited.collect(),
             input: Vec::new(),
             shared: Vec::new(),
             may_finish: false,
             dies_with_thread: false,
+            saves_memory: false,
         }
     }
 }
@@ -98,6 +96,7 @@ pub struct Command {
     shared: Vec<PrivateFile>,
     may_finish: bool,
     dies_with_thread: bool,
+    saves_memory: bool,
 }
 
 impl Command {
@@ -165,6 +164,13 @@ impl Command {
         self
     }
 
+    /// Leaves Go's garbage collector at its default. Use it for a child that mostly waits, and so
+    /// would gain nothing from rarer collections.
+    pub fn saving_memory(mut self) -> Self {
+        self.saves_memory = true;
+        self
+    }
+
     /// Runs to the end. An exit code other than 0 is no error here: see `Output::success`.
     pub fn run(self, timeout: Duration) -> Result<Output> {
         self.run_watching(timeout, || Ok(()))
@@ -198,8 +204,15 @@ impl Command {
         }
     }
 
-    pub fn start(self) -> Result<Child> {
+    pub fn start(mut self) -> Result<Child> {
         deadline::check_interrupt()?;
+        // With Go's default, kubectl and Helm spend a quarter of their short lives collecting
+        // garbage.
+        if !self.saves_memory {
+            self.environment
+                .entry("GOGC".into())
+                .or_insert("400".into());
+        }
         progress::debug(|| {
             let words = self.arguments.iter().map(|word| word.to_string_lossy());
             format!(
