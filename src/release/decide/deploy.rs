@@ -9,7 +9,6 @@ use crate::base::error::failure;
 use crate::base::text;
 use crate::helm::records::Status;
 use crate::helm::release::{Attempt, Mode};
-
 use crate::manifest::kinds::{NAMESPACE, lists};
 use crate::manifest::merge::Operation;
 use crate::manifest::{Document, Object};

@@ -33,6 +33,14 @@ struct Scenario {
     log: Arc<Mutex<ScenarioLog>>,
 }
 
+/// What one apply or destroy met and did.
+struct Apply<'a> {
+    writes: &'a [&'a LoggedWrite],
+    /// The release had records when it was planned, and had none when this run began.
+    was_removed: bool,
+    has_failed: bool,
+}
+
 pub fn play(seed: u64, chart: &SharedChart) -> ScenarioLog {
     let random = TestRng::from_seed(
         RngAlgorithm::ChaCha,
@@ -255,7 +263,6 @@ impl Scenario {
             ("nothing", InjectedFault::None)
         };
         let (run, at_write) = (self.world.next_run(), 1 + self.below(MOST_WRITES));
-        // If a destroy has removed the release since the plan, the apply must install it again.
         let was_removed = planned.plan.action != Action::Install
             && FakeHelm(&self.world.by_hand())
                 .records()
@@ -281,13 +288,15 @@ impl Scenario {
         if planned.plan.action != Action::Unknown
             && !(planned.is_destroy && matches!(injected, InjectedFault::Meanwhile(_)))
         {
+            let apply = Apply {
+                writes: &changes,
+                was_removed,
+                has_failed: outcome.is_err(),
+            };
             self.check(
                 changes
                     .iter()
-                    .filter(|change| !(was_removed && change.before.is_null()))
-                    .try_for_each(|change| {
-                        is_approved(planned, change, &changes, outcome.is_err())
-                    }),
+                    .try_for_each(|change| is_approved(planned, change, &apply)),
             );
         }
         self.count(outcome.as_ref().copied(), &injected, planned.is_destroy);
@@ -352,9 +361,14 @@ impl Scenario {
             .carry_out(run, &planned, 0, InjectedFault::None)?;
         let log = self.world.server.log();
         let changes = Vec::from_iter(log.iter().filter(|change| change.run == run));
+        let apply = Apply {
+            writes: &changes,
+            was_removed: false,
+            has_failed: false,
+        };
         changes
             .iter()
-            .try_for_each(|change| is_approved(&planned, change, &changes, false))?;
+            .try_for_each(|change| is_approved(&planned, change, &apply))?;
         for effect in planned
             .plan
             .effects()
@@ -401,13 +415,16 @@ impl Scenario {
     }
 }
 
-/// Whether the plan allowed the change. `all` are the changes of the same run, since undoing a
+/// Whether the plan allowed the change. The run's other writes matter too, since undoing a
 /// failed deploy may reverse the plan's effects.
 fn is_approved(
     SavedPlan { plan, fields, .. }: &SavedPlan,
     change: &LoggedWrite,
-    all: &[&LoggedWrite],
-    has_failed: bool,
+    &Apply {
+        writes: all,
+        was_removed,
+        has_failed,
+    }: &Apply,
 ) -> Result<()> {
     let effects = Vec::from_iter(
         plan.effects()
@@ -422,8 +439,12 @@ fn is_approved(
     let is_own_work = all
         .iter()
         .any(|other| other.before.is_null() && other.after["metadata"]["uid"] == *uid);
+    let mut declared = fields["values"]["objects"].as_array().unwrap().iter();
+    let is_declared = declared.any(|object| object["metadata"]["name"] == change.name);
     let is_allowed = match action_of(change) {
         _ if is_own_work => true,
+        // If a destroy has removed the release since the plan, the apply must install it again.
+        ChangeAction::Create if was_removed && is_declared => true,
         // A recovery cannot tell an object that was deleted from one that the failed revision never made.
         ChangeAction::Create if plan.action == Action::Recover => true,
         // A rollback makes every object of the deployed revision that is missing.
