@@ -114,11 +114,12 @@ impl Planner<'_> {
 }
 
 /// Whether the drifted field is a Secret's entry or a CA bundle, which charts leave empty for a
-/// hook or a person to fill.
+/// hook or a person to fill. An entry that is gone holds nothing, and a pod that names it cannot
+/// start.
 fn holds_credential(id: &ObjectId, field: &FieldChange) -> bool {
     match field.path.steps() {
         [PathStep::Key(map), PathStep::Key(_)] if map == "data" && id.kind == "Secret" => {
-            field.is_drift
+            field.is_drift && !field.live.is_null()
         }
         [.., PathStep::Key(key)] => key == "caBundle" && field.is_drift,
         _ => false,

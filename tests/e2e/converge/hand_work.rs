@@ -181,3 +181,24 @@ fn an_upgrade_puts_back_a_list_item_whose_key_was_edited() {
         holding("web:2").plan().has("revision", "2");
     }
 }
+
+#[test]
+fn an_empty_entry_of_a_secret_may_be_filled_but_not_deleted() {
+    for helm in [Helm::V3, Helm::V4] {
+        let t = Sandbox::new();
+        let entries = json!({"stringData": {"filled": "", "deleted": ""}});
+        let secret = object("v1/Secret", "login", entries);
+        let holding = |value| t.release(helm, "web").holding(&[&secret, &map("a", value)]);
+        holding("1").run("apply").ok();
+        let edit = json!({"data": {"filled": "eA==", "deleted": null}});
+        let expected = json!({"filled": "eA==", "deleted": ""});
+
+        // First a repair puts it back, and then an upgrade does.
+        for value in ["1", "2"] {
+            t.patch("secret", "login", edit.clone());
+            let changes = holding(value).converge().changes();
+            assert!(changes.contains(&"~ Secret login: data.deleted".to_owned()));
+            assert_eq!(t.get("secret", "login")["data"], expected);
+        }
+    }
+}
