@@ -118,6 +118,26 @@ impl Effect {
             .collect()
     }
 
+    /// Splits an update into one for the `chosen` fields and one for the rest. A part that would have
+    /// no fields is left out.
+    pub fn split(
+        self,
+        chosen: impl Fn(&Self, &FieldChange) -> bool,
+    ) -> (Option<Self>, Option<Self>) {
+        let fields = self.fields().iter().cloned();
+        let (first, rest): (Vec<_>, Vec<_>) = fields.partition(|field| chosen(&self, field));
+        match &self.kind {
+            EffectKind::Update(why, _) if !first.is_empty() => {
+                let part = |fields| Self {
+                    kind: EffectKind::Update(why.clone(), fields),
+                    ..self.clone()
+                };
+                (Some(part(first)), (!rest.is_empty()).then(|| part(rest)))
+            }
+            _ => (None, Some(self)),
+        }
+    }
+
     pub fn fields(&self) -> &[FieldChange] {
         match &self.kind {
             EffectKind::Update(_, fields) => fields,

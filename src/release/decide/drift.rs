@@ -8,7 +8,7 @@ use crate::kube::live::Live;
 use crate::manifest::managers::{self, Writer};
 use crate::manifest::merge::{self, FieldChange};
 use crate::manifest::{self, Object, ObjectId, kinds, ownership};
-use crate::plan::{Effect, EffectKind, Update};
+use crate::plan::{Effect, EffectKind};
 use crate::release::fields::DriftPolicy;
 use crate::release::inventory::{Inventory, Revision};
 use crate::release::plan::{Step, WritePurpose};
@@ -77,8 +77,8 @@ impl Planner<'_> {
         drift
     }
 
-    /// Takes from a deploy's `effects` the repair of each object in which someone has changed a list
-    /// item's key. It must come first, or Helm would add the chart's item beside the edited one.
+    /// Takes from a deploy's `effects` the repair of each list item's key that a person or a controller
+    /// has changed. It must come first, or Helm would add the chart's item beside the edited one.
     pub(super) fn repair_of_merge_keys(
         &self,
         effects: &mut Vec<Effect>,
@@ -88,13 +88,16 @@ impl Planner<'_> {
         let Some(current) = current.filter(|_| !has_repaired) else {
             return Vec::new();
         };
-        let restores_key = |effect: &mut Effect| match &effect.kind {
-            EffectKind::Update(Update::Drift, fields) => fields
-                .iter()
-                .any(|field| field.is_merge_key(&effect.object)),
-            _ => false,
+        let is_edited_key = |effect: &Effect, field: &FieldChange| {
+            field.is_merge_key(&effect.object)
+                && (field.is_drift || effect.controller_of(field).is_some())
         };
-        let repairs = Vec::from_iter(effects.extract_if(.., restores_key));
+        let mut repairs = Vec::new();
+        for effect in std::mem::take(effects) {
+            let (keys, rest) = effect.split(is_edited_key);
+            repairs.extend(keys);
+            effects.extend(rest);
+        }
         if repairs.is_empty() {
             return Vec::new();
         }

@@ -153,7 +153,8 @@ fn what_a_person_added_does_not_block_an_upgrade_for_good() {
 
 #[test]
 fn an_upgrade_puts_back_a_list_item_whose_key_was_edited() {
-    for helm in [Helm::V3, Helm::V4] {
+    let by = |manager| [(Helm::V3, manager), (Helm::V4, manager)];
+    for (helm, manager) in [by("kubectl-edit"), by("some-operator")].concat() {
         let t = Sandbox::new();
         let holding = |image| {
             let mut pod = pod_spec(image);
@@ -168,6 +169,8 @@ fn an_upgrade_puts_back_a_list_item_whose_key_was_edited() {
         t.kubectl([
             "patch",
             "deployment/web",
+            "--field-manager",
+            manager,
             "--type=json",
             "-p",
             &edit.to_string(),
