@@ -121,18 +121,39 @@ impl Fault {
             server: server.to_owned(),
             detail: detail.into(),
         });
-        match self {
-            Self::Refused | Self::NoAnswer | Self::Dropped => error.hint(
-                "check the address and that the cluster runs; if it is gone for good, or not made yet, set if_unreachable = \"skip\" or TILLERMAN_IF_UNREACHABLE=skip",
-            ),
-            Self::BadCertificate => error.hint("check the cluster's CA certificate, `tls_server_name` and the client certificate"),
-            Self::CredentialPlugin => error.hint("log in again; an exec plugin, run by hand, must print an ExecCredential without asking anything"),
-            Self::Unauthorized => error.hint("the token or certificate is wrong or has expired; `exec` and `token_env` stay fresh"),
-            Self::Forbidden => error.hint("grant this user that permission; `tillerman doctor` lists what is missing"),
-            Self::NoSuchPath => error.hint("check that this is the address of a Kubernetes API server"),
-            Self::Expired => error.hint("the list took so long that the server gave it up; run it again"),
-            Self::Overloaded | Self::Unconverted | Self::NotFound | Self::Conflict | Self::Rejected => error,
+        match self.remedy() {
+            Some(remedy) => error.hint(remedy),
+            None => error,
         }
+    }
+
+    fn remedy(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Refused | Self::NoAnswer | Self::Dropped => {
+                "check the address and that the cluster runs; if it is gone for good, or not made yet, \
+                 set if_unreachable = \"skip\" or TILLERMAN_IF_UNREACHABLE=skip"
+            }
+            Self::BadCertificate => {
+                "check the cluster's CA certificate, `tls_server_name` and the client certificate"
+            }
+            Self::CredentialPlugin => {
+                "log in again; an exec plugin, run by hand, must print an ExecCredential without \
+                 asking anything"
+            }
+            Self::Unauthorized => {
+                "the token or certificate is wrong or has expired; `exec` and `token_env` stay fresh"
+            }
+            Self::Forbidden => {
+                "grant this user that permission; `tillerman doctor` lists what is missing"
+            }
+            Self::NoSuchPath => "check that this is the address of a Kubernetes API server",
+            Self::Expired => "the list took so long that the server gave it up; run it again",
+            Self::Overloaded
+            | Self::Unconverted
+            | Self::NotFound
+            | Self::Conflict
+            | Self::Rejected => return None,
+        })
     }
 }
 

@@ -155,7 +155,12 @@ pub fn judge(
             && requester.succeeds(other.origin.as_ref())
         {
             (other.state, other.is_unconfirmed) = (DeclarerState::Displaced, false);
-            warnings.extend(requester.origin.is_some().then(|| format!("it is taken over from {name}; if that still declares it, remove one of the two with `keep_on_destroy`")));
+            if requester.origin.is_some() {
+                warnings.push(format!(
+                    "it is taken over from {name}; \
+                     if that still declares it, remove one of the two with `keep_on_destroy`"
+                ));
+            }
         } else {
             let remedy = match other.is_unconfirmed {
                 true => format!(
@@ -164,7 +169,10 @@ pub fn judge(
                 false => String::new(),
             };
             other.is_unconfirmed |= !is_active_now && requester.is_same_configuration(other);
-            warnings.push(format!("it is also declared by {name}; where the two differ, each apply undoes the other's, and it stays installed until both have dropped it{remedy}"));
+            warnings.push(format!(
+                "it is also declared by {name}; where the two differ, each apply undoes the other's, \
+                 and it stays installed until both have dropped it{remedy}"
+            ));
         }
     }
     let is_shared = others.iter().any(is_active);

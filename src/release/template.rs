@@ -74,10 +74,14 @@ pub fn run(_: Verb, request: TemplateRequest) -> Result<Answer> {
     };
     let (mut manifest, secrets) = (render(&spec.inputs)?, &spec.sensitive);
     if request.show_secrets != Some(true) && !secrets.is_empty() {
-        let decoys = observe::with_decoys(&spec.inputs, secrets, |inputs| render(inputs).ok()).ok_or_else(|| failure(
-        "the chart does not render with other sensitive values, so it is not known which parts of it are secret",
-        "set `show_secrets` to print all of it",
-    ))?;
+        let decoys = observe::with_decoys(&spec.inputs, secrets, |inputs| render(inputs).ok());
+        let decoys = decoys.ok_or_else(|| {
+            failure(
+                "the chart does not render with other sensitive values, \
+                 so it is not known which parts of it are secret",
+                "set `show_secrets` to print all of it",
+            )
+        })?;
         let hidden = plan::hide_what_differs(&manifest, &decoys)?;
         if hidden != manifest {
             answer = answer.warn("sensitive values are replaced in this manifest, so do not apply it; `show_secrets` prints them");

@@ -109,16 +109,30 @@ impl ObjectWriter<'_> {
                     Some(live) => self.update(&resource, live, fields),
                     None => self.create(&resource).map(|()| None),
                 });
-        let explained = written.map_err(|error| match Fault::of(&error) {
+        written
+            .map_err(|error| self.explain(error))
+            .with_context(|| format!("cannot {verb} {}", self.label()))
+    }
+
+    /// Says why a write failed, without the object's values, which the API server may quote.
+    fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        match Fault::of(&error) {
             Some(Fault::Conflict) => error,
-            Some(Fault::NotFound) if error::cause(&error).starts_with("namespaces ") => {
-                failure(format!("the namespace {} is gone", self.namespace()), "create it again; it is not part of this release")
-            }
+            Some(Fault::NotFound) if error::cause(&error).starts_with("namespaces ") => failure(
+                format!("the namespace {} is gone", self.namespace()),
+                "create it again; it is not part of this release",
+            ),
             _ if is_refused_by_admission(&error) => without_values(error)
                 .context("the cluster's admission control refuses it")
-                .hint("make the chart's values agree with that policy, or leave the field to it with `drift_ignore`"),
-            _ => match refusal(&error) { Some(why) => without_values(error).context(why), None => without_values(error), }, });
-        explained.with_context(|| format!("cannot {verb} {}", self.label()))
+                .hint(
+                    "make the chart's values agree with that policy, \
+                     or leave the field to it with `drift_ignore`",
+                ),
+            _ => match refusal(&error) {
+                Some(why) => without_values(error).context(why),
+                None => without_values(error),
+            },
+        }
     }
 
     /// Creates the object. If someone else has just created it, the next observation shows what is
@@ -179,7 +193,12 @@ impl ObjectWriter<'_> {
         }
         self.transfer_fields_to_apply(resource, current)?;
         Ok((!refused.is_empty()).then(|| {
-            format!("{}: {} cannot be repaired in place ({why}); give the chart the live value, or use `drift_ignore`", self.label(), text::some_of(refused, 8))
+            format!(
+                "{}: {} cannot be repaired in place ({why}); \
+                 give the chart the live value, or use `drift_ignore`",
+                self.label(),
+                text::some_of(refused, 8)
+            )
         }))
     }
 

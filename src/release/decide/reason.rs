@@ -151,7 +151,11 @@ impl Planner<'_> {
             && spec.source.floats()
             && *installed != state.chart.version;
         is_take_over.then(|| {
-            format!("the chart's version is not pinned, so taking this release over upgrades it to {}; to keep it as it is, set chart_version = {installed:?}", state.chart.version)
+            format!(
+                "the chart's version is not pinned, so taking this release over upgrades it to {}; \
+                 to keep it as it is, set chart_version = {installed:?}",
+                state.chart.version
+            )
         })
     }
 }
