@@ -35,7 +35,7 @@ pub struct RelatedObjects {
     pub claims: Vec<Object>,
     /// This is what each Namespace and CRD that may be deleted contains, by its UID.
     pub contents: BTreeMap<String, ContainedObjects>,
-    /// The markers of the other releases that have an object of the new manifest, by `NAMESPACE/NAME`.
+    /// The markers of the other releases that have an object of the wanted manifest, by `NAMESPACE/NAME`.
     pub other_owners: BTreeMap<String, Marker>,
     /// The fields that `tillerman patch` has removed, each with the UID of its object.
     pub removed_by_patches: BTreeSet<(String, ValuePath)>,

@@ -19,6 +19,8 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Default)]
 pub struct Drift {
     pub effects: Vec<Effect>,
+    /// These take back the objects that this module's release took along when it tried to move.
+    pub inherited: Vec<Effect>,
     pub warnings: Vec<String>,
     /// These are the objects and the paths that are left to each controller.
     controlled: BTreeMap<String, BTreeMap<ObjectId, Vec<String>>>,
@@ -43,6 +45,9 @@ impl Planner<'_> {
             let label = || manifest::label(id, namespace);
             match self.presence(inventory, &objects, object) {
                 Some(Presence::Present(live)) => {
+                    if self.is_inherited(inventory, live) {
+                        drift.inherited.push(self.inheritance(object, live));
+                    }
                     let compared = ComparedObject {
                         id,
                         live,
@@ -116,7 +121,10 @@ impl Planner<'_> {
             kinds::defines(crd, object) && matches!(inventory.live.of(crd), Some(Live::Missing))
         };
         let why = match inventory.live.of(object)? {
-            Live::Found(_, live) if self.is_marked_as_ours(live) == Some(false) => {
+            Live::Found(_, live)
+                if self.is_marked_as_ours(live) == Some(false)
+                    && !self.is_inherited(inventory, live) =>
+            {
                 let owner = ownership::owner(live).unwrap_or_default();
                 format!("now belongs to release {owner}, and is left alone")
             }

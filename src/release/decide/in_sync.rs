@@ -58,6 +58,13 @@ impl Planner<'_> {
         }
 
         let drift = self.drift(spec, inventory, deployed);
+        let inherited = self.allowed_part(drift.inherited, &mut left_out);
+        if !inherited.is_empty() {
+            let reason = "a move that was given up had taken objects along";
+            let marks = self.write(WritePurpose::Marks, inherited, deployed);
+            add(Action::Recover, reason, vec![marks, Step::LookAgain]);
+        }
+
         let repairs = self.allowed_part(drift.effects, &mut left_out);
         if !repairs.is_empty() {
             let (action, reason) = reason_for_repair(&repairs);

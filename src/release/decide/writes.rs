@@ -85,9 +85,7 @@ impl Planner<'_> {
                     Effect::updates(&written, object, Some(live), namespace)
                 }
                 Some(Live::Found(_, live)) if self.is_inherited(inventory, live) => {
-                    let adoption = Update::Adoption(ownership::owner(live));
-                    let kind = EffectKind::Update(adoption, Vec::new());
-                    writes.inherited.push(self.effect(kind, object, Some(live)));
+                    writes.inherited.push(self.inheritance(object, live));
                     let fields = changes(None, object, live, false);
                     Effect::updates(&fields, object, Some(live), namespace)
                 }
@@ -124,13 +122,19 @@ impl Planner<'_> {
 
     /// Under `create_before_destroy`, Terraform installs a module's new release before it uninstalls
     /// the old one. An object that both have, such as a ClusterRole, must then pass to the new one.
-    fn is_inherited(&self, inventory: &Inventory, live: &Object) -> bool {
+    pub(super) fn is_inherited(&self, inventory: &Inventory, live: &Object) -> bool {
         let other_owners = &inventory.related.other_owners;
         let marker = ownership::owner(live).and_then(|owner| other_owners.get(&owner));
         !self.target.keep_on_destroy
             && marker.is_some_and(|marker| {
                 !marker.deletion_protection && self.goal.requester.is_sole_module_of(marker)
             })
+    }
+
+    /// Returns the effect that marks an inherited object as this release's.
+    pub(super) fn inheritance(&self, object: &Object, live: &Object) -> Effect {
+        let adoption = Update::Adoption(ownership::owner(live));
+        self.effect(EffectKind::Update(adoption, Vec::new()), object, Some(live))
     }
 
     /// Returns the fields that will be written, and those whose live value the gate is to keep.

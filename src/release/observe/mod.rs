@@ -137,6 +137,8 @@ fn observe_once(
         inventory.related.removed_by_patches = patches::removed_fields(run, inventory)?;
         let deployed = inventory.deployed_documents().to_vec();
         related::read(run, &spec.target, history, inventory, &deployed)?;
+        inventory.related.other_owners =
+            related::other_owners(run, &spec.target, inventory, &deployed)?;
     }
     Ok(all)
 }

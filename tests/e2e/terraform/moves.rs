@@ -101,13 +101,14 @@ fn a_destroy_does_not_succeed_by_yielding_to_a_module_that_may_be_gone() {
 
 const INHERITING: &str = r#"
 variable "namespace" {}
+variable "fails" { default = false }
 
 module "web" {
   source    = "../../modules/release"
   name      = "web"
   namespace = var.namespace
   chart     = local.chart
-  set       = { role = local.namespace }
+  set       = { role = local.namespace, fails = var.fails }
 }
 
 resource "terraform_data" "downstream" {
@@ -117,13 +118,39 @@ resource "terraform_data" "downstream" {
 "#;
 
 const ROLE: &str = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: {{ .Values.role }} }}";
+const REFUSED: &str =
+    "{{ if .Values.fails }}{apiVersion: v1, kind: ConfigMap, metadata: {name: Not_Valid}}{{ end }}";
 
 #[test]
 fn under_create_before_destroy_a_release_can_move_and_be_destroyed() {
     let t = Sandbox::new();
     let terraform = configure(&t, Flavour::Terraform, INHERITING);
-    t.chart("cm", &[("templates/role.yaml", ROLE)]);
+    t.chart(
+        "cm",
+        &[
+            ("templates/role.yaml", ROLE),
+            ("templates/refused.yaml", REFUSED),
+        ],
+    );
     terraform.var("namespace", t.name("old")).apply().succeeds();
+
+    // A move fails after it has taken the role along, and is given up.
+    let role = t.get("clusterrole", &t.namespace);
+    terraform
+        .var("namespace", t.name("other"))
+        .var("fails", true)
+        .apply()
+        .fails();
+    terraform
+        .var("namespace", t.name("old"))
+        .var("fails", false)
+        .apply()
+        .succeeds();
+    assert_eq!(
+        t.get("clusterrole", &t.namespace)["metadata"]["uid"],
+        role["metadata"]["uid"]
+    );
+    terraform.assert_empty_plan().does_not_say("warns");
 
     terraform.var("namespace", &t.namespace).apply().succeeds();
     assert!(t.history_in(Helm::V3, &t.name("old"), "web").is_empty());
