@@ -238,7 +238,12 @@ fn judge_removal(
             Some("it has no owner, so it is not the one that was applied from here".into())
         }
     };
-    let awaits_confirmation = is_active_now && holder.is_some_and(|other| other.is_unconfirmed);
+    let awaits_confirmation = match own.as_ref().map(|own| own.state).zip(holder) {
+        Some((DeclarerState::Active, other)) => other.is_unconfirmed,
+        // The other is this block in a later state that is gone, or a twin from the same first plan.
+        Some((DeclarerState::Displaced, other)) => requester.is_same_block(other),
+        _ => false,
+    };
     let is_known = own
         .as_ref()
         .is_some_and(|own| own.state != DeclarerState::Withdrawn);
@@ -446,6 +451,14 @@ mod tests {
             }
         }
         assert!(!judged(&after("a@x1 b@y2"), &[], "b@y2").awaits_confirmation);
+    }
+
+    #[test]
+    fn an_owner_neither_yields_to_a_successor_of_its_own_origin_nor_overrules_it() {
+        for (history, who) in [("a@x1 b@x1", "a@x1"), ("s/a@x1 s/b@x1", "s/a@x1")] {
+            assert!(judged(&after(history), &[], who).awaits_confirmation);
+        }
+        assert!(!judged(&after("a@x1 b@x2"), &[], "a@x1").awaits_confirmation);
     }
 
     #[test]

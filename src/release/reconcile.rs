@@ -83,7 +83,8 @@ fn unconfirmed(Goal { target, .. }: Goal) -> anyhow::Error {
     failure(
         "it is not uninstalled, since another module of this configuration declared it too, and may still exist",
         format!(
-            "if it does, apply again. If its block was deleted, or it was in a state that has been replaced, uninstall {} with Helm and try again",
+            "if it does, apply again, or drop this one with `keep_on_destroy`. If its block was deleted, \
+             or it was in a state that has been replaced, uninstall {} with Helm and try again",
             target.id()
         ),
     )
