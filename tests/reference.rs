@@ -20,8 +20,9 @@ use tillerman::terraform::teardown;
 const MODULES: [&str; 5] = ["tiller", "release", "stack", "patch", "migrate"];
 /// These fields get no variable. The modules send them themselves, except `version`, a name that
 /// Terraform reserves.
-const NOT_VARIABLES: [&str; 8] = [
+const NOT_VARIABLES: [&str; 9] = [
     "cluster_id",
+    "first_cluster_id",
     "origin",
     "plan_destroy",
     "change",

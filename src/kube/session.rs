@@ -43,8 +43,8 @@ pub fn run(
         if verb == Verb::Apply {
             wait_until_started(&cluster)?;
         }
-        let mut answer = match (verb, &common.cluster_id) {
-            (Verb::Destroy, Some(expected)) => destroy_on(expected, &cluster, work)?,
+        let mut answer = match verb {
+            Verb::Destroy => destroy_on(common, &cluster, work)?,
             _ => work(&cluster)?,
         };
         if verb == Verb::Plan && !common.plan_destroy {
@@ -86,10 +86,14 @@ pub fn run(
 /// Refuses a destroy on another cluster than the last apply's. It would find nothing there and
 /// succeed, and Terraform would forget what is still installed.
 fn destroy_on(
-    expected: &str,
+    common: &Common,
     cluster: &Cluster,
     destroy: impl FnOnce(&Cluster) -> Result<Answer>,
 ) -> Result<Answer> {
+    let last = common.cluster_id.as_ref();
+    let Some(expected) = last.or(common.first_cluster_id.as_ref()) else {
+        return destroy(cluster);
+    };
     let expected = ClusterId::parse(expected);
     let expected = expected
         .context("`cluster_id` is not valid")
@@ -98,18 +102,19 @@ fn destroy_on(
     if expected.is_same_cluster(&found) {
         return destroy(cluster);
     }
-    // If only the addresses could be compared, this may be the same cluster behind a tunnel. Trying
-    // is safe, since a destroy removes only what its owner has applied, and if it removes anything
-    // this is the right cluster.
-    if !expected.has_uid() || !found.has_uid() {
+    // This may still be the right cluster: a later one than the first, or the same behind a tunnel.
+    // Trying is safe, since a destroy touches only what its owner has applied, and if it finds any
+    // of that, this is the right cluster.
+    if last.is_none() || !expected.has_uid() || !found.has_uid() {
         let answer = destroy(cluster)?;
-        if answer.changed() {
+        if answer.changed() || cluster.transport.has_written() {
             return Ok(answer);
         }
     }
     Err(OtherCluster(cluster.connection().description())).hint(
-        "switch to the cluster of the last apply. If that one is gone or was replaced, \
-         set TILLERMAN_IF_UNREACHABLE=skip, and Terraform forgets what was on it",
+        "switch to the cluster of the last apply. An apply that failed or was refused counts too, \
+         so if this is the right cluster, apply here first. If the right one is gone or was \
+         replaced, set TILLERMAN_IF_UNREACHABLE=skip, and Terraform forgets what was on it",
     )
 }
 

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::io::{ErrorKind, Read, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -61,6 +62,7 @@ pub struct Transport {
     /// This is how far the server's clock is ahead of ours. It is `None` until the server has
     /// answered.
     clock_ahead: Mutex<Option<SignedDuration>>,
+    has_written: AtomicBool,
     slow_answer: WaitMessage,
     login: WaitMessage,
     passing_error: WaitMessage,
@@ -145,6 +147,7 @@ impl Transport {
             proxy: OnceLock::new(),
             under_way: Semaphore::of(AT_ONCE),
             clock_ahead: Mutex::new(None),
+            has_written: AtomicBool::new(false),
             slow_answer: WaitMessage::every(Duration::from_secs(30)),
             login: WaitMessage::every(Duration::from_secs(10)),
             passing_error: WaitMessage::every(Duration::from_secs(10)),
@@ -172,6 +175,11 @@ impl Transport {
         let now = Timestamp::now();
         now.checked_add(lock(&self.clock_ahead).unwrap_or_default())
             .unwrap_or(now)
+    }
+
+    /// Whether the server has accepted any request but a read.
+    pub fn has_written(&self) -> bool {
+        self.has_written.load(Ordering::Relaxed)
     }
 
     pub fn send<T: DeserializeOwned>(&self, call: &ApiRequest<'_>) -> Result<T> {
@@ -222,6 +230,8 @@ impl Transport {
             return Err(self.diagnose(call, response));
         }
         self.note_answer(response);
+        self.has_written
+            .fetch_or(call.method != "GET", Ordering::Relaxed);
         serde_json::from_slice(&response.body).map_err(|error| {
             if error.is_eof() {
                 self.fail(Fault::Dropped, "the answer was cut short")

@@ -48,6 +48,9 @@ pub struct Common {
     /// The result `cluster_id` of an earlier plan. A destroy is refused on any other cluster. Sent by the modules.
     #[schemars(length(max = 64))]
     pub cluster_id: Option<String>,
+    /// Stands in for a `cluster_id` that is not known. On any other cluster, a destroy that finds nothing is refused. Sent by the modules.
+    #[schemars(length(max = 64))]
+    pub first_cluster_id: Option<String>,
     /// Make `plan` say what `destroy` would do.
     pub plan_destroy: bool,
     /// Fill a module's sensitive outputs `notes` and `values`, by adding the result `outputs` to a release's plan and status.

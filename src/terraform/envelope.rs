@@ -294,12 +294,16 @@ fn destroy(
     present: Option<Note>,
     run: impl Fn(Value) -> Result<Answer>,
 ) -> Result<Answer> {
+    // Such a module's plan has already replaced the stored cluster with none. After that, its
+    // owner's own destroy rightly finds nothing.
+    let first_cluster = owner.first_cluster_id().filter(|_| present.is_some());
     let handoff = Handoff::here();
     let notes = present
         .into_iter()
         .chain(handoff.iter().flat_map(Handoff::read));
     let mut first_rejection = None;
-    for request in owner.requests(notes.collect()) {
+    for mut request in owner.requests(notes.collect()) {
+        request["first_cluster_id"] = json!(first_cluster);
         if first_rejection.is_some() {
             progress::say("those credentials were not accepted; trying the module's earlier ones");
         }
@@ -313,7 +317,10 @@ fn destroy(
         }
     }
     let cause = first_rejection.unwrap_or_else(|| {
-        anyhow!("the credentials in Terraform's state are for another connection than the last apply used")
+        anyhow!(
+            "the credentials and sensitive settings in Terraform's state \
+             are for another connection than the last apply used"
+        )
     });
     Err(cause.hint(
         "a destroy gets fresh credentials from a plan that this user made in this folder within the hour, \

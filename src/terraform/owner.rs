@@ -103,6 +103,10 @@ impl Owner {
         &self.first.holder
     }
 
+    pub fn first_cluster_id(&self) -> Option<&str> {
+        self.first.teardown.cluster_id.as_deref()
+    }
+
     fn origin(&self) -> Option<Origin> {
         self.input.origin.clone().map(Origin::from)
     }

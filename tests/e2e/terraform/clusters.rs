@@ -219,6 +219,47 @@ fn a_release_follows_its_cluster_and_another_clusters_is_left_alone() {
     assert_eq!((installed(&shared).len(), on_private()), (1, 1));
 }
 
+const PARTLY_KEPT: &str = r#"
+variable "enabled" { default = true }
+
+module "stack" {
+  source    = "../../modules/stack"
+  enabled   = var.enabled
+  name      = "all"
+  namespace = local.namespace
+  defaults  = { chart = local.chart }
+  releases  = { web = {}, db = { keep_on_destroy = true } }
+}
+"#;
+
+#[test]
+fn a_module_whose_owner_stays_is_disabled_only_where_it_is_installed() {
+    let (shared, private) = (Sandbox::new(), Sandbox::private(Kubernetes::Current));
+    let terraform = configure(&shared, Flavour::Terraform, PARTLY_KEPT);
+    let apply_elsewhere = || {
+        let call = terraform.call(["apply", "-auto-approve"]);
+        call.env("KUBECONFIG", private.kubeconfig()).run()
+    };
+    terraform.apply().succeeds();
+    terraform.var("enabled", false);
+    apply_elsewhere()
+        .fails()
+        .says("is not the cluster of the last apply");
+    terraform.apply().succeeds();
+    assert_eq!(installed(&shared), ["db"]);
+
+    // The state remembers only the first cluster, which must not stop the removal from a later one.
+    terraform.var("enabled", true);
+    apply_elsewhere().succeeds();
+    terraform.var("enabled", false);
+    apply_elsewhere().succeeds();
+    assert!(
+        private
+            .history_in(Helm::V3, &shared.namespace, "web")
+            .is_empty()
+    );
+}
+
 #[test]
 fn a_cluster_under_a_new_address_is_the_same_cluster() {
     let t = Sandbox::new();
