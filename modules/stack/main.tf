@@ -10,7 +10,7 @@ locals {
 
   # The names of the members are shown even if the whole map is sensitive.
   releases = nonsensitive(sensitive(var.releases))
-  members  = { for name, member in local.releases : name => merge({ namespace = local.namespace }, var.defaults, member) }
+  members  = { for name in keys(local.releases) : name => merge({ namespace = local.namespace }, var.defaults, var.releases[name]) }
 
   # A destroy step never sees the settings of the apply that destroys it. So if keep_on_destroy or no_hooks may have
   # been set along with enabled = false, the owner stays and `sync` does its work. If no_hooks was there from the

@@ -42,6 +42,9 @@ pub struct StoredMember {
     pub keep_on_destroy: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
+    /// The fields that the stack's `defaults` turn on and this member turns off.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub turned_off: Vec<String>,
 }
 
 impl StoredMember {

@@ -1,5 +1,6 @@
 //! Finds the requester's own list among a stack's stored lists. Nothing here does any I/O.
 
+use super::request::Member;
 use crate::ownership::Requester;
 use crate::ownership::stack_lists::{MemberList, StoredMember};
 use crate::release::spec::Target;
@@ -105,11 +106,12 @@ fn without<'a>(
         .collect()
 }
 
-pub fn member_of(target: &Target, needs: &[String]) -> StoredMember {
+pub fn member_of(member: &Member) -> StoredMember {
+    let target = &member.target;
     StoredMember {
         name: target.name.clone(),
         namespace: target.namespace.clone(),
-        needs: needs.to_vec(),
+        needs: member.needs.clone(),
         driver: target.driver,
         tiller_namespace: target.tiller.namespace.clone(),
         tiller_host: target.tiller.host.clone(),
@@ -119,6 +121,7 @@ pub fn member_of(target: &Target, needs: &[String]) -> StoredMember {
         keep_history: target.keep_history,
         keep_on_destroy: target.keep_on_destroy,
         paused: target.paused,
+        turned_off: member.turned_off.clone(),
     }
 }
 

@@ -71,6 +71,7 @@ pub struct Member {
     pub target: Target,
     pub needs: Vec<String>,
     pub fields: Fields,
+    pub turned_off: Vec<String>,
 }
 
 pub struct Stack {
@@ -78,7 +79,7 @@ pub struct Stack {
     pub namespace: String,
     pub parallelism: usize,
     pub members: Vec<Member>,
-    defaults: Fields,
+    defaults: Map,
     timeout: Duration,
 }
 
@@ -88,20 +89,16 @@ impl Stack {
         let namespace = request.namespace.as_deref().unwrap_or(defaults::NAMESPACE);
         check_namespace("namespace", namespace)?;
         let timeout = request.common.timeout();
-        let fields_of = |own: &Map| -> Result<MemberFields> {
-            let mut merged = Map::from_iter([("namespace".to_owned(), namespace.into())]);
-            merged.extend(
-                request
-                    .defaults
-                    .iter()
-                    .flatten()
-                    .chain(own)
-                    .map(|(key, value)| (key.clone(), value.clone())),
-            );
-            serde_json::from_value(merged.into()).bad_request()
-        };
+        let mut defaults = Map::from_iter([("namespace".to_owned(), namespace.into())]);
+        defaults.extend(request.defaults.clone().unwrap_or_default());
         let member = |name: &str, own: &Map| -> Result<Member> {
-            let MemberFields { own, needs } = fields_of(own)?;
+            let is_turned_off = |field: &&String| {
+                defaults.get(*field) == Some(&true.into()) && own.get(*field) == Some(&false.into())
+            };
+            let turned_off = own.keys().filter(is_turned_off).cloned().collect();
+            let mut merged = defaults.clone();
+            merged.extend(own.clone());
+            let MemberFields { own, needs } = member_fields(merged)?;
             let target = Target::new(
                 name,
                 &own.release,
@@ -111,6 +108,7 @@ impl Stack {
                 target,
                 needs: needs.unwrap_or_default(),
                 fields: own.release,
+                turned_off,
             })
         };
         let members = request
@@ -124,7 +122,7 @@ impl Stack {
             namespace: namespace.to_owned(),
             parallelism: request.parallelism.unwrap_or(10),
             members,
-            defaults: fields_of(&Map::new())?.own.release,
+            defaults,
             timeout,
         })
     }
@@ -155,10 +153,7 @@ impl Stack {
     }
 
     pub fn entries(&self) -> Vec<StoredMember> {
-        self.members
-            .iter()
-            .map(|member| member_of(&member.target, &member.needs))
-            .collect()
+        self.members.iter().map(member_of).collect()
     }
 
     pub fn targets_of(&self, entries: &[StoredMember]) -> Result<Vec<Target>> {
@@ -171,10 +166,22 @@ impl Stack {
         let mut members = self.members.iter().map(|member| &member.target);
         let target = match members.find(|target| entry.is(&target.namespace, &target.name)) {
             Some(target) => target.clone(),
-            None => Target::new(&entry.name, &self.defaults, self.timeout)?,
+            None => {
+                let mut defaults = self.defaults.clone();
+                defaults.retain(|field, _| !entry.turned_off.contains(field));
+                Target::new(
+                    &entry.name,
+                    &member_fields(defaults)?.own.release,
+                    self.timeout,
+                )?
+            }
         };
         Ok(restore(entry, target))
     }
+}
+
+fn member_fields(fields: Map) -> Result<MemberFields> {
+    serde_json::from_value(fields.into()).bad_request()
 }
 
 fn check_needs(members: &[Member]) -> Result<()> {

@@ -124,3 +124,33 @@ fn a_new_namespace_and_a_late_keep_on_destroy_spare_the_members_they_should() {
         1
     );
 }
+
+const WITH_EXCEPTIONS: &str = r#"
+variable "without" { default = "" }
+
+module "stack" {
+  source    = "../../modules/stack"
+  name      = "all"
+  namespace = local.namespace
+  defaults  = { keep_on_destroy = true }
+  releases = sensitive({ for name, member in {
+    kept      = { chart = local.chart }
+    dropped   = { chart = local.chart, keep_on_destroy = false }
+    destroyed = { chart = local.chart, keep_on_destroy = false }
+  } : name => member if name != var.without })
+}
+"#;
+
+#[test]
+fn a_member_can_turn_off_the_keep_on_destroy_of_the_defaults() {
+    let t = Sandbox::new();
+    let terraform = configure(&t, Flavour::Terraform, WITH_EXCEPTIONS);
+    // The mark on all members covers their charts in Terraform's own diff.
+    let first = terraform.apply().succeeds();
+    first.does_not_say("= \"cm\"");
+
+    terraform.var("without", "dropped").apply().succeeds();
+    assert_eq!(installed(&t), ["destroyed", "kept"]);
+    terraform.destroy().succeeds();
+    assert_eq!(installed(&t), ["kept"]);
+}
