@@ -111,7 +111,7 @@ impl KubeconfigFiles {
             none if none.is_empty() => {
                 "it has no contexts at all; check that it is the right file".to_owned()
             }
-            names => format!("set `kube_context` to one of: {names}"),
+            names => format!("set `kube_context` or `config_context` to one of: {names}"),
         };
         let name = wanted
             .or_else(|| self.0.iter().find_map(|file| filled(&file.current_context)))
