@@ -152,8 +152,8 @@ impl PlannedRelease<'_> {
             target,
             spec,
             seen,
+            ownership,
             plan,
-            ..
         } = self;
         let mut secrecy = match plan.steps.is_empty() {
             true => Secrecy::default(),
@@ -162,14 +162,22 @@ impl PlannedRelease<'_> {
         if plan.effects().next().is_some() {
             observe::render_with_decoys(run, target, *spec, seen, &mut secrecy);
         }
-        Report {
+        let report = Report {
             display: run.display,
             target,
             spec: *spec,
             seen,
             secrecy: &secrecy,
+        };
+        let answer = report.answer(plan);
+        match (
+            ownership.is_known && ownership.is_declared,
+            ownership.is_shared,
+        ) {
+            (false, _) => answer,
+            (true, false) => answer.with("declared", "alone"),
+            (true, true) => answer.with("declared", "shared"),
         }
-        .answer(plan)
     }
 
     /// Fails if an apply for `goal` would be refused at its start.

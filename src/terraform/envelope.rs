@@ -169,6 +169,7 @@ fn plan(text: &str, run: impl Fn(Value) -> Result<Answer>) -> Result<Answer> {
     let envelope = Envelope::read(text)?;
     let note = envelope.note();
     let mut teardown = Teardown::new(&note.fields, &envelope.sensitive_fields());
+    teardown.members_keep_on_destroy = teardown::members_keep_on_destroy(&envelope.request);
     hand_over(&note, &teardown);
 
     let answer = if envelope.enabled == Some(false) {
@@ -331,7 +332,7 @@ fn destroy(
 /// A failure's own hint may name a setting, which a destroy step cannot simply be given.
 fn with_note_on_settings(error: anyhow::Error) -> anyhow::Error {
     const NOTE: &str = "a destroy has the module's settings of the last apply. To change one, apply it first; \
-        keep_on_destroy and no_hooks may also be set along with enabled = false";
+        keep_on_destroy and no_hooks may also be turned on along with enabled = false";
     if error::is_bad_request(&error) {
         return error.hint(NOTE);
     }

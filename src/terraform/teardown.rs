@@ -78,6 +78,9 @@ pub struct Teardown {
     pub cluster_id: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub disabled: bool,
+    /// What each member of a stack has of its own for that field. Only `review` reads it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub members_keep_on_destroy: BTreeMap<String, Value>,
 }
 
 impl Teardown {
@@ -175,6 +178,15 @@ pub fn members_of(request: &Value) -> Value {
     members
         .map(|(name, member)| (name.clone(), needed(member)))
         .collect()
+}
+
+pub fn members_keep_on_destroy(request: &Value) -> BTreeMap<String, Value> {
+    let mut found = BTreeMap::new();
+    for (name, member) in filled(&request["releases"]) {
+        let own = Some(&member["keep_on_destroy"]).filter(|own| !own.is_null());
+        found.extend(own.map(|own| (name.clone(), own.clone())));
+    }
+    found
 }
 
 /// The entries of an object that are not null.

@@ -1,6 +1,6 @@
 //! What one module's part of a plan means for its releases. Pure.
 
-use super::finding::{Fate, Finding};
+use super::finding::{Declared, Fate, Finding};
 use super::instances::{Instance, PlannedOwner, text_at};
 use crate::base::text;
 use crate::protocol::state::without_keys;
@@ -19,8 +19,12 @@ pub fn of(instance: &Instance, destroy_steps: &BTreeSet<String>) -> Vec<Finding>
         instance.is_disabled() && sync.does("create") && instance.owner().is_some_and(is_old);
     for owner in &instance.owners {
         match leaving(instance, owner, destroy_steps) {
+            // The destroy step has the stored keep_on_destroy, which tillerman's plan does not see.
             Some(Leaving::Destroyed)
-                if instance.is_disabled() && owner.subject() == subject && was_asked(&removal) =>
+                if instance.is_disabled()
+                    && owner.subject() == subject
+                    && was_asked(&removal)
+                    && !owner.keeps_own() =>
             {
                 is_being_disabled = true;
             }
@@ -52,7 +56,8 @@ pub fn of(instance: &Instance, destroy_steps: &BTreeSet<String>) -> Vec<Finding>
 
 fn declared(instance: &Instance) -> Vec<Finding> {
     let (sync, result) = (&instance.sync, instance.result());
-    if sync.does("create") && !was_asked(result) {
+    let has_members_plans = result["releases"].is_string();
+    if sync.does("create") && !was_asked(result) && !has_members_plans {
         unasked(instance)
     } else if sync.does("create") || sync.does("no-op") && result["action"] == "none" {
         answered(instance, result)
@@ -108,8 +113,7 @@ fn leaving(
 
 /// For an owner that goes where tillerman was not asked what that deletes. A stack has a finding for each member.
 fn left_by(instance: &Instance, owner: &PlannedOwner, how: Leaving) -> Vec<Finding> {
-    let keeps = |path| *owner.setting(path) == true || *owner.setting(path) == "true";
-    let (fate, reason) = match how {
+    let fate_of = |subject: &str| match how {
         Leaving::Forgotten => (
             Fate::Abandon,
             "it stays in the cluster, and Terraform forgets it",
@@ -126,13 +130,9 @@ fn left_by(instance: &Instance, owner: &PlannedOwner, how: Leaving) -> Vec<Findi
             Fate::Abandon,
             "its block now has another module's source, so it stays in the cluster with nothing to manage it",
         ),
-        _ if keeps("keep_on_destroy") => (
+        _ if owner.keeps_own() || owner.keeps_member(name_in(subject)) => (
             Fate::Keep,
             "it stays in the cluster, as keep_on_destroy asks",
-        ),
-        _ if keeps("defaults/keep_on_destroy") => (
-            Fate::Keep,
-            "it stays in the cluster, unless it turns off the keep_on_destroy of its stack's defaults",
         ),
         Leaving::Replaced => (
             Fate::Uninstall,
@@ -150,9 +150,12 @@ fn left_by(instance: &Instance, owner: &PlannedOwner, how: Leaving) -> Vec<Findi
     if subjects.is_empty() {
         subjects.push(owner.subject());
     }
-    let finding = |subject: &String| Finding {
-        removable_as: (how == Leaving::BlockDeleted).then(|| without_keys(&owner.address)),
-        ..Finding::new(fate, subject, &instance.address, reason)
+    let finding = |subject: &String| {
+        let (fate, reason) = fate_of(subject);
+        Finding {
+            removable_as: (how == Leaving::BlockDeleted).then(|| without_keys(&owner.address)),
+            ..Finding::new(fate, subject, &instance.address, reason)
+        }
     };
     subjects.iter().map(finding).collect()
 }
@@ -161,6 +164,10 @@ fn left_by(instance: &Instance, owner: &PlannedOwner, how: Leaving) -> Vec<Findi
 pub fn namespace_in(identity: &str) -> &str {
     let before_name = identity.split('/').next().unwrap_or_default();
     before_name.rsplit(' ').next().unwrap_or_default()
+}
+
+fn name_in(subject: &str) -> &str {
+    subject.rsplit('/').next().unwrap_or_default()
 }
 
 /// From tillerman's own plan. A stack's gives a finding for each member.
@@ -212,6 +219,7 @@ fn of_result(subject: &str, module: &str, result: &Value) -> Finding {
     let changes: Vec<Value> = serde_json::from_str(text_at(result, "changes")).unwrap_or_default();
     finding.deletes = changes.iter().any(|change| change["action"] == "delete");
     finding.overwrites = !overwritten.is_empty();
+    finding.declared = Declared::of(text_at(result, "declared"));
     if !reason.contains(overwritten) && !diff.contains(overwritten) {
         finding.lines.push(format!("! it undoes {overwritten}"));
     }
@@ -253,7 +261,7 @@ fn unasked(instance: &Instance) -> Vec<Finding> {
         .is_some_and(|owner| !owner.change.does("create"));
     let mut dropped = triggers.members_before(home);
     dropped.retain(|member| {
-        let name = member.rsplit('/').next().unwrap_or_default();
+        let name = name_in(member);
         has_same_owner && !kept.contains(member) && !members.at(name).at("namespace").is_unknown()
     });
     let names = triggers.member_names().into_iter();

@@ -70,6 +70,26 @@ impl Fate {
     }
 }
 
+/// Whether the cluster has the module as one of the release's declarers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Declared {
+    /// It has not, or tillerman was not asked.
+    NotKnown,
+    Alone,
+    Shared,
+}
+
+impl Declared {
+    /// From a result's `declared`.
+    pub fn of(word: &str) -> Self {
+        match word {
+            "alone" => Self::Alone,
+            "shared" => Self::Shared,
+            _ => Self::NotKnown,
+        }
+    }
+}
+
 pub struct Finding {
     pub fate: Fate,
     /// Such as `release shop/web`.
@@ -80,6 +100,7 @@ pub struct Finding {
     pub lines: Vec<String>,
     pub deletes: bool,
     pub overwrites: bool,
+    pub declared: Declared,
     /// For what a deleted block abandons: the `from` of a `removed` block that would uninstall it.
     pub removable_as: Option<String>,
 }
@@ -95,6 +116,7 @@ impl Finding {
             lines: Vec::new(),
             deletes: false,
             overwrites: false,
+            declared: Declared::NotKnown,
             removable_as: None,
         }
     }

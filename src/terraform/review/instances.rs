@@ -119,6 +119,11 @@ impl Instance {
         &self.plan["result"]
     }
 
+    /// Whether tillerman's error kept Terraform from planning the module. It stops no destroy.
+    pub fn has_failed(&self) -> bool {
+        self.result()["error"].is_string() && self.sync.actions.is_empty()
+    }
+
     pub fn triggers(&self) -> Triggers<'_> {
         Triggers::of(&self.sync)
     }
@@ -141,9 +146,16 @@ impl PlannedOwner {
         )
     }
 
-    /// One of the settings that its destroy step has.
-    pub fn setting(&self, path: &str) -> &Value {
-        &settings(&self.change.before)[path]
+    /// Whether its destroy step has `keep_on_destroy`.
+    pub fn keeps_own(&self) -> bool {
+        is_true(&settings(&self.change.before)["keep_on_destroy"])
+    }
+
+    /// Whether a member of its stack had `keep_on_destroy` in the last apply.
+    pub fn keeps_member(&self, name: &str) -> bool {
+        let before = &self.change.before;
+        let own = before["input"]["teardown"]["members_keep_on_destroy"].get(name);
+        is_true(own.unwrap_or(&settings(before)["defaults/keep_on_destroy"]))
     }
 
     pub fn was_disabled(&self) -> bool {
@@ -163,6 +175,10 @@ impl PlannedOwner {
                 .iter()
                 .any(|path| ours[path] != theirs[path])
     }
+}
+
+fn is_true(setting: &Value) -> bool {
+    *setting == true || *setting == "true"
 }
 
 /// Format 1 had them one level up.

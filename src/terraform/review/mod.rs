@@ -41,8 +41,17 @@ impl Review {
     /// `folder` holds the root module.
     pub fn read(json: impl Read, folder: &Path) -> Result<Self> {
         let mut plan = ShowOutput::read(json, "the plan", HOW)?;
-        check(&plan)?;
+        if !plan.is_plan() {
+            return Err(refusal("this is a Terraform state, and not a plan", HOW));
+        }
         let instances = instances::take_from(&mut plan)?;
+        // Terraform saves what it had planned until an error, and 1.5 does not say that it had one.
+        if plan.errored || instances.iter().any(Instance::has_failed) {
+            return Err(refusal(
+                "this plan failed, so it does not say what would change",
+                "fix the error that `terraform plan` printed, and plan again",
+            ));
+        }
         let destroy_steps = match instances.iter().all(|instance| instance.is_configured) {
             true => BTreeSet::new(),
             false => removed_blocks::find(folder),
@@ -78,20 +87,6 @@ impl Review {
             .filter(|finding| finding.raises(concern));
         raising.map(|finding| finding.subject.as_str()).collect()
     }
-}
-
-fn check(plan: &ShowOutput) -> Result<()> {
-    if !plan.is_plan() {
-        return Err(refusal("this is a Terraform state, and not a plan", HOW));
-    }
-    // Terraform saves what it had planned until the error.
-    if plan.errored {
-        return Err(refusal(
-            "this plan failed, so it does not say what would change",
-            "fix the error that `terraform plan` printed, and plan again",
-        ));
-    }
-    Ok(())
 }
 
 /// Whoever moves a release to a module and forgets the `removed` block must not read "no changes".

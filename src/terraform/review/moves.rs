@@ -1,15 +1,18 @@
 //! A release that one module drops while another declares it. Each module's own plan knows only its half. Pure.
 
 use super::fates::namespace_in;
-use super::finding::{Fate, Finding};
+use super::finding::{Declared, Fate, Finding};
 use super::instances::{Instance, PlannedOwner, text_at};
 use super::patches::is_patch;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const GAP: &str = "It is installed when the apply ends. But depending on the order in which Terraform runs the steps, \
     it may be uninstalled and installed again, which deletes its objects and their data";
 const TWO_APPLIES: &str = "To avoid that, add the new declaration in one apply, and drop the old one in the next. \
     For a renamed `for_each` key, a `moved` block does it too.";
+
+const LAST_TO_GO: &str = "each of its declarers in this configuration drops it. The last one to do so removes it with \
+    all its objects, unless that one has keep_on_destroy or another configuration declares it too";
 
 /// One module's findings.
 pub struct Part<'a> {
@@ -28,12 +31,21 @@ struct DeclaringModule<'a> {
 /// Returns all findings, with one for each release that changes hands.
 pub fn reconcile(parts: Vec<Part>) -> Vec<Finding> {
     let mut declarers: BTreeMap<String, Vec<DeclaringModule>> = BTreeMap::new();
-    for (subject, declarer) in parts.iter().flat_map(|part| declared_by(part.instance)) {
+    for (subject, declarer) in parts.iter().flat_map(declared_by) {
         declarers.entry(subject).or_default().push(declarer);
     }
+    let left_by_all = left_by_all(&parts, &declarers);
     let (mut leaving, mut others) = (Vec::new(), Vec::new());
     for Part { instance, findings } in parts {
-        for finding in findings {
+        for mut finding in findings {
+            if finding.fate == Fate::Keep && left_by_all.contains(&finding.subject) {
+                finding = Finding::new(
+                    Fate::Uninstall,
+                    &finding.subject,
+                    &finding.module,
+                    LAST_TO_GO,
+                );
+            }
             match finding.fate {
                 Fate::Uninstall | Fate::Abandon => leaving.push((instance, finding)),
                 _ => others.push(finding),
@@ -65,31 +77,54 @@ pub fn reconcile(parts: Vec<Part>) -> Vec<Finding> {
     found
 }
 
-fn declared_by(instance: &Instance) -> Vec<(String, DeclaringModule<'_>)> {
+/// The releases that a module would leave to another declarer, which is dropping them too.
+fn left_by_all(
+    parts: &[Part],
+    declarers: &BTreeMap<String, Vec<DeclaringModule>>,
+) -> BTreeSet<String> {
+    let mut sharing: BTreeMap<&String, usize> = BTreeMap::new();
+    for finding in parts.iter().flat_map(|part| &part.findings) {
+        if finding.declared == Declared::Shared || finding.fate == Fate::Uninstall {
+            *sharing.entry(&finding.subject).or_default() += 1;
+        }
+    }
+    sharing.retain(|subject, modules| {
+        let mut staying = declarers.get(*subject).into_iter().flatten();
+        *modules > 1 && !staying.any(|declarer| declarer.is_established)
+    });
+    sharing.into_keys().cloned().collect()
+}
+
+fn declared_by<'a>(part: &Part<'a>) -> Vec<(String, DeclaringModule<'a>)> {
+    let instance = part.instance;
     // Two patches of one object have the same subject, and neither succeeds the other.
     let may_succeed = !instance.is_disabled() && !is_patch(instance.subject());
     let Some(owner) = instance.owner().filter(|_| may_succeed) else {
         return Vec::new();
     };
-    let (triggers, home) = (instance.triggers(), namespace_in(&owner.identity));
-    let is_new = owner.change.does("create") || owner.subject() != instance.subject();
-    let declarer = |is_established| DeclaringModule {
-        instance,
-        owner,
-        is_established,
+    let known = part
+        .findings
+        .iter()
+        .filter(|finding| finding.declared != Declared::NotKnown);
+    let known = BTreeSet::from_iter(known.map(|finding| &finding.subject));
+    // A plan knows only its origin, and so takes a replaced owner's entry for its own.
+    let is_new = owner.change.does("create");
+    // If there is nothing to apply, there is no declarer to store either.
+    let is_settled = instance.sync.does("no-op");
+    let declarer = |subject: String| {
+        let is_established = !is_new && (is_settled || known.contains(&subject));
+        let declarer = DeclaringModule {
+            instance,
+            owner,
+            is_established,
+        };
+        (subject, declarer)
     };
-    let earlier = triggers.members_before(home);
-    let members = triggers.members_after(home).into_iter().map(|member| {
-        let is_established = !is_new && earlier.contains(&member);
-        (member, declarer(is_established))
-    });
-    // An apply with nothing else to do stores a declarer that the cluster lacks.
-    let declares_again = instance.sync.does("create") && instance.result()["action"] == "none";
-    let whole = (
-        instance.subject().to_owned(),
-        declarer(!is_new && !declares_again),
-    );
-    members.chain([whole]).collect()
+    let mut subjects = instance
+        .triggers()
+        .members_after(namespace_in(&owner.identity));
+    subjects.push(instance.subject().to_owned());
+    subjects.into_iter().map(declarer).collect()
 }
 
 fn succeeds(new: &DeclaringModule, old: &PlannedOwner, finding: &Finding) -> bool {

@@ -5,6 +5,7 @@ use crate::base::{folders, text};
 use hcl::edit::parser::parse_body;
 use hcl::edit::structure::Block;
 use serde::Deserialize;
+use serde_json::Value;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -68,10 +69,37 @@ fn modules(root: &Path) -> Vec<InstalledModule> {
 }
 
 fn in_file(path: &Path) -> Option<Vec<String>> {
-    path.extension()
-        .filter(|ending| *ending == "tf" || *ending == "tofu")?;
-    let hcl = text::decode(&fs::read(path).ok()?).ok();
-    let body = parse_body(&hcl.filter(|hcl| hcl.contains("removed"))?).ok()?;
+    let name = path.file_name()?.to_str()?;
+    let without_json = name.strip_suffix(".json");
+    let (_, ending) = without_json.unwrap_or(name).rsplit_once('.')?;
+    ["tf", "tofu"].contains(&ending).then_some(())?;
+    let content = text::decode(&fs::read(path).ok()?).ok();
+    let content = content.filter(|content| content.contains("removed"))?;
+    match without_json {
+        Some(_) => in_json(&content),
+        None => in_hcl(&content),
+    }
+}
+
+fn in_json(json: &str) -> Option<Vec<String>> {
+    // In this syntax, the body and each kind of block may be one object or a list of them.
+    fn each(value: &Value) -> &[Value] {
+        value
+            .as_array()
+            .map_or(std::slice::from_ref(value), Vec::as_slice)
+    }
+    let body: Value = serde_json::from_str(json).ok()?;
+    let blocks = each(&body).iter().flat_map(|part| each(&part["removed"]));
+    let with_step = blocks.filter(|block| !block["provisioner"].is_null());
+    Some(
+        with_step
+            .filter_map(|block| Some(block["from"].as_str()?.to_owned()))
+            .collect(),
+    )
+}
+
+fn in_hcl(hcl: &str) -> Option<Vec<String>> {
+    let body = parse_body(hcl).ok()?;
     let from = |block: &Block| {
         Some(
             block
@@ -111,6 +139,22 @@ mod tests {
             Vec::from_iter(find(root.path())),
             ["module.web.terraform_data.owner"]
         );
+
+        let block =
+            r#"{"from": "module.db.terraform_data.owner", "provisioner": {"local-exec": {}}}"#;
+        for removed in [
+            block.to_owned(),
+            format!(r#"[{{"from": "module.plain"}}, {block}]"#),
+        ] {
+            write("gone.tf.json", format!(r#"{{"removed": {removed}}}"#));
+            assert_eq!(
+                Vec::from_iter(find(root.path())),
+                [
+                    "module.db.terraform_data.owner",
+                    "module.web.terraform_data.owner"
+                ]
+            );
+        }
 
         write("wrapper/main.tf", pasted);
         let installed = r#"{"Modules": [{"Key": "a.b", "Dir": "wrapper"}]}"#;

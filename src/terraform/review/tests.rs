@@ -77,18 +77,28 @@ impl PlanBuilder {
         self.change(module, "sync", json!(0), actions, members.map(side))
     }
 
+    /// Sets what the last owner had stored before this plan.
+    fn stored(mut self, teardown: Value) -> Self {
+        self.changes.last_mut().unwrap()["change"]["before"]["input"]["teardown"] = teardown;
+        self
+    }
+
     fn deposed(mut self) -> Self {
         self.changes.last_mut().unwrap()["deposed"] = json!("0123abcd");
         self
     }
 
     fn review(self) -> Review {
+        self.read().unwrap()
+    }
+
+    fn read(self) -> Result<Review> {
         let plan = json!({
             "format_version": "1.2", "planned_values": {}, "resource_changes": self.changes,
             "prior_state": {"values": {"root_module": {"child_modules": self.state}}},
             "configuration": {"root_module": {"module_calls": self.calls}},
         });
-        Review::read(plan.to_string().as_bytes(), Path::new("/nonexistent")).unwrap()
+        Review::read(plan.to_string().as_bytes(), Path::new("/nonexistent"))
     }
 }
 
@@ -169,6 +179,83 @@ fn the_second_of_two_applies_keeps_the_release() {
         fates(&plan.owner("web[0]", WEB, "delete").review()),
         ["keep release a/web"]
     );
+}
+
+#[test]
+fn a_successor_with_work_to_do_counts_only_if_the_cluster_knows_it() {
+    for (declared, fate) in [(json!("shared"), "keep"), (Value::Null, "move")] {
+        let upgrade = json!({"action": "upgrade", "declared": declared});
+        let plan = PlanBuilder::default().block("web[1]", WEB, upgrade);
+        let plan = plan
+            .owner("web[1]", WEB, "no-op")
+            .sync("web[1]", "delete create");
+        let review = plan.owner("web[0]", WEB, "delete").review();
+        assert!(fates(&review).contains(&format!("{fate} {WEB}")));
+    }
+}
+
+#[test]
+fn a_release_goes_if_all_who_would_leave_it_to_each_other_drop_it() {
+    let disabling = |plan: PlanBuilder, module| {
+        let removal = json!({"action": "none", "declared": "shared"}).to_string();
+        plan.block(module, WEB, json!({"removal": removal}))
+            .owner(module, WEB, "delete")
+    };
+    let one = || disabling(PlanBuilder::default(), "one");
+    assert_eq!(fates(&one().review()), ["keep release a/web"]);
+
+    let both = || disabling(one(), "two");
+    assert_eq!(fates(&both().review()), ["uninstall release a/web"; 2]);
+
+    let third = both().block(
+        "three",
+        WEB,
+        json!({"action": "none", "declared": "shared"}),
+    );
+    let third = third.owner("three", WEB, "no-op").sync("three", "no-op");
+    assert_eq!(fates(&third.review()), ["keep release a/web"; 2]);
+}
+
+#[test]
+fn a_destroy_step_goes_by_the_keep_on_destroy_of_the_last_apply() {
+    let removal = json!({"action": "uninstall"}).to_string();
+    let disabled = PlanBuilder::default().block("web", WEB, json!({"removal": removal}));
+    let disabled = disabled
+        .owner("web", WEB, "delete")
+        .stored(json!({"settings": {"keep_on_destroy": true}}));
+    assert_eq!(fates(&disabled.review()), ["keep release a/web"]);
+
+    for (default, exception) in [(false, "db"), (true, "web")] {
+        let teardown = json!({
+            "settings": {"defaults/keep_on_destroy": default},
+            "members_keep_on_destroy": {exception: !default},
+        });
+        let plan = PlanBuilder::default().block("all", "stack a/all", Value::Null);
+        let plan = plan.owner("all", "stack a/all", "delete").stored(teardown);
+        let review = plan.sync_of_stack("all", "delete", ["db web", ""]).review();
+        assert_eq!(
+            fates(&review),
+            ["uninstall release a/web", "keep release a/db"]
+        );
+    }
+}
+
+#[test]
+fn a_member_that_waits_says_what_for() {
+    let waiting = json!({"action": "unknown", "namespace": "a", "name": "web", "reason": "busy"});
+    let stack = json!({"action": "unknown", "releases": json!({"web": waiting}).to_string()});
+    let plan = PlanBuilder::default().block("all", "stack a/all", stack);
+    let review = plan.sync("all", "delete create").review();
+    assert_eq!(fates(&review), ["unknown release a/web"]);
+    assert!(text(&review).contains("busy"));
+}
+
+#[test]
+fn a_modules_error_fails_any_plan_but_a_destroy() {
+    let failed = || PlanBuilder::default().block("web", WEB, json!({"error": "no such chart"}));
+    assert!(failed().read().is_err());
+    let destroy = failed().owner("web", WEB, "delete").sync("web", "delete");
+    assert_eq!(fates(&destroy.review()), ["uninstall release a/web"]);
 }
 
 #[test]

@@ -132,3 +132,41 @@ fn the_block_that_review_prints_uninstalls_what_a_deleted_block_left() {
         assert!(installed(&t).is_empty());
     }
 }
+
+const SHARING: &str = r#"
+variable "single" { default = true }
+variable "stack" { default = true }
+
+module "single" {
+  source    = "../../modules/release"
+  enabled   = var.single
+  name      = "web"
+  namespace = local.namespace
+  chart     = local.chart
+}
+
+module "stack" {
+  source    = "../../modules/stack"
+  enabled   = var.stack
+  name      = "all"
+  namespace = local.namespace
+  releases  = { web = { chart = local.chart } }
+}
+"#;
+
+#[test]
+fn a_shared_release_is_kept_until_its_last_declarer_is_disabled() {
+    let t = Sandbox::new();
+    let terraform = configure(&t, Flavour::Terraform, SHARING);
+    terraform.var("stack", false).apply().succeeds();
+    terraform.var("stack", true).apply().succeeds();
+    // This apply shows that the first declarer still exists.
+    terraform.apply().succeeds();
+
+    review(&t, terraform.var("single", false)).says("Releases: 1 to keep");
+    review(&t, terraform.var("stack", false))
+        .says("uninstall release")
+        .does_not_say("to keep");
+    terraform.apply_saved().succeeds();
+    assert!(installed(&t).is_empty());
+}
