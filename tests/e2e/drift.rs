@@ -422,7 +422,7 @@ fn what_cannot_be_repaired_is_a_warning_until_it_changes_again() {
     release.run("apply").mentions("warnings", "immutable");
     assert_eq!(t.uid("secret", "web"), uid);
     let plan = release.run("plan").has("action", "none");
-    plan.mentions("warnings", "Secret web: data.password");
+    plan.mentions("warnings", "Secret web: data.empty, data.password");
     t.assert_no_writes(|| release.run("apply"));
 
     replace_secret("another");
