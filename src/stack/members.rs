@@ -1,6 +1,5 @@
 //! Finds the requester's own list among a stack's stored lists. Nothing here does any I/O.
 
-use super::request::Member;
 use crate::ownership::Requester;
 use crate::ownership::stack_lists::{MemberList, StoredMember};
 use crate::release::spec::Target;
@@ -106,12 +105,11 @@ fn without<'a>(
         .collect()
 }
 
-pub fn member_of(member: &Member) -> StoredMember {
-    let target = &member.target;
+pub fn member_of(target: &Target, needs: &[String], turned_off: &[String]) -> StoredMember {
     StoredMember {
         name: target.name.clone(),
         namespace: target.namespace.clone(),
-        needs: member.needs.clone(),
+        needs: needs.to_vec(),
         driver: target.driver,
         tiller_namespace: target.tiller.namespace.clone(),
         tiller_host: target.tiller.host.clone(),
@@ -121,7 +119,7 @@ pub fn member_of(member: &Member) -> StoredMember {
         keep_history: target.keep_history,
         keep_on_destroy: target.keep_on_destroy,
         paused: target.paused,
-        turned_off: member.turned_off.clone(),
+        turned_off: turned_off.to_vec(),
     }
 }
 

@@ -153,7 +153,10 @@ impl Stack {
     }
 
     pub fn entries(&self) -> Vec<StoredMember> {
-        self.members.iter().map(member_of).collect()
+        self.members
+            .iter()
+            .map(|member| member_of(&member.target, &member.needs, &member.turned_off))
+            .collect()
     }
 
     pub fn targets_of(&self, entries: &[StoredMember]) -> Result<Vec<Target>> {
