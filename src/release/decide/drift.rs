@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Default)]
 pub struct Drift {
     pub effects: Vec<Effect>,
-    /// These take back the objects that this module's release took along when it tried to move.
+    /// These take back the objects that a move took along before it was given up.
     pub inherited: Vec<Effect>,
     pub warnings: Vec<String>,
     /// These are the objects and the paths that are left to each controller.
@@ -45,7 +45,7 @@ impl Planner<'_> {
             let label = || manifest::label(id, namespace);
             match self.presence(inventory, &objects, object) {
                 Some(Presence::Present(live)) => {
-                    if self.is_inherited(inventory, live) {
+                    if self.was_taken_along(inventory, live) {
                         drift.inherited.push(self.inheritance(object, live));
                     }
                     let compared = ComparedObject {
@@ -110,6 +110,14 @@ impl Planner<'_> {
         vec![repair, Step::LookAgain]
     }
 
+    /// Whether a deployed object is marked for a release that this module or stack is about to
+    /// uninstall, as after a move that failed and was given up.
+    fn was_taken_along(&self, inventory: &Inventory, live: &Object) -> bool {
+        let leaving = &self.goal.peers.leaving;
+        self.is_inherited(inventory, live)
+            || ownership::owner(live).is_some_and(|owner| leaving.contains(&owner))
+    }
+
     /// Returns `None` if the object has not been read. `deployed` are all the objects of its manifest.
     fn presence<'i>(
         &self,
@@ -123,7 +131,7 @@ impl Planner<'_> {
         let why = match inventory.live.of(object)? {
             Live::Found(_, live)
                 if self.is_marked_as_ours(live) == Some(false)
-                    && !self.is_inherited(inventory, live) =>
+                    && !self.was_taken_along(inventory, live) =>
             {
                 let owner = ownership::owner(live).unwrap_or_default();
                 format!("now belongs to release {owner}, and is left alone")

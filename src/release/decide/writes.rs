@@ -84,7 +84,9 @@ impl Planner<'_> {
                     }));
                     Effect::updates(&written, object, Some(live), namespace)
                 }
-                Some(Live::Found(_, live)) if self.is_inherited(inventory, live) => {
+                Some(Live::Found(_, live))
+                    if !self.target.keep_on_destroy && self.is_inherited(inventory, live) =>
+                {
                     writes.inherited.push(self.inheritance(object, live));
                     let fields = changes(None, object, live, false);
                     Effect::updates(&fields, object, Some(live), namespace)
@@ -125,10 +127,9 @@ impl Planner<'_> {
     pub(super) fn is_inherited(&self, inventory: &Inventory, live: &Object) -> bool {
         let other_owners = &inventory.related.other_owners;
         let marker = ownership::owner(live).and_then(|owner| other_owners.get(&owner));
-        !self.target.keep_on_destroy
-            && marker.is_some_and(|marker| {
-                !marker.deletion_protection && self.goal.requester.is_sole_module_of(marker)
-            })
+        marker.is_some_and(|marker| {
+            !marker.deletion_protection && self.goal.requester.is_sole_module_of(marker)
+        })
     }
 
     /// Returns the effect that marks an inherited object as this release's.
