@@ -164,8 +164,10 @@ check "warnings" {
 # patch. Unlike the owner's id, that is known in the first plan. Destroying it does nothing.
 resource "terraform_data" "origin" {
   input = {
-    since     = "${plantimestamp()} ${local.identity}"
     workspace = terraform.workspace
+
+    # Two blocks for one patch may be first planned together, with only one of them enabled.
+    since = "${plantimestamp()} ${local.identity}${local.enabled ? "" : " disabled"}"
   }
 
   # Two patches of one object may be first planned at the same time, and then this tells them apart.

@@ -116,8 +116,8 @@ resource "terraform_data" "sync" {
 
     # Terraform shows how these change even when it cannot ask tillerman. Only the last part of `chart` is
     # taken, since a path differs between checkouts and a URL may hold credentials.
-    chart         = try(basename(split("?", var.chart)[0]), null)
-    chart_version = var.chart_version
+    chart         = local.enabled ? try(basename(split("?", var.chart)[0]), null) : null
+    chart_version = local.enabled ? var.chart_version : null
   }
 
   lifecycle {
@@ -170,8 +170,10 @@ check "warnings" {
 resource "terraform_data" "origin" {
   input = {
     no_hooks  = local.no_hooks
-    since     = "${plantimestamp()} ${local.identity}"
     workspace = terraform.workspace
+
+    # Two blocks for one release may be first planned together, with only one of them enabled.
+    since = "${plantimestamp()} ${local.identity}${local.enabled ? "" : " disabled"}"
   }
 
   lifecycle {

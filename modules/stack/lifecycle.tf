@@ -122,7 +122,7 @@ resource "terraform_data" "sync" {
         chart         = try(basename(split("?", member.chart)[0]), null)
         chart_version = try(member.chart_version, member.version, null)
         namespace     = member.namespace
-      }
+      } if local.enabled
     }
   }
 
@@ -176,8 +176,10 @@ check "warnings" {
 resource "terraform_data" "origin" {
   input = {
     no_hooks  = local.no_hooks
-    since     = "${plantimestamp()} ${local.identity}"
     workspace = terraform.workspace
+
+    # Two blocks for one stack may be first planned together, with only one of them enabled.
+    since = "${plantimestamp()} ${local.identity}${local.enabled ? "" : " disabled"}"
   }
 
   lifecycle {

@@ -163,8 +163,10 @@ check "warnings" {
 # tiller. Unlike the owner's id, that is known in the first plan. Destroying it does nothing.
 resource "terraform_data" "origin" {
   input = {
-    since     = "${plantimestamp()} ${local.identity}"
     workspace = terraform.workspace
+
+    # Two blocks for one tiller may be first planned together, with only one of them enabled.
+    since = "${plantimestamp()} ${local.identity}${local.enabled ? "" : " disabled"}"
   }
 
   lifecycle {

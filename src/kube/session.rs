@@ -17,11 +17,20 @@ use std::fmt;
 /// The error of a destroy on the wrong cluster. It holds the description of the cluster that was
 /// reached.
 #[derive(Debug)]
-struct OtherCluster(String);
+enum OtherCluster {
+    ThanLast(String),
+    ThanFirst(String),
+}
 
 impl fmt::Display for OtherCluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} is not the cluster of the last apply", self.0)
+        match self {
+            Self::ThanLast(cluster) => write!(f, "{cluster} is not the cluster of the last apply"),
+            Self::ThanFirst(cluster) => write!(
+                f,
+                "{cluster} has nothing to remove, and is not the cluster of the first apply"
+            ),
+        }
     }
 }
 
@@ -47,7 +56,7 @@ pub fn run(
             Verb::Destroy => destroy_on(common, &cluster, work)?,
             _ => work(&cluster)?,
         };
-        if verb == Verb::Plan && !common.plan_destroy {
+        if verb == Verb::Plan {
             answer = answer.with("cluster_id", cluster.identity()?);
         }
         answer.cluster = cluster.connection().description();
@@ -111,11 +120,18 @@ fn destroy_on(
             return Ok(answer);
         }
     }
-    Err(OtherCluster(cluster.connection().description())).hint(
-        "switch to the cluster of the last apply. An apply that failed or was refused counts too, \
-         so if this is the right cluster, apply here first. If the right one is gone or was \
-         replaced, set TILLERMAN_IF_UNREACHABLE=skip, and Terraform forgets what was on it",
-    )
+    let reached = cluster.connection().description();
+    match last {
+        Some(_) => Err(OtherCluster::ThanLast(reached)).hint(
+            "switch to the cluster of the last apply. An apply that failed or was refused counts too, \
+             so if this is the right cluster, apply here first. If the right one is gone or was \
+             replaced, set TILLERMAN_IF_UNREACHABLE=skip, and Terraform forgets what was on it",
+        ),
+        None => Err(OtherCluster::ThanFirst(reached)).hint(
+            "switch to the cluster where it is installed. If it is installed nowhere any more, \
+             apply once with TILLERMAN_IF_UNREACHABLE=skip",
+        ),
+    }
 }
 
 fn wait_until_started(cluster: &Cluster) -> Result<()> {

@@ -169,16 +169,14 @@ fn plan(text: &str, run: impl Fn(Value) -> Result<Answer>) -> Result<Answer> {
     let envelope = Envelope::read(text)?;
     let note = envelope.note();
     let mut teardown = Teardown::new(&note.fields, &envelope.sensitive_fields());
-    teardown.members_keep_on_destroy = teardown::members_keep_on_destroy(&envelope.request);
+    teardown.disabled = envelope.enabled == Some(false);
+    let members = teardown::members_of(&envelope.request, teardown.disabled);
+    if envelope.resource == "stack" && (teardown.disabled || !members.is_empty()) {
+        teardown.settings.insert("releases".into(), members.into());
+    }
     hand_over(&note, &teardown);
 
-    let answer = if envelope.enabled == Some(false) {
-        teardown.disabled = true;
-        if envelope.resource == "stack" {
-            teardown
-                .settings
-                .insert("releases".into(), teardown::members_of(&envelope.request));
-        }
+    let answer = if teardown.disabled {
         let mut request = Value::from(teardown.request(&note.fields));
         request["origin"] = json!(note.origin);
         request["plan_destroy"] = json!(true);

@@ -36,13 +36,15 @@ pub const FIELDS: [&str; 27] = [
     "wait",
 ];
 
-/// The fields of a stack's member that may be set along with `enabled = false`, and those that say where it is.
-const MEMBER_FIELDS: [&str; 6] = [
+/// The fields of a stack's member that say where it is, and whether and how it is removed.
+const MEMBER_FIELDS: [&str; 8] = [
     "disable_webhooks",
     "driver",
+    "keep_history",
     "keep_on_destroy",
     "namespace",
     "no_hooks",
+    "paused",
     "tiller_namespace",
 ];
 
@@ -78,9 +80,6 @@ pub struct Teardown {
     pub cluster_id: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub disabled: bool,
-    /// What each member of a stack has of its own for that field. Only `review` reads it.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub members_keep_on_destroy: BTreeMap<String, Value>,
 }
 
 impl Teardown {
@@ -168,25 +167,17 @@ pub fn fields_of(request: &Value) -> FieldsByPath {
     fields
 }
 
-/// What the destroy of a disabled stack must know of its members, beyond the list in the cluster.
-pub fn members_of(request: &Value) -> Value {
+/// What a stack's destroy must know of its members, beyond the list in the cluster. That list lacks
+/// what was set along with `enabled = false`, and a `keep_on_destroy` whose apply failed.
+pub fn members_of(request: &Value, is_disabled: bool) -> Map<String, Value> {
     let needed = |member: &Value| {
         let fields = filled(member).filter(|(name, _)| MEMBER_FIELDS.contains(&name.as_str()));
         Value::from_iter(fields.map(|(name, value)| (name.clone(), value.clone())))
     };
-    let members = filled(&request["releases"]);
-    members
+    filled(&request["releases"])
+        .filter(|(_, member)| is_disabled || !member["keep_on_destroy"].is_null())
         .map(|(name, member)| (name.clone(), needed(member)))
         .collect()
-}
-
-pub fn members_keep_on_destroy(request: &Value) -> BTreeMap<String, Value> {
-    let mut found = BTreeMap::new();
-    for (name, member) in filled(&request["releases"]) {
-        let own = Some(&member["keep_on_destroy"]).filter(|own| !own.is_null());
-        found.extend(own.map(|own| (name.clone(), own.clone())));
-    }
-    found
 }
 
 /// The entries of an object that are not null.

@@ -13,6 +13,9 @@ pub fn of(instance: &Instance, destroy_steps: &BTreeSet<String>) -> Vec<Finding>
     let removal: Value =
         serde_json::from_str(text_at(instance.result(), "removal")).unwrap_or_default();
     let mut found = Vec::new();
+    // The destroy goes to the cluster of the last apply, whichever one the plan has looked at.
+    let looked_elsewhere = |owner: &PlannedOwner| owner.was_on_another_cluster_than(&removal);
+    let is_removal_known = was_asked(&removal) && !instance.owners.iter().any(looked_elsewhere);
     // A disabled module's `sync` runs the destroy if its owner stays. A new owner has installed nothing.
     let is_old = |owner: &PlannedOwner| !owner.change.does("create");
     let mut is_being_disabled =
@@ -23,7 +26,7 @@ pub fn of(instance: &Instance, destroy_steps: &BTreeSet<String>) -> Vec<Finding>
             Some(Leaving::Destroyed)
                 if instance.is_disabled()
                     && owner.subject() == subject
-                    && was_asked(&removal)
+                    && is_removal_known
                     && !owner.keeps_own() =>
             {
                 is_being_disabled = true;
@@ -32,7 +35,7 @@ pub fn of(instance: &Instance, destroy_steps: &BTreeSet<String>) -> Vec<Finding>
             None => {}
         }
     }
-    if is_being_disabled && was_asked(&removal) {
+    if is_being_disabled && is_removal_known {
         found.extend(answered(instance, &removal).into_iter().map(|mut finding| {
             if finding.fate == Fate::Unchanged {
                 finding.fate = Fate::Keep;
@@ -98,7 +101,7 @@ fn leaving(
         }
         // Under `create_before_destroy` or a taint, the old owner goes without its destroy step.
         ["delete", "create"] if !owner.is_tainted => Leaving::Replaced,
-        ["delete"] | ["forget"] if has_uninstalled && !instance.is_configured => return None,
+        ["delete"] | ["forget"] if has_uninstalled && instance.was_applied => return None,
         ["forget"] => Leaving::Forgotten,
         ["delete"] if owner.is_tainted => Leaving::Tainted,
         ["delete"]
@@ -157,7 +160,20 @@ fn left_by(instance: &Instance, owner: &PlannedOwner, how: Leaving) -> Vec<Findi
             ..Finding::new(fate, subject, &instance.address, reason)
         }
     };
-    subjects.iter().map(finding).collect()
+    let mut found = Vec::from_iter(subjects.iter().map(finding));
+    let is_destroyed = matches!(how, Leaving::Destroyed | Leaving::Replaced);
+    if is_destroyed && !instance.was_applied && owner.subject().starts_with("stack ") {
+        let reason =
+            "its last apply did not finish, so members that it was to drop may be removed only now";
+        found.retain(|finding| finding.subject != owner.subject());
+        found.push(Finding::new(
+            Fate::Uninstall,
+            &owner.subject(),
+            &instance.address,
+            reason,
+        ));
+    }
+    found
 }
 
 /// Of an identity such as `shop/all`, or a subject such as `stack shop/all`.

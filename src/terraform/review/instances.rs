@@ -18,6 +18,8 @@ pub struct Instance {
     plan: Value,
     pub owners: Vec<PlannedOwner>,
     pub sync: PlannedChange,
+    /// The state has a `sync` that is not tainted, so its triggers are those of what is installed.
+    pub was_applied: bool,
 }
 
 pub struct PlannedOwner {
@@ -36,6 +38,12 @@ pub fn take_from(plan: &mut ShowOutput) -> Result<Vec<Instance>> {
         match (resource.r#type.as_str(), resource.name.as_str()) {
             ("external", "plan") => {
                 found.entry(resource.module_address).or_default().plan = resource.values
+            }
+            ("terraform_data", "sync") if resource.deposed_key.is_none() => {
+                found
+                    .entry(resource.module_address)
+                    .or_default()
+                    .was_applied = !resource.tainted
             }
             ("terraform_data", "owner") if resource.deposed_key.is_none() => {
                 prior_owners.insert(resource.address.clone(), resource);
@@ -128,6 +136,13 @@ impl Instance {
         Triggers::of(&self.sync)
     }
 
+    /// The owner that it had before the apply.
+    pub fn old_owner(&self) -> Option<&PlannedOwner> {
+        self.owners
+            .iter()
+            .find(|owner| !owner.change.before.is_null())
+    }
+
     /// The owner that it has after the apply.
     pub fn owner(&self) -> Option<&PlannedOwner> {
         self.owners
@@ -153,9 +168,16 @@ impl PlannedOwner {
 
     /// Whether a member of its stack had `keep_on_destroy` in the last apply.
     pub fn keeps_member(&self, name: &str) -> bool {
-        let before = &self.change.before;
-        let own = before["input"]["teardown"]["members_keep_on_destroy"].get(name);
-        is_true(own.unwrap_or(&settings(before)["defaults/keep_on_destroy"]))
+        let settings = settings(&self.change.before);
+        let own = settings["releases"][name].get("keep_on_destroy");
+        is_true(own.unwrap_or(&settings["defaults/keep_on_destroy"]))
+    }
+
+    /// Whether its last apply is known to have been for another cluster than that of a plan's `result`.
+    pub fn was_on_another_cluster_than(&self, result: &Value) -> bool {
+        let planned = ClusterId::parse(text_at(result, "cluster_id"));
+        let both = cluster_of(&self.change.before).zip(planned);
+        both.is_some_and(|(stored, planned)| !stored.is_same_cluster(&planned))
     }
 
     pub fn was_disabled(&self) -> bool {
@@ -165,8 +187,7 @@ impl PlannedOwner {
     /// Whether the cluster that this one leaves is known to differ from the one that `other` will have.
     pub fn leaves_another_cluster_than(&self, other: &Self) -> bool {
         let (before, after) = (&self.change.before, &other.change.after);
-        let id = |side: &Value| ClusterId::parse(side["input"]["teardown"]["cluster_id"].as_str()?);
-        if let Some((ours, theirs)) = id(before).zip(id(after)) {
+        if let Some((ours, theirs)) = cluster_of(before).zip(cluster_of(after)) {
             return !ours.is_same_cluster(&theirs);
         }
         let (ours, theirs) = (settings(before), settings(after));
@@ -175,6 +196,10 @@ impl PlannedOwner {
                 .iter()
                 .any(|path| ours[path] != theirs[path])
     }
+}
+
+fn cluster_of(owner: &Value) -> Option<ClusterId> {
+    ClusterId::parse(owner["input"]["teardown"]["cluster_id"].as_str()?)
 }
 
 fn is_true(setting: &Value) -> bool {

@@ -28,17 +28,23 @@ struct DeclaringModule<'a> {
     is_established: bool,
 }
 
+/// The modules that declare each subject.
+type Declarers<'a> = BTreeMap<String, Vec<DeclaringModule<'a>>>;
+
 /// Returns all findings, with one for each release that changes hands.
 pub fn reconcile(parts: Vec<Part>) -> Vec<Finding> {
-    let mut declarers: BTreeMap<String, Vec<DeclaringModule>> = BTreeMap::new();
+    let mut declarers = Declarers::new();
     for (subject, declarer) in parts.iter().flat_map(declared_by) {
         declarers.entry(subject).or_default().push(declarer);
     }
-    let left_by_all = left_by_all(&parts, &declarers);
+    let droppers = droppers(&parts, &declarers);
     let (mut leaving, mut others) = (Vec::new(), Vec::new());
     for Part { instance, findings } in parts {
         for mut finding in findings {
-            if finding.fate == Fate::Keep && left_by_all.contains(&finding.subject) {
+            let is_dropped_by_several = droppers
+                .get(&finding.subject)
+                .is_some_and(|count| *count > 1);
+            if is_dropped_by_several && yields_to_nobody_who_stays(instance, &finding, &declarers) {
                 finding = Finding::new(
                     Fate::Uninstall,
                     &finding.subject,
@@ -54,10 +60,7 @@ pub fn reconcile(parts: Vec<Part>) -> Vec<Finding> {
     }
     let mut found = Vec::new();
     for (instance, mut finding) in leaving {
-        let old = instance
-            .owners
-            .iter()
-            .find(|owner| !owner.change.before.is_null());
+        let old = instance.old_owner();
         let candidates = declarers.get(&finding.subject).into_iter().flatten();
         let successors =
             candidates.filter(|new| old.is_some_and(|old| succeeds(new, old, &finding)));
@@ -77,22 +80,31 @@ pub fn reconcile(parts: Vec<Part>) -> Vec<Finding> {
     found
 }
 
-/// The releases that a module would leave to another declarer, which is dropping them too.
-fn left_by_all(
-    parts: &[Part],
-    declarers: &BTreeMap<String, Vec<DeclaringModule>>,
-) -> BTreeSet<String> {
-    let mut sharing: BTreeMap<&String, usize> = BTreeMap::new();
+/// How many modules drop each release.
+fn droppers(parts: &[Part], declarers: &Declarers) -> BTreeMap<String, usize> {
+    let mut counts = BTreeMap::new();
     for finding in parts.iter().flat_map(|part| &part.findings) {
-        if finding.declared == Declared::Shared || finding.fate == Fate::Uninstall {
-            *sharing.entry(&finding.subject).or_default() += 1;
+        let mut staying = declarers.get(&finding.subject).into_iter().flatten();
+        let stays = staying.any(|declarer| declarer.instance.address == finding.module);
+        if finding.fate != Fate::Abandon && !stays {
+            *counts.entry(finding.subject.clone()).or_default() += 1;
         }
     }
-    sharing.retain(|subject, modules| {
-        let mut staying = declarers.get(*subject).into_iter().flatten();
-        *modules > 1 && !staying.any(|declarer| declarer.is_established)
-    });
-    sharing.into_keys().cloned().collect()
+    counts
+}
+
+/// Whether the module's plan leaves the release to another declarer, of which this configuration keeps none.
+fn yields_to_nobody_who_stays(
+    instance: &Instance,
+    finding: &Finding,
+    declarers: &Declarers,
+) -> bool {
+    let holds_it = |new: &DeclaringModule| {
+        let old = instance.old_owner();
+        new.is_established && old.is_some_and(|old| succeeds(new, old, finding))
+    };
+    let mut staying = declarers.get(&finding.subject).into_iter().flatten();
+    finding.fate == Fate::Keep && finding.declared == Declared::Shared && !staying.any(holds_it)
 }
 
 fn declared_by<'a>(part: &Part<'a>) -> Vec<(String, DeclaringModule<'a>)> {

@@ -67,19 +67,27 @@ impl PlanBuilder {
         self.sync_of_stack(module, actions, ["", ""])
     }
 
-    fn sync_of_stack(self, module: &str, actions: &str, members: [&str; 2]) -> Self {
+    fn sync_of_stack(mut self, module: &str, actions: &str, members: [&str; 2]) -> Self {
         let side = |names: &str| {
             let members = names
                 .split_whitespace()
                 .map(|name| (name, json!({"namespace": "a"})));
             json!({"triggers_replace": {"members": Value::from_iter(members)}})
         };
+        let stored = json!({"type": "terraform_data", "name": "sync"});
+        self.state
+            .push(json!({"address": format!("module.{module}"), "resources": [stored]}));
         self.change(module, "sync", json!(0), actions, members.map(side))
     }
 
     /// Sets what the last owner had stored before this plan.
     fn stored(mut self, teardown: Value) -> Self {
         self.changes.last_mut().unwrap()["change"]["before"]["input"]["teardown"] = teardown;
+        self
+    }
+
+    fn with_failed_sync(mut self) -> Self {
+        self.state.last_mut().unwrap()["resources"][0]["tainted"] = true.into();
         self
     }
 
@@ -207,6 +215,19 @@ fn a_release_goes_if_all_who_would_leave_it_to_each_other_drop_it() {
     let both = || disabling(one(), "two");
     assert_eq!(fates(&both().review()), ["uninstall release a/web"; 2]);
 
+    let keeping = json!({"settings": {"keep_on_destroy": true}});
+    let keeping = one()
+        .block("two[1]", WEB, Value::Null)
+        .owner("two[1]", WEB, "delete")
+        .stored(keeping);
+    assert_eq!(keeping.review().subjects_with(Concern::Uninstall), [WEB]);
+
+    let elsewhere = both().block("three", WEB, json!({"action": "none", "declared": "alone"}));
+    let elsewhere = elsewhere
+        .owner_on("two", "three", WEB, "no-op")
+        .sync("three", "no-op");
+    assert_eq!(fates(&elsewhere.review()), ["uninstall release a/web"; 2]);
+
     let third = both().block(
         "three",
         WEB,
@@ -227,8 +248,7 @@ fn a_destroy_step_goes_by_the_keep_on_destroy_of_the_last_apply() {
 
     for (default, exception) in [(false, "db"), (true, "web")] {
         let teardown = json!({
-            "settings": {"defaults/keep_on_destroy": default},
-            "members_keep_on_destroy": {exception: !default},
+            "settings": {"defaults/keep_on_destroy": default, "releases": {exception: {"keep_on_destroy": !default}}},
         });
         let plan = PlanBuilder::default().block("all", "stack a/all", Value::Null);
         let plan = plan.owner("all", "stack a/all", "delete").stored(teardown);
@@ -238,6 +258,31 @@ fn a_destroy_step_goes_by_the_keep_on_destroy_of_the_last_apply() {
             ["uninstall release a/web", "keep release a/db"]
         );
     }
+}
+
+#[test]
+fn a_removal_that_was_planned_on_another_cluster_proves_nothing() {
+    for (cluster, fate) in [("one.address", "keep"), ("two.address", "uninstall")] {
+        let removal = json!({"action": "none", "cluster_id": cluster}).to_string();
+        let plan = PlanBuilder::default().block("web", WEB, json!({"removal": removal}));
+        let review = plan.owner("web", WEB, "delete").review();
+        assert_eq!(fates(&review), [format!("{fate} {WEB}")]);
+    }
+}
+
+#[test]
+fn a_stack_whose_last_apply_failed_may_have_more_members_than_the_state_shows() {
+    let keeping = json!({"settings": {"defaults/keep_on_destroy": true}});
+    let plan = PlanBuilder::default().block("all", "stack a/all", Value::Null);
+    let plan = plan.owner("all", "stack a/all", "delete").stored(keeping);
+    let review = plan
+        .sync_of_stack("all", "delete", ["web", ""])
+        .with_failed_sync()
+        .review();
+    assert_eq!(
+        fates(&review),
+        ["uninstall stack a/all", "keep release a/web"]
+    );
 }
 
 #[test]

@@ -242,9 +242,7 @@ fn a_module_whose_owner_stays_is_disabled_only_where_it_is_installed() {
     };
     terraform.apply().succeeds();
     terraform.var("enabled", false);
-    apply_elsewhere()
-        .fails()
-        .says("is not the cluster of the last apply");
+    apply_elsewhere().fails().says("has nothing to remove");
     terraform.apply().succeeds();
     assert_eq!(installed(&shared), ["db"]);
 

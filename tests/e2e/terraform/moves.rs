@@ -163,3 +163,68 @@ fn under_create_before_destroy_a_release_can_move_and_be_destroyed() {
     terraform.destroy().succeeds();
     assert!(installed(&t).is_empty() && !t.exists("clusterrole", &t.namespace));
 }
+
+const ALTERNATIVES: &str = r#"
+variable "second" { default = false }
+
+module "first" {
+  source    = "../../modules/release"
+  enabled   = !var.second
+  name      = "web"
+  namespace = local.namespace
+  chart     = local.chart
+}
+
+module "second" {
+  source    = "../../modules/release"
+  enabled   = var.second
+  name      = "web"
+  namespace = local.namespace
+  chart     = local.chart
+}
+"#;
+
+#[test]
+fn two_blocks_of_one_first_plan_can_take_turns() {
+    let t = Sandbox::new();
+    let terraform = configure(&t, Flavour::Terraform, ALTERNATIVES);
+    terraform.apply().succeeds();
+    for (second, newcomer) in [(true, "module.second"), (false, "module.first")] {
+        // The target makes the newcomer apply before the other's destroy.
+        let early =
+            terraform
+                .var("second", second)
+                .call(["apply", "-auto-approve", "-target", newcomer]);
+        early.run().succeeds();
+        terraform.apply().succeeds();
+        assert_eq!(t.statuses(Helm::V3, "web"), ["deployed"]);
+    }
+    terraform.destroy().succeeds();
+    assert!(installed(&t).is_empty());
+}
+
+#[test]
+fn a_member_takes_back_what_its_failed_move_took_along() {
+    let t = Sandbox::new();
+    let chart = t.chart(
+        "role",
+        &[
+            ("templates/role.yaml", ROLE),
+            ("templates/refused.yaml", REFUSED),
+        ],
+    );
+    let stack = |namespace: &str| {
+        let set = json!({"role": t.namespace, "fails": namespace != t.namespace});
+        let web =
+            json!({"chart": chart, "namespace": namespace, "take_ownership": true, "set": set});
+        t.request(Helm::V3, json!({"name": "all", "releases": {"web": web}}))
+    };
+    let at_home = stack(&t.namespace);
+    t.run("stack", "apply", &at_home).ok();
+    t.run("stack", "apply", stack(&t.name("other"))).fails();
+
+    t.run("stack", "apply", &at_home).ok();
+    t.run("stack", "plan", &at_home).ok().has("warnings", "");
+    t.run("stack", "destroy", &at_home).ok();
+    assert!(!t.exists("clusterrole", &t.namespace));
+}
