@@ -71,6 +71,7 @@ pub struct Member {
     pub target: Target,
     pub needs: Vec<String>,
     pub fields: Fields,
+    /// The fields that `defaults` turns on and this member turns off.
     pub turned_off: Vec<String>,
 }
 

@@ -293,8 +293,8 @@ fn destroy(
     present: Option<Note>,
     run: impl Fn(Value) -> Result<Answer>,
 ) -> Result<Answer> {
-    // Such a module's plan has already replaced the stored cluster with none. After that, its
-    // owner's own destroy rightly finds nothing.
+    // If the owner stays, disabling has just cleared its stored cluster, so the first one stands in.
+    // It does not for the owner's own destroy, which comes later and rightly finds nothing.
     let first_cluster = owner.first_cluster_id().filter(|_| present.is_some());
     let handoff = Handoff::here();
     let notes = present
