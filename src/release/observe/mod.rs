@@ -24,7 +24,7 @@ use super::state::{InSync, Manifest, Namespace, Observation, OutOfSync, Render, 
 use crate::base::error;
 use crate::base::parallel;
 use crate::chart::{self, Chart};
-use crate::kube::{Approval, live};
+use crate::kube::{Approval, Fault, live};
 use crate::manifest::{self, Document, hook, removed_apis};
 use crate::manifest::{ObjectId, kinds};
 use crate::plan::token::Work;
@@ -137,8 +137,11 @@ fn observe_once(
         inventory.related.removed_by_patches = patches::removed_fields(run, inventory)?;
         let deployed = inventory.deployed_documents().to_vec();
         related::read(run, &spec.target, history, inventory, &deployed)?;
-        inventory.related.other_owners =
-            related::other_owners(run, &spec.target, inventory, &deployed)?;
+        match related::other_owners(run, &spec.target, inventory, &deployed) {
+            // Another release's damaged record must not stop this one, which leaves it its objects.
+            Err(error) if Fault::of(&error).is_none() => {}
+            markers => inventory.related.other_owners = markers?,
+        }
     }
     Ok(all)
 }

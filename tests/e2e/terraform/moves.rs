@@ -228,3 +228,17 @@ fn a_member_takes_back_what_its_failed_move_took_along() {
     t.run("stack", "destroy", &at_home).ok();
     assert!(!t.exists("clusterrole", &t.namespace));
 }
+
+#[test]
+fn the_damaged_record_of_a_release_that_took_an_object_stops_no_plan_of_its_former_holder() {
+    let t = Sandbox::new();
+    let holding = |name| t.release(Helm::V3, name).holding(&[&map("shared", "1")]);
+    holding("first").run("apply").ok();
+    let second = holding("second").with(json!({"take_ownership": true}));
+    second.run("apply").ok();
+    let damage = json!({"data": {"release": "eHh4eA=="}});
+    t.patch("secret", "sh.helm.release.v1.second.v1", damage);
+
+    let plan = holding("first").plan().has("action", "none");
+    plan.mentions("warnings", "is left alone");
+}
