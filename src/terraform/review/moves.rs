@@ -60,11 +60,7 @@ pub fn reconcile(parts: Vec<Part>) -> Vec<Finding> {
     }
     let mut found = Vec::new();
     for (instance, mut finding) in leaving {
-        let old = instance.old_owner();
-        let candidates = declarers.get(&finding.subject).into_iter().flatten();
-        let successors =
-            candidates.filter(|new| old.is_some_and(|old| succeeds(new, old, &finding)));
-        if let Some((old, new)) = old.zip(successors.max_by_key(|new| new.is_established)) {
+        if let Some((old, new)) = successor(instance, &finding, &declarers) {
             let is_its_plan = |other: &Finding| {
                 other.subject == finding.subject && other.module == new.instance.address
             };
@@ -99,12 +95,22 @@ fn yields_to_nobody_who_stays(
     finding: &Finding,
     declarers: &Declarers,
 ) -> bool {
-    let holds_it = |new: &DeclaringModule| {
-        let old = instance.old_owner();
-        new.is_established && old.is_some_and(|old| succeeds(new, old, finding))
-    };
-    let mut staying = declarers.get(&finding.subject).into_iter().flatten();
-    finding.fate == Fate::Keep && finding.declared == Declared::Shared && !staying.any(holds_it)
+    finding.fate == Fate::Keep
+        && finding.declared == Declared::Shared
+        && !successor(instance, finding, declarers).is_some_and(|(_, new)| new.is_established)
+}
+
+/// The module's old owner, and the module that declares the finding's subject after it. One that
+/// is established comes first.
+fn successor<'a>(
+    instance: &'a Instance,
+    finding: &Finding,
+    declarers: &'a Declarers<'a>,
+) -> Option<(&'a PlannedOwner, &'a DeclaringModule<'a>)> {
+    let old = instance.old_owner()?;
+    let candidates = declarers.get(&finding.subject)?.iter();
+    let successors = candidates.filter(|new| succeeds(new, old, finding));
+    Some((old, successors.max_by_key(|new| new.is_established)?))
 }
 
 fn declared_by<'a>(part: &Part<'a>) -> Vec<(String, DeclaringModule<'a>)> {
